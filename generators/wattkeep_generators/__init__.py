@@ -1,0 +1,1 @@
+"""A simulated site that produces telemetry and obeys commands."""

@@ -1,0 +1,1 @@
+"""Keeps an AI cluster inside its power limits and its network healthy."""

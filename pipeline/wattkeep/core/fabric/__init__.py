@@ -1,0 +1,1 @@
+"""Link health and rerouting."""

@@ -1,0 +1,1 @@
+"""What the site's load looks like to the grid."""

@@ -1,0 +1,1 @@
+"""Power readings, windows, budgets and Dimmer."""

@@ -1,0 +1,1 @@
+"""Readers for recorded telemetry, and the assembler that seals readings into frames."""

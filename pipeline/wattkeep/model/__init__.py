@@ -1,0 +1,1 @@
+"""What the parts say to each other: the site, frames, commands, results and settings."""

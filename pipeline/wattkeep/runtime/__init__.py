@@ -1,0 +1,1 @@
+"""The two hosts of the core: embedded, and the Faust worker."""

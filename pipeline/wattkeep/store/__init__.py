@@ -1,0 +1,1 @@
+"""The run folder: writing it, and opening it as DataFrames."""

@@ -1,0 +1,1 @@
+"""Where results go: InfluxDB, alert hooks, the summary and the report."""
