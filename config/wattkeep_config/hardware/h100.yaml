@@ -1,0 +1,25 @@
+# H100 SXM, with limits of 200 to 700 W.
+# Assumed: a rack of four 8-GPU servers, idle power, and Catalina's speed curve, scaled.
+version: 1
+name: h100
+gpu: H100 SXM
+gpus_per_rack: 32
+memory_gb: 80
+min_cap: 200W
+max_cap: 700W
+idle: 80W
+rack_load: 14kW
+psus_per_rack: 8
+psu_rating: 5.5kW
+cooling: air
+speed_curve:
+  - [117W, 0.08]
+  - [233W, 0.33]
+  - [350W, 0.6]
+  - [467W, 0.82]
+  - [525W, 0.9]
+  - [560W, 0.94]
+  - [583W, 0.95]
+  - [595W, 0.957]
+  - [653W, 0.985]
+  - [700W, 1]

@@ -1,0 +1,11 @@
+# 995,328 GPUs: 48 buildings of `150mw`.
+version: 1
+name: million
+platform: catalina
+counts:
+  buildings: 48
+  msb: {count: 12, rating: 3.125MW, load: 307.2kW, load_spread: 0.1}
+  sb: {count: 4, rating: 810kW, load: 48kW, load_spread: 0.4}
+  rpp: {count: 4, rating: 190kW, load: 6kW, load_spread: 1}
+  rack: {count: 3, dual_feed: true}
+fabric: {planes: 8, port_gbps: 100}

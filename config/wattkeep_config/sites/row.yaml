@@ -1,0 +1,11 @@
+# 432 GPUs: one switchboard of `150mw`, with a quarter of an MSB's budget.
+version: 1
+name: row
+platform: catalina
+counts:
+  buildings: 1
+  msb: {count: 1, rating: 781.25kW, load: 76.8kW, load_spread: 0.1}
+  sb: {count: 1, rating: 810kW, load: 48kW, load_spread: 0.4}
+  rpp: {count: 4, rating: 190kW, load: 6kW, load_spread: 1}
+  rack: {count: 3, dual_feed: true}
+fabric: {planes: 8, port_gbps: 100}

@@ -1,0 +1,55 @@
+"""What wattkeep tells hosts, and what operators tell wattkeep.
+
+A command is absolute and leased: it states the whole wanted state, so losing or repeating one is
+harmless, and it lapses at a time counted from its frame, so a backlog cannot act.
+"""
+
+from typing import TypeAlias
+
+from wattkeep.model.arrays import I32
+from wattkeep.model.frames import Message, Origin
+
+
+class CapCommand(Message, frozen=True, tag="cap_command"):
+    """The limit of every GPU of each job. Sent every tick, which renews the lease."""
+
+    origin: Origin
+    expires: int
+    jobs: tuple[str, ...]
+    cap_w: I32
+    floor_w: I32
+    """Hosts fill gaps in the work up to this. Never above the cap; zero for none."""
+    fallback_w: I32
+    """What the job may draw once the lease has run out."""
+
+
+class RerouteCommand(Message, frozen=True, tag="reroute_command"):
+    """The links of one network to keep out of all path sets. NICs spray over the rest."""
+
+    origin: Origin
+    expires: int
+    network: int
+    denied: I32
+
+
+Command: TypeAlias = CapCommand | RerouteCommand
+
+
+class Freeze(Message, frozen=True, tag="freeze"):
+    """From this tick no cap rises. Cuts that protect a device still happen."""
+
+
+class Resume(Message, frozen=True, tag="resume"):
+    """Ends a freeze."""
+
+
+class Curtail(Message, frozen=True, tag="curtail"):
+    """Hold the site at or under a power from `start` to `end`, ramping before and after."""
+
+    power_w: int
+    start: int
+    end: int
+    ramp_w_per_s: float
+
+
+Order: TypeAlias = Freeze | Resume | Curtail

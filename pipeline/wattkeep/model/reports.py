@@ -1,0 +1,100 @@
+"""The site stage's log: what the other stages tell it, and when it must stop waiting."""
+
+from enum import StrEnum
+from typing import TypeAlias
+
+import msgspec
+
+from wattkeep.model.arrays import F32, I32, U8
+from wattkeep.model.commands import Order
+from wattkeep.model.frames import Message, Origin
+from wattkeep.model.jobs import Job
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+class Condition(msgspec.Struct, frozen=True):
+    """Something that is wrong now. It is an alert for as long as a stage keeps reporting it."""
+
+    rule: str
+    subject: str
+    severity: Severity
+    summary: str
+
+
+class Cause(StrEnum):
+    """Why a cap has its value."""
+
+    OVERLOAD = "overload"
+    STEP = "step"
+    """The fast cut: one reading far over the limit."""
+    CAPACITY = "capacity"
+    """A rack lost a PSU or a feed."""
+    BLIND = "blind"
+    """Readings are missing, and their worst case is over the trigger."""
+    FALLBACK = "fallback"
+    """A whole domain has been silent for too long."""
+    CURTAILMENT = "curtailment"
+    RELEASE = "release"
+
+
+class Demand(msgspec.Struct, frozen=True):
+    """The cap that one device needs on one job."""
+
+    job: str
+    cap_w: int
+    cause: Cause
+    device: str
+    reading_w: int
+    limit_w: int
+
+
+class JobLoads(msgspec.Struct, frozen=True):
+    """The jobs of one domain, in its placement's order. Watts are for one GPU."""
+
+    key: int
+    """The placement's."""
+    jobs: tuple[Job, ...]
+    gpus: I32
+    min_cap_w: I32
+    max_cap_w: I32
+    draw_w: F32
+    applied_w: F32
+    """Zero if unknown."""
+    throttle: U8
+    ceiling_w: I32
+    """How high the cap may rise. Unlike a demand, this never lowers it."""
+
+
+class DomainReport(Message, frozen=True, tag="domain_report"):
+    domain: int
+    origin: Origin
+    power_w: float
+    """What was measured at the MSB, or under it."""
+    bound_w: int
+    """The same with everything unmeasured at its worst case."""
+    coverage: float
+    """The share of the domain that `power_w` accounts for. Zero is a silent domain."""
+    covered_s: float
+    loads: JobLoads
+    demands: tuple[Demand, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    fast_w: F32 | None = None
+    interval_ms: int = 1000
+
+
+class FabricReport(Message, frozen=True, tag="fabric_report"):
+    network: int
+    origin: Origin
+    conditions: tuple[Condition, ...] = ()
+
+
+class Deadline(Message, frozen=True, tag="deadline"):
+    """Decide this tick, and all before it, with what has come."""
+
+
+SiteRecord: TypeAlias = DomainReport | FabricReport | Deadline | Order

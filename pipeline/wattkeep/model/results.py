@@ -1,0 +1,203 @@
+"""What the processors found, for the sinks.
+
+Each kind of result is a table. A field that is an array or a tuple has one entry for each row,
+and the other fields are the same for all rows. `KEY` names the fields that identify a row, so
+writing a result twice is harmless, and a later state of an episode replaces the earlier one.
+NaN and None mean unknown. Times are Unix seconds.
+"""
+
+from typing import ClassVar, TypeAlias
+
+from wattkeep.model.arrays import F32, I32, U8
+from wattkeep.model.frames import Message
+from wattkeep.model.reports import Cause, Severity
+
+
+class Table(Message, frozen=True):
+    KEY: ClassVar[tuple[str, ...]]
+
+
+class Windows(Table, frozen=True, tag="power"):
+    """Device power over `span_s` from `tick`: each second for MSBs and above, rollups below."""
+
+    KEY = ("device", "tick")
+    span_s: int
+    device: tuple[str, ...]
+    level: tuple[str, ...]
+    """`site`, `building`, `msb`, `sb`, `rpp` or `rack`."""
+    power_w: F32
+    """The mean over the span."""
+    peak_7s_w: F32
+    """The highest 7 s mean in the span; for a span of one second, simply the 7 s mean."""
+    limit_w: F32
+    """The lowest in the span."""
+    coverage: F32
+    """The share of the device's load that was measured."""
+    covered_s: F32
+    """How much of the span had readings: the weight of `power_w` in a longer mean."""
+
+
+class RackMinutes(Table, frozen=True, tag="p70"):
+    """Rack power in the clock minute from `tick`. P70 is the figure for budgets."""
+
+    KEY = ("rack", "tick")
+    rack: tuple[str, ...]
+    p70_w: F32
+    mean_w: F32
+    max_w: F32
+    corrected_w: F32
+    """The mean, corrected against the meter above."""
+    seconds: I32
+
+
+class Calibrations(Table, frozen=True, tag="calibration"):
+    """A meter beside the PSUs under it, in the clock minute from `tick`."""
+
+    KEY = ("device", "tick")
+    device: tuple[str, ...]
+    reference_w: F32
+    """The meter's mean, less the load that does not pass through the PSUs."""
+    mean_w: F32
+    p70_w: F32
+    max_w: F32
+    corrected_w: F32
+    """`gain × mean_w + offset_w`, both learnt from earlier minutes only."""
+    gain: F32
+    offset_w: F32
+
+
+class JobPower(Table, frozen=True, tag="job"):
+    """Jobs over `span_s` from `tick`. Watts are means for one GPU."""
+
+    KEY = ("job", "tick")
+    span_s: int
+    job: tuple[str, ...]
+    gpus: I32
+    draw_w: F32
+    cap_w: F32
+    applied_w: F32
+    throttle: U8
+    """Every `Throttle` flag seen in the span."""
+
+
+class CapChange(Table, frozen=True, tag="cap"):
+    """A job's cap changed, and why. It stands until the job's next change."""
+
+    KEY = ("job", "tick")
+    job: str
+    priority: int
+    gpus: int
+    cap_w: int | None
+    """None when the job is uncapped again."""
+    previous_w: int | None
+    max_cap_w: int | None
+    cause: Cause
+    device: str | None
+    reading_w: int | None
+    limit_w: int | None
+    speed: float | None
+    """Modelled from the platform's curve."""
+
+
+class CapConfirmed(Table, frozen=True, tag="cap_confirmed"):
+    """Hosts reported a limit at or under the cap that was decided at `decided`."""
+
+    KEY = ("job", "decided")
+    job: str
+    decided: int
+    applied_w: int
+
+
+class DimmerEpisode(Table, frozen=True, tag="dimmer"):
+    """A stretch in which one device needed caps. Sent when it opens and when it ends."""
+
+    KEY = ("device", "start")
+    device: str
+    start: int
+    end: int | None
+    cause: Cause
+    peak_7s_w: int
+    limit_w: int
+
+
+class Oscillation(Table, frozen=True, tag="oscillation"):
+    """A sustained swing. Sent when it is noticed, now and then while it lasts, and at its end."""
+
+    KEY = ("id",)
+    id: str
+    subject: str
+    """`site`, or an MSB."""
+    start: float
+    end: float
+    """The last moment at which it was seen."""
+    ongoing: bool
+    frequency_hz: float
+    amplitude_w: float
+    """Zero to peak, of the fundamental."""
+    mean_w: float
+    severity: Severity
+    visible_hz: float
+    """The highest frequency that the sampling could show."""
+    coverage: float
+    job: str | None = None
+    job_share: float | None = None
+
+
+class Spectrum(Table, frozen=True, tag="spectrum"):
+    """Zero-to-peak amplitudes over the `span_s` that end with `tick`."""
+
+    KEY = ("subject", "frequency_hz", "tick")
+    subject: str
+    span_s: float
+    frequency_hz: F32
+    amplitude_w: F32
+
+
+class LinkFault(Table, frozen=True, tag="link_fault"):
+    """One incident on a link. Sent when it opens, changes and ends."""
+
+    KEY = ("link", "start")
+    network: str
+    link: str
+    kind: str
+    action: str
+    start: int
+    end: int | None
+
+
+class PlaneCapacity(Table, frozen=True, tag="plane"):
+    """The share of each plane's links that is in service. Sent when it changes."""
+
+    KEY = ("network", "plane", "tick")
+    network: str
+    plane: I32
+    capacity: F32
+
+
+class Alert(Table, frozen=True, tag="alert"):
+    """Sent when it fires, when its severity rises, and with `end` when it resolves."""
+
+    KEY = ("id",)
+    id: str
+    rule: str
+    subject: str
+    severity: Severity
+    summary: str
+    start: int
+    end: int | None
+
+
+Result: TypeAlias = (
+    Windows
+    | RackMinutes
+    | Calibrations
+    | JobPower
+    | CapChange
+    | CapConfirmed
+    | DimmerEpisode
+    | Oscillation
+    | Spectrum
+    | LinkFault
+    | PlaneCapacity
+    | Alert
+)

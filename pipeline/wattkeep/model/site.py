@@ -1,0 +1,89 @@
+"""A site: its power tree, buildings, networks, hardware and standing jobs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from wattkeep.model.breakers import PANEL_CURVE, SWITCHBOARD_CURVE, TripCurve
+from wattkeep.model.hardware import Platform
+from wattkeep.model.jobs import Job, Placement, place, unknown_job
+from wattkeep.model.network import Network
+from wattkeep.model.sensors import SensorLayout
+from wattkeep.model.tree import Level, Tree
+
+SITE = "site"
+"""The name under which results show the total. No device may take it."""
+
+DEFAULT_TRIP_CURVES = {
+    Level.MSB: SWITCHBOARD_CURVE,
+    Level.SB: SWITCHBOARD_CURVE,
+    Level.RPP: PANEL_CURVE,
+}
+
+
+@dataclass(frozen=True)
+class Building:
+    name: str
+    domains: tuple[int, ...]
+    limit_w: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    name: str
+    tree: Tree
+    platform: Platform | None = None
+    """Gives the speed curve. None for a bare trace."""
+    limit_w: float = math.inf
+    buildings: tuple[Building, ...] = ()
+    networks: tuple[Network, ...] = ()
+    trip_curves: Mapping[Level, TripCurve] = field(default_factory=DEFAULT_TRIP_CURVES.copy)
+    jobs: Mapping[Job, tuple[str, ...]] = field(default_factory=dict)
+    """Jobs that hold whole racks for as long as no scheduler says otherwise."""
+
+    @property
+    def domains(self) -> int:
+        return len(self.tree.msbs)
+
+    @property
+    def gpus(self) -> int:
+        return int(self.tree.gpus.sum())
+
+    @cached_property
+    def sensors(self) -> SensorLayout:
+        return SensorLayout(self.tree)
+
+    @cached_property
+    def placements(self) -> tuple[Placement, ...]:
+        """For each domain, the standing jobs, and a stand-in for every other rack."""
+        tree = self.tree
+        holder = {rack: job for job, racks in self.jobs.items() for rack in racks}
+        slots = defaultdict(list)
+        for rack in np.flatnonzero(tree.gpus).tolist():
+            device, domain = tree.devices[rack], tree.domain[rack]
+            job = holder.get(device.name) or unknown_job(device.name, device.gpus)
+            slots[domain].append((job, rack - tree.domain_bounds[domain], device.gpus))
+        return tuple(place(slots[domain]) for domain in range(self.domains))
+
+    @cached_property
+    def fallback_share(self) -> float | None:
+        """The highest share of their maximum at which all GPUs can draw with no device over.
+
+        None when the hardware is unknown. It can lie under what a GPU accepts.
+        """
+        tree = self.tree
+        has_gpus = tree.gpus > 0
+        if not np.isfinite(tree.max_cap_w[has_gpus]).all():
+            return None
+        full_w = tree.sum_up(tree.gpus * np.where(has_gpus, tree.max_cap_w, 0))
+        other_w = tree.sum_up(tree.load_w)
+        shares = [1.0, *((tree.rating_w - other_w)[full_w > 0] / full_w[full_w > 0])]
+        for group in (Building(SITE, tuple(range(self.domains)), self.limit_w), *self.buildings):
+            msbs = tree.msbs[list(group.domains)]
+            if full_w[msbs].any():
+                shares.append((group.limit_w - other_w[msbs].sum()) / full_w[msbs].sum())
+        return float(min(shares))

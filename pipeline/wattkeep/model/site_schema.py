@@ -1,0 +1,127 @@
+"""What a site file may say. `docs/sites.md` explains it with examples."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+
+from wattkeep.model.documents import Name, Schema, Version
+from wattkeep.model.jobs import LOWEST_PRIORITY
+from wattkeep.model.units import PositiveSeconds, PositiveWatts, Share, Watts
+
+MAX_RACKS = 500_000
+Count = Annotated[int, Field(ge=1, le=MAX_RACKS)]
+Priority = Annotated[int, Field(gt=LOWEST_PRIORITY, lt=2**40)]
+_Points = tuple[tuple[float, float], ...]
+
+
+def _falling(points: _Points) -> _Points:
+    points = tuple(sorted(points))
+    if any(b[0] == a[0] or b[1] >= a[1] for a, b in pairwise(points)):
+        raise ValueError("a higher load must trip sooner")
+    return points
+
+
+TripPoints = Annotated[
+    tuple[tuple[Annotated[float, Field(gt=1, le=20)], PositiveSeconds], ...],
+    Field(min_length=2),
+    AfterValidator(_falling),
+]
+
+
+class RackOptions(Schema):
+    """What a rack takes from its platform unless it says otherwise."""
+
+    platform: str | None = None
+    gpus: Annotated[NonNegativeInt, Field(le=10_000)] | None = None
+    psus: Annotated[NonNegativeInt, Field(le=1_000)] | None = None
+    load: Watts | None = None
+    rating: PositiveWatts | None = None
+    meter: bool | None = None
+
+
+class DeviceEntry(RackOptions):
+    name: Name
+    level: Literal["msb", "sb", "rpp", "rack"]
+    parent: Name | None = None
+    """For an MSB, its building."""
+    second_feed: Name | None = None
+
+
+class BoardCount(Schema):
+    count: Count
+    """Under each device of the level above."""
+    rating: PositiveWatts
+    load: Watts = 0.0
+    load_spread: Share = 0.0
+    """Loads are spread evenly between `load` × (1 ± this), and average `load`."""
+    meter: bool = True
+
+
+class RackCount(RackOptions):
+    count: Count
+    dual_feed: bool = False
+    """Hang each rack's second shelf on the neighbouring panel."""
+
+
+class Counts(Schema):
+    buildings: Count = 1
+    building_limit: PositiveWatts | None = None
+    msb: BoardCount
+    sb: BoardCount
+    rpp: BoardCount
+    rack: RackCount
+
+    @model_validator(mode="after")
+    def _buildable(self) -> Self:
+        racks = self.buildings * self.msb.count * self.sb.count * self.rpp.count * self.rack.count
+        if racks > MAX_RACKS:
+            raise ValueError(f"these make {racks:,} racks, and the most is {MAX_RACKS:,}")
+        if self.rack.dual_feed and self.rpp.count < 2:
+            raise ValueError("dual_feed needs at least two panels under each switchboard")
+        return self
+
+
+class BuildingEntry(Schema):
+    name: Name
+    limit: PositiveWatts | None = None
+
+
+class JobEntry(Schema):
+    name: Name
+    racks: tuple[Name, ...] = Field(min_length=1)
+    priority: Priority = 0
+    pretraining: bool = False
+    min_cap: Annotated[Watts, Field(le=1e6)] = 0.0
+
+
+class FabricEntry(Schema):
+    planes: int = Field(8, ge=1, le=64)
+    port_gbps: PositiveFloat = 100.0
+
+
+class TripCurves(Schema):
+    msb: TripPoints | None = None
+    sb: TripPoints | None = None
+    rpp: TripPoints | None = None
+
+
+class SiteFile(Schema):
+    version: Version = 1
+    name: Name
+    platform: str
+    limit: PositiveWatts | None = None
+    counts: Counts | None = None
+    buildings: tuple[BuildingEntry, ...] = ()
+    devices: tuple[DeviceEntry, ...] = ()
+    trip_curves: TripCurves = TripCurves()
+    jobs: tuple[JobEntry, ...] = ()
+    fabric: FabricEntry | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if bool(self.counts) == bool(self.devices):
+            raise ValueError("a site has either `counts` or `devices`; give one of them")
+        if self.counts and self.buildings:
+            raise ValueError("`buildings` goes with `devices`; with `counts`, use counts.buildings")
+        return self

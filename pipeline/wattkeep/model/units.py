@@ -1,0 +1,71 @@
+"""Quantities with units, as people write and read them."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+# Case matters only where it is the whole difference, between mW and MW.
+WATTS_PER_UNIT = {"mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6, "GW": 1e9}
+_LOOSE_WATTS = {"": 1.0, "w": 1.0, "kw": 1e3, "KW": 1e3, "Kw": 1e3, "gw": 1e9}
+_SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*")
+
+
+def _parse(value: object, factors: Mapping[str, float], what: str, examples: str) -> float:
+    match = _QUANTITY.fullmatch(str(value))
+    if match is None or match[2] not in factors:
+        raise ValueError(f'"{value}" is not {what}; write it like {examples}')
+    amount = float(match[1]) * factors[match[2]]
+    if not math.isfinite(amount) or amount < 0:
+        raise ValueError(f'"{value}" is out of range; {what} is finite and not negative')
+    return amount
+
+
+def parse_watts(value: object) -> float:
+    """Read `440kW`, `3.125 MW` or a bare number of watts. Raises ValueError."""
+    return _parse(value, WATTS_PER_UNIT | _LOOSE_WATTS, "a power", "960W, 440kW or 3.1MW")
+
+
+def parse_seconds(value: object) -> float:
+    """Read `10m`, `90s`, `250ms` or a bare number of seconds. Raises ValueError."""
+    return _parse(value, _SECONDS_PER_UNIT | {"": 1.0}, "a duration", "90s, 10m or 2h")
+
+
+Watts = Annotated[float, BeforeValidator(parse_watts)]
+PositiveWatts = Annotated[float, BeforeValidator(parse_watts), Field(gt=0)]
+Seconds = Annotated[float, BeforeValidator(parse_seconds)]
+PositiveSeconds = Annotated[float, BeforeValidator(parse_seconds), Field(gt=0)]
+Ticks = Annotated[int, BeforeValidator(parse_seconds)]
+"""A whole number of seconds."""
+PositiveTicks = Annotated[int, BeforeValidator(parse_seconds), Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def format_watts(power_w: float) -> str:
+    """Four significant digits in the unit that suits: `960 W`, `435.4 kW`, `3.125 MW`."""
+    for unit, from_w in (("GW", 1e9), ("MW", 1e6), ("kW", 1e4)):
+        if abs(power_w) >= from_w * 0.99995:
+            return f"{power_w / WATTS_PER_UNIT[unit]:.4g} {unit}"
+    return f"{power_w:.4g} W"
+
+
+def format_seconds(duration_s: float) -> str:
+    """`45 s`, `4 min 58 s` or `6 h 30 min`."""
+    if duration_s < 119.5:
+        return f"{duration_s:.3g} s"
+    minutes, seconds = divmod(round(duration_s), 60)
+    if minutes < 120:
+        return f"{minutes} min {seconds} s" if seconds else f"{minutes} min"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+
+
+def format_time(unix_s: float) -> str:
+    """RFC 3339 in UTC, with milliseconds only when there are some."""
+    moment = datetime.fromtimestamp(round(unix_s, 3), UTC)
+    text = moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds")
+    return text.replace("+00:00", "Z")
