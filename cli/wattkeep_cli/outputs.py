@@ -1,0 +1,48 @@
+"""The sinks that a deployment file asks for, the same in both runtimes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wattkeep.model.deployment import Deployment
+    from wattkeep.model.frames import Origin
+    from wattkeep.model.site import Site
+    from wattkeep.runtime.ports import Sink
+
+
+def network_sinks(
+    deployment: Deployment | None, site: Site, origin: Origin, run: str, notify: bool
+) -> list[Sink]:
+    """InfluxDB, and the hooks if the data is live or `notify` is set. Raises InputError."""
+    if deployment is None:
+        return []
+    return [
+        *history_sinks(deployment, site, origin, run),
+        *hooks(deployment, site, origin, run, notify),
+    ]
+
+
+def history_sinks(deployment: Deployment, site: Site, origin: Origin, run: str) -> list[Sink]:
+    """The sinks that take every result, however old."""
+    if deployment.influxdb is None:
+        return []
+    from wattkeep_sinks.influx import InfluxSink
+    from wattkeep_sinks.influx_lines import LineWriter
+
+    lines = LineWriter(site.name, origin, run)
+    return [InfluxSink(deployment.influxdb, deployment.influx_token(), lines)]
+
+
+def hooks(deployment: Deployment, site: Site, origin: Origin, run: str, notify: bool) -> list[Sink]:
+    """The sinks that reach a person."""
+    from wattkeep.model.frames import Origin
+
+    if not deployment.webhooks or not (notify or origin is Origin.LIVE):
+        return []
+    from wattkeep_sinks.webhook import WebhookSink
+
+    return [
+        WebhookSink(f"webhook {number}", url, site.name, origin, run)
+        for number, url in enumerate(deployment.webhook_urls(), 1)
+    ]

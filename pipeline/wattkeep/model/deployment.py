@@ -1,0 +1,188 @@
+"""The deployment file: the one `--config` that every command shares.
+
+Secrets are named in it, and read only by the command that needs them. No message repeats one.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from wattkeep.model.documents import Document, Location, Name, Schema, Version, read_document
+from wattkeep.model.errors import InputError
+from wattkeep.model.settings import Settings
+from wattkeep.model.units import PositiveSeconds
+
+_BROKER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):([0-9]{1,5})")
+
+
+def _brokers(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _broker(address: str) -> str:
+    match = _BROKER.fullmatch(address)
+    if not match or not 0 < int(match[1]) < 65536:
+        raise ValueError("a broker is a host and a port; write it like 127.0.0.1:9092")
+    return address
+
+
+def _prefix(prefix: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", prefix):
+        raise ValueError(f'"{prefix}" cannot begin a topic; use letters, digits, ".", "_" and "-"')
+    return prefix
+
+
+def _http_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound or not url.isprintable() or " " in url:
+        raise ValueError("this is not a URL; write it like http://127.0.0.1:8086")
+    return url
+
+
+def _bare_url(url: str) -> str:
+    if "@" in url or "?" in url:
+        raise ValueError("the URL may hold no password or query; use token_env or token_file")
+    return url.rstrip("/")
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("give the name of an environment variable here, not its value")
+    return name
+
+
+Url = Annotated[str, AfterValidator(_http_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+
+
+class KafkaConfig(Schema):
+    bootstrap: Annotated[
+        tuple[Annotated[str, AfterValidator(_broker)], ...],
+        BeforeValidator(_brokers),
+        Field(min_length=1),
+    ] = ("127.0.0.1:9092",)
+    prefix: Annotated[str, AfterValidator(_prefix)] = "wattkeep"
+    """Begins the name of every topic and consumer group."""
+    partitions: int = Field(4, ge=1, le=1024)
+    """Of the power topic. A site with fewer domains gets one for each."""
+    replication: int = Field(1, ge=1, le=16)
+    retention_s: PositiveSeconds = Field(86400.0, ge=60, le=1e9)
+    grace_s: PositiveSeconds = Field(2.0, le=60)
+    """How long a tick waits for its last domain."""
+
+
+class InfluxConfig(Schema):
+    url: Annotated[Url, AfterValidator(_bare_url)] = "http://127.0.0.1:8086"
+    org: Name = "wattkeep"
+    bucket: Name = "wattkeep"
+    token_env: Variable | None = None
+    token_file: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if self.token_env and self.token_file:
+            raise ValueError("give token_env or token_file, not both")
+        return self
+
+
+class WebhookConfig(Schema):
+    url: Url | None = Field(None, repr=False)
+    url_env: Variable | None = None
+    url_file: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_url(self) -> Self:
+        if sum(map(bool, (self.url, self.url_env, self.url_file))) != 1:
+            raise ValueError("give exactly one of url, url_env and url_file")
+        return self
+
+
+class DeploymentFile(Schema):
+    version: Version = 1
+    site: Name | None = None
+    scenario: Name | None = None
+    settings: Any = None
+    kafka: KafkaConfig = KafkaConfig()
+    influxdb: InfluxConfig | None = None
+    webhooks: tuple[WebhookConfig, ...] = ()
+
+    @field_validator("webhooks", mode="before")
+    @classmethod
+    def _a_list(cls, value: object) -> object:
+        # The stock message would quote the value, which may be a secret URL.
+        if not isinstance(value, list | None):
+            raise ValueError("expected a list of entries like `- url_env: HOOK_URL`")
+        return value or ()
+
+
+@dataclass(frozen=True, repr=False)
+class Deployment:
+    site: str | None
+    scenario: str | None
+    settings: Settings
+    kafka: KafkaConfig
+    influxdb: InfluxConfig | None
+    webhooks: tuple[WebhookConfig, ...]
+    document: Document
+
+    @property
+    def folder(self) -> Path | None:
+        """What relative paths in the file start from."""
+        return self.document.folder
+
+    def influx_token(self) -> str:
+        """Empty if none is named. Raises InputError."""
+        if self.influxdb is None:
+            return ""
+        return self._secret(
+            ("influxdb",), "token", self.influxdb.token_env, self.influxdb.token_file
+        )
+
+    def webhook_urls(self) -> list[str]:
+        """Raises InputError."""
+        urls = []
+        for i, hook in enumerate(self.webhooks):
+            url = hook.url or self._secret(("webhooks", i), "url", hook.url_env, hook.url_file)
+            try:
+                urls.append(_http_url(url))
+            except ValueError as error:
+                raise InputError(f"{self.document.place(('webhooks', i))}: {error}") from None
+        return urls
+
+    def _secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
+        if variable:
+            place = self.document.place((*at, f"{key}_env"))
+            holder, secret = f"the environment variable {variable}", os.environ.get(variable, "")
+        elif file:
+            place = self.document.place((*at, f"{key}_file"))
+            path = Path(self.folder or "") / file
+            try:
+                holder, secret = str(path), path.read_text("utf-8-sig", errors="replace")
+            except OSError as error:
+                cause = (error.strerror or "cannot be read").lower()
+                raise InputError(f"{place}: {path}: {cause}") from None
+        else:
+            return ""
+        secret = secret.strip()
+        if not (secret and secret.isascii() and secret.isprintable()):
+            raise InputError(f"{place}: {holder} holds no {key}; put it there, as one line")
+        return secret
+
+
+def load_deployment(path: Path | None) -> Deployment:
+    """Read a deployment file. With no path, everything has its default. Raises InputError."""
+    document = Document("the default deployment", {}, {}) if path is None else read_document(path)
+    file = document.validate(DeploymentFile)
+    settings = Settings().with_document(document.section("settings"))
+    return Deployment(
+        file.site, file.scenario, settings, file.kafka, file.influxdb, file.webhooks, document
+    )

@@ -1,0 +1,114 @@
+"""The InfluxDB sink. It writes through `/api/v2/write`, which versions 1.8, 2 and 3 all offer."""
+
+import logging
+import re
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import aiohttp
+from influxdb_client.client.influxdb_client_async import InfluxDBClientAsync
+from influxdb_client.rest import ApiException
+
+from wattkeep.model.deployment import InfluxConfig
+from wattkeep.model.errors import RunError
+from wattkeep.model.results import Result
+from wattkeep_sinks.influx_lines import LineWriter
+from wattkeep_sinks.outbox import Outbox, Patience, TryAgain
+
+log = logging.getLogger(__name__)
+
+_CAPACITY_LINES = 500_000
+_BATCH_LINES = 5_000
+_REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+_SET_UP_REMEDIES: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "the token was refused; check token_env or token_file",
+    HTTPStatus.FORBIDDEN: "the token may not write to the bucket; grant it that",
+    HTTPStatus.NOT_FOUND: "no such bucket or organisation; create it, or check the url",
+}
+
+
+class InfluxSink:
+    def __init__(
+        self,
+        config: InfluxConfig,
+        token: str,
+        lines: LineWriter,
+        patience: Patience | None = None,
+        capacity_lines: int = _CAPACITY_LINES,
+    ) -> None:
+        self.rejected = 0
+        """Points that the server refused; the whole batch where it does not say how many."""
+        self._name = f"InfluxDB at {config.url}"
+        self._config = config
+        self._token = token
+        self._lines = lines
+        self._patience = patience or Patience()
+        self._outbox = Outbox(self._name, self._write, capacity_lines, _BATCH_LINES, self._patience)
+
+    @property
+    def dropped(self) -> int:
+        return self._outbox.dropped
+
+    async def start(self) -> None:
+        """A wrong token or bucket is an error. A server that is down may yet come up."""
+        self._client = InfluxDBClientAsync(
+            self._config.url,
+            token=self._token,
+            org=self._config.org,
+            timeout=round(self._patience.request_s * 1000),
+            allow_redirects=False,
+        )
+        try:
+            await self._post([])
+        except ApiException as reply:
+            if remedy := _SET_UP_REMEDIES.get(reply.status):
+                await self._client.close()
+                raise RunError(f'{self._name}, bucket "{self._config.bucket}": {remedy}') from None
+        except TryAgain as failure:
+            log.warning("%s: %s; points are held until it answers", self._name, failure)
+        self._outbox.start()
+
+    def offer(self, results: Sequence[Result]) -> None:
+        for result in results:
+            self._outbox.put(self._lines.lines(result))
+
+    async def close(self) -> None:
+        await self._outbox.close()
+        await self._client.close()
+        if self.dropped or self.rejected:
+            log.warning(
+                "%s: %d points were dropped and %d rejected",
+                self._name,
+                self.dropped,
+                self.rejected,
+            )
+
+    async def _post(self, lines: list[str]) -> None:
+        body = "\n".join(lines).encode(errors="replace")
+        try:
+            await self._client.write_api().write(
+                self._config.bucket, record=body, write_precision="ns"
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            raise TryAgain(f"no answer ({type(error).__name__})") from None
+
+    async def _write(self, lines: list[str]) -> None:
+        try:
+            await self._post(lines)
+        except ApiException as reply:
+            too_large = reply.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+            if too_large and len(lines) > 1:
+                await self._write(lines[: len(lines) // 2])
+                await self._write(lines[len(lines) // 2 :])
+            elif too_large or reply.status in _REFUSED:
+                # The good lines may have been stored, and the bad ones will never be.
+                self._reject(len(lines), str(reply.body))
+            else:
+                cause = _SET_UP_REMEDIES.get(reply.status, f"HTTP {reply.status}")
+                raise TryAgain(cause, reply.retry_after) from None
+
+    def _reject(self, sent: int, reason: str) -> None:
+        if not self.rejected:
+            log.warning("%s rejected points: %.300r", self._name, reason)
+        counted = re.search(r"dropped=([1-9][0-9]{0,8})", reason)
+        self.rejected += min(sent, int(counted[1])) if counted else sent

@@ -1,0 +1,125 @@
+"""A bounded queue that delivers in order from a task of its own, and retries.
+
+Whoever puts never waits. When the queue is full the oldest items go, since the newest are what a
+person on call needs, and everything that goes is counted.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Generic, TypeVar
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_LONGEST_RETRY_AFTER_S = 300.0
+
+
+@dataclass(frozen=True)
+class Patience:
+    first_retry_s: float = 0.25
+    longest_retry_s: float = 15.0
+    request_s: float = 10.0
+    close_s: float = 3.0
+    """At the end, give up once nothing has been delivered for this long."""
+    longest_close_s: float = 60.0
+
+
+class TryAgain(Exception):
+    """The receiver may take the same batch later. The message holds no secret."""
+
+    def __init__(self, cause: str, retry_after: str | None = None) -> None:
+        super().__init__(cause)
+        self.after_s = _retry_after_s(retry_after) if retry_after else 0.0
+
+
+def _retry_after_s(header: str) -> float:
+    try:
+        wait_s = (
+            int(header)
+            if header.isdecimal()
+            else parsedate_to_datetime(header).timestamp() - time.time()
+        )
+    except (ValueError, OverflowError):
+        return 0.0
+    return max(0.0, min(wait_s, _LONGEST_RETRY_AFTER_S))
+
+
+class Outbox(Generic[T]):
+    def __init__(
+        self,
+        name: str,
+        send: Callable[[list[T]], Awaitable[None]],
+        capacity: int,
+        batch: int,
+        patience: Patience,
+    ) -> None:
+        self.dropped = 0
+        self._name = name
+        self._send = send
+        self._batch = batch
+        self._patience = patience
+        self._waiting: deque[T] = deque(maxlen=capacity)
+        self._capacity = capacity
+        self._sending: list[T] = []
+        self._filled = asyncio.Event()
+        self._progress = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._sending)
+
+    def start(self) -> None:
+        self._task = asyncio.create_task(self._deliver())
+
+    def put(self, items: Iterable[T]) -> None:
+        for item in items:
+            if len(self._waiting) == self._capacity:
+                if not self.dropped:
+                    log.warning("%s is too far behind; dropping the oldest", self._name)
+                self.dropped += 1
+            self._waiting.append(item)
+            self._filled.set()
+
+    async def close(self) -> None:
+        if self._task is None:
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience.longest_close_s):
+                while len(self):
+                    self._progress.clear()
+                    await asyncio.wait_for(self._progress.wait(), self._patience.close_s)
+        self._task.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._task
+        self.dropped += len(self)
+        self._waiting.clear()
+        self._sending = []
+
+    async def _deliver(self) -> None:
+        while True:
+            await self._filled.wait()
+            count = min(self._batch, len(self._waiting))
+            self._sending = [self._waiting.popleft() for _ in range(count)]
+            if not self._waiting:
+                self._filled.clear()
+            await self._send_until_taken(self._sending)
+            self._sending = []
+            self._progress.set()
+
+    async def _send_until_taken(self, batch: list[T]) -> None:
+        wait_s, warned = self._patience.first_retry_s, False
+        while True:
+            try:
+                return await self._send(batch)
+            except TryAgain as failure:
+                if not warned:
+                    log.warning("%s: %s; trying again", self._name, failure)
+                    warned = True
+                await asyncio.sleep(max(wait_s, failure.after_s))
+                wait_s = min(2 * wait_s, self._patience.longest_retry_s)
