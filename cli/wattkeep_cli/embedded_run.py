@@ -1,0 +1,110 @@
+"""What `simulate` and `replay` share: run a source in this process, keep the run, report it."""
+
+import asyncio
+import json
+import math
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from wattkeep.core.pipeline import Pipeline
+
+from wattkeep.model.deployment import Deployment
+from wattkeep.model.errors import RunError
+from wattkeep.model.frames import Origin
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+from wattkeep.runtime.embedded import run_embedded
+from wattkeep.runtime.ports import Sink, Source
+from wattkeep.store.folder import new_run_folder
+from wattkeep.store.writing import RunWriter, save_summary
+from wattkeep_cli.outputs import network_sinks
+from wattkeep_cli.terminal import print_summary, progress_bar
+from wattkeep_sinks.summary import SUMMARY_VERSION, SummarySink, strict_json
+
+
+def run_and_report(
+    *,
+    site: Site,
+    settings: Settings,
+    source: Source,
+    origin: Origin,
+    title: str,
+    progress: Callable[[], float | None],
+    describe: Callable[[], dict[str, Any]],
+    deployment: Deployment | None,
+    speed: float | None,
+    notify: bool,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Run `source` to its end, or to Ctrl-C, and leave a whole run folder or none.
+
+    `progress` gives the share done, if it is known. `describe` is called after the run, and
+    gives the keys of the summary that only the source knows.
+    """
+    with _stop_on_signal() as stop, new_run_folder(out, title) as folder:
+        tally = SummarySink()
+        sinks: list[Sink] = [
+            RunWriter(folder.draft, site, settings, origin, title),
+            tally,
+            *network_sinks(deployment, site, origin, folder.path.resolve().name, notify),
+        ]
+        pipeline = Pipeline(site, settings)
+        with progress_bar(title, progress) as on_tick:
+            timing = asyncio.run(run_embedded(pipeline, source, sinks, speed, on_tick, stop))
+        summary = strict_json(
+            {
+                "version": SUMMARY_VERSION,
+                "title": title,
+                "origin": origin,
+                "run": str(folder.path),
+                "interrupted": stop.is_set(),
+                "site": _describe_site(site),
+                **tally.figures(),
+                **describe(),
+                "timing": asdict(timing),
+            }
+        )
+        try:
+            save_summary(folder.draft, summary)
+        except OSError as error:
+            raise RunError(
+                f"{folder.path}: {error.strerror}; free some space, or choose another --out"
+            ) from None
+    if as_json:
+        print(json.dumps(summary, indent=2, allow_nan=False))
+    else:
+        print_summary(summary, Console())
+
+
+def _describe_site(site: Site) -> dict[str, Any]:
+    limits_w = (site.limit_w, *(each.limit_w for each in site.buildings), *site.tree.rating_w)
+    return {
+        "name": site.name,
+        "gpus": site.gpus,
+        "networks": len(site.networks),
+        "has_limits": any(map(math.isfinite, limits_w)),
+    }
+
+
+@contextmanager
+def _stop_on_signal() -> Iterator[asyncio.Event]:
+    """The first Ctrl-C or SIGTERM ends the run with what it has. A second abandons it."""
+    stop = asyncio.Event()
+
+    def on_signal(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

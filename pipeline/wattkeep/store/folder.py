@@ -1,0 +1,110 @@
+"""Makes a run folder so that it appears whole or not at all.
+
+The run is built in a hidden draft folder and moved into place at the end. The only files that
+are ever replaced are an earlier run's own; whatever else lies beside them stays.
+"""
+
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count, takewhile
+from pathlib import Path
+
+from wattkeep.model.errors import InputError, RunError
+from wattkeep.store.layout import DATABASE, is_run_database
+
+RUNS = Path("runs")
+_DRAFT_PREFIX = ".wattkeep-draft-"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    """Where the run will be."""
+    draft: Path
+    """Where to write it."""
+
+
+@contextmanager
+def new_run_folder(out: Path | None, title: str) -> Iterator[RunFolder]:
+    """Refuse a bad `out` at once; put the draft in place if the block ends without an error."""
+    missing: list[Path] = []
+    try:
+        try:
+            parent = out.parent if out else RUNS
+            missing += takewhile(lambda each: not each.exists(), (parent, *parent.parents))
+            folder = _draft_for(out) if out else _draft_under_runs(title)
+        except OSError as error:
+            raise InputError(
+                f"{out or RUNS}: cannot write a run there ({error.strerror}); "
+                "give --out a folder that you can write to"
+            ) from None
+        try:
+            yield folder
+        except BaseException:
+            shutil.rmtree(folder.draft, ignore_errors=True)
+            raise
+        _publish(folder)
+    finally:
+        for made in missing:
+            with suppress(OSError):  # It holds a run, ours or another's.
+                made.rmdir()
+
+
+def _draft_for(out: Path) -> RunFolder:
+    if out.is_dir():
+        if not _may_fill(out):
+            raise InputError(
+                f"{out}: the folder is not empty, and is not an earlier run; "
+                "give --out a new or empty folder"
+            )
+        # Inside, not beside: the folder may be a mount point, or its parent read-only.
+        home = out
+    elif out.exists() or out.is_symlink():
+        raise InputError(f"{out}: this is not a folder; give --out a new or empty folder")
+    else:
+        home = out.parent
+    draft = home / f"{_DRAFT_PREFIX}{secrets.token_hex(4)}"
+    draft.mkdir(parents=True)
+    return RunFolder(out, draft)
+
+
+def _draft_under_runs(title: str) -> RunFolder:
+    """The draft carries the run's name, so two runs that start together cannot both take it."""
+    RUNS.mkdir(exist_ok=True)
+    slug = re.sub(r"\W+", "-", title)[:40].strip("-") or "run"
+    stem = f"{slug}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    attempts = count(2)
+    name = stem
+    while True:
+        folder = RunFolder(RUNS / name, RUNS / f"{_DRAFT_PREFIX}{name}")
+        with suppress(FileExistsError):
+            folder.draft.mkdir()
+            if not folder.path.exists():
+                return folder
+            folder.draft.rmdir()
+        name = f"{stem}-{next(attempts)}"
+
+
+def _may_fill(path: Path) -> bool:
+    empty = all(entry.name.startswith(_DRAFT_PREFIX) for entry in path.iterdir())
+    return empty or is_run_database(path / DATABASE)
+
+
+def _publish(folder: RunFolder) -> None:
+    try:
+        if folder.path.is_dir() and _may_fill(folder.path):
+            for file in sorted(folder.draft.iterdir()):
+                file.replace(folder.path / file.name)
+            folder.draft.rmdir()
+        else:
+            # This fails, and harms nothing, if someone has put files there meanwhile.
+            folder.draft.rename(folder.path)
+    except OSError as error:
+        raise RunError(
+            f"{folder.path}: cannot put the run there ({error.strerror}); it is in {folder.draft}"
+        ) from None

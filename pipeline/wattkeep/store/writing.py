@@ -1,0 +1,168 @@
+"""Writes a run's database.
+
+A tick only queues its results. They are written some thousands of rows at a time, a column at
+a time, because a numpy call for each small result would cost more than the processors do.
+"""
+
+import json
+import math
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from importlib import metadata
+from itertools import chain, repeat
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wattkeep.model.errors import RunError
+from wattkeep.model.frames import Origin
+from wattkeep.model.results import Result, Table
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import SITE, Site
+from wattkeep.model.tables import SCHEMAS, Cell, Column, TableSchema
+from wattkeep.store import layout
+
+BATCH_ROWS = 10_000
+
+# A field that is as long as the result has rows; None for a result that is one row.
+_ROW_FIELD = {
+    kind: next((column.name for column in schema.columns if column.per_row), None)
+    for kind, schema in SCHEMAS.items()
+}
+
+
+class RunWriter:
+    """The sink that keeps every result in `run.db`, in a folder that has none yet."""
+
+    def __init__(
+        self, folder: Path, site: Site, settings: Settings, origin: Origin, title: str
+    ) -> None:
+        self._path = folder / layout.DATABASE
+        self._site = site
+        self._metadata = _describe(site, settings, origin, title)
+        self._held: defaultdict[type[Table], list[Result]] = defaultdict(list)
+        self._held_rows = 0
+
+    async def start(self) -> None:
+        with _explained(self._path):
+            self._database = database = sqlite3.connect(self._path)
+            # A run that dies is thrown away whole, so a journal on disk would protect nothing.
+            database.execute("PRAGMA journal_mode = MEMORY")
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute("PRAGMA cache_size = -65536")
+            database.execute(f"PRAGMA application_id = {layout.APPLICATION_ID}")
+            database.execute(f"PRAGMA user_version = {layout.FORMAT_VERSION}")
+            for schema in (layout.METADATA, layout.DEVICES, *SCHEMAS.values()):
+                database.execute(layout.create_statement(schema))
+            with database:
+                _put_metadata(database, self._metadata)
+                database.executemany(layout.upsert_statement(layout.DEVICES), _devices(self._site))
+
+    def offer(self, results: Sequence[Result]) -> None:
+        for result in results:
+            field = _ROW_FIELD[type(result)]
+            self._held[type(result)].append(result)
+            self._held_rows += len(getattr(result, field)) if field else 1
+        if self._held_rows >= BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write what is held, so that a reader sees it."""
+        held, self._held, self._held_rows = self._held, defaultdict(list), 0
+        with _explained(self._path), self._database as database:
+            for kind, results in held.items():
+                schema = SCHEMAS[kind]
+                database.executemany(layout.upsert_statement(schema), _rows(schema, results))
+
+    async def close(self) -> None:
+        with closing(self._database):
+            self.flush()
+
+
+def save_summary(folder: Path, summary: Mapping[str, Any]) -> None:
+    """Keep the summary of a finished run, in its database and as a file beside it."""
+    path = folder / layout.DATABASE
+    with _explained(path), closing(sqlite3.connect(path)) as database, database:
+        _put_metadata(database, {"summary": summary})
+    text = json.dumps(summary, indent=2, allow_nan=False)
+    (folder / layout.SUMMARY).write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise RunError(f"{path}: {error}; free some space, or choose another --out") from None
+
+
+def _rows(schema: TableSchema, results: Sequence[Result]) -> Iterable[tuple[Cell, ...]]:
+    field = _ROW_FIELD[type(results[0])]
+    counts = [len(getattr(result, field)) if field else 1 for result in results]
+    columns = (
+        _cells(column, list(map(attrgetter(column.name), results)), counts)
+        for column in schema.columns
+    )
+    return zip(*columns, strict=True)
+
+
+def _cells(column: Column, values: list[Any], counts: list[int]) -> Iterable[Cell]:
+    if not column.per_row:
+        # The conversion unwraps enums and numpy scalars, which SQLite would keep as blobs.
+        plain = [None if value is None else column.type(value) for value in values]
+        if column.type is float:
+            plain = [_finite(value) for value in plain]
+        return chain.from_iterable(map(repeat, plain, counts))
+    if column.type is str:
+        return chain.from_iterable(values)
+    joined = np.concatenate(values)
+    if column.type is float:
+        joined[np.isinf(joined)] = np.nan  # SQLite keeps NaN as NULL.
+    cells: list[Cell] = joined.tolist()
+    return cells
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _put_metadata(database: sqlite3.Connection, values: Mapping[str, Any]) -> None:
+    rows = [(name, json.dumps(value, allow_nan=False)) for name, value in values.items()]
+    database.executemany(layout.upsert_statement(layout.METADATA), rows)
+
+
+def _describe(site: Site, settings: Settings, origin: Origin, title: str) -> dict[str, Any]:
+    names = site.tree.names
+    return {
+        "written_by": f"wattkeep {metadata.version('wattkeep')}",
+        "origin": origin.value,
+        "title": title,
+        "settings": settings.model_dump(mode="json"),
+        "platform": site.platform.model_dump(mode="json") if site.platform else None,
+        "site": {
+            "name": site.name,
+            "gpus": site.gpus,
+            "limit_w": _finite(site.limit_w),
+            "buildings": {
+                building.name: [names[site.tree.msbs[domain]] for domain in building.domains]
+                for building in site.buildings
+            },
+            "networks": [
+                {"name": network.name, "planes": network.planes, "nics": network.nics}
+                for network in site.networks
+            ],
+        },
+    }
+
+
+def _devices(site: Site) -> Iterator[tuple[Cell, ...]]:
+    yield SITE, "site", "[]", _finite(site.limit_w), 0.0, 0
+    for building in site.buildings:
+        yield building.name, "building", "[]", _finite(building.limit_w), 0.0, 0
+    for device in site.tree.devices:
+        feeds, rating_w = json.dumps(device.feeds), _finite(device.rating_w)
+        yield device.name, device.level.label, feeds, rating_w, device.load_w, int(device.gpus)

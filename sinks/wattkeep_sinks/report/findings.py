@@ -1,0 +1,204 @@
+"""A summary in words. The terminal and the page say the same, because both say this."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from wattkeep.model.frames import Origin
+from wattkeep.model.units import format_seconds, format_watts
+
+Summary: TypeAlias = Mapping[str, Any]
+Tone: TypeAlias = Literal["plain", "good", "warning", "critical"]
+
+PROVENANCE = {
+    Origin.LIVE: "Live data.",
+    Origin.SIMULATED: "Simulated data: every figure comes from a model of the site, not from "
+    "hardware.",
+    Origin.REPLAYED: "Replayed data, open loop: caps are what Dimmer would have decided, and the "
+    "recorded power does not respond to them.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Finding:
+    label: str
+    value: str
+    detail: str = ""
+    tone: Tone = "plain"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def verdict(summary: Summary) -> Verdict:
+    """The one sentence to read first."""
+    power, score = summary["power"], summary.get("score") or {}
+    episodes = summary["dimmer"]["episodes"]
+    if power["mean_w"] is None:
+        return Verdict("No power was measured", "warning")
+    if trips := score.get("breaker_trips"):
+        return Verdict(f"{counted(trips, 'breaker')} tripped", "critical")
+    if episodes and summary["origin"] == Origin.REPLAYED:
+        return Verdict(f"Dimmer would have acted {counted(episodes, 'time')}", "warning")
+    if episodes and summary["dimmer"]["min_cap_w"] is not None:
+        outcome = ", and no breaker tripped" if score else ""
+        return Verdict(f"Dimmer capped the load{outcome}", "good" if score else "warning")
+    if over_s := score.get("over_limit_s"):
+        return Verdict(f"Over a limit for {format_seconds(over_s)}, with no trip", "warning")
+    if critical := sum(alert["severity"] == "critical" for alert in summary["alerts"]):
+        return Verdict(f"{counted(critical, 'critical alert')} fired", "critical")
+    if not summary["site"]["has_limits"]:
+        return Verdict(
+            f"Power peaked at {format_watts(power['peak_7s_w'])}, with no limit set", "plain"
+        )
+    if power["limit_w"] and power["peak_7s_w"] > power["limit_w"]:
+        return Verdict("Power went over the limit, and nothing was capped", "critical")
+    return Verdict("Dimmer did not act", "good" if power["all_reporting"] else "plain")
+
+
+def findings(summary: Summary) -> list[Finding]:
+    """One figure for each subject on which the run has something to say."""
+    subjects = (_power, _dimmer, _breakers, _throughput, _oscillation, _links, _sensors, _alerts)
+    return [finding for subject in subjects if (finding := subject(summary))]
+
+
+def scope(summary: Summary) -> str:
+    """How much data the run had, in one line."""
+    given = summary.get("input") or {}
+    parts = [
+        counted(given[key], noun)
+        for key, noun in (("devices", "device"), ("readings", "reading"))
+        if key in given
+    ]
+    if isinstance(given.get("skipped"), int) and given["skipped"]:
+        parts.append(f"{given['skipped']:,} skipped")
+    if given.get("start"):
+        parts.append(f"{format_seconds(given['duration_s'])} from {given['start']}")
+    return " · ".join(parts)
+
+
+def assumptions(summary: Summary) -> list[tuple[str, str]]:
+    assumed = (summary.get("input") or {}).get("assumed") or {}
+    return [
+        (name.replace("_", " "), _spelt(value))
+        for name, value in assumed.items()
+        if value not in (None, "", [], {})
+    ]
+
+
+def notes(summary: Summary) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    found = list(summary.get("notes") or ())
+    if summary["interrupted"]:
+        found.append("The run was stopped early. The figures cover the part that ran.")
+    power = summary["power"]
+    if power["mean_w"] is not None and not power["all_reporting"]:
+        found.append(
+            "For most of the run some devices were not reporting, so the power figures cover "
+            f"only those that were: {power['coverage']:.1%} of the load on average."
+        )
+    return found
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}: {_spelt(each)}" for name, each in value.items())
+    return ", ".join(map(_spelt, value)) if isinstance(value, list) else str(value)
+
+
+def _power(summary: Summary) -> Finding:
+    power = summary["power"]
+    if power["mean_w"] is None:
+        return Finding("Peak power", "unknown", "no readings", "warning")
+    peak_w, limit_w = power["peak_7s_w"], power["limit_w"]
+    detail = f"over 7 s; mean {format_watts(power['mean_w'])}"
+    if limit_w:
+        detail += f"; {peak_w / limit_w:.1%} of the {format_watts(limit_w)} limit"
+    tone: Tone = "warning" if limit_w and peak_w > limit_w else "plain"
+    return Finding("Peak power", format_watts(peak_w), detail, tone)
+
+
+def _dimmer(summary: Summary) -> Finding:
+    dimmer = summary["dimmer"]
+    if dimmer["min_cap_w"] is not None:
+        jobs = counted(dimmer["jobs_capped"], "job")
+        detail = f"{jobs} capped; lowest cap {format_watts(dimmer['min_cap_w'])}"
+    else:
+        detail = "nothing capped" if summary["site"]["has_limits"] else "no limit to keep"
+    return Finding("Dimmer", counted(dimmer["episodes"], "episode"), detail)
+
+
+def _breakers(summary: Summary) -> Finding | None:
+    if not (score := summary.get("score")):
+        return None
+    trips = score["breaker_trips"]
+    detail = (
+        f"hottest at {score['peak_breaker_heat']:.0%} of a trip; "
+        f"{format_seconds(score['over_limit_s'])} over a limit"
+    )
+    return Finding("Breakers", counted(trips, "trip"), detail, "critical" if trips else "good")
+
+
+def _throughput(summary: Summary) -> Finding | None:
+    throughput = (summary.get("score") or {}).get("throughput")
+    if throughput is None:
+        return None
+    return Finding("Throughput", f"{throughput:.1%}", "of the same jobs uncapped")
+
+
+def _oscillation(summary: Summary) -> Finding:
+    episodes = summary["oscillations"]
+    if not episodes:
+        return Finding("Oscillation", "none found", "in the band that the sampling can show")
+    largest = max(episodes, key=lambda episode: episode["amplitude_w"])
+    detail = f"±{format_watts(largest['amplitude_w'])} every {1 / largest['frequency_hz']:.3g} s"
+    if largest["job"]:
+        detail += f", from {largest['job']}"
+    if len(episodes) > 1:
+        detail += f"; the largest of {len(episodes)}"
+    return Finding("Oscillation", f"{largest['frequency_hz']:.3g} Hz", detail, "warning")
+
+
+def _links(summary: Summary) -> Finding | None:
+    faults = summary["link_faults"]
+    if not faults and not summary["site"]["networks"]:
+        return None
+    parts = [_tally([fault[key] for fault in faults]) for key in ("kind", "action")]
+    if still_open := sum(fault["end"] is None for fault in faults):
+        parts.append(f"{still_open:,} still open")
+    return Finding("Links", counted(len(faults), "fault"), "; ".join(filter(None, parts)))
+
+
+def _sensors(summary: Summary) -> Finding | None:
+    meters = summary["calibration"]
+    if not meters:
+        return None
+    p70, corrected = (
+        sum(meter[key] for meter in meters) / len(meters)
+        for key in ("p70_error", "corrected_error")
+    )
+    detail = f"once corrected; P70 is off by {p70:.1%}; against {counted(len(meters), 'meter')}"
+    return Finding("Sensor error", f"{corrected:.1%}", detail)
+
+
+def _alerts(summary: Summary) -> Finding:
+    alerts = summary["alerts"]
+    if not alerts:
+        return Finding("Alerts", "none")
+    firing = [alert["severity"] for alert in alerts if alert["end"] is None]
+    state = f"{len(firing):,} still firing" if firing else "all resolved"
+    tone: Tone = "critical" if "critical" in firing else "warning" if firing else "plain"
+    severities = _tally([alert["severity"] for alert in alerts])
+    return Finding("Alerts", f"{len(alerts):,}", f"{severities}; {state}", tone)
+
+
+def _tally(names: list[str]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in Counter(names).most_common())

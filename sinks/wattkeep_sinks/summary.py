@@ -1,0 +1,208 @@
+"""The summary of a run, built from its results as they pass. `docs/runs.md` lists the keys."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wattkeep.model.results import (
+    Alert,
+    Calibrations,
+    CapChange,
+    DimmerEpisode,
+    LinkFault,
+    Oscillation,
+    Result,
+    Windows,
+)
+from wattkeep.model.site import SITE
+from wattkeep.model.units import format_time
+
+SUMMARY_VERSION = 1
+FULL_COVERAGE = 1 - 1e-6
+"""Coverage is a sum of float32 shares, so all devices together may fall just short of 1."""
+
+_WINDOW_S = 7
+
+
+class _PowerSpan:
+    """The time-weighted mean and highest 7 s mean of the ticks that it is given."""
+
+    def __init__(self) -> None:
+        self.span_s = 0.0
+        self._energy_j = self._coverage_s = 0.0
+        self._peak_w = -math.inf
+        self._last_tick: int | None = None
+        self._recent_j: deque[float] = deque(maxlen=_WINDOW_S)
+        self._recent_s: deque[float] = deque(maxlen=_WINDOW_S)
+
+    def add(self, tick: int, power_w: float, covered_s: float, coverage: float) -> None:
+        if tick - 1 != self._last_tick:
+            self._recent_j.clear()
+            self._recent_s.clear()
+        self._last_tick = tick
+        self.span_s += covered_s
+        self._energy_j += power_w * covered_s
+        self._coverage_s += coverage * covered_s
+        self._recent_j.append(power_w * covered_s)
+        self._recent_s.append(covered_s)
+        if len(self._recent_s) == _WINDOW_S:
+            self._peak_w = max(self._peak_w, sum(self._recent_j) / sum(self._recent_s))
+
+    def figures(self) -> dict[str, Any]:
+        if not self.span_s:
+            return {"mean_w": None, "peak_7s_w": None, "span_s": 0.0, "coverage": 0.0}
+        mean_w = self._energy_j / self.span_s
+        return {
+            "mean_w": mean_w,
+            "peak_7s_w": self._peak_w if math.isfinite(self._peak_w) else mean_w,
+            "span_s": self.span_s,
+            "coverage": self._coverage_s / self.span_s,
+        }
+
+
+@dataclass
+class _Calibration:
+    """Sums over the minutes in which a meter and the sensors under it both had readings."""
+
+    minutes: int = 0
+    reference_w: float = 0.0
+    sensor_w: float = 0.0
+    p70_error: float = 0.0
+    max_error: float = 0.0
+    corrected_error: float = 0.0
+
+    def add(
+        self, reference_w: float, mean_w: float, p70_w: float, max_w: float, corrected_w: float
+    ) -> None:
+        self.minutes += 1
+        self.reference_w += reference_w
+        self.sensor_w += mean_w
+        self.p70_error += abs(p70_w / reference_w - 1)
+        self.max_error += abs(max_w / reference_w - 1)
+        self.corrected_error += abs(corrected_w / reference_w - 1)
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "gain": self.reference_w / self.sensor_w if self.sensor_w else None,
+            "p70_error": self.p70_error / self.minutes,
+            "max_error": self.max_error / self.minutes,
+            "corrected_error": self.corrected_error / self.minutes,
+            "minutes": self.minutes,
+        }
+
+
+class SummarySink:
+    """Keeps sums and the latest state of each episode, so a longer run takes no more memory
+    unless more happens in it."""
+
+    def __init__(self) -> None:
+        self._all_reporting = _PowerSpan()
+        self._any_reporting = _PowerSpan()
+        self._limit_w = math.inf
+        self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
+        self._episodes: set[tuple[str, int]] = set()
+        self._lowest_cap_w: dict[str, int] = {}
+        self._oscillations: dict[str, Oscillation] = {}
+        self._link_faults: dict[tuple[str, int], LinkFault] = {}
+        self._alerts: dict[str, Alert] = {}
+
+    async def start(self) -> None:
+        """There is nothing to open."""
+
+    async def close(self) -> None:
+        """There is nothing to deliver."""
+
+    def offer(self, results: Sequence[Result]) -> None:
+        for result in results:
+            match result:
+                case Windows() if SITE in result.device:
+                    self._add_total(result, result.device.index(SITE))
+                case Calibrations():
+                    self._add_calibrations(result)
+                case DimmerEpisode():
+                    self._episodes.add((result.device, result.start))
+                case CapChange() if result.cap_w is not None:
+                    lowest_w = self._lowest_cap_w.get(result.job, result.cap_w)
+                    self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
+                case Oscillation() if result.subject == SITE:
+                    self._oscillations[result.id] = result
+                case LinkFault():
+                    self._link_faults[result.link, result.start] = result
+                case Alert():
+                    self._alerts[result.id] = result
+
+    def _add_total(self, windows: Windows, row: int) -> None:
+        power_w, covered_s = windows.power_w.item(row), windows.covered_s.item(row)
+        coverage, limit_w = windows.coverage.item(row), windows.limit_w.item(row)
+        if limit_w < self._limit_w:
+            self._limit_w = limit_w
+        if math.isfinite(power_w) and covered_s > 0 and coverage > 0:
+            self._any_reporting.add(windows.tick, power_w, covered_s, coverage)
+            if coverage >= FULL_COVERAGE:
+                self._all_reporting.add(windows.tick, power_w, covered_s, coverage)
+
+    def _add_calibrations(self, minute: Calibrations) -> None:
+        columns = np.column_stack(
+            [minute.reference_w, minute.mean_w, minute.p70_w, minute.max_w, minute.corrected_w]
+        )
+        for row in np.flatnonzero(np.isfinite(columns).all(axis=1) & (minute.reference_w > 0)):
+            self._calibrations[minute.device[row]].add(*columns[row].tolist())
+
+    def figures(self) -> dict[str, Any]:
+        """The keys of the summary that follow from results alone."""
+        complete = self._all_reporting.span_s > self._any_reporting.span_s / 2
+        span = self._all_reporting if complete else self._any_reporting
+        figures = {
+            "power": span.figures() | {"all_reporting": complete, "limit_w": self._limit_w},
+            "calibration": [
+                {"device": device} | sums.figures() for device, sums in self._calibrations.items()
+            ],
+            "dimmer": {
+                "episodes": len(self._episodes),
+                "min_cap_w": min(self._lowest_cap_w.values(), default=None),
+                "jobs_capped": len(self._lowest_cap_w),
+            },
+            "oscillations": _episodes(
+                self._oscillations, "frequency_hz", "amplitude_w", "job", "severity", "ongoing"
+            ),
+            "link_faults": _episodes(self._link_faults, "link", "kind", "action", "network"),
+            "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
+        }
+        return strict_json(figures)
+
+
+def _episodes(
+    latest: Mapping[Any, Oscillation | LinkFault | Alert], *fields: str
+) -> list[dict[str, Any]]:
+    return [
+        {field: getattr(episode, field) for field in fields}
+        | {
+            "start": format_time(episode.start),
+            "end": None if episode.end is None else format_time(episode.end),
+        }
+        for episode in sorted(latest.values(), key=lambda episode: episode.start)
+    ]
+
+
+def strict_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The same in JSON's own types, with null for a number that is not finite."""
+    return {name: _plain(value) for name, value in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case Mapping():
+            return strict_json(value)
+        case list() | tuple():
+            return [_plain(each) for each in value]
+        case np.generic():
+            return _plain(value.item())
+        case float() if not math.isfinite(value):
+            return None
+        case str():
+            return str(value)
+    return value
