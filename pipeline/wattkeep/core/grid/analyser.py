@@ -1,0 +1,94 @@
+"""One unbroken stretch of samples at one rate: its windows, and when each is read."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from wattkeep.core.grid.history import Octave
+from wattkeep.core.grid.periodogram import Peak, Periodogram
+from wattkeep.core.grid.spectrum import SiteSpectrum
+from wattkeep.core.grid.splice import Splicer, View
+from wattkeep.model.arrays import F64
+from wattkeep.model.reports import DomainReport
+from wattkeep.model.settings.grid import OscillationSettings
+
+SHORTEST_WINDOW_S = 4
+KEEP_AMPLITUDE = 0.7
+"""An episode lasts while its swing is over this share of the least that opens one."""
+_LENGTHS = (48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+MAX_RATE_HZ = _LENGTHS[-1] // SHORTEST_WINDOW_S
+
+
+class Analyser:
+    def __init__(
+        self, domains: int, rate_hz: int, start: int, settings: OscillationSettings
+    ) -> None:
+        subjects = 1 if domains == 1 else domains + 1
+        self.rate_hz = rate_hz
+        self.start = start
+        self._settings = settings
+        self._splicer = Splicer(domains, rate_hz)
+        self._periodograms = _periodograms(subjects, rate_hz, start, settings)
+        self.windows = [window for each in self._periodograms for window in each.windows]
+        self.site = SiteSpectrum(self._periodograms, settings.min_frequency_hz / 2)
+        self.view: View = self._splicer.view()
+        self._stride_s = max(int(self.windows[0].span_s / 3), 1)
+        self._reads = 0
+        self._rose = np.full(subjects, -np.inf)
+        self._was_visible_hz = np.zeros(subjects)
+
+    def add(self, tick: int, reports: Sequence[DomainReport]) -> bool:
+        """Take one tick. Returns whether it is time to `read`."""
+        self._splicer.add(tick, reports)
+        return len(self._splicer) >= self._stride_s
+
+    def read(
+        self, tick: int, *, last: bool = False
+    ) -> Iterator[tuple[range, dict[int, list[Peak]]]]:
+        """For each octave that is due: the numbers of its windows, and its peaks by subject."""
+        self._update_view(tick)
+        block_w = self._splicer.take()
+        for each in self._periodograms:
+            block_w = each.octave.extend(block_w)
+        self._reads += 1
+        least = KEEP_AMPLITUDE * self._settings.min_amplitude
+        for each in self._periodograms:
+            every = max(int(each.windows[0].span_s / 8 / self._stride_s), 1)
+            if last or self._reads % every == 0:
+                each.refresh()
+                visible_hz = self._visible_hz(each, tick)
+                yield (
+                    range(each.windows[0].number, each.windows[-1].number + 1),
+                    each.peaks(self.view.offset_w, visible_hz, least, self._settings.false_alarm),
+                )
+
+    def _update_view(self, tick: int) -> None:
+        before_hz, self.view = self.view.visible_hz, self._splicer.view()
+        rose = (self.view.visible_hz > before_hz) & (before_hz > 0)
+        if rose.any():
+            self._rose[rose], self._was_visible_hz[rose] = tick, before_hz[rose]
+
+    def _visible_hz(self, periodogram: Periodogram, tick: int) -> F64:
+        """Subjects × windows. A window that still holds slower samples has their limit."""
+        began = tick - np.array([window.span_s for window in periodogram.windows])
+        now_hz = self.view.visible_hz[:, None]
+        slower_hz = np.minimum(self._was_visible_hz[:, None], now_hz)
+        return np.where(self._rose[:, None] > began, slower_hz, now_hz)
+
+
+def _periodograms(
+    subjects: int, rate_hz: int, start: int, settings: OscillationSettings
+) -> list[Periodogram]:
+    """Octaves down to one whose window holds ten cycles of the slowest swing."""
+    shortest = SHORTEST_WINDOW_S * rate_hz
+    longest = next(length for length in (256, 512, 1024) if length >= shortest)
+    lengths = [length for length in _LENGTHS if shortest <= length <= longest]
+    needed_s = max(10, settings.min_cycles) / settings.min_frequency_hz
+    periodograms: list[Periodogram] = []
+    while not periodograms or periodograms[-1].windows[-1].span_s < needed_s:
+        # Twice the window is remembered, to look back for the start of a swing.
+        octave = Octave(subjects, 2 * longest, rate_hz, len(periodograms), start)
+        number = sum(len(each.windows) for each in periodograms)
+        periodograms.append(Periodogram(octave, lengths, number))
+        lengths = [3 * longest // 4, longest]
+    return periodograms

@@ -1,0 +1,110 @@
+"""One sustained swing of one subject: its readings, and the result that sums them up."""
+
+from collections import deque
+from statistics import median
+from typing import NamedTuple
+
+from wattkeep.core.grid.periodogram import Peak, Window
+from wattkeep.model.reports import Severity
+from wattkeep.model.results import Oscillation
+from wattkeep.model.settings.grid import OscillationSettings
+
+SAME_TONE = 0.05
+"""Frequencies this close, as a share, are one tone that drifts."""
+_RECENT = 5
+_KEPT = 128
+
+
+class Moment(NamedTuple):
+    """When and how one subject is being looked at."""
+
+    tick: int
+    coverage: float
+    visible_hz: float
+
+
+class _Reading(NamedTuple):
+    frequency_hz: float
+    amplitude_w: float
+    mean_w: float
+    coverage: float
+
+
+class Episode:
+    def __init__(self, subject: str, start: float, window: Window, peak: Peak, now: Moment) -> None:
+        self.id = f"{subject}/{now.tick}/{peak.frequency_hz:.3g}Hz"
+        self.subject = subject
+        self.start = start
+        self.sent: Oscillation | None = None
+        self.covered = now.tick - 1
+        """The last tick at which an episode of the site stood for this one."""
+        self._visible_hz = now.visible_hz
+        self._peak_share = 0.0
+        self.retune(window, peak, now)
+
+    def retune(self, window: Window, peak: Peak, now: Moment) -> None:
+        """Forget all readings, and follow `peak` from here on."""
+        self.window = window
+        self._recent: deque[_Reading] = deque(maxlen=_RECENT)
+        self._path: deque[tuple[int, float]] = deque(maxlen=64)
+        self._kept: list[_Reading] = []
+        self._count, self._keep_every = 0, 1
+        self.read(peak, now)
+
+    def read(self, peak: Peak, now: Moment) -> None:
+        reading = _Reading(peak.frequency_hz, peak.amplitude_w, peak.mean_w, now.coverage)
+        self._recent.append(reading)
+        self._path.append((now.tick, peak.frequency_hz))
+        self.frequency_hz = peak.frequency_hz
+        self.amplitude_w = median(each.amplitude_w for each in self._recent)
+        self.seen, self.end = now.tick, float(now.tick)
+        self.missing = self.stopped = False
+        self._visible_hz = max(min(self._visible_hz, now.visible_hz), peak.frequency_hz)
+        mean_w = max(each.mean_w for each in self._recent)
+        self._peak_share = max(self._peak_share, self.amplitude_w / mean_w)
+        # An even sample of the whole episode, in bounded memory.
+        if self._count % self._keep_every == 0:
+            self._kept.append(reading)
+            if len(self._kept) > _KEPT:
+                self._kept, self._keep_every = self._kept[::2], 2 * self._keep_every
+        self._count += 1
+
+    def passed(self, frequency_hz: float, span_s: float, tick: int) -> bool:
+        """Whether this tone was at `frequency_hz` at some time in the last `span_s`."""
+        reach_hz = max(1.5 / span_s, SAME_TONE * frequency_hz)
+        if abs(frequency_hz - self.frequency_hz) <= reach_hz:
+            return True
+        if not 0.5 < frequency_hz / self.frequency_hz < 1.5:
+            return False
+        return any(
+            abs(frequency_hz - then_hz) <= reach_hz and tick - then <= span_s
+            for then, then_hz in self._path
+        )
+
+    def severity(self, settings: OscillationSettings) -> Severity:
+        """By the largest swing that it has sustained, so it never falls."""
+        if self._peak_share >= settings.critical_amplitude:
+            return Severity.CRITICAL
+        return Severity.WARNING if self._peak_share >= settings.warning_amplitude else Severity.INFO
+
+    def result(self, tick: int, settings: OscillationSettings, *, ongoing: bool) -> Oscillation:
+        """Medians, which windows that overhang an edge or a pause do not pull down.
+
+        They are of the latest readings while the episode lasts, and of all of it at its end.
+        """
+        readings = self._recent if ongoing else self._kept
+        typical = _Reading(*map(median, zip(*readings, strict=True)))
+        return Oscillation(
+            tick=tick,
+            id=self.id,
+            subject=self.subject,
+            start=round(self.start, 3),
+            end=round(self.end, 3),
+            ongoing=ongoing,
+            frequency_hz=typical.frequency_hz,
+            amplitude_w=typical.amplitude_w,
+            mean_w=typical.mean_w,
+            severity=self.severity(settings),
+            visible_hz=self._visible_hz,
+            coverage=typical.coverage,
+        )

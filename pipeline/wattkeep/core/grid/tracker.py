@@ -1,0 +1,156 @@
+"""Turns one subject's peaks into episodes.
+
+It is hard to open an episode and easy to keep one. To open, a peak must be significant, large
+enough, no by-product of another tone, and present without a break for several cycles up to now.
+From then on the episode follows the peak in one window, until it has been gone for a pause.
+"""
+
+from collections.abc import Sequence
+
+from wattkeep.core.grid.envelope import Envelope
+from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
+from wattkeep.core.grid.harmonics import explains, is_harmonic
+from wattkeep.core.grid.periodogram import MAX_CYCLES, MIN_FILL, Peak, Window
+from wattkeep.model.results import Oscillation
+from wattkeep.model.settings.grid import OscillationSettings
+
+OPEN_CYCLES = 6
+"""With fewer in the window, too few bins lie under a peak to tell it from red noise."""
+FOLLOW_CYCLES = 8
+KEEP_OVER_NOISE = 2.5
+PAUSE_CYCLES = 3
+PARTED_BINS = 4
+"""Tones this far apart do not disturb each other's readings."""
+
+
+class Tracker:
+    def __init__(self, subject: str, row: int, update_s: int, settings: OscillationSettings):
+        self.episodes: list[Episode] = []
+        self._subject = subject
+        self._row = row
+        self._update_s = update_s
+        self._settings = settings
+
+    def look(
+        self, windows: Sequence[Window], fresh: range, peaks: Sequence[Peak], now: Moment
+    ) -> None:
+        """Take the peaks of the windows whose numbers are `fresh`."""
+        for episode in self.episodes:
+            if episode.window.number in fresh:
+                self._follow(episode, windows, peaks, now)
+        candidates = [peak for peak in peaks if self._stands_out(peak, windows[peak.window])]
+        for peak in sorted(candidates, key=lambda peak: (peak.window, -peak.amplitude_w)):
+            self._consider(peak, windows[peak.window], peaks, now)
+
+    def news(self, tick: int) -> list[Oscillation]:
+        """Episodes that have opened, worsened or ended, or are due to be sent again."""
+        results = []
+        for episode in list(self.episodes):
+            if self._is_over(episode, tick):
+                self.episodes.remove(episode)
+                results.append(episode.result(tick, self._settings, ongoing=False))
+            elif (
+                episode.sent is None
+                or episode.seen - episode.sent.tick >= self._update_s
+                or episode.severity(self._settings) != episode.sent.severity
+            ):
+                episode.sent = episode.result(tick, self._settings, ongoing=True)
+                results.append(episode.sent)
+        return results
+
+    def close(self, tick: int) -> list[Oscillation]:
+        for episode in self.episodes:
+            self._mark_end(episode, tick)
+        episodes, self.episodes = self.episodes, []
+        return [episode.result(tick, self._settings, ongoing=False) for episode in episodes]
+
+    def _follow(
+        self, episode: Episode, windows: Sequence[Window], peaks: Sequence[Peak], now: Moment
+    ) -> None:
+        window = episode.window
+        reach_hz = max(1 / window.span_s, SAME_TONE * episode.frequency_hz)
+        near = [
+            peak
+            for peak in peaks
+            if peak.window == window.number
+            and abs(peak.frequency_hz - episode.frequency_hz) <= reach_hz
+            and peak.amplitude_w >= max(episode.amplitude_w / 2, KEEP_OVER_NOISE * peak.noise_w)
+        ]
+        if not near:
+            episode.missing = True
+            self._mark_end(episode, now.tick)
+            return
+        episode.read(max(near, key=lambda peak: peak.amplitude_w), now)
+        cycles = episode.frequency_hz * window.span_s
+        longer = windows[min(window.number + 1, len(windows) - 1)]
+        if cycles < FOLLOW_CYCLES and longer.span_s <= now.tick - episode.start:
+            episode.window = longer
+        elif cycles > (1 - 2 * SAME_TONE) * MAX_CYCLES:
+            episode.window = windows[max(window.number - 1, 0)]
+
+    def _mark_end(self, episode: Episode, tick: int) -> None:
+        """The peak can sink into the noise before the envelope shows the stop, so try again."""
+        if episode.stopped:
+            return
+        envelope = Envelope(episode.window, self._row, episode.frequency_hz, episode.amplitude_w)
+        stopped = envelope.stopped()
+        earliest = max(episode.seen - episode.window.span_s, episode.start)
+        episode.end = float(tick) if stopped is None else max(stopped, earliest)
+        episode.stopped = stopped is not None
+
+    def _stands_out(self, peak: Peak, window: Window) -> bool:
+        # Twice the noise is nearly three standard errors: a tone just under the limit stays out.
+        return (
+            peak.significant
+            and peak.amplitude_w - 2 * peak.noise_w >= self._settings.min_amplitude * peak.mean_w
+            and peak.frequency_hz * window.span_s >= OPEN_CYCLES
+            and peak.frequency_hz >= self._settings.min_frequency_hz
+        )
+
+    def _consider(self, peak: Peak, window: Window, peaks: Sequence[Peak], now: Moment) -> None:
+        span_s = window.span_s
+        owners = [e for e in self.episodes if e.passed(peak.frequency_hz, span_s, now.tick)]
+        if not all(owner.missing for owner in owners):
+            return
+        strangers = (episode for episode in self.episodes if episode not in owners)
+        if any(explains(each, peak, span_s, now.visible_hz) for each in strangers):
+            return
+        beside = (other for other in peaks if other.window == peak.window and other is not peak)
+        if any(explains(each, peak, span_s, now.visible_hz) for each in beside):
+            return
+        start = Envelope(window, self._row, peak.frequency_hz, peak.amplitude_w).began()
+        lasted_s = max(MIN_FILL * span_s, self._settings.min_cycles / peak.frequency_hz)
+        if start is None or now.tick + 1 - start < lasted_s:
+            return
+        if owners:
+            owners[0].window = window
+            owners[0].read(peak, now)
+        else:
+            self._open(peak, window, start, now)
+
+    def _open(self, peak: Peak, window: Window, start: float, now: Moment) -> None:
+        for episode in self.episodes:
+            # A harmonic completes its cycles sooner, and so may have been noticed first.
+            together = abs(episode.start - start) <= window.span_s / 2
+            if together and is_harmonic(peak, episode, window.span_s):
+                episode.start = start
+                episode.retune(window, peak, now)
+                episode.sent = None
+                return
+        for episode in self.episodes:
+            bins = abs(episode.frequency_hz - peak.frequency_hz) * episode.window.span_s
+            if bins < PARTED_BINS and episode.window.number < window.number:
+                episode.window = window
+        self.episodes.append(Episode(self._subject, start, window, peak, now))
+
+    def _is_over(self, episode: Episode, tick: int) -> bool:
+        if episode.missing:
+            pause_s = max(self._settings.pause_s, PAUSE_CYCLES / episode.frequency_hz)
+            # A swing that resumes must fill half the window before it shows again.
+            return tick - episode.seen > pause_s + episode.window.span_s / 2
+        # Two tones that have drifted together go on as the older.
+        return any(
+            not older.missing
+            and abs(older.frequency_hz - episode.frequency_hz) * episode.window.span_s < 0.5
+            for older in self.episodes[: self.episodes.index(episode)]
+        )
