@@ -21,9 +21,11 @@ from wattkeep.model.site import Site
 from wattkeep.runtime.embedded import run_embedded
 from wattkeep.runtime.ports import Sink, Source
 from wattkeep.store.folder import new_run_folder
+from wattkeep.store.reading import open_run
 from wattkeep.store.writing import RunWriter, save_summary
 from wattkeep_cli.outputs import network_sinks
 from wattkeep_cli.terminal import print_summary, progress_bar
+from wattkeep_sinks.report.page import write_report
 from wattkeep_sinks.summary import SUMMARY_VERSION, SummarySink, strict_json
 
 
@@ -72,6 +74,7 @@ def run_and_report(
         )
         try:
             save_summary(folder.draft, summary)
+            write_report(open_run(folder.draft))
         except OSError as error:
             raise RunError(
                 f"{folder.path}: {error.strerror}; free some space, or choose another --out"

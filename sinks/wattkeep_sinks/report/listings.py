@@ -1,0 +1,136 @@
+"""The report's tables, as text that is ready to show. Long ones keep their gravest rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from wattkeep.model.units import format_seconds, format_watts
+from wattkeep_sinks.report.devices import TightDevice
+from wattkeep_sinks.report.findings import Summary, Tone, assumptions
+from wattkeep_sinks.report.timeline import SEVERITY_RANK
+
+ROWS_LISTED = 50
+METERS_LISTED = 8
+_UNKNOWN = "–"
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+    tone: Tone
+
+
+Cell: TypeAlias = str | Badge
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    caption: str
+    columns: tuple[str, ...]
+    rows: list[tuple[Cell, ...]]
+    figures: tuple[int, ...] = ()
+    """The columns that hold numbers."""
+
+
+def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) -> list[Listing]:
+    found = [
+        _alerts(summary),
+        _link_faults(summary),
+        _devices(tightest, trigger),
+        _meters(summary["calibration"]),
+        Listing("Assumed about the input", "", ("What", "Taken as"), [*assumptions(summary)]),
+    ]
+    return [listing for listing in found if listing.rows]
+
+
+def _alerts(summary: Summary) -> Listing:
+    alerts = summary["alerts"]
+    gravest = sorted(alerts, key=lambda a: (-SEVERITY_RANK[a["severity"]], a["end"] is not None))
+    rows: list[tuple[Cell, ...]] = [
+        (
+            Badge(alert["severity"], "plain" if alert["severity"] == "info" else alert["severity"]),
+            alert["rule"],
+            alert["subject"],
+            alert["summary"],
+            *_when(alert, summary, "still firing"),
+        )
+        for alert in gravest[:ROWS_LISTED]
+    ]
+    columns = ("Severity", "Rule", "Subject", "What happened", "Began (UTC)", "Lasted")
+    return Listing("Alerts", _cut(len(alerts), "gravest"), columns, rows, (4, 5))
+
+
+def _link_faults(summary: Summary) -> Listing:
+    faults = sorted(summary["link_faults"], key=lambda fault: fault["end"] is not None)
+    rows: list[tuple[Cell, ...]] = [
+        (fault["link"], fault["kind"], fault["action"], *_when(fault, summary, "still open"))
+        for fault in faults[:ROWS_LISTED]
+    ]
+    columns = ("Link", "Fault", "Action", "Began (UTC)", "Lasted")
+    return Listing("Link faults", _cut(len(faults), "open or earliest"), columns, rows, (3, 4))
+
+
+def _devices(tightest: Sequence[TightDevice], trigger: float) -> Listing:
+    def load(share: float | None) -> Cell:
+        if share is None:
+            return _UNKNOWN
+        tone: Tone = "critical" if share > 1 else "warning" if share > trigger else "good"
+        return Badge(f"{share:.1%}", tone)
+
+    rows = [
+        (
+            each.device,
+            each.level if each.level in ("rack", "building") else each.level.upper(),
+            load(each.share),
+            *map(_watts, (each.peak_7s_w, each.limit_w, each.mean_w, each.p70_w)),
+        )
+        for each in tightest
+    ]
+    limited = any(each.share is not None for each in tightest)
+    return Listing(
+        "Tightest devices" if limited else "Largest loads",
+        "The first of each level is always listed. P70, the figure for budgets, is summed over "
+        "the racks that a device feeds, in its highest minute.",
+        ("Device", "Level", "Of limit", "7 s peak", "Limit", "Mean", "P70"),
+        rows,
+        (2, 3, 4, 5, 6),
+    )
+
+
+def _meters(meters: Sequence[dict[str, Any]]) -> Listing:
+    worst = sorted(meters, key=lambda meter: -meter["corrected_error"])[:METERS_LISTED]
+    rows: list[tuple[Cell, ...]] = [
+        (
+            meter["device"],
+            _UNKNOWN if meter["gain"] is None else f"{meter['gain']:.3f}",
+            *(f"{meter[key]:.1%}" for key in ("p70_error", "max_error", "corrected_error")),
+        )
+        for meter in worst
+    ]
+    caption = "Mean error of a minute's figure against the meter above."
+    if len(meters) > len(worst):
+        caption += f" The {len(worst)} worst of {len(meters):,} meters."
+    columns = ("Meter", "Gain", "P70", "Maximum", "Corrected")
+    return Listing("Sensors against meters", caption, columns, rows, (1, 2, 3, 4))
+
+
+def _when(episode: dict[str, Any], summary: Summary, if_open: str) -> tuple[str, Cell]:
+    start = datetime.fromisoformat(episode["start"])
+    many_days = (summary.get("input") or {}).get("duration_s", 0) >= _DAY_S
+    began = f"{start:%Y-%m-%d %H:%M:%S}" if many_days else f"{start:%H:%M:%S}"
+    if episode["end"] is None:
+        return began, Badge(if_open, "warning")
+    return began, format_seconds((datetime.fromisoformat(episode["end"]) - start).total_seconds())
+
+
+def _watts(power_w: float | None) -> str:
+    return _UNKNOWN if power_w is None else format_watts(power_w)
+
+
+def _cut(total: int, which: str) -> str:
+    if total <= ROWS_LISTED:
+        return ""
+    return f"The {ROWS_LISTED} {which} of {total:,}; summary.json has them all."

@@ -1,0 +1,151 @@
+"""What the timeline shows, as plain data of bounded size. Times are Unix seconds."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wattkeep.model.site import SITE
+from wattkeep.model.units import format_watts
+from wattkeep.store.reading import Run
+from wattkeep_sinks.report.devices import TightDevice
+from wattkeep_sinks.report.lines import Line, gaps, line
+from wattkeep_sinks.summary import FULL_COVERAGE
+
+DEVICES_DRAWN = 5
+JOBS_DRAWN = 6
+EVENTS_DRAWN = 150
+"""In each lane."""
+GAPS_SHADED = 50
+
+_Words = Callable[[Any], dict[str, str]]
+SEVERITY_RANK = {"info": 0, "warning": 1, "critical": 2}
+
+_TOTAL = """
+SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
+WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL ORDER BY tick
+"""
+
+_JOBS = """
+WITH seen AS (
+    SELECT job, gpus, NULL AS cap_w FROM job UNION ALL SELECT job, gpus, cap_w FROM cap
+)
+SELECT job, max(gpus) AS gpus, min(cap_w) AS lowest_w FROM seen GROUP BY job
+ORDER BY lowest_w IS NULL, gpus DESC, lowest_w, job
+"""
+
+
+def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] | None:
+    """None for a run with no ticks."""
+    extent = run.query("SELECT min(tick), max(tick) + 1 FROM power WHERE device = ?", [SITE])
+    start, end = extent.iloc[0].tolist()
+    if start is None:
+        return None
+    total = run.query(_TOTAL, [SITE]).astype(float)
+    limited = [each for each in tightest if each.share is not None][:DEVICES_DRAWN]
+    return {
+        "start": start,
+        "end": end,
+        "gaps": gaps([start - 1, *total["tick"], end], GAPS_SHADED),
+        "trigger": run.settings.dimmer.trigger,
+        "site": _site(total),
+        "devices": [_share_of_limit(run, each.device) for each in limited],
+        "caps": _caps(run, start, end),
+        "lanes": [lane for lane in _lanes(run, end) if lane["events"]],
+    }
+
+
+def _site(total: pd.DataFrame) -> dict[str, Any]:
+    def over_time(values: "pd.Series[float]") -> Line:
+        return line(total["tick"], values, total["span_s"])
+
+    whole = total["coverage"] >= FULL_COVERAGE
+    return {
+        "power": over_time(total["power_w"].where(whole)),
+        "partial": over_time(total["power_w"].where(~whole)),
+        "mean_7s": over_time(total["peak_7s_w"]),
+        "limit": over_time(total["limit_w"]),
+    }
+
+
+def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
+    rows = run.query(
+        "SELECT tick, peak_7s_w / limit_w AS share, span_s FROM power "
+        "WHERE device = ? AND covered_s > 0 ORDER BY tick",
+        [device],
+    )
+    return {"name": device, "share": line(rows["tick"], rows["share"], rows["span_s"])}
+
+
+def _caps(run: Run, start: int, end: int) -> dict[str, Any] | None:
+    """The largest capped jobs, and then the largest that were spared."""
+    jobs = run.query(_JOBS)
+    if jobs["lowest_w"].isna().all():
+        return None
+    drawn = jobs.head(JOBS_DRAWN)
+    return {
+        "total": len(jobs),
+        "jobs": [
+            _job(run, job, gpus, start, end)
+            for job, gpus in zip(drawn["job"], drawn["gpus"].tolist(), strict=True)
+        ],
+    }
+
+
+def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
+    power, changes = run.table("job", job=job), run.table("cap", job=job)
+    if changes.empty:
+        cap = line(power["tick"], power["cap_w"].where(power["cap_w"] > 0), power["span_s"])
+    else:
+        if not power.empty:
+            start = max(start, power["tick"].iloc[0])
+            end = min(end, power["tick"].iloc[-1] + power["span_s"].iloc[-1])
+        # An uncapped job runs at its highest limit, which a bare trace does not tell.
+        caps_w = [changes["max_cap_w"].iloc[0], *changes["cap_w"].fillna(changes["max_cap_w"])]
+        ticks = np.array([min(start, changes["tick"].iloc[0]), *changes["tick"]])
+        cap = line(ticks, caps_w, np.diff(ticks, append=max(end, ticks[-1] + 1)))
+    cap["steps"] = True
+    draw = line(power["tick"], power["draw_w"], power["span_s"])
+    return {"name": job, "gpus": gpus, "cap": cap, "draw": draw}
+
+
+def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
+    def lane(name: str, rows: pd.DataFrame, words: _Words) -> dict[str, Any]:
+        rows = rows.assign(open=rows["end"].isna(), end=rows["end"].fillna(end))
+        rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else 0
+        ranked = rows.assign(rank=rank, length_s=rows["end"] - rows["start"])
+        chosen = ranked.sort_values(["rank", "length_s"], ascending=False).head(EVENTS_DRAWN)
+        events = [
+            {"start": row["start"], "end": row["end"], "open": row["open"]} | words(row)
+            for row in chosen.sort_values("start").to_dict("records")
+        ]
+        return {"name": name, "total": len(rows), "events": events}
+
+    return [
+        lane("Dimmer", run.table("dimmer"), _dimmer_words),
+        lane("Swings", run.table("oscillation", device=SITE), _oscillation_words),
+        lane("Links", run.table("link_fault"), _link_words),
+        lane("Alerts", run.table("alert"), _alert_words),
+    ]
+
+
+def _dimmer_words(row: dict[str, Any]) -> dict[str, str]:
+    peak, limit = format_watts(row["peak_7s_w"]), format_watts(row["limit_w"])
+    detail = f"{row['cause']}: peak {peak} against {limit}"
+    return {"label": row["device"], "detail": detail, "colour": "dimmer"}
+
+
+def _oscillation_words(row: dict[str, Any]) -> dict[str, str]:
+    label = f"{row['frequency_hz']:.3g} Hz, ±{format_watts(row['amplitude_w'])}"
+    blame = f", from {row['job']}" if isinstance(row["job"], str) else ""
+    return {"label": label, "detail": f"oscillation of the total{blame}", "colour": "swing"}
+
+
+def _link_words(row: dict[str, Any]) -> dict[str, str]:
+    return {"label": row["link"], "detail": f"{row['kind']}; {row['action']}", "colour": "link"}
+
+
+def _alert_words(row: dict[str, Any]) -> dict[str, str]:
+    label = f"{row['rule']}: {row['subject']}"
+    return {"label": label, "detail": row["summary"], "colour": row["severity"]}

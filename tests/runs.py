@@ -1,0 +1,115 @@
+"""Results and run folders made by hand, for tests of what stores and shows them."""
+
+import asyncio
+import math
+
+import numpy as np
+
+from wattkeep.model.frames import Origin
+from wattkeep.model.reports import Cause, Severity
+from wattkeep.model.results import (
+    Alert,
+    CapChange,
+    DimmerEpisode,
+    JobPower,
+    LinkFault,
+    Oscillation,
+    RackMinutes,
+    Spectrum,
+    Windows,
+)
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import SITE, Site
+from wattkeep.model.tree import Device, Level, grow_tree
+from wattkeep.store.reading import open_run
+from wattkeep.store.writing import RunWriter, save_summary
+from wattkeep_sinks.summary import SummarySink
+
+T0 = 1_800_000_000  # 2027-01-15T08:00:00Z
+
+
+def f32(*values):
+    return np.array(values, np.float32)
+
+
+def small_site(rack="rack-1"):
+    """One rack on panel A, and one on both panels."""
+    devices = [
+        Device("msb", Level.MSB, rating_w=1000),
+        Device("rpp-a", Level.RPP, ("msb",), rating_w=600),
+        Device("rpp-b", Level.RPP, ("msb",), rating_w=600),
+        Device(rack, Level.RACK, ("rpp-a",), gpus=4),
+        Device("rack-2", Level.RACK, ("rpp-a", "rpp-b"), gpus=2),
+    ]
+    return Site("small", grow_tree(devices))
+
+
+def power(second, watts, device=SITE, level="site", limit_w=math.inf, coverage=1, covered_s=1):
+    figures = map(f32, (watts, watts, limit_w, coverage, covered_s))
+    return Windows(T0 + second, 1, (device,), (level,), *figures)
+
+
+def minute(second, **p70_w):
+    watts = f32(*p70_w.values())
+    seconds = np.full(len(watts), 60, np.int32)
+    return RackMinutes(T0 + second, tuple(p70_w), watts, watts, watts, watts, seconds)
+
+
+def job_power(second, job, draw_w, cap_w=1200):
+    gpus, throttle = np.array([4], np.int32), np.zeros(1, np.uint8)
+    return JobPower(T0 + second, 10, (job,), gpus, f32(draw_w), f32(cap_w), f32(cap_w), throttle)
+
+
+def cap(second, job, cap_w):
+    return CapChange(T0 + second, job, 0, 4, cap_w, None, 1200, Cause.OVERLOAD, "msb", 990, 1000, 1)
+
+
+def episode(start, end, device="msb"):
+    return DimmerEpisode(
+        T0 + (end or start), device, T0 + start, end and T0 + end, Cause.OVERLOAD, 990, 1000
+    )
+
+
+def oscillation(start, end, subject=SITE, job=None, ongoing=False):
+    when = T0 + start, T0 + end, ongoing
+    figures = 0.1, 50.0, 900.0, Severity.WARNING, 0.5, 1.0
+    return Oscillation(T0 + end, f"{subject}-{start}", subject, *when, *figures, job)
+
+
+def spectrum(second, span_s=20):
+    return Spectrum(T0 + second, SITE, span_s, f32(0.05, 0.1, 0.2), f32(2, 50, second))
+
+
+def link_fault(start, end, link="nic0/plane0"):
+    return LinkFault(T0 + (end or start), "net", link, "down", "deny", T0 + start, end and T0 + end)
+
+
+def alert(start, end, subject="msb", severity=Severity.WARNING):
+    words = f"{subject}-{start}", "overload", subject, severity, f"{subject} is over"
+    return Alert(T0 + (end or start), *words, T0 + start, end and T0 + end)
+
+
+def summarise(results, **known):
+    tally = SummarySink()
+    tally.offer(results)
+    frame = {
+        "title": "made",
+        "origin": "simulated",
+        "run": "runs/made",
+        "interrupted": False,
+        "site": {"name": "small", "gpus": 6, "networks": 0, "has_limits": True},
+    }
+    return frame | tally.figures() | known
+
+
+def make_run(folder, results, site=None, title="made", **known):
+    async def write():
+        writer = RunWriter(folder, site or small_site(), Settings(), Origin.SIMULATED, title)
+        await writer.start()
+        for result in results:
+            writer.offer([result])
+        await writer.close()
+
+    asyncio.run(write())
+    save_summary(folder, summarise(results, title=title, **known))
+    return open_run(folder)

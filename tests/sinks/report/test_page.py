@@ -1,0 +1,124 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests import runs
+from tests.outside import require, wattkeep_json
+from tests.runs import make_run, power, small_site
+from wattkeep_sinks.report.page import write_report
+
+pytestmark = pytest.mark.servers
+
+NAME = "</script><script>x</script><b>a</b>&amp;%{y}$x<!--"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(program, "no chromium on PATH; install it, for example with apt install chromium")
+    with sync_playwright() as playwright:
+        flags = ["--no-sandbox"] if os.geteuid() == 0 else []
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a report, and fails the test on any console error or request beyond the file."""
+    page, complaints = browser.new_page(), []
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
+    page.on("request", lambda r: r.is_navigation_request() or complaints.append(r.url))
+
+    def show(path, width=1280):
+        page.set_viewport_size({"width": width, "height": 1400})
+        page.goto(path.as_uri())
+        page.wait_for_selector("main[data-drawn]")
+        return page
+
+    yield show
+    page.close()
+    assert complaints == []
+
+
+def report(folder, results, **known):
+    # Playwright keeps an event loop running in this thread, and writing a run needs its own.
+    with ThreadPoolExecutor() as pool:
+        return write_report(pool.submit(make_run, folder, results, **known).result())
+
+
+def busy_report(folder):
+    results = [power(s, 900 + s % 10, limit_w=1000) for s in (*range(60), *range(90, 120))]
+    results += [power(s, 500, NAME, "rack", 510) for s in range(60)]
+    results += [runs.cap(10, NAME, 900), runs.job_power(0, NAME, 950), runs.episode(1, 119, NAME)]
+    results += [runs.link_fault(1, None, NAME), runs.alert(1, 119, NAME)]
+    results += [runs.oscillation(1, 50, job=NAME), runs.spectrum(40)]
+    known = {"notes": [NAME], "input": {"assumed": {"column": NAME}}}
+    return report(folder, results, site=small_site(NAME), title=NAME, **known)
+
+
+def plot_area(page, title):
+    return page.get_by_role("img", name=title).locator(".nsewdrag").bounding_box()
+
+
+def test_names_stay_text_everywhere(show, tmp_path):
+    page = show(busy_report(tmp_path))
+    assert page.title().startswith(NAME)
+    expect(page.locator("main b, main script")).to_have_count(0)
+    for place in (".masthead", ".note", ".finding", ".legend", "td", ".bartext"):
+        expect(page.locator(place, has_text=NAME).first).to_be_visible()
+    for title in ("Tightest devices", "Caps", "Events"):
+        area = plot_area(page, title)
+        page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 12)
+        expect(page.get_by_role("img", name=title).locator(".hoverlayer")).to_contain_text(NAME)
+
+
+def test_a_gap_breaks_the_line(show, tmp_path):
+    mean = (
+        show(busy_report(tmp_path)).get_by_role("img", name="Site power").locator(".trace").nth(1)
+    )
+    expect(mean.locator(".js-line")).to_have_count(2)
+
+
+def test_zooming_one_panel_zooms_them_all_and_a_double_click_goes_back(show, tmp_path):
+    page = show(busy_report(tmp_path))
+    area = plot_area(page, "Site power")
+    all_span = """([low, high]) => [...document.querySelectorAll(".panel .chart")].every((chart) => {
+        const [start, end] = chart.layout.xaxis.range.map((at) => Date.parse(at) / 1000);
+        return low < end - start && end - start < high;
+    })"""
+    page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 50, steps=4)
+    page.mouse.up()
+    page.wait_for_function(all_span, arg=[28, 32])
+    area = plot_area(page, "Caps")
+    page.mouse.dblclick(area["x"] + 50, area["y"] + 50)
+    page.wait_for_function(all_span, arg=[119, 121])
+
+
+def test_nothing_overflows_a_phone(show, tmp_path):
+    page = show(busy_report(tmp_path), width=360)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_single_tick_with_no_limit_job_or_fabric_is_a_dot(show, tmp_path):
+    page = show(report(tmp_path, [power(0, 700)]))
+    expect(page.locator("h3")).to_have_text(["Site power"])
+    expect(page.locator(".point").first).to_be_visible()
+
+
+def test_a_run_with_no_readings_says_so(show, tmp_path):
+    expect(show(report(tmp_path, [])).locator("h1")).to_have_text("No power was measured")
+
+
+def test_the_demo_shows_its_overload_oscillation_and_link_faults(show, tmp_path):
+    wattkeep_json("simulate", "demo", "--out", "run", cwd=tmp_path)
+    page = show(tmp_path / "run" / "report.html")
+    expect(page.locator("header")).to_contain_text("Simulated data")
+    expect(page.locator("h3")).to_have_text(["Site power", "Tightest devices", "Caps", "Events"])
+    lanes = page.get_by_role("img", name="Events").locator(".ytick")
+    expect(lanes).to_have_text(["Dimmer", "Swings", "Links", "Alerts"])
+    expect(page.get_by_role("img", name="Spectrum").locator(".js-line")).to_be_visible()

@@ -1,0 +1,76 @@
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.runs import T0, alert, cap, episode, f32, link_fault, oscillation, power, summarise
+from wattkeep.model.results import Calibrations
+from wattkeep_sinks.summary import strict_json
+
+SECOND = st.tuples(
+    st.sampled_from([1] * 9 + [5]), st.integers(0, 10**6), st.sampled_from([1, 1, 0.5, 0.25])
+)
+
+
+@given(st.lists(SECOND, min_size=1, max_size=60))
+def test_power_agrees_with_pandas_across_gaps(seconds):
+    frame = pd.DataFrame(seconds, columns=["step", "watts", "covered_s"])
+    frame.index = frame["step"].cumsum()
+    results = [power(row.Index, row.watts, covered_s=row.covered_s) for row in frame.itertuples()]
+    frame = frame.reindex(range(frame.index.max() + 1))
+    energy_j = frame["watts"] * frame["covered_s"]
+    mean_w = energy_j.sum() / frame["covered_s"].sum()
+    peak_w = (energy_j.rolling(7).sum() / frame["covered_s"].rolling(7).sum()).max()
+
+    found = summarise(results)["power"]
+    assert found["mean_w"] == pytest.approx(mean_w)
+    assert found["peak_7s_w"] == pytest.approx(mean_w if math.isnan(peak_w) else peak_w)
+
+
+def test_power_leaves_out_the_time_before_all_devices_report():
+    results = [power(s, 900, coverage=0.5) for s in range(3)]
+    results += [power(s, 100) for s in range(3, 13)] + [power(5, 7777, "msb", "msb")]
+    found = summarise(results)["power"]
+    assert (found["mean_w"], found["peak_7s_w"], found["span_s"]) == (100, 100, 10)
+    assert found["all_reporting"]
+
+
+def test_power_covers_everything_when_devices_seldom_all_report():
+    found = summarise([power(0, 400), *(power(s, 200, coverage=0.5) for s in (1, 2, 3))])["power"]
+    assert (found["mean_w"], found["coverage"], found["all_reporting"]) == (250, 0.625, False)
+
+
+def test_silence_is_unknown_and_not_zero():
+    summary = summarise([power(0, 0, coverage=0), power(1, math.nan)])
+    assert summary["power"]["mean_w"] is summary["power"]["peak_7s_w"] is None
+    assert summary["dimmer"] == {"episodes": 0, "min_cap_w": None, "jobs_capped": 0}
+
+
+def test_gain_is_a_ratio_of_sums_and_errors_are_means_of_minutes():
+    def minute(*watts):
+        return Calibrations(T0, ("rpp",), *map(f32, watts), f32(1), f32(0))
+
+    minutes = [minute(100, 80, 90, 120, 105), minute(300, 280, 390, 420, 285)]
+    (found,) = summarise([*minutes, minute(math.nan, 1, 1, 1, 1)])["calibration"]
+    expected = {"gain": 400 / 360, "p70_error": 0.2, "max_error": 0.3, "corrected_error": 0.05}
+    assert found == pytest.approx(expected | {"device": "rpp", "minutes": 2})
+
+
+def test_each_episode_counts_once_in_its_last_state():
+    results = [episode(1, None), cap(1, "a", 900), cap(2, "a", 800), cap(9, "a", None)]
+    results += [episode(1, 9), alert(1, None), alert(2, None), alert(1, 9), link_fault(3, None)]
+    results += [oscillation(1, 20), oscillation(1, 40), oscillation(1, 40, "msb")]
+    summary = summarise(results)
+    assert summary["dimmer"] == {"episodes": 1, "min_cap_w": 800, "jobs_capped": 1}
+    assert [each["end"] for each in summary["alerts"]] == ["2027-01-15T08:00:09Z", None]
+    assert [each["end"] for each in summary["link_faults"]] == [None]
+    assert [each["end"] for each in summary["oscillations"]] == ["2027-01-15T08:00:40Z"]
+
+
+def test_a_summary_is_strict_json_whatever_a_source_adds():
+    odd = {"a": [np.float32("nan"), math.inf], "b": {"c": np.int64(3), "d": (np.True_,)}}
+    assert json.dumps(strict_json(odd)) == '{"a": [null, null], "b": {"c": 3, "d": [true]}}'
