@@ -1,0 +1,123 @@
+"""What every reader is given, and what every reader yields."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from wattkeep.model.arrays import F64, I32, I64, Bools
+
+EARLIEST_MS = -2_208_988_800_000
+LATEST_MS = 7_258_118_400_000
+"""The years 1900 to 2200. A time outside them is not a time."""
+
+_FIRST_PLACES = 3
+_MOST_W = 1e11
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a user says about files that do not speak for themselves. Each is a flag."""
+
+    tz: str | None = None
+    """The zone of times that name none, like `Europe/Paris` or `+02:00`."""
+    unit: str | None = None
+    """mW, W, kW or MW. It overrides a header, but not a unit in a cell."""
+    time_column: str | None = None
+    device_column: str | None = None
+    power_column: str | None = None
+    """Columns go by name, or by number from 1. Time and device may be several, with commas."""
+    decimal: str | None = None
+    """`point` or `comma`."""
+    date_order: str | None = None
+    """`dmy` or `mdy`."""
+
+
+class Skip(StrEnum):
+    """Why a line gave no reading."""
+
+    NO_VALUE = "no value"
+    NO_VALUE_CODE = "DCGM no-value code"
+    NOT_A_NUMBER = "power is not a number"
+    NOT_POWER = "not a power reading"
+    OUT_OF_RANGE = "negative or impossible power"
+    BAD_TIME = "unreadable time"
+    NO_DEVICE = "no device name"
+    REPEATED_HEADER = "repeated header"
+    WRONG_WIDTH = "wrong number of cells"
+    BAD_JSON = "invalid JSON"
+    CUT_SHORT = "last line cut short"
+    DUPLICATE = "duplicate"
+    STRAY_TIME = "dated far from the rest"
+    UNKNOWN_DEVICE = "device not in the site"
+    TOTAL = "total of the other devices"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Readings from some lines of one input, in any order. Every row is a usable reading."""
+
+    time_ms: I64
+    device: I32
+    """An index into `names`."""
+    watts: F64
+    line: I64
+    names: tuple[str, ...]
+    skipped: Mapping[Skip, I64] = field(default_factory=dict)
+    """The lines that gave no reading."""
+    assumed: Mapping[str, str] = field(default_factory=dict)
+    """The columns, unit and zone that were taken."""
+    notes: tuple[str, ...] = ()
+
+
+class Sieve:
+    """Sorts rows into readings and skips. A row is skipped for the first reason given."""
+
+    def __init__(self, line: I64) -> None:
+        self.line = line
+        self.kept = np.ones(len(line), np.bool_)
+        self.skipped: dict[Skip, I64] = {}
+
+    def drop(self, reason: Skip, rows: Bools) -> None:
+        if rows.any():
+            self.note(reason, self.line[rows & self.kept])
+            self.kept &= ~rows
+
+    def note(self, reason: Skip, lines: I64) -> None:
+        """Count lines that never became rows."""
+        if len(lines):
+            self.skipped[reason] = np.union1d(self.skipped.get(reason, lines[:0]), lines)
+
+    def drop_unusable_power(self, written: F64, watts: F64) -> None:
+        """`written` is the number before its unit was applied, which is where codes show."""
+        if (written >= 0x7FFFFFF0).any():
+            # The wide codes often arrive rounded, as in 1.40737e+14.
+            wide = np.isclose(written, 2.0**47, rtol=1e-5) | np.isclose(written, 2.0**63, rtol=1e-5)
+            self.drop(Skip.NO_VALUE_CODE, wide | np.isin(written, 0x7FFFFFF0 + np.arange(4)))
+        self.drop(Skip.NOT_A_NUMBER, ~np.isfinite(watts))
+        self.drop(Skip.OUT_OF_RANGE, (watts < 0) | (watts > _MOST_W))
+
+
+class SkipTally:
+    """How many lines were skipped for each reason, and the first few."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Skip] = Counter()
+        self.first: dict[Skip, list[str]] = {}
+
+    def add(self, reason: Skip, count: int, places: Iterator[str]) -> None:
+        if count:
+            self.counts[reason] += count
+            first = self.first.setdefault(reason, [])
+            while len(first) < _FIRST_PLACES and (place := next(places, None)):
+                first.append(place)
+
+    def add_lines(self, source: str, skipped: Mapping[Skip, I64]) -> None:
+        for reason, lines in skipped.items():
+            self.add(reason, len(lines), (f"{source}:{line}" for line in lines))
+
+    def merge(self, other: "SkipTally") -> None:
+        for reason, count in other.counts.items():
+            self.add(reason, count, iter(other.first[reason]))

@@ -1,0 +1,101 @@
+"""Reads files into one spool, under one list of device names."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from wattkeep.ingest.batch import Batch, ReadOptions, SkipTally
+from wattkeep.ingest.files import TraceFile, open_text
+from wattkeep.ingest.readers import read_batches
+from wattkeep.ingest.spool import RECORD, Records, Spool
+from wattkeep.ingest.text import NotATraceError
+from wattkeep.model.errors import InputError
+
+MAX_DEVICES = 250_000
+_MAX_NAME = 200
+
+
+class Collection:
+    """All that some files hold. `Records` index into its `names` and `sources`."""
+
+    def __init__(self) -> None:
+        self.spool = Spool()
+        self.sources: list[str] = []
+        self.skips = SkipTally()
+        self.notes: list[str] = []
+        self._index: dict[str, int] = {}
+        self._assumed: dict[str, dict[str, None]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._index)
+
+    @property
+    def assumed(self) -> dict[str, str]:
+        """Where files differ, each value that was taken."""
+        return {key: "; ".join(values) for key, values in self._assumed.items()}
+
+    def places(self, records: Records) -> Iterator[str]:
+        return (f"{self.sources[record['file']]}:{record['line']}" for record in records)
+
+    def read(
+        self, files: Sequence[TraceFile], options: ReadOptions, on_read: Callable[[int], None]
+    ) -> None:
+        """`on_read` is told how many bytes of all the files have been read."""
+        left_out: list[InputError] = []
+        done = 0
+        for file in files:
+            try:
+                with open_text(file, lambda at: on_read(done + at)) as text:  # noqa: B023
+                    self._read_one(text.source, read_batches(text, options))
+            except NotATraceError as error:
+                if file.named:
+                    raise
+                left_out.append(error)
+            done += file.size
+        if not self._index:
+            raise InputError("\n".join(map(str, left_out[:10])) or "no trace was named")
+        self.notes += [f"A file was left out: {error}." for error in left_out[:10]]
+        if len(left_out) > 10:
+            self.notes.append(f"{len(left_out) - 10} more files were left out.")
+
+    def _read_one(self, source: str, batches: Iterator[Batch]) -> None:
+        self.sources.append(source)
+        skips = SkipTally()
+        last = None
+        for batch in batches:
+            skips.add_lines(source, batch.skipped)
+            if len(batch.line):
+                self.spool.add(self._records(source, batch))
+                last = batch
+        if last is None and skips.counts:
+            reason, count = skips.counts.most_common(1)[0]
+            raise NotATraceError(
+                f"{skips.first[reason][0]}: {reason} (on {count:,} of the lines), and no line "
+                "gives a reading; check the separator and columns"
+            )
+        if last is None:
+            raise NotATraceError(f"{source}:1: there are no power readings; check how it was saved")
+        self.skips.merge(skips)
+        self.notes += [note for note in last.notes if note not in self.notes]
+        for key, value in last.assumed.items():
+            self._assumed.setdefault(key, {})[value] = None
+
+    def _records(self, source: str, batch: Batch) -> Records:
+        index = np.zeros(len(batch.names), np.int32)
+        for own in np.flatnonzero(np.bincount(batch.device)).tolist():
+            name = batch.names[own]
+            if not name.isprintable():
+                name = "".join(letter if letter.isprintable() else " " for letter in name)
+            index[own] = self._index.setdefault(name, len(self._index))
+            if len(self._index) > MAX_DEVICES or len(name) > _MAX_NAME:
+                cause = f"there are more than {MAX_DEVICES:,} devices"
+                if len(name) > _MAX_NAME:
+                    cause = f"a device's name has more than {_MAX_NAME} characters"
+                line = batch.line[batch.device == own][0]
+                raise InputError(f"{source}:{line}: {cause}; check --device-column")
+        records = np.empty(len(batch.line), RECORD)
+        records["time_ms"], records["device"] = batch.time_ms, index[batch.device]
+        records["watts"], records["line"] = batch.watts, batch.line
+        records["file"] = len(self.sources) - 1
+        return records

@@ -1,0 +1,106 @@
+"""A chunk of a table as columns, with the number of each row's line.
+
+pandas' C parser does the work. It is given only lines that are as wide as the header, so that
+each is one row, and the few others are mended or counted here.
+"""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wattkeep.ingest.batch import Skip
+from wattkeep.ingest.tables.grid import COMMENTS, SPACES, Grid, split_cells
+from wattkeep.ingest.text import Chunk
+from wattkeep.model.arrays import I64, Bools
+from wattkeep.model.errors import InputError
+
+_BLANKS = ["", "N/A", "[N/A]", "NA", "NaN", "nan", "null", "-"]
+
+
+@dataclass(frozen=True)
+class Rows:
+    source: str
+    data: bytes
+    separator: str
+    width: int
+    line: I64
+    skipped: Mapping[Skip, I64]
+
+    def parse(self, labels: list[int], numbers: list[int], decimal: str | None) -> pd.DataFrame:
+        """Labels come as text, and so do numbers unless all are plain, with `decimal`."""
+        dtypes: dict[Any, Any] = dict.fromkeys(labels if decimal else labels + numbers, object)
+        blanks: dict[Any, list[str]] = dict.fromkeys(numbers, _BLANKS)
+        try:
+            frame = pd.read_csv(
+                io.BytesIO(self.data),
+                sep=self.separator,
+                names=range(self.width),
+                usecols=sorted({*labels, *numbers}),
+                dtype=dtypes,
+                decimal=decimal or ".",
+                keep_default_na=False,
+                na_values=blanks,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                low_memory=False,
+            )
+        except OverflowError:
+            return self.parse(labels, numbers, None)
+        except pd.errors.ParserError:
+            frame = pd.DataFrame()
+        if len(frame) != len(self.line):
+            raise InputError(
+                f"{self.source}:{self.line[0]}: a quote on or after this line is never closed; "
+                "close it or remove it"
+            )
+        return frame
+
+
+def cut_rows(source: str, chunk: Chunk, grid: Grid, needed: int) -> Rows:
+    """A row may lack cells at its end, as long as it has the first `needed`."""
+    data, first = chunk.data, max(chunk.first_line, grid.first_line)
+    if first > chunk.first_line:
+        data = data.split(b"\n", first - chunk.first_line)[-1]
+    width = len(grid.header)
+    separator = "\t" if grid.separator == SPACES else grid.separator
+    regular = _regular_lines(data, separator, width) & (grid.separator != SPACES)
+    line = np.arange(first, first + len(regular))
+    if regular.all():
+        return Rows(source, data, separator, width, line, {})
+    lines = data.split(b"\n")
+    wrong = []
+    for i in np.flatnonzero(~regular).tolist():
+        text = lines[i].decode()
+        cells = split_cells(text, grid.separator)
+        if not any(cells) or text.lstrip().startswith(COMMENTS):
+            continue
+        if any(cells[width:]) or len(cells) < (width if chunk.unfinished else needed):
+            wrong.append(i)
+            continue
+        quoted = ('"' + cell.replace('"', '""') + '"' for cell in (cells + [""] * width)[:width])
+        lines[i], regular[i] = separator.join(quoted).encode(), True
+    data = b"".join(lines[i] + b"\n" for i in np.flatnonzero(regular).tolist())
+    skipped = {Skip.CUT_SHORT if chunk.unfinished else Skip.WRONG_WIDTH: line[wrong]}
+    return Rows(source, data, separator, width, line[regular], skipped)
+
+
+def _regular_lines(data: bytes, separator: str, width: int) -> Bools:
+    raw = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(raw == ord("\n"))
+    marks = np.flatnonzero(raw == ord(separator))
+    starts = np.concatenate([[0], ends + 1])[:-1]
+    regular: Bools = ~np.isin(raw[starts], [ord(comment[0]) for comment in COMMENTS])
+    if b'"' in data:
+        quotes = np.flatnonzero(raw == ord('"'))
+        before_line = np.searchsorted(quotes, starts)
+        regular &= (np.searchsorted(quotes, ends) - before_line) % 2 == 0
+        inside = (np.searchsorted(quotes, marks) - before_line[np.searchsorted(ends, marks)]) % 2
+        marks = marks[inside == 0]
+    regular &= np.diff(np.searchsorted(marks, ends), prepend=0) == width - 1
+    # Spreadsheets save an empty row as separators alone.
+    regular &= ends - starts >= width
+    return regular

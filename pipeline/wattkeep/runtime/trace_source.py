@@ -1,0 +1,25 @@
+"""A recorded trace as a source of ticks."""
+
+from collections.abc import AsyncIterator
+
+from wattkeep.ingest.trace import Trace
+from wattkeep.model.commands import Command
+from wattkeep.runtime.ports import TickInput
+
+
+class TraceSource:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._given = 0
+
+    def progress(self) -> float:
+        """The share of the trace's ticks that has been given."""
+        return self._given / self._trace.ticks
+
+    async def ticks(self) -> AsyncIterator[TickInput]:
+        for tick, frames in self._trace.frames():
+            self._given += 1
+            yield TickInput(tick, frames)
+
+    def obey(self, command: Command) -> None:
+        """Recorded load does not react, so a replay is open loop."""
