@@ -52,7 +52,8 @@ def report(folder, results, **known):
 def busy_report(folder):
     results = [power(s, 900 + s % 10, limit_w=1000) for s in (*range(60), *range(90, 120))]
     results += [power(s, 500, NAME, "rack", 510) for s in range(60)]
-    results += [runs.cap(10, NAME, 900), runs.job_power(0, NAME, 950), runs.episode(1, 119, NAME)]
+    results += [runs.cap(10, NAME, 900), runs.episode(1, 119, NAME)]
+    results += [runs.job_power(s, NAME, 950) for s in range(0, 60, 10)]
     results += [runs.link_fault(1, None, NAME), runs.alert(1, 119, NAME)]
     results += [runs.oscillation(1, 50, job=NAME), runs.spectrum(40)]
     known = {"notes": [NAME], "input": {"assumed": {"column": NAME}}}
@@ -85,8 +86,8 @@ def test_a_gap_breaks_the_line(show, tmp_path):
 def test_zooming_one_panel_zooms_them_all_and_a_double_click_goes_back(show, tmp_path):
     page = show(busy_report(tmp_path))
     area = plot_area(page, "Site power")
-    all_span = """([low, high]) => [...document.querySelectorAll(".panel .chart")].every((chart) => {
-        const [start, end] = chart.layout.xaxis.range.map((at) => Date.parse(at) / 1000);
+    all_span = """([low, high]) => [...document.querySelectorAll(".panel .chart")].every((c) => {
+        const [start, end] = c.layout.xaxis.range.map((at) => Date.parse(at) / 1000);
         return low < end - start && end - start < high;
     })"""
     page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)

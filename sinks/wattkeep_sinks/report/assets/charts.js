@@ -12,6 +12,7 @@ const moment = (unixS) => new Date(unixS * 1000).toISOString().slice(0, -1);
 const clock = (unixS) => moment(unixS).slice(11, 19);
 
 const WATTS = { tickformat: "~s", hoverformat: ".4~s", ticksuffix: "W" };
+const HELD_POINTS = 300;
 const LANE_ROWS = 4;
 const LANE_ROW_PX = 21;
 
@@ -19,7 +20,7 @@ function baseLayout(height, xaxis, yaxis) {
   const axis = { gridcolor: colour("rule"), zeroline: false, automargin: false };
   return {
     height,
-    margin: { l: 58, r: 6, t: 6, b: 24 },
+    margin: { l: 58, r: 6, t: 6, b: 26 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
@@ -34,7 +35,7 @@ function baseLayout(height, xaxis, yaxis) {
       align: "left",
       namelength: -1,
     },
-    xaxis: { ...axis, showspikes: false, ...xaxis },
+    xaxis: { ...axis, showspikes: false, ticklabelstandoff: 4, ...xaxis },
     yaxis: { ...axis, fixedrange: true, nticks: 6, ticklabelstandoff: 4, ...yaxis },
     shapes: [],
     annotations: [],
@@ -77,10 +78,26 @@ function dimmerBands(timeline) {
   return merged.map(({ start, end }) => band(start, end, "dimmer", 0.07));
 }
 
+// Plotly answers a hover only near a point, so a long step is given points along its way.
+function withHeldPoints(line) {
+  if (!line.steps) return line;
+  const everyS = Math.ceil((line.t.at(-1) - line.t[0]) / HELD_POINTS);
+  const held = { t: [], y: [], steps: true };
+  line.t.forEach((start, i) => {
+    const end = line.y[i] === null ? start : line.t[i + 1] ?? start;
+    for (let t = start; t === start || t < end; t += everyS) {
+      held.t.push(t);
+      held.y.push(line.y[i]);
+    }
+  });
+  return held;
+}
+
 // A curve is { name, line, colour, width, dash, listed }. The legend is ours, so that it wraps.
 function curves(layout, wanted) {
   const drawn = wanted.filter((curve) => curve.line.t.length);
-  const traces = drawn.map(({ name, line, colour: ink, width = 1.8, dash = "solid" }) => {
+  const traces = drawn.map(({ name, line: given, colour: ink, width = 1.8, dash = "solid" }) => {
+    const line = withHeldPoints(given);
     // A line needs two points, so a reading between two gaps gets a dot.
     const alone = line.y.map((y, i) => y !== null && (line.y[i - 1] ?? line.y[i + 1] ?? null) === null);
     return {
@@ -187,7 +204,11 @@ function eventsFigure(timeline) {
 }
 
 function spectrumFigure({ frequency_hz, amplitude_w, fundamental_hz }) {
-  const xaxis = { type: "log", dtick: "D2", tickformat: "~g", hoverformat: ".3~g", ticksuffix: " Hz" };
+  const tickvals = [1e-3, 1e-2, 0.1, 1, 10].flatMap((decade) => [decade, 2 * decade, 5 * decade]);
+  const xaxis = {
+    type: "log", tickvals, tickformat: "~g", hoverformat: ".3~g", ticksuffix: " Hz",
+    minorloglabels: "complete",
+  };
   const layout = baseLayout(210, xaxis, { ...WATTS, rangemode: "tozero" });
   if (fundamental_hz) {
     layout.shapes.push({
