@@ -14,7 +14,7 @@ const clock = (unixS) => moment(unixS).slice(11, 19);
 const WATTS = { tickformat: "~s", hoverformat: ".4~s", ticksuffix: "W" };
 const HELD_POINTS = 300;
 const LANE_ROWS = 4;
-const LANE_ROW_PX = 21;
+const LANE_ROW_PX = 23;
 
 function baseLayout(height, xaxis, yaxis) {
   const axis = { gridcolor: colour("rule"), zeroline: false, automargin: false };
@@ -192,13 +192,13 @@ function eventsFigure(timeline) {
       },
       text: events.map(({ label }) => literal(label)),
       textposition: "inside", insidetextanchor: "start", textangle: 0,
-      textfont: { color: colour("card"), size: 10.5 },
+      textfont: { color: colour("card"), size: 10 },
       hovertext: events.map(eventText), hoverinfo: "text",
     };
   });
-  const layout = timeLayout(timeline, 30 + top * LANE_ROW_PX, { ...yaxis, range: [top - 0.7, -0.6] });
+  const layout = timeLayout(timeline, 36 + top * LANE_ROW_PX, { ...yaxis, range: [top - 0.7, -0.6] });
   Object.assign(layout, {
-    barmode: "overlay", hovermode: "closest", uniformtext: { mode: "hide", minsize: 10 },
+    barmode: "overlay", hovermode: "closest", uniformtext: { mode: "hide", minsize: 9 },
   });
   return { traces, layout, legend: [] };
 }
