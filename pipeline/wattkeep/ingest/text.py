@@ -85,7 +85,7 @@ class Text:
         for mark, what in _BINARY.items():
             if first.startswith(mark):
                 raise NotATraceError(f"{self.source}:1: this is {what}")
-        if b"\0" in first[:64]:
+        if b"\0" in first[:64].partition(b"\n")[0]:
             raise NotATraceError(f"{self.source}:1: this is not text; export it as CSV")
         return blocks
 

@@ -126,6 +126,7 @@ def test_half_a_last_name_is_no_new_device(tmp_path):
         ("time,node,load\n0,a,9\n", 1, "--power-column", {"power_column": "3"}, 9),
         ("when,node,watts\n0,a,9\n", 1, "--time-column", {"time_column": "when"}, 9),
         ("time,x,y,watts\n0,a,b,9\n", 1, "--device-column", {"device_column": "x,y"}, 9),
+        ("t,slot,w\n0,1,9\n0,2,8\n1,1,9\n", 1, "--device-column", {"device_column": "slot"}, 9),
         ("time,node,watts\n01/02/2026 10:00,a,9\n", 2, "--date-order", {"date_order": "dmy"}, 9),
         ("time,node,watts\n2026-01-02 10:00 IST,a,9\n", 2, "--tz", {"tz": "Asia/Kolkata"}, 9),
     ],

@@ -154,7 +154,7 @@ class _Choice:
 
     def device(self, power: int) -> list[int]:
         grid = self.grid
-        named = [c for c in self.free if names_device(grid.header[c]) and grid.cells(c)]
+        named = [column for column in self.free if names_device(grid.header[column])]
         # "index" is a GPU's for nvidia-smi, and the row's for pandas.
         counters = [c for c in named if words(grid.header[c]) == ["index"] and not self._repeats(c)]
         if len(counters) < len(named) or len(self._moments()) > 1:
@@ -171,7 +171,19 @@ class _Choice:
             c for c in self.free if grid.cells(c) and not self._holds_numbers(c)
         ]
         found = [column for column in found if not _dated(grid, column)]
-        return [self._only(found, "the device", "--device-column")] if found else []
+        if found:
+            return [self._only(found, "the device", "--device-column")]
+        for column in filter(self._tells_rows_apart, self.free):
+            raise InputError(
+                f'{self.place}: rows share a time and differ in "{grid.title(column)}"; '
+                "if that is the device, name it with --device-column"
+            )
+        return []
+
+    def _tells_rows_apart(self, column: int) -> bool:
+        rows = set(self.grid.sample)
+        keys = {(row[column], *(row[time] for time in self.times)) for row in rows}
+        return len(self._moments()) < len(rows) == len(keys) and self._repeats(column)
 
     def _repeats(self, column: int) -> bool:
         cells = self.grid.cells(column)

@@ -18,6 +18,8 @@ def name_is_cut(last: str, earlier: list[str]) -> bool:
 
 def number_is_cut(last: str, earlier: list[str]) -> bool:
     """Shorter than all above it, and lacking their decimals or unit, or a fifth of their size."""
+    if not last:
+        return True
     above = [match for cell in earlier if (match := _DIGITS.fullmatch(cell))]
     own = _DIGITS.fullmatch(last)
     if not own or not above or len(last) >= min(len(match[0]) for match in above):
