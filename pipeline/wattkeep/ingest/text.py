@@ -36,14 +36,19 @@ class Chunk:
 
 
 class Text:
-    """One input, read once. `read` may return less than it is asked for, as a pipe does."""
+    """One input, read once. `read` may return less than it is asked for, as a pipe does.
 
-    def __init__(self, source: str, label: str, read: Callable[[int], bytes]) -> None:
+    `head` waits for `wait_lines` lines, so a live pipe wants only a few.
+    """
+
+    def __init__(
+        self, source: str, label: str, read: Callable[[int], bytes], wait_lines: int = _HEAD_LINES
+    ) -> None:
         self.source = source
         """How messages name the input."""
         self.label = label
         """The device's name, where the content gives none."""
-        self._read = read
+        self._read, self._wait_lines = read, wait_lines
         self._chunks = self._cut()
         self._peeked: list[Chunk] = []
 
@@ -54,7 +59,7 @@ class Text:
         for chunk in self._chunks:
             self._peeked.append(chunk)
             data += chunk.data[:_HEAD_BYTES]
-            if len(data) >= _HEAD_BYTES or data.count(b"\n") >= _HEAD_LINES:
+            if len(data) >= _HEAD_BYTES or data.count(b"\n") >= self._wait_lines:
                 break
         lines = data.decode(errors="ignore").removesuffix("\n").split("\n", _HEAD_LINES)
         return lines[:_HEAD_LINES]
