@@ -4,6 +4,7 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple
 
+from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.periodogram import Peak, Window
 from wattkeep.model.reports import Severity
 from wattkeep.model.results import Oscillation
@@ -13,6 +14,8 @@ SAME_TONE = 0.05
 """Frequencies this close, as a share, are one tone that drifts."""
 _RECENT = 5
 _KEPT = 128
+_WAVER_READINGS = 32
+_MAD_TO_DEVIATION = 1.48
 
 
 class Moment(NamedTuple):
@@ -57,6 +60,11 @@ class Episode:
         self._path.append((now.tick, peak.frequency_hz))
         self.frequency_hz = peak.frequency_hz
         self.amplitude_w = median(each.amplitude_w for each in self._recent)
+        latest_hz = [frequency_hz for _, frequency_hz in self._path][-_WAVER_READINGS:]
+        usual_hz = median(latest_hz)
+        waver_hz = _MAD_TO_DEVIATION * median(abs(each - usual_hz) for each in latest_hz)
+        centre_hz = median(each.frequency_hz for each in self._recent)
+        self.tone = Tone(centre_hz, self.amplitude_w, waver_hz)
         self.seen, self.end = now.tick, float(now.tick)
         self.missing = self.stopped = False
         self._visible_hz = max(min(self._visible_hz, now.visible_hz), peak.frequency_hz)

@@ -6,16 +6,18 @@ fundamental. A by-product has to be in the right place and also weak enough, so 
 which happens to lie near a multiple of the first is not lost.
 """
 
-from typing import Protocol
+from typing import NamedTuple
 
-MAX_ALIASED_ORDER = 12
+MAX_ALIASED_ORDER = 16
+NARROWEST_PULSE = 3.3
+"""Harmonic k of pulses a tenth of a cycle wide is at most this ÷ k of the fundamental."""
 
 
-class Tone(Protocol):
-    @property
-    def frequency_hz(self) -> float: ...
-    @property
-    def amplitude_w(self) -> float: ...
+class Tone(NamedTuple):
+    frequency_hz: float
+    amplitude_w: float
+    waver_hz: float = 0.0
+    """How far its frequency has lately strayed, as a standard deviation."""
 
 
 def explains(parent: Tone, peak: Tone, span_s: float, visible_hz: float) -> bool:
@@ -32,31 +34,35 @@ def is_harmonic(parent: Tone, peak: Tone, span_s: float) -> bool:
     # Harmonics that the window cannot part make no peaks of their own.
     if order < 2 or parent.frequency_hz * span_s < 1.5:
         return False
-    # Narrow pulses have harmonics as strong as the fundamental, and two dips a step stronger ones.
-    strongest = 2.0 if order == 2 else min(1.2, 5 / order)
-    return peak.amplitude_w <= strongest * parent.amplitude_w and _near(
-        peak.frequency_hz, order * parent.frequency_hz, order * parent.frequency_hz, span_s
-    )
+    # A step with two dips in it has a second harmonic above its fundamental.
+    strongest = 2.0 if order == 2 else min(1.2, 1.5 * NARROWEST_PULSE / order)
+    miss_hz = abs(peak.frequency_hz - order * parent.frequency_hz)
+    weak = peak.amplitude_w <= strongest * parent.amplitude_w
+    return weak and miss_hz <= _reach_hz(parent, order, span_s)
 
 
 def _is_sideband(parent: Tone, peak: Tone, span_s: float) -> bool:
-    """The taper's side lobes, and the skirts of a tone that wavers."""
-    bins = abs(peak.frequency_hz - parent.frequency_hz) * span_s
-    return peak.amplitude_w * max(bins**2, 3) <= 1.5 * parent.amplitude_w
+    """The taper's side lobes, and the skirts that uneven step times put on a tone."""
+    apart_hz = abs(peak.frequency_hz - parent.frequency_hz)
+    share = peak.amplitude_w / parent.amplitude_w
+    if share > 0.6:
+        return False
+    return share * (apart_hz * span_s) ** 2 <= 1.5 or share * apart_hz <= 4 * parent.waver_hz
 
 
 def _is_alias(parent: Tone, peak: Tone, span_s: float, rate_hz: float) -> bool:
-    # A wave with two edges a cycle has harmonics that fall as 1/order, and less when its
-    # phases are about equally long.
-    highest = min(int(1.8 * parent.amplitude_w / peak.amplitude_w), MAX_ALIASED_ORDER)
-    for order in range(max(int(rate_hz / 2 / parent.frequency_hz) + 1, 2), highest + 1):
+    share = peak.amplitude_w / parent.amplitude_w
+    if share > 1.1:
+        return False
+    lowest = max(int(rate_hz / 2 / parent.frequency_hz) + 1, 2)
+    for order in range(lowest, min(int(NARROWEST_PULSE / share), MAX_ALIASED_ORDER) + 1):
         true_hz = order * parent.frequency_hz
         folded_hz = abs(true_hz - rate_hz * round(true_hz / rate_hz))
-        if _near(peak.frequency_hz, folded_hz, true_hz, span_s):
+        if abs(peak.frequency_hz - folded_hz) <= _reach_hz(parent, order, span_s):
             return True
     return False
 
 
-def _near(seen_hz: float, expected_hz: float, true_hz: float, span_s: float) -> bool:
-    """Within half a bin, and the share of the true frequency by which step times waver."""
-    return abs(seen_hz - expected_hz) <= 0.5 / span_s + 0.01 * true_hz
+def _reach_hz(parent: Tone, order: int, span_s: float) -> float:
+    """Half a bin, and the doubt in the fundamental, which a harmonic multiplies."""
+    return 0.5 / span_s + order * (0.01 * parent.frequency_hz + 2 * parent.waver_hz)

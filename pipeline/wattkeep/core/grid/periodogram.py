@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.history import Octave
 from wattkeep.model.arrays import F64, I64, Bools
 
@@ -41,6 +42,10 @@ class Peak(NamedTuple):
     """The root mean square of the amplitude that noise alone has here."""
     significant: bool
     mean_w: float
+
+    @property
+    def tone(self) -> Tone:
+        return Tone(self.frequency_hz, self.amplitude_w)
 
 
 class Periodogram:

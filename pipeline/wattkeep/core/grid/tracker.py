@@ -6,10 +6,11 @@ From then on the episode follows the peak in one window, until it has been gone 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from wattkeep.core.grid.envelope import Envelope
 from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
-from wattkeep.core.grid.harmonics import explains, is_harmonic
+from wattkeep.core.grid.harmonics import Tone, explains, is_harmonic
 from wattkeep.core.grid.periodogram import MAX_CYCLES, MIN_FILL, Peak, Window
 from wattkeep.model.results import Oscillation
 from wattkeep.model.settings.grid import OscillationSettings
@@ -23,9 +24,18 @@ PARTED_BINS = 4
 """Tones this far apart do not disturb each other's readings."""
 
 
+class _Waiting(NamedTuple):
+    frequency_hz: float
+    span_s: float
+    start: float
+    since: int
+    last: int
+
+
 class Tracker:
     def __init__(self, subject: str, row: int, update_s: int, settings: OscillationSettings):
         self.episodes: list[Episode] = []
+        self._waiting: list[_Waiting] = []
         self._subject = subject
         self._row = row
         self._update_s = update_s
@@ -112,11 +122,12 @@ class Tracker:
         owners = [e for e in self.episodes if e.passed(peak.frequency_hz, span_s, now.tick)]
         if not all(owner.missing for owner in owners):
             return
-        strangers = (episode for episode in self.episodes if episode not in owners)
-        if any(explains(each, peak, span_s, now.visible_hz) for each in strangers):
+        tone = peak.tone
+        strangers = (episode.tone for episode in self.episodes if episode not in owners)
+        if any(explains(each, tone, span_s, now.visible_hz) for each in strangers):
             return
-        beside = (other for other in peaks if other.window == peak.window and other is not peak)
-        if any(explains(each, peak, span_s, now.visible_hz) for each in beside):
+        beside = (other.tone for other in peaks if other.window == peak.window and other != peak)
+        if any(_outranks(each, tone, span_s, now.visible_hz) for each in beside):
             return
         start = Envelope(window, self._row, peak.frequency_hz, peak.amplitude_w).began()
         lasted_s = max(MIN_FILL * span_s, self._settings.min_cycles / peak.frequency_hz)
@@ -125,14 +136,25 @@ class Tracker:
         if owners:
             owners[0].window = window
             owners[0].read(peak, now)
-        else:
+        elif not self.episodes:
             self._open(peak, window, start, now)
+        elif now.tick - (waiting := self._wait(peak, span_s, start, now.tick)).since >= span_s:
+            self._open(peak, window, waiting.start, now)
+
+    def _wait(self, peak: Peak, span_s: float, start: float, tick: int) -> _Waiting:
+        """Beside a swing, a peak must also pass for a whole window: by-products come and go."""
+        waiting = [each for each in self._waiting if tick - each.last <= each.span_s / 2]
+        same = [each for each in waiting if abs(each.frequency_hz - peak.frequency_hz) * span_s < 1]
+        since, start = min(((each.since, each.start) for each in same), default=(tick, start))
+        self._waiting = [each for each in waiting if each not in same]
+        self._waiting.append(_Waiting(peak.frequency_hz, span_s, start, since, tick))
+        return self._waiting[-1]
 
     def _open(self, peak: Peak, window: Window, start: float, now: Moment) -> None:
         for episode in self.episodes:
             # A harmonic completes its cycles sooner, and so may have been noticed first.
             together = abs(episode.start - start) <= window.span_s / 2
-            if together and is_harmonic(peak, episode, window.span_s):
+            if together and is_harmonic(peak.tone, episode.tone, window.span_s):
                 episode.start = start
                 episode.retune(window, peak, now)
                 episode.sent = None
@@ -154,3 +176,10 @@ class Tracker:
             and abs(older.frequency_hz - episode.frequency_hz) * episode.window.span_s < 0.5
             for older in self.episodes[: self.episodes.index(episode)]
         )
+
+
+def _outranks(other: Tone, tone: Tone, span_s: float, visible_hz: float) -> bool:
+    """Where each would explain the other, as an alias can, the stronger is the fundamental."""
+    return explains(other, tone, span_s, visible_hz) and (
+        other.amplitude_w > tone.amplitude_w or not explains(tone, other, span_s, visible_hz)
+    )

@@ -17,7 +17,7 @@ class OscillationSettings(Schema):
     """From this share of the mean a swing is critical."""
     min_frequency_hz: Annotated[float, Field(ge=0.001, le=0.1)] = 0.02
     """Slower cycles, such as regular checkpoints, are not oscillations."""
-    false_alarm: Annotated[float, Field(ge=1e-15, le=0.01)] = 1e-6
+    false_alarm: Annotated[float, Field(ge=1e-15, le=0.01)] = 1e-8
     """The nominal chance that noise passes for a tone, at one frequency in one window."""
     min_cycles: Annotated[float, Field(ge=4, le=24)] = 6
     """A swing is reported once it has lasted this many cycles."""
