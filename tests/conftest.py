@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.outside import DATA, require
 
+pytest_plugins = ["tests.servers.fixtures"]
+
 # Seeded, so that a red run is red again when it is repeated.
 settings.register_profile(
     "seeded",

@@ -1,0 +1,92 @@
+"""`wattkeep generate`."""
+
+import json
+import logging
+import math
+import time
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli.options import Config, Duration, Json, Overrides, Seed, SiteName, Speed, quantity
+
+log = logging.getLogger(__name__)
+
+
+def generate(
+    scenario: Annotated[
+        str | None, typer.Argument(help="A built-in scenario or a YAML file. By default demo.")
+    ] = None,
+    config: Config = None,
+    site: SiteName = None,
+    duration: Duration = None,
+    seed: Seed = 0,
+    speed: Speed = 1.0,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Write a simulated site's telemetry to Kafka in real time, and obey the workers' commands.
+
+    Example: wattkeep generate demo --config deployment.yaml
+    """
+    from wattkeep_generators.simulator import Simulator
+
+    from wattkeep.model.deployment import load_deployment
+    from wattkeep.model.frames import Origin
+    from wattkeep.model.units import format_time, parse_seconds
+    from wattkeep.runtime.remote import RemoteControl, first_free_tick
+    from wattkeep.transport.cluster import ensure_topics
+    from wattkeep.transport.topics import Topics
+    from wattkeep_cli.deployed import choose_scenario, choose_site, run_until_signal
+    from wattkeep_cli.terminal import progress_bar
+
+    if speed and not speed >= 1:
+        raise InputError(
+            f"--speed {speed:g}: ticks behind the clock count as a backlog; use 1 or more"
+        )
+    duration_s = (
+        None if duration is None else math.ceil(quantity("--duration", duration, parse_seconds))
+    )
+    deployment = load_deployment(config)
+    settings = deployment.settings.with_overrides(overrides or ())
+    timeline = choose_scenario(deployment, scenario)
+    chosen = choose_site(deployment, site, timeline)
+    topics = Topics(deployment.kafka, chosen)
+    summary: dict[str, Any] = {}
+
+    async def run() -> None:
+        await ensure_topics(deployment.kafka, topics.all)
+        start = await first_free_tick(deployment.kafka, topics)
+        if start > time.time() + 1:
+            log.warning("an earlier run was ahead of the clock; starting at %s", format_time(start))
+        simulator = Simulator(chosen, timeline, settings, seed, start, duration_s)
+        control = RemoteControl(deployment.kafka, topics, simulator, Origin.SIMULATED)
+        length_s = duration_s or timeline.duration
+        try:
+            with progress_bar(timeline.name, lambda: control.traffic.ticks / length_s) as on_tick:
+                await control.run(speed, on_tick)
+        finally:
+            # A run that a signal ends has a score too.
+            summary.update(
+                start=format_time(start), **asdict(control.traffic), score=simulator.score()
+            )
+
+    run_until_signal(run())
+    if not summary:
+        raise RunError("stopped before the first tick")
+    if not summary["commands"]:
+        log.warning("no command came back; run `wattkeep worker` with the same --config and site")
+    summary = {"scenario": timeline.name, "site": chosen.name, "seed": seed, **summary}
+    print(json.dumps(summary) if as_json else _describe(summary))
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    head = "Sent {frames:,} simulated frames over {ticks:,} s, and obeyed {commands:,} commands."
+    score = (
+        f"  {name:<20}{'n/a' if value is None else f'{value:.4g}'}"
+        for name, value in summary["score"].items()
+        if isinstance(value, int | float | None)
+    )
+    return "\n".join([head.format(**summary), *score])

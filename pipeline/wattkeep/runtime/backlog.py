@@ -1,0 +1,43 @@
+"""Holds a backlog back at the output. It fills in history, but commands and pages nobody."""
+
+from collections.abc import Sequence
+
+from wattkeep.model.commands import Command
+from wattkeep.model.frames import Message
+from wattkeep.model.results import Alert, Result
+
+
+def without_expired_commands(outputs: Sequence[Message], wall_s: float) -> list[Message]:
+    """Commands come first in what is left, since hosts wait for them."""
+    commands = [each for each in outputs if isinstance(each, Command) and each.expires > wall_s]
+    return [*commands, *(each for each in outputs if not isinstance(each, Command))]
+
+
+class PageGate:
+    """Picks the alerts that may reach a person, from the site stage's results in their order.
+
+    An alert fires once. If that was in a backlog it is held, and pages only if it still stands
+    when the results reach the present. Whoever was paged always hears of the end.
+    """
+
+    def __init__(self, lease_s: int) -> None:
+        self._lease_s = lease_s
+        self._held: dict[str, Alert] = {}
+        self._paged: set[str] = set()
+
+    def pass_on(self, result: Result, wall_s: float) -> list[Alert]:
+        fresh = result.tick + self._lease_s > wall_s
+        pages = []
+        if isinstance(result, Alert) and result.end is None:
+            self._held[result.id] = result
+        elif isinstance(result, Alert):
+            unheard = self._held.pop(result.id, None) is not None
+            # A fresh end with no known start was paged before this worker took over.
+            if result.id in self._paged or (fresh and not unheard):
+                pages.append(result)
+            self._paged.discard(result.id)
+        if fresh:
+            pages += self._held.values()
+            self._paged.update(self._held)
+            self._held.clear()
+        return pages

@@ -1,0 +1,102 @@
+"""Connects a source to workers: its frames go to Kafka, and their commands come back to it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from wattkeep.model.commands import CapCommand, Command
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Origin
+from wattkeep.runtime.embedded import Pace
+from wattkeep.runtime.ports import Source
+from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.transport.publisher import Publisher, open_publisher
+from wattkeep.transport.readers import Record, last_records, open_tail
+from wattkeep.transport.topics import Topics
+from wattkeep.wire.codec import decode
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Traffic:
+    ticks: int = 0
+    frames: int = 0
+    commands: int = 0
+
+
+async def first_free_tick(config: KafkaConfig, topics: Topics) -> int:
+    """The wall clock, or later if a fast run has left the topics ahead of it."""
+    ticks = [int(time.time())]
+    for record in await last_records(config, topics.power):
+        with suppress(InputError):
+            ticks.append(decode(record.value).tick + 1)
+    return max(ticks)
+
+
+class RemoteControl:
+    """Faster than real time, the source keeps in step with a worker for as long as one answers.
+
+    Otherwise a few milliseconds on the network would be many simulated seconds without control.
+    """
+
+    def __init__(self, config: KafkaConfig, topics: Topics, source: Source, origin: Origin) -> None:
+        self.traffic = Traffic()
+        self._config = config
+        self._topics = topics
+        self._source = source
+        self._origin = origin
+        self._answered = -1
+        self._answer = asyncio.Event()
+        self._answer.set()
+
+    async def run(self, speed: float | None, on_tick: Callable[[int], None]) -> None:
+        """Run until the source ends. Raises RunError."""
+        async with (
+            open_publisher(self._config, self._topics) as publisher,
+            open_tail(self._config, self._topics.commands) as commands,
+        ):
+            await until_first_ends(self._send(publisher, speed, on_tick), self._obey(commands))
+
+    async def _send(
+        self, publisher: Publisher, speed: float | None, on_tick: Callable[[int], None]
+    ) -> None:
+        pace = Pace(speed)
+        async for given in self._source.ticks():
+            # Orders must be in the site log before the reports that complete their tick.
+            await publisher.publish(given.orders)
+            await publisher.publish(given.frames)
+            self.traffic.ticks += 1
+            self.traffic.frames += len(given.frames)
+            on_tick(given.tick)
+            if speed != 1 and self._answer.is_set():
+                await self._await_answer(given.tick)
+            await pace.wait()
+
+    async def _await_answer(self, tick: int) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._config.grace_s + 1):
+                while self._answered < tick:
+                    self._answer.clear()
+                    await self._answer.wait()
+
+    async def _obey(self, records: AsyncIterator[Record]) -> None:
+        warned = False
+        async for record in records:
+            try:
+                command = decode(record.value)
+            except InputError as error:
+                if not warned:
+                    log.warning("%s@%d: %r", record.place.topic, record.offset, str(error))
+                    warned = True
+                continue
+            if isinstance(command, Command) and command.origin is self._origin:
+                self._source.obey(command)
+                self.traffic.commands += 1
+                if isinstance(command, CapCommand):
+                    self._answered = max(self._answered, command.tick)
+                    self._answer.set()

@@ -1,0 +1,90 @@
+"""Reaching the brokers, and making sure of the topics."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.errors import RunError
+from wattkeep.transport.topics import Topic
+
+_REACH_S = 15.0
+_POLL_S = 0.05
+
+
+def client_options(config: KafkaConfig) -> dict[str, Any]:
+    """What every client of ours connects with."""
+    return {"bootstrap_servers": list(config.bootstrap), "client_id": "wattkeep"}
+
+
+def cluster_name(config: KafkaConfig) -> str:
+    return f"Kafka at {', '.join(config.bootstrap)}"
+
+
+@asynccontextmanager
+async def reaching(config: KafkaConfig) -> AsyncIterator[None]:
+    """Bounds a step of start-up, and turns its failure into a one-line RunError."""
+    try:
+        async with asyncio.timeout(_REACH_S):
+            yield
+    except (KafkaError, OSError) as error:
+        raise RunError(
+            f"{cluster_name(config)} cannot be reached ({type(error).__name__}); "
+            "start it, or check kafka.bootstrap in the --config file"
+        ) from None
+
+
+async def ensure_topics(config: KafkaConfig, topics: Sequence[Topic]) -> None:
+    """Create what is missing. Raises RunError if a topic is there in another shape."""
+    admin = AIOKafkaAdminClient(**client_options(config))
+    try:
+        async with reaching(config):
+            await admin.start()
+            await _create(admin, config, topics)
+            found = await _partitions_once_led(admin, topics)
+    finally:
+        await admin.close()
+    for topic in topics:
+        if found[topic.name] != topic.partitions:
+            raise RunError(
+                f"topic {topic.name} has {found[topic.name]} partitions, and this deployment needs "
+                f"{topic.partitions}; use the site and kafka.partitions that made it, or another "
+                "kafka.prefix"
+            )
+
+
+async def _create(admin: AIOKafkaAdminClient, config: KafkaConfig, topics: Sequence[Topic]) -> None:
+    existing = set(await admin.list_topics())
+    settings = {"retention.ms": str(round(config.retention_s * 1000))}
+    missing = [
+        NewTopic(topic.name, topic.partitions, config.replication, topic_configs=settings)
+        for topic in topics
+        if topic.name not in existing
+    ]
+    if not missing:
+        return
+    reply = await admin.create_topics(missing)
+    for name, code, *detail in reply.topic_errors:
+        # Another process of the deployment may have been quicker.
+        if code not in (0, TopicAlreadyExistsError.errno):
+            cause = next(filter(None, detail), for_code(code).__name__)
+            raise RunError(f"{cluster_name(config)} did not create topic {name}: {cause}")
+
+
+async def _partitions_once_led(
+    admin: AIOKafkaAdminClient, topics: Sequence[Topic]
+) -> dict[str, int]:
+    # Asking for a topic by name could make the broker create it, with the wrong partitions.
+    while True:
+        found = {
+            each["topic"]: len(each["partitions"])
+            for each in await admin.describe_topics()
+            if each["partitions"] and all(part["leader"] >= 0 for part in each["partitions"])
+        }
+        if all(topic.name in found for topic in topics):
+            return found
+        await asyncio.sleep(_POLL_S)

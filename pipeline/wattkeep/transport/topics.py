@@ -1,0 +1,63 @@
+"""The topics of a deployment, and where each message goes.
+
+Domains map to partitions by a table of contiguous blocks. A hash would load partitions unevenly,
+and a stage's arrays cover a run of neighbouring domains.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wattkeep.model.commands import Command
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Message, NicFrame, PowerFrame
+from wattkeep.model.reports import SiteRecord
+from wattkeep.model.site import Site
+
+
+class Place(NamedTuple):
+    topic: str
+    partition: int
+
+
+def domain_blocks(domains: int, partitions: int) -> tuple[range, ...]:
+    """The domains of each partition. Sizes differ by at most one, and none is empty."""
+    count = min(domains, partitions)
+    return tuple(range(domains * i // count, domains * (i + 1) // count) for i in range(count))
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    partitions: int = 1
+
+
+class Topics:
+    def __init__(self, config: KafkaConfig, site: Site) -> None:
+        self.blocks = domain_blocks(site.domains, config.partitions)
+        self._partition_of = [i for i, block in enumerate(self.blocks) for _ in block]
+        self._networks = len(site.networks)
+        self.power = Topic(f"{config.prefix}.power", len(self.blocks))
+        self.nic = Topic(f"{config.prefix}.nic", max(1, self._networks))
+        self.site_log = Topic(f"{config.prefix}.site")
+        self.commands = Topic(f"{config.prefix}.commands")
+        self.results = Topic(f"{config.prefix}.results")
+        self.dead_letters = Topic(f"{config.prefix}.dead-letters")
+
+    @property
+    def all(self) -> tuple[Topic, ...]:
+        return self.power, self.nic, self.site_log, self.commands, self.results, self.dead_letters
+
+    def place(self, message: Message) -> Place:
+        """Raises InputError for a domain or network that the site does not have."""
+        if isinstance(message, PowerFrame):
+            if not 0 <= message.domain < len(self._partition_of):
+                raise InputError(f"the site has no domain {message.domain}; check the site file")
+            return Place(self.power.name, self._partition_of[message.domain])
+        if isinstance(message, NicFrame):
+            if not 0 <= message.network < self._networks:
+                raise InputError(f"the site has no network {message.network}; check the site file")
+            return Place(self.nic.name, message.network)
+        if isinstance(message, SiteRecord):
+            return Place(self.site_log.name, 0)
+        return Place((self.commands if isinstance(message, Command) else self.results).name, 0)

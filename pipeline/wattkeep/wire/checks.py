@@ -1,0 +1,93 @@
+"""What a message must satisfy beyond its types, whatever the site. The stages check the rest."""
+
+import math
+from collections.abc import Sized
+
+import numpy as np
+from msgspec.structs import astuple
+
+from wattkeep.model.arrays import F32
+from wattkeep.model.commands import CapCommand, Curtail
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
+from wattkeep.model.reports import DomainReport
+from wattkeep.model.results import Table
+
+# The last second that a signed 64-bit count of nanoseconds can hold.
+LAST_TICK = 9_223_372_035
+
+
+def check(message: Message) -> None:
+    """Raises InputError."""
+    _require(0 <= message.tick <= LAST_TICK, f"tick {message.tick} is not a time in Unix seconds")
+    match message:
+        case PowerFrame():
+            _check_power(message)
+        case NicFrame():
+            _check_nic(message)
+        case DomainReport():
+            _check_report(message)
+        case CapCommand():
+            _same_length("caps", message.jobs, message.cap_w, message.floor_w, message.fallback_w)
+        case Curtail():
+            _finite("ramp_w_per_s", message.ramp_w_per_s)
+        case Table():
+            _same_length("columns", *_columns(astuple(message)))
+
+
+def _check_power(frame: PowerFrame) -> None:
+    _check_readings("sensors", frame.sensors)
+    slots = frame.placement
+    _same_length("placement", slots.job, slots.rack, slots.gpus)
+    _require(
+        bool(((slots.job >= 0) & (slots.job < len(slots.jobs))).all()),
+        "placement: a slot names a job that is not listed",
+    )
+    if frame.gpus is not None:
+        _check_readings("gpus.power", frame.gpus.power)
+        _same_length("gpus", slots.job, frame.gpus.power, frame.gpus.applied_w, frame.gpus.throttle)
+        _finite("gpus.applied_w", frame.gpus.applied_w)
+    _finite("fast_w", frame.fast_w)
+    _require(frame.interval_ms > 0, "interval_ms must be above zero")
+
+
+def _check_readings(name: str, readings: Readings) -> None:
+    _same_length(name, readings.values, readings.covered_ms, readings.age_ms)
+    _finite(name, readings.values)
+    _require(
+        bool((readings.covered_ms <= TICK_MS).all()), f"{name}: covered_ms is longer than a tick"
+    )
+
+
+def _check_nic(frame: NicFrame) -> None:
+    _require(0 <= frame.chunk < frame.chunks, f"there is no chunk {frame.chunk} of {frame.chunks}")
+    for name, part in (("states", frame.states), ("counts", frame.counts), ("paths", frame.paths)):
+        if part is not None:
+            _same_length(name, *astuple(part))
+
+
+def _check_report(report: DomainReport) -> None:
+    _same_length("loads", *_columns(astuple(report.loads)))
+    _finite("power_w", report.power_w)
+    _finite("coverage", report.coverage)
+    _finite("covered_s", report.covered_s)
+    _finite("fast_w", report.fast_w)
+
+
+def _columns(values: tuple[object, ...]) -> list[Sized]:
+    return [value for value in values if isinstance(value, tuple | np.ndarray)]
+
+
+def _same_length(name: str, *columns: Sized) -> None:
+    _require(len(set(map(len, columns))) <= 1, f"{name}: the arrays differ in length")
+
+
+def _finite(name: str, values: F32 | float | None) -> None:
+    if values is not None:
+        sound = math.isfinite(values) if isinstance(values, float) else np.isfinite(values).all()
+        _require(bool(sound), f"{name}: a value is NaN or infinite; mark it absent instead")
+
+
+def _require(holds: bool, cause: str) -> None:
+    if not holds:
+        raise InputError(cause)

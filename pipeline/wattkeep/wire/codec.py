@@ -1,0 +1,81 @@
+"""Messages as bytes: `WK`, a version byte, then MessagePack.
+
+An array is an extension value whose code names its type and whose data is its raw little-endian
+bytes. Decoding gives a sound message or raises InputError, whatever the bytes.
+"""
+
+from functools import cache
+from typing import Any, TypeAlias, get_args
+
+import msgspec
+import numpy as np
+
+from wattkeep.model.commands import Command
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Frame, Message
+from wattkeep.model.reports import SiteRecord
+from wattkeep.model.results import Result
+from wattkeep.wire.checks import check
+
+WIRE_VERSION = 1
+ARRAY_CODES = {
+    1: np.dtype("<f4"),
+    2: np.dtype("<i4"),
+    3: np.dtype("u1"),
+    4: np.dtype("<u2"),
+    5: np.dtype("<u4"),
+}
+AnyMessage: TypeAlias = Frame | SiteRecord | Command | Result
+
+_MAGIC = b"WK"
+_HEADER = _MAGIC + bytes([WIRE_VERSION])
+_CODE_OF = {dtype: code for code, dtype in ARRAY_CODES.items()}
+
+
+def _pack(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        little = value.dtype.newbyteorder("<")
+        if little in _CODE_OF:
+            return msgspec.msgpack.Ext(_CODE_OF[little], value.astype(little, copy=False).tobytes())
+    raise TypeError(f"the wire has no form for {value!r}")
+
+
+@cache
+def _declared_dtype(annotation: Any) -> np.dtype[Any]:
+    (scalar,) = get_args(get_args(annotation)[-1]) or get_args(annotation)[-1:]
+    dtype: np.dtype[Any] = np.dtype(scalar)
+    return dtype.newbyteorder("<")
+
+
+def _unpack(annotation: Any, value: object) -> object:
+    dtype = _declared_dtype(annotation)
+    if not isinstance(value, msgspec.msgpack.Ext) or value.code != _CODE_OF[dtype]:
+        raise ValueError(f"Expected an array of {dtype.name}")
+    return np.frombuffer(value.data, dtype)
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_pack)
+_DECODER: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(AnyMessage, dec_hook=_unpack)
+
+
+def encode(message: Message) -> bytes:
+    return _HEADER + _ENCODER.encode(message)
+
+
+def decode(data: bytes) -> Message:
+    """The message's arrays are read-only. Raises InputError."""
+    if len(data) < len(_HEADER) or not data.startswith(_MAGIC):
+        raise InputError("this is not a wattkeep message; check what writes to the topic")
+    if (version := data[len(_MAGIC)]) != WIRE_VERSION:
+        raise InputError(
+            f"this wattkeep reads wire version {WIRE_VERSION}, not {version}; upgrade wattkeep"
+        )
+    try:
+        message = _DECODER.decode(memoryview(data)[len(_HEADER) :])
+    # An unhashable map key is a TypeError, and a wild timestamp an OverflowError.
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise InputError(f"the message is malformed: {str(error)[:200]}") from None
+    check(message)
+    return message

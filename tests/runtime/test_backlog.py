@@ -1,0 +1,40 @@
+import numpy as np
+
+from tests.messages import TICK, alert, windows
+from wattkeep.model.commands import RerouteCommand
+from wattkeep.model.frames import Origin
+from wattkeep.runtime.backlog import PageGate, without_expired_commands
+
+OLD = TICK - 100
+
+
+def pages(*results):
+    gate = PageGate(lease_s=20)
+    return [page for result in results for page in gate.pass_on(result, TICK)]
+
+
+def test_an_expired_command_is_dropped_but_its_results_are_kept():
+    command = RerouteCommand(TICK, Origin.LIVE, TICK + 20, 0, np.zeros(0, np.int32))
+    assert without_expired_commands([alert(), command], TICK + 19) == [command, alert()]
+    assert without_expired_commands([alert(), command], TICK + 20) == [alert()]
+
+
+def test_a_fresh_alert_pages_at_once():
+    assert pages(alert(), windows("a"), alert(end=TICK)) == [alert(), alert(end=TICK)]
+
+
+def test_an_alert_that_began_and_ended_in_a_backlog_never_pages():
+    assert pages(alert(tick=OLD), alert(tick=OLD + 9, end=OLD), windows("a")) == []
+    assert pages(alert(tick=OLD), alert(end=TICK)) == []
+
+
+def test_an_alert_from_a_backlog_pages_once_if_it_still_stands():
+    standing = alert(tick=OLD)
+    assert pages(standing, windows("a", OLD + 1)) == []
+    assert pages(standing, windows("a"), windows("a")) == [standing]
+
+
+def test_whoever_was_paged_hears_of_the_end_however_late():
+    gate, end = PageGate(lease_s=20), alert(tick=TICK + 5, end=TICK + 5)
+    gate.pass_on(alert(), TICK)
+    assert gate.pass_on(end, TICK + 1000) == [end]

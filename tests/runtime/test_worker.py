@@ -1,0 +1,145 @@
+"""The worker as a process, against the real broker."""
+
+import asyncio
+import signal
+import time
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+from wattkeep.core.pipeline import Pipeline
+from wattkeep_generators.scenario import load_scenario
+from wattkeep_generators.simulator import Simulator
+
+from tests.messages import plain
+from tests.servers.deployment import (
+    committed,
+    publish,
+    read_messages,
+    read_raw,
+    running_worker,
+    write_deployment,
+    write_raw,
+)
+from wattkeep.model.commands import CapCommand, Command, RerouteCommand
+from wattkeep.model.frames import PowerFrame
+from wattkeep.model.reports import Deadline
+from wattkeep.model.results import Alert, CapChange, LinkFault, Table
+from wattkeep.model.settings import Settings
+from wattkeep.model.site_file import load_site
+from wattkeep.model.tables import rows
+from wattkeep.transport.topics import Topics
+from wattkeep.wire.codec import encode
+
+pytestmark = pytest.mark.servers
+SITE = load_site("hall")
+
+
+def embedded(scenario, start, duration_s=None):
+    """The inputs and the outputs of a closed-loop run in this process."""
+    simulator = Simulator(SITE, load_scenario(scenario), Settings(), 0, start, duration_s)
+    pipeline, inputs, outputs = Pipeline(SITE, Settings()), [], []
+
+    async def run():
+        async for given in simulator.ticks():
+            inputs.extend([*given.orders, *given.frames])
+            for output in pipeline.step(given.tick, given.frames, given.orders):
+                outputs.append(output)
+                if isinstance(output, Command):
+                    simulator.obey(output)
+
+    asyncio.run(run())
+    return inputs, outputs
+
+
+def only(kind, messages):
+    return [each for each in messages if isinstance(each, kind)]
+
+
+def decided(kafka, topics):
+    commands = only(CapCommand, read_messages(kafka, topics.commands))
+    return max((each.tick for each in commands), default=0)
+
+
+def stored_rows(results):
+    """Stages batch rows differently, according to the domains that they hold."""
+    return Counter((type(each).__name__, row) for each in results for row in rows(each))
+
+
+def test_both_runtimes_make_identical_decisions_from_the_same_frames(kafka, tmp_path):
+    kafka = kafka.model_copy(update={"grace_s": 60.0})
+    topics = Topics(kafka, SITE)
+    # Ahead of the clock, so that no lease runs out while the worker starts.
+    inputs, outputs = embedded("demo", int(time.time()) + 3600)
+    publish(kafka, topics, inputs)
+    expected = only(Command, outputs), stored_rows(only(Table, outputs))
+
+    with running_worker(write_deployment(tmp_path, kafka, site="hall")) as worker:
+        worker.wait_for(
+            lambda: len(read_raw(kafka, topics.commands)) >= len(expected[0]), "every command"
+        )
+        worker.wait_for(
+            lambda: (
+                stored_rows(read_messages(kafka, topics.results)).total() >= expected[1].total()
+            ),
+            "every result",
+        )
+
+    commands = read_messages(kafka, topics.commands)
+    assert topics.power.partitions > 1
+    assert only(CapChange, outputs)
+    assert only(LinkFault, outputs)
+    assert not only(Deadline, read_messages(kafka, topics.site_log))
+    assert not read_raw(kafka, topics.dead_letters)
+    for kind in (CapCommand, RerouteCommand):
+        assert plain(only(kind, commands)) == plain(only(kind, outputs))
+    assert stored_rows(read_messages(kafka, topics.results)) == expected[1]
+
+
+def test_a_backlog_fills_in_history_without_commands_or_pages(kafka, influx, receiver, tmp_path):
+    topics = Topics(kafka, SITE)
+    inputs, outputs = embedded("steady", int(time.time()) - 3600, 60)
+    publish(kafka, topics, inputs)
+    config = write_deployment(tmp_path, kafka, influx, receiver, site="hall")
+
+    with running_worker(config, "--notify") as worker:
+        worker.wait_for(lambda: influx.query("SELECT * FROM alert"), "an alert in the history")
+        results = len(read_raw(kafka, topics.results))
+        worker.wait_for(
+            lambda: (committed(kafka, "hooks", topics.results) or 0) >= results, "the hooks to read"
+        )
+
+    assert only(Alert, outputs)
+    assert influx.query("SELECT * FROM cap")
+    assert not read_raw(kafka, topics.commands)
+    assert not receiver.posts
+
+
+def test_garbage_and_silence_stop_nothing_and_a_signal_ends_it_cleanly(kafka, influx, tmp_path):
+    topics = Topics(kafka, SITE)
+    with running_worker(write_deployment(tmp_path, kafka, influx, site="hall")) as worker:
+        start = int(time.time())
+        inputs, _ = embedded("steady", start, 3)
+        frames = only(PowerFrame, inputs)
+        garbage = [
+            (topics.power, b"\xff garbage"),
+            (topics.power, None),
+            (topics.power, encode(replace(frames[0], layout=1))),
+            (topics.nic, encode(frames[0])),
+            (topics.site_log, b"WK\x07"),
+            (topics.results, b"{}"),
+        ]
+        write_raw(kafka, garbage)
+        publish(kafka, topics, [each for each in frames if each.domain == 0 or each.tick == start])
+
+        worker.wait_for(lambda: decided(kafka, topics) > start + 2, "a decision in total silence")
+        worker.wait_for(lambda: len(read_raw(kafka, topics.dead_letters)) >= 6, "dead letters")
+        worker.wait_for(lambda: committed(kafka, "stages", topics.power) == 6, "offsets")
+        worker.process.send_signal(signal.SIGINT)
+        assert worker.process.wait(30) == 0
+
+    letters = read_raw(kafka, topics.dead_letters)
+    reasons = {each.value: dict(each.headers)["reason"] for each in letters}
+    assert sorted(each.value for each in letters) == sorted(value or b"" for _, value in garbage)
+    assert b"version 1, not 7" in reasons[b"WK\x07"]
+    assert "Traceback" not in worker.output

@@ -1,0 +1,56 @@
+import asyncio
+
+import pytest
+
+from tests.messages import TICK, plain, power_frame, windows
+from wattkeep.model.errors import RunError
+from wattkeep.model.site_file import load_site
+from wattkeep.transport.cluster import ensure_topics
+from wattkeep.transport.publisher import open_publisher
+from wattkeep.transport.readers import last_records, open_tail
+from wattkeep.transport.topics import Topic, Topics
+from wattkeep.wire.codec import decode
+
+pytestmark = pytest.mark.servers
+SITE = load_site("hall")
+
+
+async def test_two_processes_can_create_the_topics_at_once(kafka):
+    topics = Topics(kafka, SITE)
+    await asyncio.gather(ensure_topics(kafka, topics.all), ensure_topics(kafka, topics.all))
+    assert await last_records(kafka, topics.power) == []
+    frames = [power_frame(SITE, 0, tick) for tick in (TICK, TICK + 1)]
+    async with open_publisher(kafka, topics) as publisher:
+        await publisher.publish(frames)
+    (record,) = await last_records(kafka, topics.power)
+    assert plain(decode(record.value)) == plain(frames[1])
+
+
+async def test_a_topic_with_other_partitions_is_refused(kafka):
+    await ensure_topics(kafka, [Topic(kafka.prefix, 2)])
+    with pytest.raises(RunError, match="has 2 partitions, and this deployment needs 3"):
+        await ensure_topics(kafka, [Topic(kafka.prefix, 3)])
+
+
+async def test_a_topic_that_the_broker_cannot_make_gives_its_reason(kafka):
+    with pytest.raises(RunError, match=r"did not create topic.*replication"):
+        await ensure_topics(kafka.model_copy(update={"replication": 3}), [Topic(kafka.prefix)])
+
+
+async def test_a_result_larger_than_the_brokers_limit_arrives_whole(kafka):
+    topics = Topics(kafka, SITE)
+    await ensure_topics(kafka, topics.all)
+    devices = [f"rack-{i}" for i in range(100_000)]
+    async with (
+        asyncio.timeout(60),
+        open_tail(kafka, topics.results) as records,
+        open_publisher(kafka, topics) as publisher,
+    ):
+        await publisher.publish([windows(devices)], {"origin": "live"})
+        found = []
+        while len(found) < len(devices):
+            record = await anext(records)
+            found += decode(record.value).device
+    assert found == devices
+    assert record.offset > 0
+    assert record.headers == {"origin": "live"}

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from tests.messages import power_frame
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.errors import InputError
+from wattkeep.model.site_file import load_site
+from wattkeep.transport.topics import Topics, domain_blocks
+
+
+@given(st.integers(1, 600), st.integers(1, 64))
+def test_blocks_are_contiguous_even_and_cover_every_domain(domains, partitions):
+    blocks = domain_blocks(domains, partitions)
+    sizes = list(map(len, blocks))
+    assert [domain for block in blocks for domain in block] == list(range(domains))
+    assert len(blocks) == min(domains, partitions)
+    assert max(sizes) - min(sizes) <= 1
+
+
+@pytest.mark.parametrize("domain", [-1, 99])
+def test_a_frame_of_an_unknown_domain_has_no_place(domain):
+    site = load_site("row")
+    with pytest.raises(InputError, match=f"no domain {domain}"):
+        Topics(KafkaConfig(), site).place(replace(power_frame(site), domain=domain))

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.messages import TICK, power_frame, windows
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import LinkCounts, LinkStates, NicFrame, Origin
+from wattkeep.model.site_file import load_site
+from wattkeep.model.tables import rows
+from wattkeep.wire.chunks import encode_chunks
+from wattkeep.wire.codec import decode
+
+
+def test_a_busy_nic_frame_is_cut_into_numbered_chunks_under_a_megabyte():
+    links = np.arange(1_000_000, dtype=np.int32)
+    states = LinkStates(links, (links % 3).astype(np.uint8))
+    counts = LinkCounts(links[:2], np.zeros(2, np.uint8), np.array([7, 9], np.uint32))
+    payloads = encode_chunks(NicFrame(TICK, 0, Origin.LIVE, 1, states, counts))
+    chunks = [decode(payload) for payload in payloads]
+    assert max(map(len, payloads)) < 1_000_000
+    assert [(each.chunk, each.chunks) for each in chunks] == [(i, 6) for i in range(6)]
+    assert np.array_equal(np.concatenate([each.states.link for each in chunks]), links)
+    assert np.array_equal(np.concatenate([each.states.state for each in chunks]), states.state)
+    assert np.concatenate([each.counts.rise for each in chunks]).tolist() == [7, 9]
+
+
+@given(st.lists(st.text(max_size=50), max_size=80))
+def test_the_pieces_of_a_table_fit_and_hold_its_rows_in_order(devices):
+    table = windows(devices)
+    payloads = encode_chunks(table, limit_bytes=500)
+    assert max(map(len, payloads)) <= 500
+    assert [row for payload in payloads for row in rows(decode(payload))] == list(rows(table))
+
+
+def test_what_cannot_be_cut_is_refused():
+    with pytest.raises(InputError, match="cannot be cut"):
+        encode_chunks(windows(["a", "x" * 600]), limit_bytes=500)
+
+
+def test_a_power_frame_of_the_largest_site_is_one_message():
+    assert len(encode_chunks(power_frame(load_site("million")))) == 1
