@@ -4,9 +4,11 @@ import logging
 import re
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import cast
 
 import aiohttp
 from influxdb_client.client.influxdb_client_async import InfluxDBClientAsync
+from influxdb_client.domain.write_precision import WritePrecision
 from influxdb_client.rest import ApiException
 
 from wattkeep.model.deployment import InfluxConfig
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _CAPACITY_LINES = 500_000
 _BATCH_LINES = 5_000
+_NANOSECONDS = cast(WritePrecision, WritePrecision.NS)
 _REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _SET_UP_REMEDIES: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "the token was refused; check token_env or token_file",
@@ -62,7 +65,7 @@ class InfluxSink:
             await self._post([])
         except ApiException as reply:
             if remedy := _SET_UP_REMEDIES.get(reply.status):
-                await self._client.close()
+                await self._disconnect()
                 raise RunError(f'{self._name}, bucket "{self._config.bucket}": {remedy}') from None
         except TryAgain as failure:
             log.warning("%s: %s; points are held until it answers", self._name, failure)
@@ -74,7 +77,7 @@ class InfluxSink:
 
     async def close(self) -> None:
         await self._outbox.close()
-        await self._client.close()
+        await self._disconnect()
         if self.dropped or self.rejected:
             log.warning(
                 "%s: %d points were dropped and %d rejected",
@@ -83,11 +86,14 @@ class InfluxSink:
                 self.rejected,
             )
 
+    async def _disconnect(self) -> None:
+        await self._client.close()  # type: ignore[no-untyped-call]
+
     async def _post(self, lines: list[str]) -> None:
         body = "\n".join(lines).encode(errors="replace")
         try:
             await self._client.write_api().write(
-                self._config.bucket, record=body, write_precision="ns"
+                self._config.bucket, record=body, write_precision=_NANOSECONDS
             )
         except (aiohttp.ClientError, OSError) as error:
             raise TryAgain(f"no answer ({type(error).__name__})") from None

@@ -46,7 +46,7 @@ async def test_a_result_larger_than_the_brokers_limit_arrives_whole(kafka):
         open_tail(kafka, topics.results) as records,
         open_publisher(kafka, topics) as publisher,
     ):
-        await publisher.publish([windows(devices)], {"origin": "live"})
+        await publisher.confirm(await publisher.enqueue([windows(devices)], {"origin": "live"}))
         found = []
         while len(found) < len(devices):
             record = await anext(records)

@@ -1,11 +1,11 @@
-"""The Kafka runtime: the stages in a Faust agent.
+"""The Kafka runtime: the stages in Faust agents.
 
 Faust gives us the consumer group and its offsets, and nothing else. For each record:
 
 1. Decode it and push it to its partition's stage. What fails goes to the dead-letter topic,
    because Faust would skip it and say nothing.
-2. Publish the outputs, and wait until the brokers hold them.
-3. Only then acknowledge it, so a crash repeats work and never skips it.
+2. Enqueue the outputs and go on, so that a tick's many frames share round trips to the brokers.
+3. Acknowledge it once the brokers hold its outputs, so a crash repeats work and never skips it.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from wattkeep.runtime.sink_feed import SinkFeed, SinksFor
 from wattkeep.runtime.stage_host import StageHost
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.cluster import ensure_topics
-from wattkeep.transport.publisher import Publisher, open_publisher
+from wattkeep.transport.publisher import Publisher, Receipts, open_publisher
 from wattkeep.transport.readers import FETCH_WAIT_MS, HEARTBEAT_S, SESSION_S, Record, open_group
 from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import decode
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _PACE_S = 0.1
 _STOP_S = 5.0
+_MAX_UNCONFIRMED = 1024
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -100,14 +101,15 @@ class _Stages:
         self._publisher = publisher
         self._on_assigned = on_assigned
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._unconfirmed: asyncio.Queue[tuple[Any, Receipts]] = asyncio.Queue(_MAX_UNCONFIRMED)
         # An agent each, so that a backlog of frames does not stand before the site log.
         for topic in (topics.power, topics.nic, topics.site_log):
             app.agent(app.topic(topic.name, allow_empty=True), name=topic.name)(self._agent)
-        app.on_partitions_assigned.connect(self._assigned)
+        app.on_partitions_assigned.connect(self._assigned)  # type: ignore[arg-type]
 
     async def run(self) -> None:
         try:
-            await until_first_ends(self._serve(), self._pace(), self._fail())
+            await until_first_ends(self._serve(), self._pace(), self._acknowledge(), self._fail())
         finally:
             await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_STOP_S)
 
@@ -134,25 +136,28 @@ class _Stages:
                 await self._publisher.publish([deadline])
 
     async def _agent(self, stream: Any) -> None:
-        stream = stream.noack()
-        async for event in stream.events():
+        async for event in stream.noack().events():
             raw = event.message
             record = Record(Place(raw.topic, raw.partition), raw.offset, raw.value or b"", {})
             if self._failure.done():
                 continue
             try:
-                await self._process(record)
+                await self._unconfirmed.put((event, await self._process(record)))
             except RunError as error:
                 if not self._failure.done():
                     self._failure.set_exception(error)
-            else:
-                await stream.ack(event)
 
-    async def _process(self, record: Record) -> None:
+    async def _acknowledge(self) -> None:
+        while True:
+            event, receipts = await self._unconfirmed.get()
+            await self._publisher.confirm(receipts)
+            event.ack()
+
+    async def _process(self, record: Record) -> Receipts:
         try:
             message = decode(record.value)
             outputs = self._host.push(record.place, message, time.monotonic(), time.time())
-            await self._publisher.publish(outputs.messages, outputs.headers)
+            return await self._publisher.enqueue(outputs.messages, outputs.headers)
         except InputError as error:
             await self._publisher.dead_letter(record, str(error))
         except RunError:
@@ -160,6 +165,7 @@ class _Stages:
         except Exception as error:
             log.exception("a stage failed on a record; this is a bug in wattkeep")
             await self._publisher.dead_letter(record, f"a stage failed: {error!r}")
+        return []
 
 
 async def run_worker(

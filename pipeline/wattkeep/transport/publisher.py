@@ -1,9 +1,10 @@
-"""Writes messages to their topics. A call returns once the brokers hold all that it was given."""
+"""Writes messages to their topics. Each partition keeps the order of the calls."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import TypeAlias
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
@@ -22,6 +23,8 @@ _ACKNOWLEDGE_S = 60.0
 _STOP_S = 2.0
 _MAX_REASON = 1000
 
+Receipts: TypeAlias = Sequence[Awaitable[object]]
+
 
 class Publisher:
     def __init__(self, config: KafkaConfig, topics: Topics, producer: AIOKafkaProducer) -> None:
@@ -30,17 +33,24 @@ class Publisher:
         self._topics = topics
         self._producer = producer
 
-    async def publish(
-        self, messages: Iterable[Message], headers: Mapping[str, str] | None = None
-    ) -> None:
-        """Raises RunError if the brokers do not take them, and InputError for what cannot fit."""
+    async def publish(self, messages: Iterable[Message]) -> None:
+        """Returns once the brokers hold them all."""
+        await self.confirm(await self.enqueue(messages, {}))
+
+    async def enqueue(self, messages: Iterable[Message], headers: Mapping[str, str]) -> Receipts:
+        """Waits only for room. Raises InputError, with nothing sent, for what cannot fit."""
         payloads = [
             (self._topics.place(message), payload)
             for message in messages
             for payload in encode_chunks(message)
         ]
-        if payloads:
-            await self._send(payloads, headers or {})
+        return await self._send(payloads, headers) if payloads else []
+
+    async def confirm(self, receipts: Receipts) -> None:
+        """Raises RunError if the brokers do not take what was enqueued."""
+        async with self._in_time():
+            for receipt in receipts:
+                await receipt
 
     async def dead_letter(self, record: Record, reason: str) -> None:
         """Set a record aside, with why and where it stood."""
@@ -50,22 +60,27 @@ class Publisher:
         # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
         if self.dead_letters.bit_count() == 1:
             log.warning("%s: %.300r (%d so far in %s)", source, reason, self.dead_letters, topic)
-        await self._send(
+        receipts = await self._send(
             [(Place(topic, 0), record.value[:MAX_MESSAGE_BYTES])],
             {"source": source, "reason": reason[:_MAX_REASON]},
         )
+        await self.confirm(receipts)
 
     async def _send(
         self, payloads: Sequence[tuple[Place, bytes]], headers: Mapping[str, str]
-    ) -> None:
+    ) -> Receipts:
         pairs = [(name, value.encode(errors="replace")) for name, value in headers.items()]
+        async with self._in_time():
+            return [
+                await self._producer.send(topic, payload, partition=partition, headers=pairs)
+                for (topic, partition), payload in payloads
+            ]
+
+    @asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(_ACKNOWLEDGE_S):
-                receipts = [
-                    await self._producer.send(topic, payload, partition=partition, headers=pairs)
-                    for (topic, partition), payload in payloads
-                ]
-                await asyncio.gather(*receipts)
+                yield
         except (KafkaError, TimeoutError) as error:
             raise RunError(
                 f"{cluster_name(self._config)} did not take a message ({type(error).__name__}); "

@@ -53,7 +53,7 @@ def _unpack(annotation: Any, value: object) -> object:
     dtype = _declared_dtype(annotation)
     if not isinstance(value, msgspec.msgpack.Ext) or value.code != _CODE_OF[dtype]:
         raise ValueError(f"Expected an array of {dtype.name}")
-    return np.frombuffer(value.data, dtype)
+    return np.frombuffer(bytes(value.data), dtype)
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_pack)
