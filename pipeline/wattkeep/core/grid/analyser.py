@@ -19,6 +19,29 @@ _LENGTHS = (48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 MAX_RATE_HZ = _LENGTHS[-1] // SHORTEST_WINDOW_S
 
 
+class _LowestInWindow:
+    """A value for each subject whose latest rise counts only for windows that began after it.
+
+    A window that still holds a slower meter's samples has that meter's limit, and one that still
+    holds the swing of devices now silent is judged against a mean that includes them.
+    """
+
+    def __init__(self, subjects: int) -> None:
+        self._now: F64 = np.full(subjects, np.inf)
+        self._before = self._now.copy()
+        self._rose = np.full(subjects, -np.inf)
+
+    def update(self, tick: int, values: F64) -> None:
+        rose = values > self._now
+        self._rose[rose], self._before[rose] = tick, self._now[rose]
+        self._now = values
+
+    def since(self, began: F64) -> F64:
+        """Subjects × windows."""
+        lowest = np.minimum(self._before, self._now)
+        return np.where(self._rose[:, None] > began, lowest[:, None], self._now[:, None])
+
+
 class Analyser:
     def __init__(
         self, domains: int, rate_hz: int, start: int, settings: OscillationSettings
@@ -34,8 +57,8 @@ class Analyser:
         self.view: View = self._splicer.view()
         self._stride_s = max(int(self.windows[0].span_s / 3), 1)
         self._reads = 0
-        self._rose = np.full(subjects, -np.inf)
-        self._was_visible_hz = np.zeros(subjects)
+        self._visible_hz = _LowestInWindow(subjects)
+        self._offset_w = _LowestInWindow(subjects)
 
     def add(self, tick: int, reports: Sequence[DomainReport]) -> bool:
         """Take one tick. Returns whether it is time to `read`."""
@@ -46,7 +69,9 @@ class Analyser:
         self, tick: int, *, last: bool = False
     ) -> Iterator[tuple[range, dict[int, list[Peak]]]]:
         """For each octave that is due: the numbers of its windows, and its peaks by subject."""
-        self._update_view(tick)
+        self.view = view = self._splicer.view()
+        self._visible_hz.update(tick, np.where(view.visible_hz > 0, view.visible_hz, np.inf))
+        self._offset_w.update(tick, view.offset_w)
         block_w = self._splicer.take()
         for each in self._periodograms:
             block_w = each.octave.extend(block_w)
@@ -56,24 +81,12 @@ class Analyser:
             every = max(int(each.windows[0].span_s / 8 / self._stride_s), 1)
             if last or self._reads % every == 0:
                 each.refresh()
-                visible_hz = self._visible_hz(each, tick)
+                began = tick - each.spans_s
+                offset_w, visible_hz = self._offset_w.since(began), self._visible_hz.since(began)
                 yield (
                     range(each.windows[0].number, each.windows[-1].number + 1),
-                    each.peaks(self.view.offset_w, visible_hz, least, self._settings.false_alarm),
+                    each.peaks(offset_w, visible_hz, least, self._settings.false_alarm),
                 )
-
-    def _update_view(self, tick: int) -> None:
-        before_hz, self.view = self.view.visible_hz, self._splicer.view()
-        rose = (self.view.visible_hz > before_hz) & (before_hz > 0)
-        if rose.any():
-            self._rose[rose], self._was_visible_hz[rose] = tick, before_hz[rose]
-
-    def _visible_hz(self, periodogram: Periodogram, tick: int) -> F64:
-        """Subjects × windows. A window that still holds slower samples has their limit."""
-        began = tick - np.array([window.span_s for window in periodogram.windows])
-        now_hz = self.view.visible_hz[:, None]
-        slower_hz = np.minimum(self._was_visible_hz[:, None], now_hz)
-        return np.where(self._rose[:, None] > began, slower_hz, now_hz)
 
 
 def _periodograms(

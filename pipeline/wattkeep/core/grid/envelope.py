@@ -6,37 +6,52 @@ tone starts or stops, however long the kernel is.
 
 import numpy as np
 
+from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.periodogram import Window
+from wattkeep.model.arrays import F64, Bools
+
+_STEADY_CYCLES = 2
+_STEADY_SHARE = 0.7
 
 
 class Envelope:
     """One tone of one subject, over all that the window's octave remembers."""
 
-    def __init__(
-        self, window: Window, subject: int, frequency_hz: float, amplitude_w: float
-    ) -> None:
-        self._octave = octave = window.octave
-        width = window.samples // 2
-        place = np.arange(width) + 0.5
-        taper = np.sin(np.pi * place / width) ** 2 * 4 / width
-        kernel = taper * np.exp(2j * np.pi * frequency_hz / octave.rate_hz * place)
-        kernel -= taper * kernel.sum() / taper.sum()
-        envelope_w = np.abs(np.convolve(octave.samples_w[subject], kernel, "valid"))
-        self._present = envelope_w >= amplitude_w * octave.gain(np.array(frequency_hz)) / 2
-        self._centre = (width - 1) / 2
+    def __init__(self, window: Window, subject: int, tone: Tone) -> None:
+        self._window = window
+        self._samples_w = window.octave.samples_w[subject]
+        self._cycles_a_sample = tone.frequency_hz / window.octave.rate_hz
+        self._half_w = tone.amplitude_w * window.octave.gain(np.array(tone.frequency_hz)) / 2
+        self._width = window.samples // 2
+
+    def is_steady(self) -> bool:
+        """Whether the tone is in most cycles of the window, and in the newest.
+
+        A few dips far apart only ring at its frequency, and a long window remembers a tone for
+        many cycles after it has stopped.
+        """
+        width = round(_STEADY_CYCLES / self._cycles_a_sample)
+        present = self._present(self._samples_w[-self._window.samples :], width)
+        return bool(min(present.mean(), present[-width:].mean()) >= _STEADY_SHARE)
 
     def began(self) -> float | None:
         """The start of the stretch that lasts until now, or None if the tone is not there now."""
-        if not self._present[-1]:
-            return None
-        absent = np.flatnonzero(~self._present)
-        position = absent[-1] + 0.5 + self._centre if len(absent) else 0
-        return max(self._octave.time_at(float(position)), self._octave.start)
+        present = self._present(self._samples_w, self._width)
+        return max(self._after_last(~present), self._window.octave.start) if present[-1] else None
 
     def stopped(self) -> float | None:
         """The end of the latest stretch, or None if the tone is still there."""
-        if self._present[-1]:
-            return None
-        present = np.flatnonzero(self._present)
-        position = present[-1] + 0.5 + self._centre if len(present) else 0
-        return self._octave.time_at(float(position))
+        present = self._present(self._samples_w, self._width)
+        return None if present[-1] else self._after_last(present)
+
+    def _present(self, samples_w: F64, width: int) -> Bools:
+        place = np.arange(width) + 0.5
+        taper = np.sin(np.pi * place / width) ** 2 * 4 / width
+        kernel = taper * np.exp(2j * np.pi * self._cycles_a_sample * place)
+        kernel -= taper * kernel.sum() / taper.sum()
+        present: Bools = np.abs(np.convolve(samples_w, kernel, "valid")) >= self._half_w
+        return present
+
+    def _after_last(self, marks: Bools) -> float:
+        marked = np.flatnonzero(marks)
+        return self._window.octave.time_at(int(marked[-1]) + self._width / 2 if len(marked) else 0)

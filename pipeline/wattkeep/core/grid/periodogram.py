@@ -58,14 +58,14 @@ class Periodogram:
             for row, samples in enumerate(lengths)
         ]
         self._length = max(lengths)
-        self._spans_s = np.array([window.span_s for window in self.windows])
+        self.spans_s = np.array([window.span_s for window in self.windows])
         self._fit, self._trend, self._taper = _tapers(lengths)
         frequency_hz = np.fft.rfftfreq(_PADDING * self._length, 1 / octave.rate_hz)
         if first_number:
-            frequency_hz = frequency_hz[frequency_hz * self._spans_s[0] <= MAX_CYCLES + FLOOR_BINS]
+            frequency_hz = frequency_hz[frequency_hz * self.spans_s[0] <= MAX_CYCLES + FLOOR_BINS]
         self.frequency_hz: F64 = frequency_hz.astype(np.float64)
         self._gain = octave.gain(self.frequency_hz)
-        cycles = np.outer(self._spans_s, self.frequency_hz[1:-1])
+        cycles = np.outer(self.spans_s, self.frequency_hz[1:-1])
         self._searched = (cycles >= LOWEST_BIN) & (cycles <= MAX_CYCLES)
         if not first_number:
             self._searched[0] = cycles[0] >= LOWEST_BIN
@@ -89,16 +89,16 @@ class Periodogram:
     ) -> dict[int, list[Peak]]:
         """Each subject's peaks above `min_share` of its mean, by window and then by frequency.
 
-        `visible_hz` is subjects × windows.
+        `offset_w` and `visible_hz` are subjects × windows.
         """
-        mean_w = self._level_w - offset_w[:, None]
+        mean_w = self._level_w - offset_w
         least_w = np.where(mean_w > 0, min_share * mean_w, np.inf)
         least_w[:, self.filled :] = np.inf
         inner_w = self.amplitude_w[..., 1:-1]
         found = (inner_w > least_w[..., None]) & self._searched
         found &= (inner_w > self.amplitude_w[..., :-2]) & (inner_w >= self.amplitude_w[..., 2:])
         # Within a bin of the limit, a tone cannot be told from its own image.
-        found &= self.frequency_hz[1:-1] <= (visible_hz - 1 / self._spans_s)[..., None]
+        found &= self.frequency_hz[1:-1] <= (visible_hz - 1 / self.spans_s)[..., None]
         subject, row, column = np.nonzero(found)
         if not len(subject):
             return {}
@@ -106,7 +106,7 @@ class Periodogram:
         shift, amplitude_w = _summit(self.amplitude_w.ravel(), start + column + 1)
         frequency_hz = (column + 1 + shift) * self.frequency_hz[1]
         top_hz = np.minimum(visible_hz[subject, row], self.frequency_hz[-1])
-        noise_w, looks = self._noise(start, self._spans_s[row], frequency_hz, top_hz)
+        noise_w, looks = self._noise(start, self.spans_s[row], frequency_hz, top_hz)
         # The F test of one bin against a floor that is itself estimated from `looks` bins.
         ratio = looks * (false_alarm ** (-1 / looks) - 1)
         significant = amplitude_w**2 > ratio * noise_w**2

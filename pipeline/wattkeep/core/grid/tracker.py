@@ -102,7 +102,7 @@ class Tracker:
         """The peak can sink into the noise before the envelope shows the stop, so try again."""
         if episode.stopped:
             return
-        envelope = Envelope(episode.window, self._row, episode.frequency_hz, episode.amplitude_w)
+        envelope = Envelope(episode.window, self._row, episode.tone)
         stopped = envelope.stopped()
         earliest = max(episode.seen - episode.window.span_s, episode.start)
         episode.end = float(tick) if stopped is None else max(stopped, earliest)
@@ -120,7 +120,8 @@ class Tracker:
     def _consider(self, peak: Peak, window: Window, peaks: Sequence[Peak], now: Moment) -> None:
         span_s = window.span_s
         owners = [e for e in self.episodes if e.passed(peak.frequency_hz, span_s, now.tick)]
-        if not all(owner.missing for owner in owners):
+        # Another window may take over a lost tone, but only on samples from after it stopped.
+        if any(not e.missing or (e.stopped and now.tick - e.end < span_s / 2) for e in owners):
             return
         tone = peak.tone
         strangers = (episode.tone for episode in self.episodes if episode not in owners)
@@ -129,9 +130,10 @@ class Tracker:
         beside = (other.tone for other in peaks if other.window == peak.window and other != peak)
         if any(_outranks(each, tone, span_s, now.visible_hz) for each in beside):
             return
-        start = Envelope(window, self._row, peak.frequency_hz, peak.amplitude_w).began()
+        envelope = Envelope(window, self._row, tone)
+        start = envelope.began()
         lasted_s = max(MIN_FILL * span_s, self._settings.min_cycles / peak.frequency_hz)
-        if start is None or now.tick + 1 - start < lasted_s:
+        if start is None or now.tick + 1 - start < lasted_s or not envelope.is_steady():
             return
         if owners:
             owners[0].window = window
