@@ -5,6 +5,7 @@ small and has no name, so nothing is left behind. Input that is in order makes a
 """
 
 import tempfile
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -32,6 +33,7 @@ class Spool:
     def __init__(self, run_rows: int = 1 << 19, block_rows: int = 1 << 17) -> None:
         self._run_rows, self._block_rows = run_rows, block_rows
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         self._runs: list[_Run] = []
         self._waiting: list[Records] = []
         self._waiting_rows = self._last_ms = 0
