@@ -90,7 +90,7 @@ def alert(start, end, subject="msb", severity=Severity.WARNING):
 
 
 def summarise(results, **known):
-    tally = SummarySink()
+    tally = SummarySink(small_site())
     tally.offer(results)
     frame = {
         "title": "made",

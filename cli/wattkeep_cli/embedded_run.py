@@ -50,7 +50,7 @@ def run_and_report(
     gives the keys of the summary that only the source knows.
     """
     with _stop_on_signal() as stop, new_run_folder(out, title) as folder:
-        tally = SummarySink()
+        tally = SummarySink(site)
         sinks: list[Sink] = [
             RunWriter(folder.draft, site, settings, origin, title),
             tally,

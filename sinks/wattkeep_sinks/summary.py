@@ -18,7 +18,7 @@ from wattkeep.model.results import (
     Result,
     Windows,
 )
-from wattkeep.model.site import SITE
+from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
 
 SUMMARY_VERSION = 1
@@ -99,10 +99,11 @@ class SummarySink:
     """Keeps sums and the latest state of each episode, so a longer run takes no more memory
     unless more happens in it."""
 
-    def __init__(self) -> None:
+    def __init__(self, site: Site) -> None:
         self._all_reporting = _PowerSpan()
         self._any_reporting = _PowerSpan()
-        self._limit_w = math.inf
+        # A lone switchboard carries the whole site, so its rating limits the total too.
+        self._limit_w = site.tree.devices[0].rating_w if site.domains == 1 else math.inf
         self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
         self._episodes: set[tuple[str, int]] = set()
         self._lowest_cap_w: dict[str, int] = {}

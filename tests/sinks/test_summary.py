@@ -44,6 +44,11 @@ def test_power_covers_everything_when_devices_seldom_all_report():
     assert (found["mean_w"], found["coverage"], found["all_reporting"]) == (250, 0.625, False)
 
 
+def test_a_lone_switchboard_limits_the_total():
+    assert summarise([power(0, 5)])["power"]["limit_w"] == 1000
+    assert summarise([power(0, 5, limit_w=800)])["power"]["limit_w"] == 800
+
+
 def test_silence_is_unknown_and_not_zero():
     summary = summarise([power(0, 0, coverage=0), power(1, math.nan)])
     assert summary["power"]["mean_w"] is summary["power"]["peak_7s_w"] is None

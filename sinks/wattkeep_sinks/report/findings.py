@@ -47,7 +47,8 @@ def verdict(summary: Summary) -> Verdict:
     if trips := score.get("breaker_trips"):
         return Verdict(f"{counted(trips, 'breaker')} tripped", "critical")
     if episodes and summary["origin"] == Origin.REPLAYED:
-        return Verdict(f"Dimmer would have acted {counted(episodes, 'time')}", "warning")
+        times = "once" if episodes == 1 else counted(episodes, "time")
+        return Verdict(f"Dimmer would have acted {times}", "warning")
     if episodes and summary["dimmer"]["min_cap_w"] is not None:
         outcome = ", and no breaker tripped" if score else ""
         return Verdict(f"Dimmer capped the load{outcome}", "good" if score else "warning")

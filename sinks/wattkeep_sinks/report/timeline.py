@@ -44,6 +44,12 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         return None
     total = run.query(_TOTAL, [SITE]).astype(float)
     limited = [each for each in tightest if each.share is not None][:DEVICES_DRAWN]
+    msbs = run.query("SELECT rating_w FROM device WHERE level = 'msb'").astype(float)
+    if len(msbs) == 1:
+        # A lone switchboard is the whole site: its rating goes in the site's panel.
+        total["limit_w"] = np.fmin(total["limit_w"], msbs["rating_w"].iloc[0])
+        if [each.level for each in limited] == ["msb"]:
+            limited = []
     return {
         "start": start,
         "end": end,

@@ -124,6 +124,11 @@ function limitCurves(limit, trigger) {
 function siteFigure(timeline) {
   const { power, partial, mean_7s, limit } = timeline.site;
   const layout = timeLayout(timeline, 220, WATTS);
+  // The few seconds in which devices are still joining must not flatten the rest of the line.
+  if (partial.t.length < power.t.length / 20) {
+    const levels = [...power.y, ...limit.y.map((y) => y && y * timeline.trigger)];
+    layout.yaxis.autorangeoptions = { clipmin: 0.97 * Math.min(...levels.filter((y) => y !== null)) };
+  }
   layout.shapes.push(...dimmerBands(timeline));
   return curves(layout, [
     { name: "each second", line: power, colour: "faint", width: 1.2 },
@@ -217,7 +222,7 @@ function spectrumFigure({ frequency_hz, amplitude_w, fundamental_hz }) {
     });
     layout.annotations.push({
       x: Math.log10(fundamental_hz), y: 1, yref: "paper", yanchor: "top", xanchor: "right",
-      xshift: -12, showarrow: false, font: { color: colour("ink"), size: 12 },
+      xshift: -28, showarrow: false, font: { color: colour("ink"), size: 12 },
       text: `${fundamental_hz.toPrecision(3)} Hz`,
     });
   }
