@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from wattkeep.core.pipeline import Pipeline
 
+from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.deployment import Deployment
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
