@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from wattkeep.core.pipeline import Pipeline
 
 from tests.ingest.traces import NOON, save, table
+from wattkeep.core.pipeline import Pipeline
 from wattkeep.ingest.trace import read_trace
 from wattkeep.model.results import RackMinutes, Windows
 from wattkeep.model.settings import Settings
