@@ -11,7 +11,7 @@ from wattkeep.core.grid.periodogram import Window
 from wattkeep.model.arrays import F64, Bools
 
 _STEADY_CYCLES = 2
-_STEADY_SHARE = 0.7
+_STEADY_SHARE = 0.55
 
 
 class Envelope:
