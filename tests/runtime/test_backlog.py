@@ -26,12 +26,15 @@ def test_a_fresh_alert_pages_at_once():
 def test_an_alert_that_began_and_ended_in_a_backlog_never_pages():
     assert pages(alert(tick=OLD), alert(tick=OLD + 9, end=OLD), windows("a")) == []
     assert pages(alert(tick=OLD), alert(end=TICK)) == []
+    assert pages(alert(tick=OLD), windows("a"), alert(tick=OLD + 9, end=OLD)) == []
 
 
 def test_an_alert_from_a_backlog_pages_once_if_it_still_stands():
-    standing = alert(tick=OLD)
-    assert pages(standing, windows("a", OLD + 1)) == []
-    assert pages(standing, windows("a"), windows("a")) == [standing]
+    gate, standing = PageGate(lease_s=20), alert(tick=OLD)
+    assert gate.pass_on(standing, TICK) == []
+    assert gate.pass_on(windows("a", OLD + 1), TICK + 5) == []
+    assert gate.pass_on(windows("a"), TICK + 5) == [standing]
+    assert gate.pass_on(windows("a"), TICK + 6) == []
 
 
 def test_whoever_was_paged_hears_of_the_end_however_late():

@@ -6,6 +6,9 @@ from wattkeep.model.commands import Command
 from wattkeep.model.frames import Message
 from wattkeep.model.results import Alert, Result
 
+# Networks catch up at their own pace, so the end of an old alert may still be on its way.
+_SETTLE_S = 5.0
+
 
 def without_expired_commands(outputs: Sequence[Message], wall_s: float) -> list[Message]:
     """Commands come first in what is left, since hosts wait for them."""
@@ -22,14 +25,15 @@ class PageGate:
 
     def __init__(self, lease_s: int) -> None:
         self._lease_s = lease_s
-        self._held: dict[str, Alert] = {}
+        self._held: dict[str, tuple[Alert, float]] = {}
+        """Each with the time from which it may page."""
         self._paged: set[str] = set()
 
     def pass_on(self, result: Result, wall_s: float) -> list[Alert]:
         fresh = result.tick + self._lease_s > wall_s
         pages = []
         if isinstance(result, Alert) and result.end is None:
-            self._held[result.id] = result
+            self._held[result.id] = result, wall_s if fresh else wall_s + _SETTLE_S
         elif isinstance(result, Alert):
             unheard = self._held.pop(result.id, None) is not None
             # A fresh end with no known start was paged before this worker took over.
@@ -37,7 +41,7 @@ class PageGate:
                 pages.append(result)
             self._paged.discard(result.id)
         if fresh:
-            pages += self._held.values()
-            self._paged.update(self._held)
-            self._held.clear()
+            due = [name for name, (_, from_s) in self._held.items() if from_s <= wall_s]
+            pages += [self._held.pop(name)[0] for name in due]
+            self._paged.update(due)
         return pages
