@@ -9,6 +9,9 @@ from typing import TypeAlias
 from wattkeep.model.arrays import I32
 from wattkeep.model.frames import Message, Origin
 
+NO_LIMIT_W = 2**31 - 1
+"""Stands for the highest limit of hardware that is unknown."""
+
 
 class CapCommand(Message, frozen=True, tag="cap_command"):
     """The limit of every GPU of each job. Sent every tick, which renews the lease."""

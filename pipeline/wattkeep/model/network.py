@@ -36,8 +36,14 @@ class Network:
     def digest(self) -> int:
         return digest(repr((self.planes, self.racks, self.rack_nics)).encode())
 
+    def _rack_number(self, nic: int) -> int:
+        return int(np.searchsorted(self.first_nic, nic, side="right")) - 1
+
+    def rack_of(self, nic: int) -> str:
+        return self.racks[self._rack_number(nic)]
+
     def nic_name(self, nic: int) -> str:
-        rack = int(np.searchsorted(self.first_nic, nic, side="right")) - 1
+        rack = self._rack_number(nic)
         return f"{self.racks[rack]}/nic{nic - self.first_nic[rack]}"
 
     def link_name(self, link: int) -> str:

@@ -156,6 +156,12 @@ class Tree:
         levels = (np.flatnonzero(self.level == at) for at in (Level.RPP, Level.SB, Level.MSB))
         return tuple(devices for devices in levels if len(devices))
 
+    def by_domain(self, devices: I64, keep: Bools) -> list[I64]:
+        """Positions in `devices`, which rise, split by domain. Only those to keep are given."""
+        rows = np.flatnonzero(keep)
+        parts = np.split(rows, np.searchsorted(devices[rows], self.msbs[1:]))
+        return [part for part in parts if len(part)]
+
     def sum_up(self, own: F64 | I64, shelf_share: F64 | None = None) -> F64:
         """Each device's own amount plus that of everything under it."""
         share = self.even_share if shelf_share is None else shelf_share

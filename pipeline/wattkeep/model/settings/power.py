@@ -1,6 +1,6 @@
 """Settings of the power processors."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -23,8 +23,8 @@ class CalibrationSettings(Schema):
 
 
 class DimmerSettings(Schema):
-    policy: Literal["dimmer", "per-rack", "static", "none"] = "dimmer"
-    """`none` only watches. `static` and `per-rack` are baselines for the simulator."""
+    enabled: bool = True
+    """Off, wattkeep watches and alerts, and caps nothing below `gpu_limit_w`."""
     gpu_limit_w: PositiveWatts | None = None
     """The limit at which GPUs run when nothing is wrong. Unset, it is the platform's highest."""
     trigger: float = Field(0.97, gt=0, le=1)
@@ -44,7 +44,7 @@ class DimmerSettings(Schema):
     large_job_gpus: PositiveInt = 1024
     """Pre-training jobs of this size are cut last within their priority."""
     release_s: Ticks = 10
-    """An episode ends when its device has needed no cap for this long."""
+    """A device must stay under the deadband for this long before its caps rise."""
     silent_hold_s: Ticks = 10
     """A silent domain's demands stand for this long. Then its jobs take the fallback."""
     worst_case: bool = True

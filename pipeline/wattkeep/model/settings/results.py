@@ -5,6 +5,8 @@ from wattkeep.model.units import PositiveTicks, Ticks
 
 
 class AlertSettings(Schema):
+    overload_s: Ticks = 20
+    """Page when a device's 7 s mean has stayed over its limit for this long."""
     resolve_s: Ticks = 10
     """An alert resolves once its cause has been gone for this long."""
 

@@ -1,0 +1,37 @@
+"""Turns conditions into alerts that fire once and resolve once."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from wattkeep.model.jobs import digest
+from wattkeep.model.reports import Condition, Severity
+from wattkeep.model.results import Alert
+
+_RANK = {severity: rank for rank, severity in enumerate(Severity)}
+
+
+class AlertBook:
+    """An alert's id comes from its rule, subject and start, so a replay gives the same one."""
+
+    def __init__(self, resolve_s: int) -> None:
+        self._resolve_s = resolve_s
+        self._firing: dict[tuple[str, str], Alert] = {}
+        self._seen: dict[tuple[str, str], int] = {}
+
+    def step(self, tick: int, conditions: Iterable[Condition]) -> list[Alert]:
+        changed = []
+        for condition in conditions:
+            rule, subject = key = condition.rule, condition.subject
+            self._seen[key] = tick
+            alert = self._firing.get(key)
+            if alert is None or _RANK[condition.severity] > _RANK[alert.severity]:
+                start = alert.start if alert else tick
+                name = f"{digest(rule.encode(), subject.encode(), b'%d' % start):016x}"
+                severity, summary = condition.severity, condition.summary
+                self._firing[key] = Alert(tick, name, rule, subject, severity, summary, start, None)
+                changed.append(self._firing[key])
+        for key in [key for key, seen in self._seen.items() if tick - seen > self._resolve_s]:
+            end = self._seen.pop(key) + 1
+            changed.append(msgspec.structs.replace(self._firing.pop(key), tick=tick, end=end))
+        return changed

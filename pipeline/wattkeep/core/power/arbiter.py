@@ -1,0 +1,133 @@
+"""The arbiter: one cap for each job.
+
+A synchronous job runs at the speed of its slowest GPU, so capping some of its GPUs would cost the
+whole job and save only a part. The cap is the lowest demand. It falls at once, and rises by one
+step a window, no further than every domain allows.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
+from wattkeep.core.power.window import WINDOW_S
+from wattkeep.model.arrays import F64, I32, I64
+from wattkeep.model.commands import NO_LIMIT_W, CapCommand
+from wattkeep.model.frames import Origin
+from wattkeep.model.reports import Cause, Demand
+from wattkeep.model.results import CapChange, CapConfirmed
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+
+
+class Arbiter:
+    """Every amount here is whole watts."""
+
+    def __init__(self, site: Site, settings: Settings) -> None:
+        self._site = site
+        self._settings = settings
+        self._slots = NO_SLOTS
+        self.cap_w: I64 = np.zeros(0, np.int64)
+        self._run_w = self.cap_w
+        self._changed_at = self.cap_w
+        self._unconfirmed: dict[str, list[tuple[int, int]]] = {}
+
+    def seat(self, tick: int, slots: Slots) -> list[CapChange]:
+        """Follow a change in the jobs. A capped job that has gone gets its release on record."""
+        gone = ~np.isin(self._slots.job_keys, slots.job_keys) & (self.cap_w < self._run_w)
+        ended = [
+            self._change(tick, job, int(self._run_w[job]), Cause.RELEASE)
+            for job in np.flatnonzero(gone).tolist()
+        ]
+        dimmer, highest_w = self._settings.dimmer, np.minimum(slots.max_cap_w, NO_LIMIT_W)
+        run_w = np.clip(dimmer.gpu_limit_w or NO_LIMIT_W, slots.min_cap_w, highest_w)
+        self._run_w = run_w.astype(np.int64)
+        cap_w = carry(self.cap_w, self._slots.job_keys, slots.job_keys, NO_LIMIT_W)
+        self.cap_w = np.minimum(cap_w, self._run_w)
+        self._changed_at = carry(self._changed_at, self._slots.job_keys, slots.job_keys, -WINDOW_S)
+        known = np.isfinite(slots.max_cap_w)
+        self._step_w = np.ceil(highest_w * np.where(known, dimmer.max_raise, 1)).astype(np.int64)
+        fallback_w = highest_w * (1 if (share := self._site.fallback_share) is None else share)
+        self.fallback_w: I32 = np.clip(fallback_w, slots.min_cap_w, run_w).astype(np.int32)
+        self._no_floor_w = np.zeros(len(slots.jobs), np.int32)
+        self._names = tuple(job.name for job in slots.jobs)
+        self.index = {name: i for i, name in enumerate(self._names)}
+        self._unconfirmed = {k: v for k, v in self._unconfirmed.items() if k in self.index}
+        self._slots = slots
+        return ended
+
+    def step(
+        self, tick: int, demands: Iterable[Demand], ceiling_w: I64, applied_w: F64
+    ) -> list[CapChange | CapConfirmed]:
+        """`applied_w` is the highest limit that each job's hosts report, or zero."""
+        results: list[CapChange | CapConfirmed] = [*self._confirm(tick, applied_w)]
+        wanted_w = self._run_w.copy()
+        lowest: dict[int, Demand] = {}
+        for demand in demands:
+            job = self.index.get(demand.job)
+            if job is not None and demand.cap_w < wanted_w[job]:
+                wanted_w[job], lowest[job] = demand.cap_w, demand
+        # Hosts far under their cap have fallen back. They climb from there, and do not jump.
+        fallen = (applied_w > 0) & (applied_w < self.cap_w - 2 * self._step_w)
+        if not (lowest or fallen.any() or (self.cap_w < wanted_w).any()):
+            return results
+        fallen &= self._settings.dimmer.enabled
+        from_w = np.where(fallen, applied_w.astype(np.int64), self.cap_w)
+        rested = tick - self._changed_at >= WINDOW_S
+        raised_w = np.where(rested & ~fallen, np.minimum(ceiling_w, from_w + self._step_w), 0)
+        cap_w = np.minimum(wanted_w, np.maximum(from_w, raised_w))
+        for job in np.flatnonzero(cap_w != self.cap_w).tolist():
+            new_w = int(cap_w[job])
+            if job in lowest and new_w == wanted_w[job]:
+                results.append(self._change(tick, job, new_w, lowest[job].cause, lowest[job]))
+            else:
+                cause = Cause.FALLBACK if fallen[job] else Cause.RELEASE
+                results.append(self._change(tick, job, new_w, cause))
+            if new_w < self.cap_w[job] and applied_w[job] > new_w:
+                waiting = self._unconfirmed.setdefault(self._names[job], [])
+                waiting[:] = [*waiting[-self._settings.lease.lease_s :], (tick, new_w)]
+            self._changed_at[job] = tick
+        self.cap_w = cap_w
+        return results
+
+    def command(self, tick: int, origin: Origin) -> CapCommand:
+        expires = tick + self._settings.lease.lease_s
+        cap_w = self.cap_w.astype(np.int32)
+        return CapCommand(
+            tick, origin, expires, self._names, cap_w, self._no_floor_w, self.fallback_w
+        )
+
+    def _confirm(self, tick: int, applied_w: F64) -> Iterable[CapConfirmed]:
+        for name, waiting in list(self._unconfirmed.items()):
+            now_w = round(applied_w[self.index[name]])
+            landed = [cut for cut in waiting if 0 < now_w <= cut[1]]
+            yield from (CapConfirmed(tick, name, decided, now_w) for decided, _ in landed)
+            # A cut that was eased before any host reported it will never be seen.
+            cap_w = self.cap_w[self.index[name]]
+            waiting[:] = [cut for cut in waiting if cut not in landed and cut[1] >= cap_w]
+            if not waiting:
+                del self._unconfirmed[name]
+
+    def _change(
+        self, tick: int, index: int, cap_w: int, cause: Cause, demand: Demand | None = None
+    ) -> CapChange:
+        job, platform = self._slots.jobs[index], self._site.platform
+        run_w, previous_w = int(self._run_w[index]), int(self.cap_w[index])
+        speed = None
+        if platform and np.isfinite(highest_w := self._slots.max_cap_w[index]):
+            speeds = platform.speed(np.array([cap_w, run_w]) * platform.max_cap / highest_w)
+            speed = float(speeds[0] / speeds[1])
+        return CapChange(
+            tick=tick,
+            job=job.name,
+            priority=job.priority,
+            gpus=job.gpus,
+            cap_w=cap_w if cap_w < run_w else None,
+            previous_w=previous_w if previous_w < run_w else None,
+            max_cap_w=run_w if run_w < NO_LIMIT_W else None,
+            cause=cause,
+            device=demand.device if demand else None,
+            reading_w=demand.reading_w if demand else None,
+            limit_w=demand.limit_w if demand else None,
+            speed=speed,
+        )

@@ -1,0 +1,205 @@
+"""Dimmer: the cap that each device needs on each job under it.
+
+It steers from what hosts applied, not from what it asked for. For one job under one device:
+
+    demand = min(mean7(applied) + (target × limit − mean7(power)) / slope, min7(applied) + raise)
+
+Both means span the same seconds, so a cut that is still on its way changes neither the sum nor
+the demand, and delay causes no hunting. `slope` is an upper bound, so a step falls short of the
+target and never past it. With several jobs, the watts are shared out in merit order.
+
+Around that law:
+
+- A device starts cutting when its mean passes the trigger, or one reading the fast trigger.
+  Until then it only keeps capped jobs from rising past its trigger.
+- Demands stand still while the power that they lead to stays within the deadband.
+- No demand rises while its device is over the trigger, or any reading behind it is missing.
+- A rack's limit is its PSUs', which holds at every instant, so racks cut from measured draw.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattkeep.core.power.levels import Levels, LevelWindow, SlotState
+from wattkeep.core.power.merit import MeritOrder
+from wattkeep.core.power.roster import NO_CLAIMS, Claims, carry
+from wattkeep.core.power.window import Window
+from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.hardware import Platform
+from wattkeep.model.settings.power import DimmerSettings
+
+
+@dataclass(slots=True)
+class DeviceState:
+    """One tick of every device."""
+
+    bound_w: F64
+    """Power, with what is missing at its worst case."""
+    covered_s: F64
+    """Zero in a silent domain, whose demands are left as they are."""
+    limit_w: F64
+    blind: Bools
+
+
+class Dimmer:
+    """After `step`, its arrays say what it decided."""
+
+    def __init__(self, hard: Bools, platform: Platform | None, settings: DimmerSettings) -> None:
+        """`hard` marks the devices whose limit holds at every instant."""
+        devices = len(hard)
+        self._settings = settings
+        self._hard = hard
+        self._slope = np.where(hard, 1.0, settings.slope)
+        self._fast_trigger = np.where(hard, 1.0, settings.fast_trigger)
+        self._power = Window(devices)
+        self._levels = LevelWindow()
+        self._calm_s = np.zeros(devices, np.int64)
+        self.merit = MeritOrder(platform, settings)
+        self.claims = NO_CLAIMS
+        self.mean_w = np.full(devices, np.nan)
+        self.engaged = np.zeros(devices, np.bool_)
+        self.stepped = np.zeros(devices, np.bool_)
+        """The device's latest cut was a fast one."""
+        self.exhausted = np.zeros(devices, np.bool_)
+        """Every job is at its floor, and the device is still over its trigger."""
+        self.demand_w = np.zeros(0)
+        """For each claim; infinite for none."""
+        self.ceiling_w = np.zeros(0)
+        """For each job, how high its cap may rise."""
+
+    def seat(self, claims: Claims) -> None:
+        """Follow a change of placement, or of the way that loads split between feeds."""
+        slots = claims.slots
+        self.demand_w = carry(self.demand_w, self.claims.keys, claims.keys, np.inf)
+        self.claims = claims
+        self._levels.seat(slots)
+        self.merit.seat(slots)
+        self.run_w = np.minimum(slots.max_cap_w, self._settings.gpu_limit_w or np.inf)
+        """For each job, its cap when nothing is wrong."""
+        known = np.isfinite(slots.max_cap_w)
+        self._uncapped_w = np.where(known, np.floor(self.run_w), 0)[slots.job]
+        step_w = np.where(known, slots.max_cap_w, 0) * self._settings.max_raise
+        self._one_raise_w = self._sum(claims, step_w[claims.job])
+
+    def lowest_demands(self) -> F64:
+        """For each job; infinite for none."""
+        lowest_w = np.full(len(self.run_w), np.inf)
+        np.minimum.at(lowest_w, self.claims.job, self.demand_w)
+        return lowest_w
+
+    def step(self, tick: int, devices: DeviceState, slots: SlotState) -> None:
+        self._levels.push(tick, slots)
+        self.mean_w = self._power.push(tick, devices.bound_w, devices.covered_s)
+        self.ceiling_w = self.run_w
+        if not self._settings.enabled:
+            return
+        heard = devices.covered_s > 0
+        trigger_w = self._settings.trigger * devices.limit_w
+        fast = heard & (devices.bound_w >= self._fast_trigger * devices.limit_w)
+        starting = heard & (fast | (self.mean_w > trigger_w)) & ~self.engaged
+        self.engaged |= starting
+        capped = (slots.applied_w > 0) & (slots.applied_w < self._uncapped_w)
+        if not (self.engaged.any() or capped.any()):
+            return
+
+        levels = self._levels.levels()
+        blind_jobs = self.claims.slots.job_any(slots.blind)
+        next_w = self._next_level(levels, blind_jobs)
+        self.ceiling_w = np.where(levels.reported, next_w, self.run_w)
+        near = heard & (self.engaged | (self.mean_w + self._one_raise_w > trigger_w))
+        if near.any():
+            rows, claims = self.claims.under(near)
+            outlook = self._outlook(claims, self.demand_w[rows], levels, next_w, devices, fast)
+            self._guard_raises(claims, outlook, near & ~self.engaged, trigger_w)
+            held = devices.blind[claims.device] | blind_jobs[claims.job]
+            self._steer(rows, claims, outlook, devices, starting, held)
+
+    def _next_level(self, levels: Levels, blind_jobs: Bools) -> F64:
+        highest_w = self.claims.slots.max_cap_w
+        scale_w = np.where(np.isfinite(highest_w), highest_w, levels.settled_w)
+        step_w = np.where(blind_jobs, 0, self._settings.max_raise * scale_w)
+        return np.minimum(self.run_w, levels.settled_w + step_w)
+
+    def _sum(self, claims: Claims, per_gpu_w: F64) -> F64:
+        """What a change in every claim's cap does to each device, at most."""
+        return self._slope * np.bincount(claims.device, claims.gpus * per_gpu_w, len(self._slope))
+
+    def _outlook(
+        self,
+        claims: Claims,
+        demand_w: F64,
+        levels: Levels,
+        next_w: F64,
+        devices: DeviceState,
+        fast: Bools,
+    ) -> "_Outlook":
+        hard = self._hard[claims.device]
+        level_w = np.where(hard, claims.mean(levels.mean_draw_w), claims.mean(levels.mean_w))
+        peak_w = np.where(hard, claims.mean(levels.peak_draw_w), claims.mean(levels.peak_w))
+        # A job that no cap holds back gets no room set aside: raising its cap changes nothing.
+        pressing = levels.binding[claims.job] | np.isfinite(demand_w)
+        free_w = np.where(pressing, next_w[claims.job], level_w)
+        by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
+        by_reading_w = devices.bound_w + self._sum(
+            claims, np.where(pressing, free_w - peak_w, np.minimum(free_w - peak_w, 0) * hard)
+        )
+        by_reading = fast & (by_reading_w > by_mean_w)
+        power_w = np.where(by_reading, by_reading_w, by_mean_w)
+        return _Outlook(free_w, power_w, by_reading, level_w)
+
+    def _guard_raises(
+        self, claims: Claims, outlook: "_Outlook", watching: Bools, trigger_w: F64
+    ) -> None:
+        need_w = np.where(watching, outlook.power_w - trigger_w, 0) / self._slope
+        if (need_w > 0).any():
+            cut_w = self.merit.cut(claims, outlook.free_w, need_w)
+            limited = cut_w > 0
+            np.minimum.at(self.ceiling_w, claims.job[limited], (outlook.free_w - cut_w)[limited])
+
+    def _steer(
+        self,
+        rows: I64,
+        claims: Claims,
+        outlook: "_Outlook",
+        devices: DeviceState,
+        starting: Bools,
+        held: Bools,
+    ) -> None:
+        settings, device, limit_w = self._settings, claims.device, devices.limit_w
+        steering = self.engaged & (devices.covered_s > 0)
+        old_w, free_w = self.demand_w[rows], outlook.free_w
+        expected_w = outlook.power_w - self._sum(claims, free_w - np.minimum(old_w, free_w))
+        over = self.mean_w > settings.trigger * limit_w
+        cutting = steering & (starting | (expected_w > settings.trigger * limit_w))
+        low_w = (settings.target_share - settings.deadband) * limit_w
+        calm = (expected_w < low_w) & ~over & ~starting
+        self._calm_s = np.where(steering, (self._calm_s + 1) * calm, self._calm_s)
+        raising = steering & calm & (self._calm_s >= settings.release_s)
+
+        if (moving := cutting | raising).any():
+            need_w = np.where(moving, outlook.power_w - settings.target_share * limit_w, 0)
+            cut_w = self.merit.cut(claims, free_w, need_w / self._slope)
+            floor_w = claims.slots.min_cap_w[claims.job]
+            new_w = np.where(cut_w > 0, np.maximum(np.floor(free_w - cut_w), floor_w), np.inf)
+            new_w = np.where(raising[device] & ~held, new_w, np.minimum(new_w, old_w))
+            self.demand_w[rows] = np.where(moving[device], new_w, old_w)
+            self.stepped = np.where(moving, outlook.by_reading, self.stepped)
+
+        count = len(limit_w)
+        demanding = np.bincount(device, np.isfinite(self.demand_w[rows]), count) > 0
+        has_more = outlook.level_w > claims.slots.min_cap_w[claims.job] + 1
+        self.exhausted = steering & over & (np.bincount(device, has_more, count) == 0)
+        self.engaged &= ~(steering & ~demanding & ~over & (self._calm_s >= settings.release_s))
+
+
+@dataclass(frozen=True, slots=True)
+class _Outlook:
+    """Where each device is heading if it demands nothing."""
+
+    free_w: F64
+    """For each claim, the level that it then reaches next."""
+    power_w: F64
+    by_reading: Bools
+    """The latest reading, not the mean, gave the device's `power_w`."""
+    level_w: F64

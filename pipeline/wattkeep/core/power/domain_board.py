@@ -1,0 +1,139 @@
+"""The site stage's picture of the domains: their latest reports, and what silence means.
+
+A silent domain holds its last demands and lets none of its jobs rise. If it stays silent, they
+take the fallback, which is safe at full draw.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattkeep.core.power.levels import SlotState
+from wattkeep.core.power.roster import NO_SLOTS, Slots
+from wattkeep.model.arrays import I32, I64
+from wattkeep.model.commands import NO_LIMIT_W
+from wattkeep.model.jobs import Job
+from wattkeep.model.reports import Cause, Condition, Demand, DomainReport, JobLoads, Severity
+from wattkeep.model.settings.power import DimmerSettings
+from wattkeep.model.site import Site
+
+# A frame or two can miss a deadline without anything being wrong.
+_ALERT_AFTER_S = 3
+
+
+class DomainBoard:
+    def __init__(self, site: Site, settings: DimmerSettings) -> None:
+        self._site = site
+        self._settings = settings
+        self._loads: dict[int, JobLoads] = {}
+        self._last_heard: dict[int, DomainReport] = {}
+        self._first_tick: int | None = None
+        self.heard: list[DomainReport] = []
+        self.silent: list[int] = []
+        self.slots = NO_SLOTS
+        self.bound_w = np.zeros(site.domains)
+        """For each domain; a silent one counts at its rating, if it has one."""
+
+    def take(self, tick: int, reports: Mapping[int, DomainReport]) -> bool:
+        """Take one tick's reports, and say whether the jobs have changed."""
+        if self._first_tick is None:
+            self._first_tick = tick
+        self.heard, self.silent, moved = [], [], False
+        for domain in range(self._site.domains):
+            report = reports.get(domain)
+            if report is not None:
+                known = self._loads.get(domain)
+                moved |= known is None or known.key != report.loads.key
+                self._loads[domain] = report.loads
+            if report is not None and report.coverage > 0:
+                self._last_heard[domain] = report
+                self.heard.append(report)
+                self.bound_w[domain] = report.bound_w
+            else:
+                self.silent.append(domain)
+                if np.isfinite(rating_w := self._rating_w(domain)) and self._settings.worst_case:
+                    self.bound_w[domain] = max(self.bound_w[domain], rating_w)
+        if moved:
+            self._loads = dict(sorted(self._loads.items()))
+            self.slots = self._seat()
+        return moved
+
+    def _rating_w(self, domain: int) -> float:
+        return float(self._site.tree.rating_w[self._site.tree.msbs[domain]])
+
+    def _name(self, domain: int) -> str:
+        return self._site.tree.names[self._site.tree.domain_bounds[domain]]
+
+    def _column(self, name: str) -> NDArray[Any]:
+        parts: list[NDArray[Any]] = [getattr(loads, name) for loads in self._loads.values()]
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts) if parts else np.zeros(0, np.uint8)
+
+    def _seat(self) -> Slots:
+        named: dict[str, Job] = {}
+        for loads in self._loads.values():
+            named.update((job.name, job) for job in loads.jobs)
+        index = {name: i for i, name in enumerate(named)}
+        rows = [(index[j.name], domain) for domain, at in self._loads.items() for j in at.jobs]
+        job, domain = np.array(rows, np.int64).reshape(-1, 2).T
+        min_cap_w, max_cap_w = np.zeros(len(named)), np.full(len(named), np.inf)
+        np.maximum.at(min_cap_w, job, self._column("min_cap_w"))
+        np.minimum.at(max_cap_w, job, self._column("max_cap_w"))
+        max_cap_w[max_cap_w == NO_LIMIT_W] = np.inf
+        gpus = self._column("gpus").astype(np.float64)
+        jobs = list(named.values())
+        return Slots(jobs, np.minimum(min_cap_w, max_cap_w), max_cap_w, job, domain, gpus)
+
+    def slot_state(self) -> SlotState:
+        blind = np.zeros(len(self.slots.job), np.bool_)
+        if self.silent and self._settings.worst_case:
+            blind = np.isin(self.slots.place, self.silent)
+        draw_w = self._column("draw_w").astype(np.float64)
+        applied_w = self._column("applied_w").astype(np.float64)
+        return SlotState(draw_w, applied_w, self._column("throttle"), blind)
+
+    def ceiling_w(self, state: SlotState) -> I64:
+        lowest_w = np.full(len(self.slots.jobs), NO_LIMIT_W, np.int64)
+        np.minimum.at(
+            lowest_w, self.slots.job, (self._column("ceiling_w") * ~state.blind).astype(np.int64)
+        )
+        return lowest_w
+
+    def _silent_s(self, tick: int, domain: int) -> int:
+        last = self._last_heard.get(domain)
+        return tick - (last.tick if last else (self._first_tick or tick) - 1)
+
+    def demands(self, tick: int, fallback_w: I32) -> Iterator[Demand]:
+        for report in self.heard:
+            yield from report.demands
+        if not (self._settings.worst_case and self._settings.enabled):
+            return
+        for domain in self.silent:
+            last = self._last_heard.get(domain)
+            yield from last.demands if last else ()
+            if self._silent_s(tick, domain) > self._settings.silent_hold_s:
+                reading_w = last.bound_w if last else 0
+                limit_w = round(min(self._rating_w(domain), 2**62))
+                for job in self.slots.job[self.slots.place == domain].tolist():
+                    name, cap_w = self.slots.jobs[job].name, int(fallback_w[job])
+                    yield Demand(
+                        name, cap_w, Cause.FALLBACK, self._name(domain), reading_w, limit_w
+                    )
+
+    def conditions(self, tick: int) -> Iterator[Condition]:
+        for report in self.heard:
+            yield from report.conditions
+        for domain in self.silent:
+            # Silence resolves nothing.
+            last = self._last_heard.get(domain)
+            yield from last.conditions if last else ()
+            if self._silent_s(tick, domain) >= _ALERT_AFTER_S:
+                name = self._name(domain)
+                summary = (
+                    f"No readings come from {name}. Its jobs' caps hold, and then drop to the "
+                    "fallback where one is known. Check its collectors."
+                )
+                yield Condition("no-data", name, Severity.CRITICAL, summary)

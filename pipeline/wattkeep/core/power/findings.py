@@ -1,0 +1,144 @@
+"""Puts Dimmer's state into words: demands with their reasons, episodes and conditions."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from wattkeep.core.power.dimmer import DeviceState, Dimmer
+from wattkeep.core.power.levels import SlotState
+from wattkeep.model.arrays import Bools
+from wattkeep.model.reports import Cause, Condition, Demand, Severity
+from wattkeep.model.results import DimmerEpisode
+from wattkeep.model.settings import Settings
+from wattkeep.model.units import format_watts
+
+_NAMES_SHOWN = 8
+
+
+class Findings:
+    """After `step`, demands and conditions stand beside the index of their device."""
+
+    def __init__(self, names: Sequence[str], dimmer: Dimmer, settings: Settings) -> None:
+        self._names = names
+        self._dimmer = dimmer
+        self._settings = settings
+        self._open: dict[int, DimmerEpisode] = {}
+        self._over_s = np.zeros(len(names), np.int64)
+        self._any_over = False
+        self.demands: list[tuple[int, Demand]] = []
+        self.conditions: list[tuple[int, Condition]] = []
+
+    def step(
+        self, tick: int, devices: DeviceState, slots: SlotState, lowered: Bools, why: Cause
+    ) -> list[DimmerEpisode]:
+        """`lowered` marks devices whose limit is under the usual one, and `why` is the reason."""
+        dimmer = self._dimmer
+        self.demands, self.conditions = [], []
+        over = dimmer.mean_w > devices.limit_w
+        if self._any_over or over.any():
+            self._any_over = bool(over.any())
+            self._over_s = (self._over_s + 1) * over
+            self.conditions += self._overloads(devices)
+        if not (self._open or dimmer.engaged.any()):
+            return []
+        engaged = np.flatnonzero(dimmer.engaged).tolist()
+        causes = {
+            each: self._cause(each, devices, why if lowered[each] else None) for each in engaged
+        }
+        episodes = self._follow_episodes(tick, causes, devices)
+        self.demands += self._lowest_demands(causes, devices)
+        self.conditions += [(each, self._capping(each)) for each in engaged]
+        for device in np.flatnonzero(dimmer.exhausted & dimmer.engaged).tolist():
+            self.conditions.append((device, self._exhausted(device, devices, slots)))
+        return episodes
+
+    def _cause(self, device: int, devices: DeviceState, lowered: Cause | None) -> Cause:
+        if lowered:
+            return lowered
+        if devices.blind[device]:
+            return Cause.BLIND
+        return Cause.STEP if self._dimmer.stepped[device] else Cause.OVERLOAD
+
+    def _reading_w(self, device: int, devices: DeviceState) -> int:
+        mean_w = self._dimmer.mean_w[device]
+        stepped = self._dimmer.stepped[device] and devices.bound_w[device] > mean_w
+        return round(float(devices.bound_w[device] if stepped or np.isnan(mean_w) else mean_w))
+
+    def _follow_episodes(
+        self, tick: int, causes: dict[int, Cause], devices: DeviceState
+    ) -> list[DimmerEpisode]:
+        changed = [
+            msgspec.structs.replace(self._open.pop(device), tick=tick, end=tick)
+            for device in sorted(self._open.keys() - causes.keys())
+        ]
+        for device, cause in causes.items():
+            mean_w = int(np.nan_to_num(self._dimmer.mean_w[device]))
+            if (episode := self._open.get(device)) is None:
+                name, limit_w = self._names[device], round(devices.limit_w[device])
+                self._open[device] = DimmerEpisode(tick, name, tick, None, cause, mean_w, limit_w)
+                changed.append(self._open[device])
+            elif mean_w > episode.peak_7s_w:
+                self._open[device] = msgspec.structs.replace(episode, tick=tick, peak_7s_w=mean_w)
+        return changed
+
+    def finish(self) -> list[DimmerEpisode]:
+        """The episodes that are still open, with their peaks so far."""
+        return [self._open[device] for device in sorted(self._open)]
+
+    def _lowest_demands(
+        self, causes: dict[int, Cause], devices: DeviceState
+    ) -> Iterator[tuple[int, Demand]]:
+        claims, demand_w = self._dimmer.claims, self._dimmer.demand_w
+        rows = np.flatnonzero(np.isfinite(demand_w))
+        rows = rows[np.lexsort((demand_w[rows], claims.job[rows]))]
+        for row in rows[np.flatnonzero(np.diff(claims.job[rows], prepend=-1))].tolist():
+            device = int(claims.device[row])
+            demand = Demand(
+                job=claims.slots.jobs[claims.job[row]].name,
+                cap_w=int(demand_w[row]),
+                cause=causes[device],
+                device=self._names[device],
+                reading_w=self._reading_w(device, devices),
+                limit_w=round(min(devices.limit_w[device], 2**62)),
+            )
+            yield device, demand
+
+    def _overloads(self, devices: DeviceState) -> Iterator[tuple[int, Condition]]:
+        lasting = self._over_s > self._settings.alerts.overload_s
+        for device in np.flatnonzero(lasting & ~devices.blind).tolist():
+            name = self._names[device]
+            summary = (
+                f"{name} draws {format_watts(self._dimmer.mean_w[device])}, over its limit of "
+                f"{format_watts(devices.limit_w[device])}. Check that hosts apply their caps."
+            )
+            yield device, Condition("overload", name, Severity.CRITICAL, summary)
+
+    def _capping(self, device: int) -> Condition:
+        episode = self._open[device]
+        summary = (
+            f"{episode.device} passed {self._settings.dimmer.trigger:.0%} of its limit of "
+            f"{format_watts(episode.limit_w)}, and Dimmer caps jobs under it."
+        )
+        return Condition("capping", episode.device, Severity.WARNING, summary)
+
+    def _exhausted(self, device: int, devices: DeviceState, slots: SlotState) -> Condition:
+        dimmer = self._dimmer
+        _, claims = dimmer.claims.under(np.arange(len(self._names)) == device)
+        target_w = self._settings.dimmer.target_share * devices.limit_w[device]
+        excess_w = dimmer.mean_w[device] - target_w
+        draw_w = claims.mean(slots.draw_w) * claims.gpus
+        order = np.lexsort((-draw_w, dimmer.merit.priority[claims.job]))
+        enough = int(np.searchsorted(np.cumsum(draw_w[order]), excess_w)) + 1
+        names = [claims.slots.jobs[job].name for job in claims.job[order[:enough]]]
+        advice = f"Pause {name_some(names)}." if names else "No job runs under it; shed other load."
+        summary = (
+            f"{self._names[device]} is {format_watts(excess_w)} over its target with every job "
+            f"at its floor. {advice}"
+        )
+        return Condition("caps-exhausted", self._names[device], Severity.CRITICAL, summary)
+
+
+def name_some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

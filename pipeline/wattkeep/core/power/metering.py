@@ -1,0 +1,175 @@
+"""From a frame's sensors to the power of every device.
+
+A device is what its meter says. With the meter out, it is the sum of what is under it, down to
+the corrected PSUs. Absent data is never headroom: beside what was measured stands a bound, in
+which everything missing counts at its worst case.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wattkeep.core.power.calibration import Calibration
+from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.frames import TICK_MS, Readings
+from wattkeep.model.sensors import SensorLayout
+from wattkeep.model.settings import Settings
+from wattkeep.model.tree import Tree
+
+
+@dataclass(slots=True)
+class Measured:
+    """One tick, with an entry for every device. Only racks are whole before `Metering.climb`."""
+
+    power_w: F64
+    coverage: F64
+    covered_s: F64
+    meter_ok: Bools
+    raw_w: F64
+    """For racks, before correction: their PSUs, or else their meter. NaN unless complete."""
+    unread_w: F64
+    """The ratings of a rack's missing PSUs; infinite when it has none and its meter is out."""
+    shelf_share: F64
+
+
+def fresh(readings: Readings, stale_s: float) -> Bools:
+    return (readings.covered_ms > 0) & (readings.age_ms <= stale_s * TICK_MS)
+
+
+class Metering:
+    def __init__(self, tree: Tree, settings: Settings) -> None:
+        self._tree = tree
+        self._stale_s = settings.sensors.stale_s
+        self.layout = SensorLayout(tree)
+        self.calibration = Calibration(tree, settings.calibration)
+        self._boards = np.concatenate(tree.boards)
+        self._racks_under = tree.sum_up(np.bincount(tree.racks, minlength=len(tree)))
+        self._shelves_with_psus = np.flatnonzero(tree.shelf_psus)
+        self._first_psu = np.searchsorted(tree.psu_shelf, self._shelves_with_psus)
+        self.psu_failed: Bools = np.zeros(len(tree.psu_shelf), np.bool_)
+        self._count_capacity()
+
+    def _count_capacity(self) -> None:
+        tree = self._tree
+        self._shelf_live = tree.shelf_psus - self._by_shelf(self.psu_failed)
+        self._rack_live = self._by_rack(self._shelf_live)
+        live = self._rack_live[tree.shelf_rack]
+        self.shelf_share: F64 = np.where(
+            live > 0, self._shelf_live / np.maximum(live, 1), tree.even_share
+        )
+        """The share of its rack's working PSUs that each shelf has."""
+        # A rack with no PSU left is dark. No cap helps it, so it must not drag its job down.
+        self.degraded: Bools = (self._rack_live < tree.psus) & (self._rack_live > 0)
+        left_w = np.where(self.degraded, self._rack_live, np.inf) * tree.psu_rating_w
+        self.limit_w: F64 = np.minimum(tree.rating_w, left_w)
+
+    def _by_shelf(self, of_psus: F64 | Bools) -> F64:
+        sums = np.zeros(len(self._tree.shelf_rack))
+        if len(of_psus):
+            sums[self._shelves_with_psus] = np.add.reduceat(
+                of_psus, self._first_psu, dtype=np.float64
+            )
+        return sums
+
+    def _by_rack(self, of_shelves: F64) -> F64:
+        return np.asarray(np.bincount(self._tree.shelf_rack, of_shelves, len(self._tree)))
+
+    def read(self, tick: int, readings: Readings) -> Measured:
+        tree, layout = self._tree, self.layout
+        ok = fresh(readings, self._stale_s)
+        covered_s = np.zeros(len(tree))
+        covered_s[layout.metered] = (readings.covered_ms * ok)[layout.meter] / TICK_MS
+        meter_ok = covered_s > 0
+        power_w = np.zeros(len(tree))
+        values = np.multiply(readings.values, ok, dtype=np.float64)
+        power_w[layout.metered] = values[layout.meter]
+        measured = Measured(
+            power_w=power_w,
+            coverage=meter_ok.astype(np.float64),
+            covered_s=covered_s,
+            meter_ok=meter_ok,
+            raw_w=np.where(meter_ok, power_w, np.nan),
+            unread_w=np.where(meter_ok, 0, np.inf),
+            shelf_share=self.shelf_share,
+        )
+        if len(self.psu_failed):
+            self._read_psus(tick, values, ok, readings, measured)
+        return measured
+
+    def _read_psus(
+        self, tick: int, values: F64, ok: Bools, readings: Readings, into: Measured
+    ) -> None:
+        tree, layout = self._tree, self.layout
+        # A failure stands until the PSU says otherwise; silence does not restore capacity.
+        failed = np.where(ok[layout.psu_ok], values[layout.psu_ok] < 0.5, self.psu_failed)
+        if not np.array_equal(failed, self.psu_failed):
+            self.psu_failed = failed
+            self._count_capacity()
+        power_ok = ok[layout.psu_power]
+        shelf_missing = self._by_shelf(~(power_ok | failed))
+        shelf_raw_w = self._by_shelf(values[layout.psu_power])
+        shelf_w = self.calibration.correct(
+            tick, shelf_raw_w, shelf_missing == 0, into.power_w, into.meter_ok
+        )
+        missing, rack_w = self._by_rack(shelf_missing), self._by_rack(shelf_w)
+        has_psus = tree.psus > 0
+        whole = has_psus & (missing == 0)
+        into.raw_w = np.where(whole, self._by_rack(shelf_raw_w), into.raw_w)
+        shared = (whole & (rack_w > 0))[tree.shelf_rack]
+        seen_share = shelf_w / np.maximum(rack_w, 1e-9)[tree.shelf_rack]
+        into.shelf_share = np.where(shared, seen_share, self.shelf_share)
+
+        covered_s = np.zeros(len(tree))
+        racks, first = self._racks_with_psus
+        psu_covered_ms = readings.covered_ms[layout.psu_power] * power_ok
+        covered_s[racks] = np.maximum.reduceat(psu_covered_ms, first) / TICK_MS
+        by_psus = has_psus & ~into.meter_ok
+        into.power_w[by_psus] = rack_w[by_psus]
+        into.covered_s[by_psus] = covered_s[by_psus]
+        into.coverage[by_psus] = 1 - missing[by_psus] / np.maximum(self._rack_live[by_psus], 1)
+        into.unread_w[by_psus] = 0
+        short = by_psus & (missing > 0)
+        into.unread_w[short] = missing[short] * tree.psu_rating_w[short]
+
+    @cached_property
+    def _racks_with_psus(self) -> tuple[I64, I64]:
+        racks = np.flatnonzero(self._tree.psus)
+        return racks, np.searchsorted(self.layout.psu_rack, racks)
+
+    def climb(self, measured: Measured) -> None:
+        """Fill in the boards whose meters are out, from what is under them."""
+        if measured.meter_ok[self._boards].all():
+            return
+        tree = self._tree
+        measured.power_w = self.sum_unmetered(measured.power_w, measured)
+        if measured.covered_s[tree.racks].min() == 1 == measured.coverage[tree.racks].min():
+            measured.coverage.fill(1)
+            measured.covered_s[~measured.meter_ok] = 1
+            return
+        racks_seen = measured.coverage * self._racks_under
+        racks_seen = self._sum(racks_seen, np.zeros(len(tree)), tree.even_share, measured.meter_ok)
+        measured.coverage = racks_seen / np.maximum(self._racks_under, 1)
+        measured.coverage[measured.meter_ok] = 1
+        longest_s = np.zeros(len(tree))
+        np.maximum.at(longest_s, tree.shelf_feed, measured.covered_s[tree.shelf_rack])
+        for boards in tree.boards:
+            out = boards[~measured.meter_ok[boards]]
+            measured.covered_s[out] = longest_s[out]
+            if tree.parent[boards[0]] >= 0:
+                np.maximum.at(longest_s, tree.parent[boards], measured.covered_s[boards])
+
+    def sum_unmetered(self, power_w: F64, measured: Measured) -> F64:
+        """Keep racks and metered boards; make each other board the sum of what hangs on it."""
+        return self._sum(power_w, self._tree.load_w, measured.shelf_share, measured.meter_ok)
+
+    def _sum(self, amounts: F64, own: F64, shelf_share: F64, keep: Bools) -> F64:
+        tree = self._tree
+        amounts = amounts.copy()
+        fed = amounts[tree.shelf_rack] * shelf_share
+        under = own + np.bincount(tree.shelf_feed, fed, len(tree))
+        for boards in tree.boards:
+            amounts[boards] = np.where(keep[boards], amounts[boards], under[boards])
+            if tree.parent[boards[0]] >= 0:
+                under += np.bincount(tree.parent[boards], amounts[boards], len(tree))
+        return amounts

@@ -1,0 +1,86 @@
+"""Operators' orders, as a limit on the site and a hold on raises."""
+
+import math
+from collections.abc import Iterator
+
+from wattkeep.model.commands import Curtail, Freeze, Order, Resume
+from wattkeep.model.reports import Condition, Severity
+from wattkeep.model.site import SITE
+from wattkeep.model.units import format_time, format_watts
+
+# The line leads by a window and an actuation, so that the power is down when the order starts.
+LEAD_S = 15
+
+
+class Orders:
+    """A new curtailment replaces the one before it."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Order] = []
+        self.frozen = False
+        self._curtail: Curtail | None = None
+        self._line_w = math.inf
+        self._last: int | None = None
+        self._refusal: str | None = None
+
+    def add(self, order: Order) -> None:
+        self._waiting.append(order)
+
+    def step(self, tick: int, power_w: float, full_w: float) -> float:
+        """The power that the site must stay under now. `full_w` is what it could draw uncapped."""
+        for due in [order for order in self._waiting if order.tick <= tick]:
+            self._waiting.remove(due)
+            if isinstance(due, Freeze | Resume):
+                self.frozen = isinstance(due, Freeze)
+            else:
+                self._curtail, self._refusal = due, _too_late(due, tick, power_w)
+        elapsed_s, self._last = tick - (tick if self._last is None else self._last), tick
+        order = self._curtail
+        if order is None:
+            return math.inf
+        step_w = order.ramp_w_per_s * elapsed_s
+        if tick >= order.end:
+            self._line_w += step_w
+            self._refusal = None
+            if self._line_w > full_w:
+                self._curtail, self._line_w = None, math.inf
+            return self._line_w
+        planned_w = order.power_w + order.ramp_w_per_s * max(order.start - LEAD_S - tick, 0)
+        # Even when it is late, the line falls no faster than the ramp from where the site stands.
+        from_w = self._line_w if math.isfinite(self._line_w) else power_w
+        self._line_w = max(planned_w, from_w - step_w)
+        return self._line_w
+
+    def conditions(self, lowest_w: float) -> Iterator[Condition]:
+        """`lowest_w` is what the site would draw with every job at its floor."""
+        if self.frozen:
+            summary = "Caps are frozen: none rises, though cuts still happen. Resume to end this."
+            yield Condition("frozen", SITE, Severity.INFO, summary)
+        if (order := self._curtail) is None:
+            return
+        wanted = f"{format_watts(order.power_w)} from {format_time(order.start)}"
+        summary = f"The site is curtailed to {wanted} until {format_time(order.end)}."
+        yield Condition("curtailment", SITE, Severity.INFO, summary)
+        refusal = self._refusal
+        if lowest_w > order.power_w and (self._last or 0) < order.end:
+            refusal = (
+                f"with every job at its floor the site draws {format_watts(lowest_w)}. "
+                f"Pause jobs worth {format_watts(lowest_w - order.power_w)}."
+            )
+        if refusal:
+            summary = f"Caps cannot hold the site to {wanted}: {refusal}"
+            yield Condition("curtailment-infeasible", SITE, Severity.CRITICAL, summary)
+
+    @property
+    def idle(self) -> bool:
+        return not (self._waiting or self.frozen or self._curtail)
+
+
+def _too_late(order: Curtail, tick: int, power_w: float) -> str | None:
+    ready = tick + LEAD_S + math.ceil((power_w - order.power_w) / order.ramp_w_per_s)
+    if power_w <= order.power_w or ready <= order.start:
+        return None
+    return (
+        f"at the given ramp it gets there at {format_time(ready)}. "
+        "Order a steeper ramp or a later start."
+    )

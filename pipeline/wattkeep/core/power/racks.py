@@ -1,0 +1,111 @@
+"""The GPUs in a tree's racks: where each job stands, and what its slots draw."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from wattkeep.core.power.levels import SlotState
+from wattkeep.core.power.metering import Measured, fresh
+from wattkeep.core.power.roster import NO_SLOTS, Claims, Slots, carry, find_claims
+from wattkeep.model.arrays import F64, Bools
+from wattkeep.model.frames import GpuReadings, Throttle
+from wattkeep.model.jobs import Placement
+from wattkeep.model.tree import Level, Tree
+
+
+class Racks:
+    """A job that spans domains appears once for each, so that domains stay independent."""
+
+    def __init__(self, tree: Tree, stale_s: float) -> None:
+        self._tree = tree
+        self._stale_s = stale_s
+        self.slots = NO_SLOTS
+        self._applied_w, self._peak_w = np.zeros((2, 0))
+
+    def seat(self, placements: Sequence[Placement]) -> None:
+        tree = self._tree
+        jobs = [job for placement in placements for job in placement.jobs]
+        self.job_bounds = np.cumsum([0, *(len(each.jobs) for each in placements)]).tolist()
+        sizes = [len(placement.job) for placement in placements]
+        job = np.concatenate([p.job for p in placements]) + np.repeat(self.job_bounds[:-1], sizes)
+        rack = np.concatenate([p.rack for p in placements]) + np.repeat(tree.msbs, sizes)
+        gpus = np.concatenate([p.gpus for p in placements]).astype(np.float64)
+        min_cap_w = np.array([each.min_cap_w for each in jobs], np.float64)
+        max_cap_w = np.full(len(jobs), np.inf)
+        np.maximum.at(min_cap_w, job, tree.min_cap_w[rack])
+        np.minimum.at(max_cap_w, job, tree.max_cap_w[rack])
+        slots = Slots(jobs, np.ceil(np.minimum(min_cap_w, max_cap_w)), max_cap_w, job, rack, gpus)
+        state = np.array([self._applied_w, self._peak_w])
+        self._applied_w, self._peak_w = carry(state, self.slots.keys, slots.keys, 0)
+        self.slots = slots
+        self._rack_gpus = self._by_rack(np.ones(len(rack)))
+        self._rack_load_w = tree.load_w[rack]
+        self._slot_rack_gpus = self._rack_gpus[rack]
+        self._none = (np.zeros(len(rack)), np.zeros(len(rack), np.uint8))
+
+    def _by_rack(self, per_gpu: F64) -> F64:
+        return np.asarray(np.bincount(self.slots.place, per_gpu * self.slots.gpus, len(self._tree)))
+
+    def claims(self, shelf_share: F64) -> Claims:
+        """Every slot counts in full on its rack, and by its shelves' shares on all above."""
+        tree, rack = self._tree, self.slots.place
+        first = np.searchsorted(tree.shelf_rack, rack)
+        feeds = np.searchsorted(tree.shelf_rack, rack, side="right") - first
+        every = np.arange(len(rack))
+        slot = np.concatenate([every, every[feeds > 1]])
+        shelf = np.concatenate([first, first[feeds > 1] + 1])
+        rows = [(every, rack, np.ones(len(rack)))]
+        device, share = tree.shelf_feed[shelf], shelf_share[shelf]
+        while len(device):
+            rows.append((slot, device, share))
+            above = tree.parent[device] >= 0
+            slot, device, share = slot[above], tree.parent[device[above]], share[above]
+        slots, devices, shares = zip(*rows, strict=True)
+        return find_claims(
+            self.slots, np.concatenate(slots), np.concatenate(devices), np.concatenate(shares)
+        )
+
+    def read(
+        self, gpus: GpuReadings | None, measured: Measured, demands: Callable[[], F64]
+    ) -> SlotState:
+        """Hosts first, then the rack's power, then an assumption.
+
+        `demands` gives the lowest cap that this domain has asked of each job.
+        """
+        slots = self.slots
+        rack_seen = measured.coverage[slots.place] == 1
+        beside_w = measured.power_w[slots.place] - self._rack_load_w
+        draw_w = np.maximum(beside_w, 0) / self._slot_rack_gpus
+        applied_w, throttle = self._none
+        blind = ~rack_seen
+        if gpus is not None:
+            heard = fresh(gpus.power, self._stale_s)
+            draw_w = np.where(heard, gpus.power.values / slots.gpus, draw_w)
+            applied_w = (gpus.applied_w * heard).astype(np.float64)
+            throttle = gpus.throttle * heard
+            blind &= ~heard
+            if not heard.all():
+                # A job has one cap, so its other hosts speak for the quiet ones.
+                applied_w = np.where(heard, applied_w, slots.job_max(applied_w)[slots.job])
+        if blind.any():
+            highest_w = np.nan_to_num(slots.max_cap_w[slots.job], posinf=0)
+            last_w = np.where(self._applied_w > 0, self._applied_w, highest_w)
+            assumed_w = np.minimum(last_w, demands()[slots.job])
+            applied_w = np.where(blind & (applied_w == 0), assumed_w, applied_w)
+            draw_w = np.where(blind, np.where(applied_w > 0, applied_w, self._peak_w), draw_w)
+        self._applied_w = applied_w
+        self._peak_w = np.maximum(self._peak_w, draw_w)
+        return SlotState(draw_w, applied_w, throttle, blind)
+
+    def bound_w(self, state: SlotState, measured: Measured, limit_w: F64, degraded: Bools) -> F64:
+        """The measured power, with each rack raised to the most that the evidence allows."""
+        tree = self._tree
+        power_w = measured.power_w
+        by_gpus_w = tree.load_w + self._by_rack(state.draw_w)
+        # Missing PSUs can carry no more than their rating, and no more than the GPUs ask.
+        ceiling_w = np.minimum(power_w + measured.unread_w, by_gpus_w)
+        bound_w = np.maximum(power_w, np.where(degraded, by_gpus_w, ceiling_w))
+        braked = self.slots.place[(state.throttle & Throttle.BRAKE.value) > 0]
+        braked = braked[degraded[braked]]
+        bound_w[braked] = np.maximum(bound_w[braked], limit_w[braked])
+        return np.where(tree.level == Level.RACK, bound_w, power_w)

@@ -1,0 +1,76 @@
+"""Dimmer for the site and its buildings, which no single domain can see."""
+
+import numpy as np
+
+from wattkeep.core.power.dimmer import DeviceState, Dimmer
+from wattkeep.core.power.domain_board import DomainBoard
+from wattkeep.core.power.findings import Findings
+from wattkeep.core.power.levels import SlotState
+from wattkeep.core.power.orders import Orders
+from wattkeep.core.power.roster import Slots, find_claims
+from wattkeep.core.power.totals import Totals
+from wattkeep.model.arrays import I64
+from wattkeep.model.commands import NO_LIMIT_W
+from wattkeep.model.reports import Cause, Condition, Demand
+from wattkeep.model.results import DimmerEpisode
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+
+
+class SiteLimits:
+    def __init__(self, site: Site, settings: Settings, totals: Totals) -> None:
+        self._trigger = settings.dimmer.trigger
+        self._totals = totals
+        self._limited = bool(np.isfinite(totals.limit_w).any())
+        hard = np.zeros(len(totals.groups), np.bool_)
+        self._dimmer = Dimmer(hard, site.platform, settings.dimmer)
+        self._findings = Findings(totals.groups, self._dimmer, settings)
+        self._seated: Slots | None = None
+        self.orders = Orders()
+        self.limit_w = totals.limit_w
+        """For each group, with a curtailment's line where that is lower."""
+        self.demands: list[Demand] = []
+        self.conditions: list[Condition] = []
+
+    def step(
+        self, tick: int, board: DomainBoard, slots: SlotState, ceiling_w: I64
+    ) -> list[DimmerEpisode]:
+        """Lowers `ceiling_w` in place where these devices need that."""
+        dimmer, totals = self._dimmer, self._totals
+        if not (self._limited or dimmer.engaged.any()) and self.orders.idle:
+            self.limit_w, self.demands, self.conditions = totals.limit_w, [], []
+            return []
+        if board.slots is not self._seated:
+            group, slot = np.nonzero(totals.members[:, board.slots.place])
+            dimmer.seat(find_claims(board.slots, slot, group, np.ones(len(slot))))
+            self._seated = board.slots
+
+        bound_w = (totals.members * board.bound_w).sum(axis=1)
+        job, gpus = board.slots.job, board.slots.gpus
+        floor_w = np.minimum(board.slots.min_cap_w[job], slots.draw_w)
+        highest_w = np.nan_to_num(dimmer.run_w[job], posinf=0)
+        lowest_w = bound_w[0] - (gpus * (slots.draw_w - floor_w)).sum()
+        full_w = bound_w[0] + (gpus * np.maximum(highest_w - slots.draw_w, 0)).sum()
+        line_w = self.orders.step(tick, bound_w[0], full_w)
+        self.limit_w, steered_w = totals.limit_w.copy(), totals.limit_w.copy()
+        self.limit_w[0] = min(line_w, totals.limit_w[0])
+        # An order is not a breaker and needs no margin of its own, so it is the trigger itself.
+        steered_w[0] = min(line_w / self._trigger, totals.limit_w[0])
+
+        unsure = np.zeros(len(board.bound_w))
+        unsure[[*board.silent, *(r.domain for r in board.heard if r.coverage < 1)]] = 1
+        covered_s = np.full(len(bound_w), float(bool(board.heard)))
+        devices = DeviceState(bound_w, covered_s, steered_w, totals.members @ unsure > 0)
+        dimmer.step(tick, devices, slots)
+        lowered = steered_w < totals.limit_w
+        episodes = self._findings.step(tick, devices, slots, lowered, Cause.CURTAILMENT)
+        np.minimum(ceiling_w, np.minimum(dimmer.ceiling_w, NO_LIMIT_W).astype(np.int64), ceiling_w)
+        if self.orders.frozen:
+            ceiling_w.fill(0)
+        self.demands = [demand for _, demand in self._findings.demands]
+        self.conditions = [condition for _, condition in self._findings.conditions]
+        self.conditions += self.orders.conditions(lowest_w)
+        return episodes
+
+    def finish(self) -> list[DimmerEpisode]:
+        return self._findings.finish()

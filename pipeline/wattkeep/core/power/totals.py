@@ -1,0 +1,45 @@
+"""The site, its buildings and its MSBs, each second: the rows that stores keep in full."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wattkeep.core.power.window import Window
+from wattkeep.model.arrays import F64
+from wattkeep.model.reports import DomainReport
+from wattkeep.model.results import Windows
+from wattkeep.model.site import SITE, Site
+
+
+class Totals:
+    def __init__(self, site: Site) -> None:
+        tree, buildings = site.tree, site.buildings
+        self.groups = (SITE, *(building.name for building in buildings))
+        """The devices above the MSBs."""
+        self.limit_w = np.array([site.limit_w, *(building.limit_w for building in buildings)])
+        self.members = np.zeros((len(self.groups), site.domains))
+        """One row for each group, with a 1 for each of its domains."""
+        self.members[0] = 1
+        for row, building in enumerate(buildings, 1):
+            self.members[row, list(building.domains)] = 1
+        self._sizes = self.members.sum(axis=1)
+        self._names = (*self.groups, *(tree.names[msb] for msb in tree.msbs))
+        self._levels = (SITE, *["building"] * len(buildings), *["msb"] * site.domains)
+        self._ratings_w = tree.rating_w[tree.msbs]
+        self._window = Window(len(self._names))
+
+    def step(self, tick: int, heard: Sequence[DomainReport], limit_w: F64) -> Windows:
+        groups = len(self.groups)
+        table = np.zeros((5, len(self._names)))
+        for report in heard:
+            table[:3, groups + report.domain] = report.power_w, report.coverage, report.covered_s
+        power_w, coverage, covered_s = table[:3]
+        shares = table[:3, None, groups:] * self.members
+        table[:2, :groups] = shares[:2].sum(axis=2)
+        coverage[:groups] /= self._sizes
+        covered_s[:groups] = shares[2].max(axis=1)
+        table[3] = self._window.push(tick, power_w, covered_s)
+        table[4, :groups], table[4, groups:] = limit_w, self._ratings_w
+        power_w[covered_s == 0] = np.nan
+        power, covering, covered, mean_7s, limit = table.astype(np.float32)
+        return Windows(tick, 1, self._names, self._levels, power, mean_7s, limit, covering, covered)

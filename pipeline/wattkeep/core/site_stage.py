@@ -1,0 +1,124 @@
+"""The site stage: one cap for each job, oscillations, totals and alerts.
+
+It reads one log, and decides a tick, with its input sorted by domain, once every domain has
+reported or a deadline says not to wait. So the same log gives the same decisions in any runtime,
+at any speed.
+"""
+
+from collections.abc import Mapping
+
+from wattkeep.core.alerts import AlertBook
+from wattkeep.core.grid.watch import OscillationWatch
+from wattkeep.core.power.arbiter import Arbiter
+from wattkeep.core.power.domain_board import DomainBoard
+from wattkeep.core.power.job_history import JobHistory
+from wattkeep.core.power.roster import NO_SLOTS
+from wattkeep.core.power.site_limits import SiteLimits
+from wattkeep.core.power.totals import Totals
+from wattkeep.core.tick_gate import TickGate
+from wattkeep.model.commands import Curtail
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Message, Origin
+from wattkeep.model.reports import Deadline, DomainReport, FabricReport, SiteRecord
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+
+
+class SiteStage:
+    def __init__(self, site: Site, settings: Settings) -> None:
+        self._site = site
+        self._gate: TickGate[DomainReport] = TickGate(range(site.domains))
+        self._board = DomainBoard(site, settings.dimmer)
+        self._totals = Totals(site)
+        self._limits = SiteLimits(site, settings, self._totals)
+        self._arbiter = Arbiter(site, settings)
+        self._arbiter.seat(0, NO_SLOTS)
+        self._jobs = JobHistory(settings.results.rollup_for(len(site.tree)))
+        msbs = [site.tree.names[msb] for msb in site.tree.msbs]
+        self._oscillations = OscillationWatch(msbs, settings.oscillation)
+        self._alerts = AlertBook(settings.alerts.resolve_s)
+        # Networks keep their own time, so that a late one neither delays caps nor changes alerts.
+        self._network_alerts = [AlertBook(settings.alerts.resolve_s) for _ in site.networks]
+        self._network_ticks: dict[int, int] = {}
+        self._origin: Origin | None = None
+
+    @property
+    def decided(self) -> int | None:
+        return self._gate.closed
+
+    def push(self, record: SiteRecord) -> list[Message]:
+        if isinstance(record, DomainReport):
+            self._check(record)
+            self._gate.add(record.tick, record.domain, record)
+            return self._release(None)
+        if isinstance(record, Deadline):
+            outputs = self._release(record.tick)
+            if self.decided is None or self.decided < record.tick:
+                self._gate.closed = record.tick
+                outputs += self._decide(record.tick, {})
+            return outputs
+        if isinstance(record, FabricReport):
+            return self._take_network(record)
+        if isinstance(record, Curtail) and not (
+            record.ramp_w_per_s > 0 and record.power_w > 0 and record.start < record.end
+        ):
+            raise InputError("a curtailment needs a power, a ramp, and a start before its end")
+        self._limits.orders.add(record)
+        return []
+
+    def finish(self) -> list[Message]:
+        return [
+            *self._release(max(self._gate.pending, default=None)),
+            *self._jobs.close_before(None),
+            *self._limits.finish(),
+            *self._oscillations.finish(),
+        ]
+
+    def _check(self, report: DomainReport) -> None:
+        loads = report.loads
+        limits = (loads.min_cap_w, loads.max_cap_w, loads.ceiling_w)
+        columns = (loads.jobs, loads.gpus, loads.draw_w, loads.applied_w, loads.throttle, *limits)
+        if not 0 <= report.domain < self._site.domains or len(set(map(len, columns))) > 1:
+            raise InputError(f"report of domain {report.domain}: it does not fit this site")
+
+    def _take_network(self, report: FabricReport) -> list[Message]:
+        if not 0 <= report.network < len(self._network_alerts):
+            raise InputError(f"report of network {report.network}: this site has no such network")
+        if report.tick <= self._network_ticks.get(report.network, report.tick - 1):
+            return []
+        self._network_ticks[report.network] = report.tick
+        return [*self._network_alerts[report.network].step(report.tick, report.conditions)]
+
+    def _release(self, through: int | None) -> list[Message]:
+        released = self._gate.release(through)
+        return [output for tick, reports in released for output in self._decide(tick, reports)]
+
+    def _decide(self, tick: int, reports: Mapping[int, DomainReport]) -> list[Message]:
+        board, limits, arbiter = self._board, self._limits, self._arbiter
+        results: list[Message] = [*self._jobs.close_before(tick)]
+        if board.take(tick, reports):
+            results += arbiter.seat(tick, board.slots)
+            results += self._jobs.seat(board.slots)
+        slots, state = board.slots, board.slot_state()
+        ceiling_w = board.ceiling_w(state)
+        results += limits.step(tick, board, state, ceiling_w)
+        demands = (*board.demands(tick, arbiter.fallback_w), *limits.demands)
+        applied_w = slots.job_max(state.applied_w * ~state.blind)
+        results += arbiter.step(tick, demands, ceiling_w, applied_w)
+
+        results.append(self._totals.step(tick, board.heard, limits.limit_w))
+        if board.heard:
+            draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)
+            self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
+        results += self._oscillations.step(tick, board.heard)
+        conditions = (*board.conditions(tick), *limits.conditions, *self._oscillations.conditions)
+        results += self._alerts.step(tick, conditions)
+        self._origin = _least_live(reports) or self._origin
+        return [arbiter.command(tick, self._origin), *results] if self._origin else results
+
+
+def _least_live(reports: Mapping[int, DomainReport]) -> Origin | None:
+    """A decision is live only if all that went into it was."""
+    origins = {report.origin for report in reports.values()}
+    order = (Origin.SIMULATED, Origin.REPLAYED, Origin.LIVE)
+    return next((origin for origin in order if origin in origins), None)

@@ -1,0 +1,39 @@
+"""Gathers one message from each of several senders into whole ticks."""
+
+from collections.abc import Collection, Iterator
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class TickGate(Generic[T]):
+    """Ticks come out in order, each once. What arrives for a closed tick steers nothing."""
+
+    def __init__(self, senders: Collection[int]) -> None:
+        self._open: dict[int, dict[int, T]] = {}
+        self.awaited = set(senders)
+        self.closed: int | None = None
+        self.late = 0
+
+    def add(self, tick: int, sender: int, message: T) -> None:
+        self.awaited.add(sender)
+        if self.closed is not None and tick <= self.closed:
+            self.late += 1
+        else:
+            self._open.setdefault(tick, {}).setdefault(sender, message)
+
+    def release(self, through: int | None = None) -> Iterator[tuple[int, dict[int, T]]]:
+        """Every tick up to the newest whole one, or up to `through` if that is later."""
+        ticks = sorted(self._open)
+        due = [tick for tick in ticks if len(self._open[tick]) >= len(self.awaited)]
+        if through is not None:
+            due.append(through)
+        last = max(due, default=None)
+        for tick in ticks:
+            if last is not None and tick <= last:
+                self.closed = tick
+                yield tick, self._open.pop(tick)
+
+    @property
+    def pending(self) -> Collection[int]:
+        return self._open.keys()

@@ -1,0 +1,81 @@
+"""The embedded runtime: one process, no servers."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import cast
+
+from wattkeep.core.pipeline import Pipeline
+from wattkeep.model.commands import CapCommand, RerouteCommand
+from wattkeep.model.frames import Message
+from wattkeep.model.results import Result, Table
+from wattkeep.runtime.ports import Sink, Source
+
+# Sinks deliver from tasks on the same loop, so a run at full speed must let them in.
+_YIELD_EVERY_S = 0.005
+
+
+@dataclass(frozen=True)
+class Timing:
+    wall_s: float
+    pipeline_s: float
+    """In the processors alone."""
+    simulated_s: int
+    """Ticks processed. A jumped gap does not count."""
+
+
+class Pace:
+    """Holds ticks to `speed` times real time. With no speed it only shares the event loop."""
+
+    def __init__(self, speed: float | None) -> None:
+        self._tick_s = 1 / speed if speed else 0.0
+        self._due = self._yielded = time.monotonic()
+
+    async def wait(self) -> None:
+        self._due += self._tick_s
+        now = time.monotonic()
+        if self._due > now or now - self._yielded > _YIELD_EVERY_S:
+            await asyncio.sleep(max(0.0, self._due - now))
+            self._yielded = time.monotonic()
+
+
+async def run_embedded(
+    pipeline: Pipeline,
+    source: Source,
+    sinks: Sequence[Sink],
+    speed: float | None = None,
+    on_tick: Callable[[int], None] | None = None,
+    stop: asyncio.Event | None = None,
+) -> Timing:
+    """Run until the source ends or `stop` is set. Sinks are closed whatever happens."""
+    began = time.perf_counter()
+    pipeline_s, ticks = 0.0, 0
+    async with AsyncExitStack() as opened:
+        for sink in sinks:
+            await sink.start()
+            opened.push_async_callback(sink.close)
+        pace = Pace(speed)
+        async for given in source.ticks():
+            before = time.perf_counter()
+            outputs = pipeline.step(given.tick, given.frames, given.orders)
+            pipeline_s += time.perf_counter() - before
+            _deliver(outputs, source, sinks)
+            ticks += 1
+            if on_tick:
+                on_tick(given.tick)
+            await pace.wait()
+            if stop and stop.is_set():
+                break
+        _deliver(pipeline.finish(), source, sinks)
+    return Timing(time.perf_counter() - began, pipeline_s, ticks)
+
+
+def _deliver(outputs: Sequence[Message], source: Source, sinks: Sequence[Sink]) -> None:
+    for output in outputs:
+        if isinstance(output, CapCommand | RerouteCommand):
+            source.obey(output)
+    results = [cast(Result, output) for output in outputs if isinstance(output, Table)]
+    for sink in sinks:
+        sink.offer(results)
