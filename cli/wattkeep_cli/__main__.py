@@ -1,0 +1,3 @@
+from wattkeep_cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""The entry point. Commands import what is heavy inside themselves, so that help is quick."""
+
+import importlib
+import logging
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from wattkeep.model.errors import InputError, RunError
+
+COMMANDS = ("simulate", "replay", "generate", "worker")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name in COMMANDS:
+    try:
+        app.command(_name)(getattr(importlib.import_module(f"wattkeep_cli.{_name}"), _name))
+    except ModuleNotFoundError:
+        continue
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"wattkeep {metadata.version('wattkeep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def wattkeep(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Keep an AI cluster inside its power limits and its network healthy.
+
+    Example: wattkeep simulate demo
+    """
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
+    try:
+        app(prog_name="wattkeep")
+    except (InputError, RunError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,51 @@
+"""Flags that several commands share, so that each is spelt and explained once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wattkeep.model.errors import InputError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: dimmer.trigger=0.95."),
+]
+SiteName = Annotated[
+    str | None,
+    typer.Option("--site", help="row, hall, 150mw, million, fabric131k, or a YAML file."),
+]
+ScenarioName = Annotated[
+    str | None,
+    typer.Argument(
+        help="A built-in scenario, or a YAML file. By default, demo.", show_default=False
+    ),
+]
+Duration = Annotated[str | None, typer.Option(help="How long to simulate, like 10m.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same run.")]
+Speed = Annotated[
+    float | None,
+    typer.Option(min=0, help="Times real time. 0 is as fast as possible.", show_default=False),
+]
+Notify = Annotated[
+    bool, typer.Option("--notify", help="Call alert hooks even though the data is not live.")
+]
+Out = Annotated[
+    Path | None, typer.Option(help="The run folder to make. By default a new one under runs/.")
+]
+Config = Annotated[
+    Path | None, typer.Option(help="A deployment file, for its settings, InfluxDB and hooks.")
+]
+
+
+def quantity(flag: str, text: str, parse: Callable[[object], float]) -> float:
+    """Read a flag's value, which has a unit and must be above zero."""
+    try:
+        amount = parse(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if amount == 0:
+        raise InputError(f'{flag}: "{text}" must be above zero')
+    return amount

@@ -1,0 +1,96 @@
+"""Simulated hosts: they hold leases as real ones do, and take a while to apply a cap."""
+
+from collections import deque
+from itertools import pairwise
+
+import numpy as np
+
+from wattkeep.model.arrays import F64, I64
+from wattkeep.model.commands import CapCommand
+from wattkeep.model.jobs import LOWEST_PRIORITY, Job, Placement, place
+from wattkeep.model.leases import Leases
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+from wattkeep_generators.scenario import IDLE
+from wattkeep_generators.workload import Workload
+
+
+class Hosts:
+    """With `per_rack`, every rack tells the controller that it is a job of its own."""
+
+    def __init__(
+        self, site: Site, workload: Workload, settings: Settings, delay_s: int, per_rack: bool
+    ) -> None:
+        self._tree = tree = site.tree
+        self._workload = workload
+        self._settings = settings
+        self._per_rack = per_rack
+        self._min_w, self._max_w = tree.min_cap_w[tree.racks], tree.max_cap_w[tree.racks]
+        self._fallback_share = site.fallback_share or 0.0
+        self._on_the_way: deque[F64] = deque(maxlen=delay_s + 1)
+        self._leases: Leases | None = None
+        self._unit: I64 = np.full(len(tree.racks), -1)
+        self._now = 0
+        self.slots: I64 = np.flatnonzero(workload.rack_gpus)
+        """Positions among the racks, in the order of the placements."""
+        self.slot_bounds = np.searchsorted(tree.racks[self.slots], tree.domain_bounds).tolist()
+
+    def seat(self, now: int) -> None:
+        """Follow a start or a stop."""
+        workload, tree = self._workload, self._tree
+        if self._leases is None:
+            self._leases = self._first_leases(now)
+        unit = workload.job
+        if self._per_rack:
+            unit = np.where(unit == workload.idle, len(unit), np.arange(len(unit)))
+        moved = unit != self._unit
+        self._leases.admit(np.isin(np.arange(len(self._jobs)), np.setdiff1d(unit, self._unit)))
+        self._unit = unit
+        for cap_w in self._on_the_way:
+            cap_w[moved] = self._leased_w(now)[moved]
+        self._jobs[-1] = Job(
+            IDLE, int(workload.rack_gpus[workload.job == workload.idle].sum()), LOWEST_PRIORITY
+        )
+        racks = tree.racks[self.slots]
+        local = (racks - tree.msbs[tree.domain[racks]]).tolist()
+        jobs = [self._jobs[each] for each in unit[self.slots].tolist()]
+        rows = list(zip(jobs, local, tree.gpus[racks].tolist(), strict=True))
+        self.placements: list[Placement] = [
+            place(rows[start:stop]) for start, stop in pairwise(self.slot_bounds)
+        ]
+
+    def _first_leases(self, now: int) -> Leases:
+        workload, tree = self._workload, self._tree
+        sizes = workload.job_gpus.tolist()
+        jobs = [
+            Job(name, gpus, plan.priority, plan.pretraining)
+            for name, plan, gpus in zip(workload.names, workload.plans, sizes, strict=False)
+        ]
+        jobs.append(Job(IDLE, 0))
+        highest_w = np.full(len(jobs), self._max_w.max())
+        np.minimum.at(highest_w, workload.home, self._max_w)
+        if self._per_rack:
+            racks = zip(workload.home.tolist(), tree.racks.tolist(), strict=True)
+            jobs[:-1] = [
+                Job(f"{jobs[j].name}@{tree.names[r]}", tree.devices[r].gpus, jobs[j].priority)
+                for j, r in racks
+            ]
+            highest_w = np.append(self._max_w, highest_w[-1])
+        self._jobs = jobs
+        run_w = np.minimum(highest_w, self._settings.dimmer.gpu_limit_w or np.inf)
+        fallback_w = np.floor(highest_w * self._fallback_share)
+        return Leases([job.name for job in jobs], run_w, fallback_w, now, self._settings.lease)
+
+    def obey(self, command: CapCommand) -> None:
+        if self._leases:
+            self._leases.accept(command, self._now)
+
+    def _leased_w(self, now: int) -> F64:
+        assert self._leases
+        return np.clip(np.floor(self._leases.caps(now)[self._unit]), self._min_w, self._max_w)
+
+    def applied_w(self, now: int) -> F64:
+        """Step to this tick, and give the limit in force in each rack."""
+        self._now = now
+        self._on_the_way.append(self._leased_w(now))
+        return self._on_the_way[0]

@@ -1,0 +1,199 @@
+"""Scenarios: the jobs on a simulated site, and a timeline of what happens to it.
+
+Jobs take shares of the racks and events pick their own targets, so a scenario fits any site.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from wattkeep.model.documents import (
+    Document,
+    Name,
+    Schema,
+    Version,
+    builtin_names,
+    find_document,
+)
+from wattkeep.model.errors import unknown
+from wattkeep.model.settings import Settings
+from wattkeep.model.site_schema import Priority
+from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
+
+
+def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("give the lowest value first")
+    return pair
+
+
+IDLE = "idle"
+"""The job that holds the racks on which nothing runs."""
+Bias = Annotated[float, Field(ge=-0.5, le=0.5)]
+
+
+class PlantRanges(Schema):
+    """What the controller does not know. Each seed draws its own values from these ranges."""
+
+    actuation: Annotated[tuple[Ticks, Ticks], AfterValidator(_ordered)] = (1, 6)
+    polling: Annotated[tuple[PositiveTicks, PositiveTicks], AfterValidator(_ordered)] = (1, 3)
+    panel_polling: PositiveTicks = 3
+    psu_bias: Annotated[tuple[Bias, Bias], AfterValidator(_ordered)] = (-0.1, 0.12)
+    psu_noise: Share = 0.01
+    psu_dropout: Share = 0.002
+    """The chance that one poll of one PSU gets no answer."""
+    meter_error: Annotated[Share, Field(le=0.5)] = 0.01
+    """The most by which a meter is off: half of it bias, and the rest noise."""
+    msb_hz: int = Field(1, ge=1, le=120)
+    job_mix: Annotated[Share, Field(le=0.9)] = 0.25
+    """How far each job's share of an MSB may stray."""
+    speed_curve: Annotated[Share, Field(le=0.9)] = 0.2
+    """How far the true cost of a cap may stray from the platform's curve."""
+
+
+class Span(Schema):
+    at: Ticks = 0
+    until: Ticks | None = None
+
+    def active(self, elapsed_s: int) -> bool:
+        return self.at <= elapsed_s and (self.until is None or elapsed_s < self.until)
+
+    @model_validator(mode="after")
+    def _ends_after_start(self) -> Self:
+        if self.until is not None and self.until <= self.at:
+            raise ValueError("`until` must come after `at`")
+        return self
+
+
+class JobPlan(Span):
+    name: Name
+    share: float = Field(gt=0, le=1)
+    """Of the racks under each MSB."""
+    per_msb: bool = False
+    """A separate job under each MSB, not one across the site."""
+    priority: Priority = 0
+    pretraining: bool = False
+    demand: float = Field(1.0, gt=0, le=1)
+    """What a GPU draws while computing and uncapped, as a share of its highest limit."""
+    step: PositiveSeconds = 1.0
+    communication: Annotated[Share, Field(lt=1)] = 0.08
+    """The share of a step spent communicating."""
+    swing: Share = 0.35
+    """How far under `demand` the draw then falls."""
+    checkpoint_every: PositiveTicks | None = None
+    checkpoint_for: PositiveTicks = 10
+
+
+class Demand(Span):
+    event: Literal["demand"]
+    job: Name
+    demand: float = Field(gt=0, le=1)
+
+
+class FeedLoss(Span):
+    event: Literal["feed-loss"]
+    device: Name | None = None
+
+
+class PsuLoss(Span):
+    event: Literal["psu-loss"]
+    rack: Name | None = None
+    psus: PositiveInt = 1
+
+
+class SensorFault(Span):
+    """Each number is the share of that kind of sensor that fails."""
+
+    event: Literal["sensors-out", "sensors-frozen"]
+    meters: Share = 0.0
+    psus: Share = 0.0
+    hosts: Share = 0.0
+
+
+class ControllerLoss(Span):
+    event: Literal["controller-loss"]
+
+
+class LinkTrouble(Span):
+    event: Literal["link-down", "link-flap", "link-errors"]
+    links: PositiveInt = 1
+    period: Annotated[Ticks, Field(ge=2)] = 6
+    """Of a flap."""
+
+
+class FreezeOrder(Span):
+    event: Literal["freeze"]
+
+
+class CurtailOrder(Span):
+    event: Literal["curtail"]
+    until: Ticks
+    to: float = Field(gt=0, le=1)
+    """As a share of the MSBs' ratings together."""
+    ramp_per_min: float = Field(0.1, gt=0)
+    """In the same share."""
+    notice: Ticks = 180
+
+
+Event: TypeAlias = (
+    Demand
+    | FeedLoss
+    | PsuLoss
+    | SensorFault
+    | ControllerLoss
+    | LinkTrouble
+    | FreezeOrder
+    | CurtailOrder
+)
+
+
+class ScenarioFile(Schema):
+    version: Version = 1
+    name: Name
+    site: str = "hall"
+    duration: PositiveTicks
+    plant: PlantRanges = PlantRanges()
+    settings: Settings = Settings()
+    jobs: tuple[JobPlan, ...] = Field(min_length=1)
+    events: tuple[Annotated[Event, Field(discriminator="event")], ...] = ()
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    site: str
+    duration: int
+    plant: PlantRanges
+    jobs: tuple[JobPlan, ...]
+    events: tuple[Event, ...]
+    document: Document
+    """For errors that show only once the site is known."""
+
+    def over(self, settings: Settings) -> Settings:
+        """The given settings, overlaid with the scenario's own."""
+        return settings.with_document(self.document.section("settings"))
+
+
+def load_scenario(name_or_path: str | Path, folder: Path | None = None) -> Scenario:
+    """Load a built-in scenario by name, or a YAML file. Raises InputError."""
+    document = find_document("scenarios", name_or_path, folder)
+    file = document.validate(ScenarioFile)
+    names = [job.name for job in file.jobs]
+    document.refuse(
+        (("jobs", i, "name"), f'the name "{name}" is taken; rename this job')
+        for i, name in enumerate(names)
+        if name in (IDLE, *names[:i])
+    )
+    if (shares := sum(job.share for job in file.jobs)) > 1 + 1e-9:
+        document.refuse([(("jobs",), f"the jobs' shares add up to {shares:g}; the most is 1")])
+    document.refuse(
+        (("events", i, "job"), unknown("job", event.job, names))
+        for i, event in enumerate(file.events)
+        if isinstance(event, Demand) and event.job not in names
+    )
+    site = file.site
+    if document.folder and site not in builtin_names("sites"):
+        site = str(document.folder / site)
+    return Scenario(file.name, site, file.duration, file.plant, file.jobs, file.events, document)

@@ -1,0 +1,60 @@
+"""Scores a run from the simulator's truth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wattkeep.model.commands import RerouteCommand
+from wattkeep.model.tree import Level, Tree
+from wattkeep_generators.nics import InjectedFault
+from wattkeep_generators.plant import Plant
+
+_WINDOW_S = 7
+
+
+class Scorer:
+    def __init__(self, tree: Tree, faults: Sequence[InjectedFault]) -> None:
+        self._breakers = np.flatnonzero(tree.level != Level.RACK)
+        self._tree = tree
+        self._faults = faults
+        self._ticks = self._over_limit_s = self._trips = self._longest_brake_s = 0
+        self._peak_heat = self._work = self._offered = self._energy_j = 0.0
+        self._braked_s = np.zeros(len(tree.racks), np.int64)
+        self._recent_load = np.zeros((_WINDOW_S, len(self._breakers)))
+        self._denied: set[tuple[int, int]] = set()
+        self.peak_7s_load = 0.0
+        """The highest 7 s mean of any breaker, as a share of its rating."""
+
+    def watch(self, plant: Plant) -> None:
+        electrics, workload = plant.electrics, plant.workload
+        load = (electrics.power_w / self._tree.rating_w)[self._breakers]
+        self._recent_load[self._ticks % _WINDOW_S] = load
+        self.peak_7s_load = max(self.peak_7s_load, self._recent_load.sum(axis=0).max() / _WINDOW_S)
+        self._ticks += 1
+        self._over_limit_s += bool(load.max() > 1)
+        self._trips = int(electrics.tripped.sum())
+        self._peak_heat = max(self._peak_heat, electrics.heat.max())
+        self._energy_j += electrics.power_w[self._tree.msbs].sum()
+        gpus = workload.job_gpus * workload.running
+        self._work += float(gpus @ workload.speed)
+        self._offered += gpus.sum()
+        self._braked_s = (self._braked_s + 1) * plant.braked
+        self._longest_brake_s = max(self._longest_brake_s, int(self._braked_s.max()))
+
+    def note(self, command: RerouteCommand) -> None:
+        self._denied.update((command.network, link) for link in command.denied.tolist())
+
+    def score(self) -> dict[str, float | int | None]:
+        faulty = {(f.network, f.link) for f in self._faults if f.event.at < self._ticks}
+        found = len(faulty & self._denied)
+        return {
+            "breaker_trips": self._trips,
+            "peak_breaker_heat": min(float(self._peak_heat), 1.0),
+            "over_limit_s": self._over_limit_s,
+            "throughput": float(self._work / self._offered) if self._offered else 1.0,
+            "link_precision": found / len(self._denied) if self._denied else 1.0,
+            "link_recall": found / len(faulty) if faulty else 1.0,
+            "peak_7s_load": float(self.peak_7s_load),
+            "longest_brake_s": self._longest_brake_s,
+            "energy_kwh": float(self._energy_j / 3.6e6),
+        }

@@ -1,0 +1,88 @@
+"""A simulated site as a source: it yields telemetry, and obeys what comes back."""
+
+from collections.abc import AsyncIterator, Iterator
+
+import numpy as np
+
+from wattkeep.model.commands import CapCommand, Command, Curtail, Freeze, Order, Resume
+from wattkeep.model.frames import Frame
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+from wattkeep.runtime.ports import TickInput
+from wattkeep_generators.nics import Nics
+from wattkeep_generators.plant import Plant
+from wattkeep_generators.power_telemetry import PowerTelemetry
+from wattkeep_generators.scenario import ControllerLoss, CurtailOrder, FreezeOrder, Scenario
+from wattkeep_generators.scoring import Scorer
+
+DEFAULT_START = 1_767_225_600
+"""2026-01-01T00:00:00Z. A fixed start makes a seed's run the same, down to its alert ids."""
+
+
+class Simulator:
+    def __init__(
+        self,
+        site: Site,
+        scenario: Scenario,
+        settings: Settings,
+        seed: int = 0,
+        start: int = DEFAULT_START,
+        duration_s: int | None = None,
+        per_rack: bool = False,
+    ) -> None:
+        self._site = site
+        self._events = scenario.events
+        self.start = start
+        self.duration_s = duration_s or scenario.duration
+        self.elapsed_s = 0
+        # Separate streams, so that policies which see different sensors still run the same jobs.
+        plant_rng, sensor_rng, nic_rng = np.random.default_rng(seed).spawn(3)
+        self.plant = Plant(site, scenario, settings, plant_rng, per_rack)
+        stale_s = settings.sensors.stale_s
+        self.telemetry = PowerTelemetry(site, scenario, self.plant, stale_s, sensor_rng)
+        self._nics = Nics(site, scenario, self.plant.delay_s, nic_rng)
+        self.scorer = Scorer(site.tree, self._nics.faults)
+
+    def run_second(self) -> None:
+        """Move the truth on by one tick, without reading any sensor."""
+        tick = self.start + self.elapsed_s
+        self.plant.step(tick, self.elapsed_s, self._nics.bandwidth(tick, self.elapsed_s))
+        self.scorer.watch(self.plant)
+        self.elapsed_s += 1
+
+    def __iter__(self) -> Iterator[TickInput]:
+        while (elapsed_s := self.elapsed_s) < self.duration_s:
+            tick = self.start + elapsed_s
+            self.run_second()
+            frames: tuple[Frame, ...] = (
+                *self.telemetry.frames(tick, elapsed_s),
+                *self._nics.frames(tick, elapsed_s),
+            )
+            yield TickInput(tick, frames, tuple(self._orders(elapsed_s)))
+
+    async def ticks(self) -> AsyncIterator[TickInput]:
+        for given in self:
+            yield given
+
+    def obey(self, command: Command) -> None:
+        if any(isinstance(e, ControllerLoss) and e.active(self.elapsed_s) for e in self._events):
+            return
+        if isinstance(command, CapCommand):
+            self.plant.hosts.obey(command)
+        else:
+            self._nics.obey(command)
+            self.scorer.note(command)
+
+    def score(self) -> dict[str, float | int | None]:
+        return self.scorer.score()
+
+    def _orders(self, elapsed_s: int) -> Iterator[Order]:
+        tick, tree = self.start + elapsed_s, self._site.tree
+        for event in self._events:
+            if isinstance(event, FreezeOrder) and elapsed_s in (event.at, event.until):
+                yield Freeze(tick) if elapsed_s == event.at else Resume(tick)
+            elif isinstance(event, CurtailOrder) and elapsed_s == max(event.at - event.notice, 0):
+                rating_w = float(tree.rating_w[tree.msbs].sum())
+                start, end = self.start + event.at, self.start + event.until
+                ramp_w_per_s = event.ramp_per_min * rating_w / 60
+                yield Curtail(tick, round(event.to * rating_w), start, end, ramp_w_per_s)

@@ -1,0 +1,57 @@
+"""The hosts' side of a cap command.
+
+A host takes the command with the highest tick, and of two with the same tick the lower cap. When
+a job's lease runs out, its cap ramps to the lower of where it was and the fallback. Jobs start
+that ramp at different moments, so that the whole site does not step at once.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wattkeep.model.arrays import F64, Bools
+from wattkeep.model.commands import CapCommand
+from wattkeep.model.jobs import digest
+from wattkeep.model.settings.power import LeaseSettings
+
+
+class Leases:
+    def __init__(
+        self, jobs: Sequence[str], run_w: F64, fallback_w: F64, now: int, settings: LeaseSettings
+    ) -> None:
+        """Jobs start at `run_w`, with one lease's time to hear from the controller."""
+        self._settings = settings
+        self._index = {job: i for i, job in enumerate(jobs)}
+        self._run_w = run_w
+        self._cap_w, self._fallback_w = run_w.copy(), fallback_w.copy()
+        self._tick = np.full(len(jobs), -np.inf)
+        self._newest_expiry = now + settings.lease_s
+        self._expires = np.full(len(jobs), float(self._newest_expiry))
+        self._stagger = np.array([digest(job.encode()) % 1000 / 1000 for job in jobs])
+
+    def accept(self, command: CapCommand, now: int) -> bool:
+        """False if the command has already lapsed."""
+        if command.expires <= now:
+            return False
+        self._newest_expiry = max(self._newest_expiry, command.expires)
+        job = np.array([self._index.get(name, -1) for name in command.jobs], np.int64)
+        rows = np.flatnonzero((job >= 0) & (command.tick >= self._tick[job]))
+        job = job[rows]
+        rival_w = np.where(self._tick[job] == command.tick, self._cap_w[job], np.inf)
+        self._cap_w[job] = np.minimum(command.cap_w[rows], rival_w)
+        self._fallback_w[job] = command.fallback_w[rows]
+        self._tick[job], self._expires[job] = command.tick, command.expires
+        return True
+
+    def admit(self, starting: Bools) -> None:
+        """Jobs that the controller cannot know yet run on its newest lease."""
+        self._cap_w[starting] = self._run_w[starting]
+        self._expires[starting] = self._newest_expiry
+
+    def caps(self, now: int) -> F64:
+        if not self._settings.fallback:
+            return self._cap_w.copy()
+        half_s = self._settings.ramp_s / 2
+        ramped = np.clip((now - self._expires) / half_s - self._stagger, 0, 1)
+        shed_w: F64 = ramped * np.maximum(self._cap_w - self._fallback_w, 0)
+        return self._cap_w - shed_w
