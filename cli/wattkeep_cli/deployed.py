@@ -4,7 +4,6 @@ import asyncio
 import logging
 import signal
 from collections.abc import Coroutine
-from pathlib import Path
 from typing import Any
 
 from wattkeep_generators.scenario import Scenario, load_scenario
@@ -19,9 +18,8 @@ from wattkeep.runtime.tasks import until_first_ends
 def choose_scenario(deployment: Deployment, name: str | None) -> Scenario:
     if name is not None or deployment.scenario is None:
         return load_scenario("demo" if name is None else name)
-    beside = (deployment.folder or Path()) / deployment.scenario
     try:
-        return load_scenario(beside if beside.is_file() else deployment.scenario)
+        return load_scenario(deployment.scenario, deployment.folder)
     except InputError as error:
         raise InputError(f"{deployment.document.place(('scenario',))}: {error}") from None
 

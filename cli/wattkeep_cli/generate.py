@@ -50,8 +50,8 @@ def generate(
         None if duration is None else math.ceil(quantity("--duration", duration, parse_seconds))
     )
     deployment = load_deployment(config)
-    settings = deployment.settings.with_overrides(overrides or ())
     timeline = choose_scenario(deployment, scenario)
+    settings = timeline.over(deployment.settings).with_overrides(overrides or ())
     chosen = choose_site(deployment, site, timeline)
     topics = Topics(deployment.kafka, chosen)
     summary: dict[str, Any] = {}

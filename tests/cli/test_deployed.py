@@ -27,7 +27,7 @@ def test_a_worker_holds_a_generated_site_and_reports_it(kafka, influx, receiver,
     assert worker.process.returncode == 0
     assert "Traceback" not in worker.output
 
-    free = wattkeep_json("simulate", "demo", "--set", "dimmer.policy=none", cwd=tmp_path)["score"]
+    free = wattkeep_json("simulate", "demo", "--policy", "none", cwd=tmp_path)["score"]
     assert run["score"]["breaker_trips"] == 0
     assert run["score"]["over_limit_s"] < free["over_limit_s"] / 2
     assert run["score"]["throughput"] < 1
