@@ -6,13 +6,12 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
-from wattkeep_generators.scenario import Scenario, load_scenario
-
 from wattkeep.model.deployment import Deployment
 from wattkeep.model.errors import InputError
 from wattkeep.model.site import Site
 from wattkeep.model.site_file import load_site
 from wattkeep.runtime.tasks import until_first_ends
+from wattkeep_generators.scenario import Scenario, load_scenario
 
 
 def choose_scenario(deployment: Deployment, name: str | None) -> Scenario:

@@ -31,8 +31,6 @@ def generate(
 
     Example: wattkeep generate demo --config deployment.yaml
     """
-    from wattkeep_generators.simulator import Simulator
-
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.frames import Origin
     from wattkeep.model.units import format_time, parse_seconds
@@ -41,6 +39,7 @@ def generate(
     from wattkeep.transport.topics import Topics
     from wattkeep_cli.deployed import choose_scenario, choose_site, run_until_signal
     from wattkeep_cli.terminal import progress_bar
+    from wattkeep_generators.simulator import Simulator
 
     if speed and not speed >= 1:
         raise InputError(

@@ -7,9 +7,6 @@ from collections import Counter
 
 import pytest
 from msgspec.structs import replace
-from wattkeep.core.pipeline import Pipeline
-from wattkeep_generators.scenario import load_scenario
-from wattkeep_generators.simulator import Simulator
 
 from tests.messages import plain
 from tests.servers.deployment import (
@@ -21,6 +18,7 @@ from tests.servers.deployment import (
     write_deployment,
     write_raw,
 )
+from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.commands import CapCommand, Command, RerouteCommand
 from wattkeep.model.frames import PowerFrame
 from wattkeep.model.reports import Deadline
@@ -30,6 +28,8 @@ from wattkeep.model.site_file import load_site
 from wattkeep.model.tables import rows
 from wattkeep.transport.topics import Topics
 from wattkeep.wire.codec import encode
+from wattkeep_generators.scenario import load_scenario
+from wattkeep_generators.simulator import Simulator
 
 pytestmark = pytest.mark.servers
 SITE = load_site("hall")
