@@ -2,23 +2,27 @@
 
 import json
 import logging
-import math
 import time
 from dataclasses import asdict
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from wattkeep.model.errors import InputError, RunError
-from wattkeep_cli.options import Config, Duration, Json, Overrides, Seed, SiteName, Speed, quantity
+from wattkeep_cli.options import (
+    Config,
+    Duration,
+    Json,
+    Overrides,
+    ScenarioName,
+    Seed,
+    SiteName,
+    Speed,
+)
 
 log = logging.getLogger(__name__)
 
 
 def generate(
-    scenario: Annotated[
-        str | None, typer.Argument(help="A built-in scenario or a YAML file. By default demo.")
-    ] = None,
+    scenario: ScenarioName = None,
     config: Config = None,
     site: SiteName = None,
     duration: Duration = None,
@@ -33,25 +37,21 @@ def generate(
     """
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.frames import Origin
-    from wattkeep.model.units import format_time, parse_seconds
+    from wattkeep.model.units import format_time
     from wattkeep.runtime.remote import RemoteControl, first_free_tick
     from wattkeep.transport.cluster import ensure_topics
     from wattkeep.transport.topics import Topics
-    from wattkeep_cli.deployed import choose_scenario, choose_site, run_until_signal
+    from wattkeep_cli.choices import choose_trial
+    from wattkeep_cli.signals import run_until_signal
     from wattkeep_cli.terminal import progress_bar
-    from wattkeep_generators.simulator import Simulator
 
     if speed and not speed >= 1:
         raise InputError(
             f"--speed {speed:g}: ticks behind the clock count as a backlog; use 1 or more"
         )
-    duration_s = (
-        None if duration is None else math.ceil(quantity("--duration", duration, parse_seconds))
-    )
     deployment = load_deployment(config)
-    timeline = choose_scenario(deployment, scenario)
-    settings = timeline.over(deployment.settings).with_overrides(overrides or ())
-    chosen = choose_site(deployment, site, timeline)
+    trial = choose_trial(deployment, scenario, site, duration, seed, overrides)
+    chosen, timeline = trial.site, trial.scenario
     topics = Topics(deployment.kafka, chosen)
     summary: dict[str, Any] = {}
 
@@ -60,9 +60,9 @@ def generate(
         start = await first_free_tick(deployment.kafka, topics)
         if start > time.time() + 1:
             log.warning("an earlier run was ahead of the clock; starting at %s", format_time(start))
-        simulator = Simulator(chosen, timeline, settings, seed, start, duration_s)
+        simulator = trial.simulator(start)
         control = RemoteControl(deployment.kafka, topics, simulator, Origin.SIMULATED)
-        length_s = duration_s or timeline.duration
+        length_s = simulator.duration_s
         try:
             with progress_bar(timeline.name, lambda: control.traffic.ticks / length_s) as on_tick:
                 await control.run(speed, on_tick)

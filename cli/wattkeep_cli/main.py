@@ -1,6 +1,5 @@
 """The entry point. Commands import what is heavy inside themselves, so that help is quick."""
 
-import importlib
 import logging
 import sys
 from importlib import metadata
@@ -9,8 +8,10 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError
-
-COMMANDS = ("simulate", "replay", "generate", "worker")
+from wattkeep_cli.generate import generate
+from wattkeep_cli.replay import replay
+from wattkeep_cli.simulate import simulate
+from wattkeep_cli.worker import worker
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,11 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in COMMANDS:
-    try:
-        app.command(_name)(getattr(importlib.import_module(f"wattkeep_cli.{_name}"), _name))
-    except ModuleNotFoundError:
-        continue
+for _command in (simulate, replay, generate, worker):
+    app.command()(_command)
 
 
 def _show_version(asked: bool) -> None:

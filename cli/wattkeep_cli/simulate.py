@@ -29,11 +29,11 @@ def simulate(
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.frames import Origin
     from wattkeep.model.units import format_time
+    from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.embedded_run import run_and_report
-    from wattkeep_cli.trials import choose_trial
 
-    deployment = load_deployment(config) if config else None
-    trial = choose_trial(scenario, site, duration, seed, overrides, deployment).under(policy)
+    deployment = load_deployment(config)
+    trial = choose_trial(deployment, scenario, site, duration, seed, overrides).under(policy)
     simulator = trial.simulator()
 
     def describe() -> dict[str, Any]:

@@ -17,8 +17,9 @@ def worker(
     Example: wattkeep worker --config deployment.yaml
     """
     from wattkeep.model.deployment import load_deployment
-    from wattkeep_cli.deployed import choose_site, run_until_signal
+    from wattkeep_cli.choices import choose_site
     from wattkeep_cli.outputs import history_sinks, hooks
+    from wattkeep_cli.signals import run_until_signal
 
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())

@@ -8,7 +8,7 @@ from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep_generators.scenario import Scenario, SensorFault
-from wattkeep_generators.simulator import Simulator
+from wattkeep_generators.simulator import DEFAULT_START, Simulator
 
 POLICIES = {
     "none": "no caps",
@@ -39,11 +39,9 @@ class Trial:
     duration_s: int | None = None
     per_rack: bool = False
 
-    def simulator(self) -> Simulator:
+    def simulator(self, start: int = DEFAULT_START) -> Simulator:
         site, scenario, settings = self.site, self.scenario, self.settings
-        return Simulator(
-            site, scenario, settings, self.seed, duration_s=self.duration_s, per_rack=self.per_rack
-        )
+        return Simulator(site, scenario, settings, self.seed, start, self.duration_s, self.per_rack)
 
     def under(self, policy: str) -> "Trial":
         """The same jobs and faults, with the settings and sensors of a policy."""

@@ -11,7 +11,7 @@ target and never past it. With several jobs, the watts are shared out in merit o
 Around that law:
 
 - A device starts cutting when its mean passes the trigger, or one reading the fast trigger.
-  Until then it only keeps capped jobs from rising past its trigger.
+  Cutting or not, it keeps jobs that are capped elsewhere from rising past its trigger.
 - Demands stand still while the power that they lead to stays within the deadband.
 - No demand rises while its device is over the trigger, or any reading behind it is missing.
 - A rack's limit is its PSUs', which holds at every instant, so racks cut from measured draw.
@@ -111,9 +111,12 @@ class Dimmer:
         if near.any():
             rows, claims = self.claims.under(near)
             outlook = self._outlook(claims, self.demand_w[rows], levels, next_w, devices, fast)
-            self._guard_raises(claims, outlook, near & ~self.engaged, trigger_w)
             held = devices.blind[claims.device] | blind_jobs[claims.job]
             self._steer(rows, claims, outlook, devices, starting, held)
+            rising_w = np.where(outlook.pressing, next_w[claims.job], outlook.free_w)
+            self._guard_raises(
+                claims, outlook, np.minimum(rising_w, self.demand_w[rows]), trigger_w
+            )
 
     def _next_level(self, levels: Levels, blind_jobs: Bools) -> F64:
         highest_w = self.claims.slots.max_cap_w
@@ -137,25 +140,27 @@ class Dimmer:
         hard = self._hard[claims.device]
         level_w = np.where(hard, claims.mean(levels.mean_draw_w), claims.mean(levels.mean_w))
         peak_w = np.where(hard, claims.mean(levels.peak_draw_w), claims.mean(levels.peak_w))
-        # A job that no cap holds back gets no room set aside: raising its cap changes nothing.
-        pressing = levels.binding[claims.job] | np.isfinite(demand_w)
-        free_w = np.where(pressing, next_w[claims.job], level_w)
+        ours = np.isfinite(demand_w)
+        pressing = ours | levels.binding[claims.job]
+        # No room is set aside for a job that another device holds down, or that no cap holds back.
+        standing_w = np.minimum(levels.settled_w, self.run_w)[claims.job]
+        free_w = np.where(ours, next_w[claims.job], np.where(pressing, standing_w, level_w))
         by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
         by_reading_w = devices.bound_w + self._sum(
             claims, np.where(pressing, free_w - peak_w, np.minimum(free_w - peak_w, 0) * hard)
         )
         by_reading = fast & (by_reading_w > by_mean_w)
         power_w = np.where(by_reading, by_reading_w, by_mean_w)
-        return _Outlook(free_w, power_w, by_reading, level_w)
+        return _Outlook(pressing, level_w, free_w, power_w, by_reading)
 
     def _guard_raises(
-        self, claims: Claims, outlook: "_Outlook", watching: Bools, trigger_w: F64
+        self, claims: Claims, outlook: "_Outlook", rising_w: F64, trigger_w: F64
     ) -> None:
-        need_w = np.where(watching, outlook.power_w - trigger_w, 0) / self._slope
-        if (need_w > 0).any():
-            cut_w = self.merit.cut(claims, outlook.free_w, need_w)
-            limited = cut_w > 0
-            np.minimum.at(self.ceiling_w, claims.job[limited], (outlook.free_w - cut_w)[limited])
+        """Share out what is left under the trigger, in merit order, among caps that may rise."""
+        need_w = outlook.power_w + self._sum(claims, rising_w - outlook.free_w) - trigger_w
+        if (need_w[claims.device] > 0).any():
+            cut_w = self.merit.cut(claims, rising_w, need_w / self._slope)
+            np.minimum.at(self.ceiling_w, claims.job[cut_w > 0], (rising_w - cut_w)[cut_w > 0])
 
     def _steer(
         self,
@@ -197,9 +202,11 @@ class Dimmer:
 class _Outlook:
     """Where each device is heading if it demands nothing."""
 
+    pressing: Bools
+    """For each claim, whether a higher cap would draw more."""
+    level_w: F64
     free_w: F64
-    """For each claim, the level that it then reaches next."""
+    """For each claim, its level now and the level that it then reaches."""
     power_w: F64
     by_reading: Bools
     """The latest reading, not the mean, gave the device's `power_w`."""
-    level_w: F64

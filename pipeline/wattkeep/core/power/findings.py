@@ -120,7 +120,7 @@ class Findings:
             f"{episode.device} passed {self._settings.dimmer.trigger:.0%} of its limit of "
             f"{format_watts(episode.limit_w)}, and Dimmer caps jobs under it."
         )
-        return Condition("capping", episode.device, Severity.WARNING, summary)
+        return Condition("capping", episode.device, Severity.INFO, summary)
 
     def _exhausted(self, device: int, devices: DeviceState, slots: SlotState) -> Condition:
         dimmer = self._dimmer
@@ -129,6 +129,9 @@ class Findings:
         excess_w = dimmer.mean_w[device] - target_w
         draw_w = claims.mean(slots.draw_w) * claims.gpus
         order = np.lexsort((-draw_w, dimmer.merit.priority[claims.job]))
+        # GPUs that draw well under their floor are idle already, and pausing them saves nothing.
+        working = draw_w >= 0.75 * claims.slots.min_cap_w[claims.job] * claims.gpus
+        order = order[working[order]]
         enough = int(np.searchsorted(np.cumsum(draw_w[order]), excess_w)) + 1
         names = [claims.slots.jobs[job].name for job in claims.job[order[:enough]]]
         advice = f"Pause {name_some(names)}." if names else "No job runs under it; shed other load."

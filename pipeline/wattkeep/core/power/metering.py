@@ -149,7 +149,7 @@ class Metering:
             return
         racks_seen = measured.coverage * self._racks_under
         racks_seen = self._sum(racks_seen, np.zeros(len(tree)), tree.even_share, measured.meter_ok)
-        measured.coverage = racks_seen / np.maximum(self._racks_under, 1)
+        measured.coverage = racks_seen / np.maximum(self._racks_under, 1e-9)
         measured.coverage[measured.meter_ok] = 1
         longest_s = np.zeros(len(tree))
         np.maximum.at(longest_s, tree.shelf_feed, measured.covered_s[tree.shelf_rack])

@@ -64,7 +64,9 @@ class SiteLimits:
         dimmer.step(tick, devices, slots)
         lowered = steered_w < totals.limit_w
         episodes = self._findings.step(tick, devices, slots, lowered, Cause.CURTAILMENT)
-        np.minimum(ceiling_w, np.minimum(dimmer.ceiling_w, NO_LIMIT_W).astype(np.int64), ceiling_w)
+        np.minimum(
+            ceiling_w, np.minimum(dimmer.ceiling_w, NO_LIMIT_W).astype(np.int64), out=ceiling_w
+        )
         if self.orders.frozen:
             ceiling_w.fill(0)
         self.demands = [demand for _, demand in self._findings.demands]

@@ -13,7 +13,7 @@ const clock = (unixS) => moment(unixS).slice(11, 19);
 
 const WATTS = { tickformat: "~s", hoverformat: ".4~s", ticksuffix: "W" };
 const HELD_POINTS = 300;
-const LANE_ROWS = 4;
+const LANE_ROWS = 6;
 const LANE_ROW_PX = 23;
 
 function baseLayout(height, xaxis, yaxis) {

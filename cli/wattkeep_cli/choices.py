@@ -1,16 +1,14 @@
-"""What the commands of a Kafka deployment share: finding their site, and ending on a signal."""
+"""From flags and the deployment file to a site, a scenario and settings. Flags win."""
 
-import asyncio
-import logging
-import signal
-from collections.abc import Coroutine
-from typing import Any
+import math
 
 from wattkeep.model.deployment import Deployment
 from wattkeep.model.errors import InputError
 from wattkeep.model.site import Site
 from wattkeep.model.site_file import load_site
-from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.model.units import parse_seconds
+from wattkeep_cli.options import quantity
+from wattkeep_generators.policies import Trial
 from wattkeep_generators.scenario import Scenario, load_scenario
 
 
@@ -35,17 +33,15 @@ def choose_site(deployment: Deployment, name: str | None, scenario: Scenario | N
         raise InputError(f"{deployment.document.place(('site',))}: {error}") from None
 
 
-def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
-    """SIGINT and SIGTERM cancel the work, which then cleans up. Neither is an error."""
-    # The clients log every retry, many times a second. We report what comes of them.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    for library in ("faust", "mode"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-
-    async def main() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await until_first_ends(work, stop.wait())
-
-    asyncio.run(main())
+def choose_trial(
+    deployment: Deployment,
+    scenario: str | None,
+    site: str | None,
+    duration: str | None,
+    seed: int,
+    overrides: list[str] | None,
+) -> Trial:
+    chosen = choose_scenario(deployment, scenario)
+    settings = chosen.over(deployment.settings).with_overrides(overrides or ())
+    duration_s = math.ceil(quantity("--duration", duration, parse_seconds)) if duration else None
+    return Trial(choose_site(deployment, site, chosen), chosen, settings, seed, duration_s)

@@ -1,0 +1,25 @@
+"""Ends a long-running command cleanly on a signal."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+from wattkeep.runtime.tasks import until_first_ends
+
+
+def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
+    """SIGINT and SIGTERM cancel the work, which then cleans up. Neither is an error."""
+    # The clients log every retry, many times a second. We report what comes of them.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    for library in ("faust", "mode"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await until_first_ends(work, stop.wait())
+
+    asyncio.run(main())
