@@ -1,0 +1,120 @@
+import random
+
+import msgspec
+import pytest
+
+from tests.sites import settings
+from wattkeep.core.domain_stage import DomainStage
+from wattkeep.core.pipeline import Pipeline
+from wattkeep.core.site_stage import SiteStage
+from wattkeep.model.commands import CapCommand
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Origin, PowerFrame
+from wattkeep.model.reports import Deadline, DomainReport
+from wattkeep.model.site_file import load_site
+from wattkeep.wire.codec import encode
+from wattkeep_generators.scenario import load_scenario
+from wattkeep_generators.simulator import Simulator
+
+HALL = load_site("hall")
+
+
+@pytest.fixture(scope="module")
+def ticks():
+    """The power frames of a closed-loop run with an overload, by tick."""
+    simulator = Simulator(HALL, load_scenario("demo"), settings(), seed=3, duration_s=130)
+    pipeline, recorded = Pipeline(HALL), []
+    for given in simulator:
+        recorded.append([frame for frame in given.frames if isinstance(frame, PowerFrame)])
+        for output in pipeline.step(given.tick, given.frames):
+            if isinstance(output, CapCommand):
+                simulator.obey(output)
+    return recorded
+
+
+def through(stage, messages):
+    return [output for each in messages for output in stage.push(each)] + stage.finish()
+
+
+def reports_of(ticks):
+    outputs = through(DomainStage(HALL, settings(), [0, 1]), (f for row in ticks for f in row))
+    return [output for output in outputs if isinstance(output, DomainReport)]
+
+
+def test_a_domain_gives_the_same_output_alone_as_in_company(ticks):
+    together = through(DomainStage(HALL, settings(), [0, 1]), (f for row in ticks for f in row))
+    apart = [
+        output
+        for domain in (0, 1)
+        for output in through(DomainStage(HALL, settings(), [domain]), (r[domain] for r in ticks))
+    ]
+
+    assert any(each.demands for each in together if isinstance(each, DomainReport))
+    assert sorted(map(encode, together)) == sorted(map(encode, apart))
+
+
+def test_a_tick_seen_twice_is_ignored(ticks):
+    repeated = [row for i in range(len(ticks)) for row in (ticks[i], ticks[i], ticks[i // 2])]
+
+    assert list(map(encode, reports_of(repeated))) == list(map(encode, reports_of(ticks)))
+
+
+def test_the_order_in_which_domains_report_changes_no_decision(ticks):
+    reports = reports_of(ticks)
+    queues = [[each for each in reports if each.domain == domain] for domain in (0, 1)]
+    turns = [report.domain for report in reports]
+    random.Random(1).shuffle(turns)
+    shuffled = [queues[turn].pop(0) for turn in turns]
+
+    expected, found = (through(SiteStage(HALL, settings()), log) for log in (reports, shuffled))
+
+    assert list(map(encode, found)) == list(map(encode, expected))
+
+
+def test_the_site_waits_for_every_domain_until_a_deadline(ticks):
+    first, second = reports_of(ticks[:1])
+    stage = SiteStage(HALL, settings())
+
+    assert stage.push(first) == []
+    assert any(isinstance(output, CapCommand) for output in stage.push(Deadline(first.tick)))
+    assert stage.push(second) == []
+
+
+def test_a_silent_domain_delays_its_neighbour_only_at_first(ticks):
+    stage = DomainStage(HALL, settings(), [0, 1])
+
+    answered = [[output.tick for output in stage.push(row[0])] for row in ticks[:5]]
+
+    assert answered[:2] == [[], []]
+    assert answered[4] == [ticks[4][0].tick]
+
+
+def test_one_simulated_domain_keeps_a_decision_from_being_live(ticks):
+    frames = [msgspec.structs.replace(ticks[0][0], origin=Origin.LIVE), ticks[0][1]]
+
+    outputs = Pipeline(HALL).step(frames[0].tick, frames)
+
+    assert [each.origin for each in outputs if isinstance(each, CapCommand)] == ["simulated"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda frame: {"domain": 7}, "does not serve"),
+        (lambda frame: {"layout": 1}, "same site file"),
+        (lambda frame: {"sensors": frame.sensors.cut(0, 5)}, "do not fit"),
+        (
+            lambda frame: {
+                "placement": msgspec.structs.replace(frame.placement, rack=frame.placement.rack * 9)
+            },
+            "do not fit",
+        ),
+    ],
+)
+def test_a_frame_that_does_not_fit_is_refused_and_harms_nothing(ticks, change, cause):
+    stage, frame = DomainStage(HALL, settings(), [0]), ticks[0][0]
+
+    with pytest.raises(InputError, match=cause):
+        stage.push(msgspec.structs.replace(frame, **change(frame)))
+
+    assert stage.push(frame)[0].coverage == 1

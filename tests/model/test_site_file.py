@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+from wattkeep.model.documents import builtin_names
+from wattkeep.model.errors import InputError
+from wattkeep.model.hardware import load_platform
+from wattkeep.model.site_file import load_site
+
+LAB = """\
+version: 1
+name: lab
+platform: h100
+devices:
+  - {name: main, level: msb, rating: 100kW, load: 5kW}
+  - {name: rpp-3a, level: rpp, parent: main, rating: 50kW}
+  - {name: rpp-3b, level: rpp, parent: main, rating: 50kW}
+  - {name: 007, level: rack, parent: rpp-3a, second_feed: rpp-3b}
+  - {name: no, level: rack, parent: rpp-3a, gpus: 8, psus: 0, load: 4kW}
+jobs:
+  - {name: train, racks: [007], priority: 5}
+trip_curves:
+  rpp: [[1.2, 10m], [2, 5s]]
+"""
+
+
+def load(tmp_path, text):
+    (tmp_path / "lab.yaml").write_text(text)
+    return load_site(tmp_path / "lab.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus", "domains", "nics"),
+    [
+        ("row", 432, 1, 432),
+        ("hall", 3_456, 2, 3_456),
+        ("150mw", 82_944, 48, 20_736),
+        ("million", 995_328, 576, 20_736),
+        ("fabric131k", 131_072, 64, 131_072),
+    ],
+)
+def test_built_in_sites_have_their_stated_size(name, gpus, domains, nics):
+    site = load_site(name)
+
+    assert (site.gpus, site.domains, site.networks[0].nics) == (gpus, domains, nics)
+    assert 950 <= site.fallback_share * 1200 < 1000
+
+
+def test_the_150mw_site_carries_the_stated_loads():
+    tree = load_site("150mw").tree
+
+    assert tree.rating_w[tree.msbs].sum() == 150e6
+    assert tree.load_w.sum() / len(tree.racks) == pytest.approx(17_000 + 12_400, abs=1)
+
+
+def test_every_built_in_platform_runs_at_full_speed_at_its_highest_limit():
+    platforms = [load_platform(name) for name in builtin_names("hardware")]
+
+    assert [each.name for each in platforms] == ["catalina", "clemente", "h100", "san-miguel"]
+    assert all(each.speed(each.max_cap) == 1 for each in platforms)
+
+
+def test_a_site_written_device_by_device_splits_load_between_feeds(tmp_path):
+    site = load(tmp_path, LAB)
+
+    assert site.tree.names == ("main", "rpp-3a", "rpp-3b", "007", "no")
+    assert site.tree.sum_up(site.tree.load_w).tolist() == [23e3, 11e3, 7e3, 14e3, 4e3]
+    assert [job.name for job in site.placements[0].jobs] == ["train", "unknown@no"]
+
+
+def test_the_fallback_fills_the_tightest_device_exactly(tmp_path):
+    site = load(tmp_path, LAB.replace("rating: 50kW", "rating: 23kW"))
+
+    # rpp-3a: 11 kW beside 16 + 8 GPUs, which leaves 500 W for each.
+    assert site.fallback_share * 700 == pytest.approx(500)
+
+
+def test_trip_times_are_log_interpolated_between_the_users_points(tmp_path):
+    curve = load(tmp_path, LAB).trip_curves[2]
+
+    found_s = curve.trip_s(np.array([1, 1.2, 1.6, 2]))
+
+    assert found_s == pytest.approx([np.inf, 600, (600 * 5) ** 0.5, 5])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("parent: rpp-3a, gpus", "parent: rpp-3c, gpus", ':9: parent "rpp-3c" is unknown; did you'),
+        ("rating: 100kW", "rating: 100kVA", ':5: devices.rating: "100kVA" is not a power'),
+        ("rating: 100kW", "ratng: 100kW", ':5: key "devices.ratng" is unknown; did you mean'),
+        (", rating: 100kW", "", ':5: "main" has no rating'),
+        ("name: rpp-3b", "name: rpp-3a", ':7: the name "rpp-3a" is taken'),
+        ("name: no", "name: site", ':9: the name "site" is taken'),
+        ("parent: main", "parent: rpp-3b", ':6: "rpp-3b" .rpp. is not above'),
+        ("second_feed: rpp-3b", "second_feed: rpp-3a", ":8: the second feed is the same"),
+        ("load: 5kW", "load: 5MW", ":5: the load beside the GPUs fills the whole rating"),
+        ("[007]", "[008]", ':11: rack "008" is unknown'),
+        ("h100", "h101", ':3: platform "h101" is unknown; did you mean "h100"'),
+        ("version: 1", "version: 2", ":1: version: this wattkeep reads version 1, not 2"),
+        ("name: lab", "name: lab\nname: again", ':3: "name" is already set on line 2'),
+        ("[2, 5s]", "[2, 11m]", ":13: trip_curves.rpp: a higher load must trip sooner"),
+        ("jobs:", "jobs: [", ":11: not valid YAML"),
+        (LAB, "", ":1: the file is empty"),
+        (LAB, "a: &a [*a]", ":1: more than 32 levels"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file_and_line(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=f"lab.yaml{message}"):
+        load(tmp_path, LAB.replace(old, new))
+
+
+def test_all_mistakes_are_reported_at_once(tmp_path):
+    with pytest.raises(InputError) as caught:
+        load(tmp_path, LAB.replace("parent: main", "parent: mian").replace("[007]", "[x]"))
+
+    assert [line.split(":")[1] for line in str(caught.value).splitlines()] == ["11", "6", "7"]
