@@ -8,7 +8,7 @@ NaN and None mean unknown. Times are Unix seconds.
 
 from typing import ClassVar, TypeAlias
 
-from wattkeep.model.arrays import F32, I32, U8
+from wattkeep.model.arrays import F32, I32, I64, U8
 from wattkeep.model.frames import Message
 from wattkeep.model.reports import Cause, Severity
 
@@ -97,6 +97,20 @@ class CapChange(Table, frozen=True, tag="cap"):
     limit_w: int | None
     speed: float | None
     """Modelled from the platform's curve."""
+
+
+class JobDevices(Table, frozen=True, tag="job_device"):
+    """The jobs under a device and what it asks of each. Sent when its demands change."""
+
+    KEY = ("device", "job", "tick")
+    device: str
+    job: tuple[str, ...]
+    priority: I64
+    gpus: F32
+    """Under this device. A rack on two feeds counts in part on each."""
+    cap_w: F32
+    """NaN where the device asks nothing."""
+    floor_w: F32
 
 
 class CapConfirmed(Table, frozen=True, tag="cap_confirmed"):
@@ -193,6 +207,7 @@ Result: TypeAlias = (
     | Calibrations
     | JobPower
     | CapChange
+    | JobDevices
     | CapConfirmed
     | DimmerEpisode
     | Oscillation

@@ -63,6 +63,8 @@ class Dimmer:
         """The device's latest cut was a fast one."""
         self.exhausted = np.zeros(devices, np.bool_)
         """Every job is at its floor, and the device is still over its trigger."""
+        self.moved: list[int] = []
+        """The devices whose demands changed."""
         self.demand_w = np.zeros(0)
         """For each claim; infinite for none."""
         self.ceiling_w = np.zeros(0)
@@ -91,7 +93,7 @@ class Dimmer:
     def step(self, tick: int, devices: DeviceState, slots: SlotState) -> None:
         self._levels.push(tick, slots)
         self.mean_w = self._power.push(tick, devices.bound_w, devices.covered_s)
-        self.ceiling_w = self.run_w
+        self.ceiling_w, self.moved = self.run_w, []
         if not self._settings.enabled:
             return
         heard = devices.covered_s > 0
@@ -189,6 +191,7 @@ class Dimmer:
             new_w = np.where(cut_w > 0, np.maximum(np.floor(free_w - cut_w), floor_w), np.inf)
             new_w = np.where(raising[device] & ~held, new_w, np.minimum(new_w, old_w))
             self.demand_w[rows] = np.where(moving[device], new_w, old_w)
+            self.moved = np.unique(device[self.demand_w[rows] != old_w]).tolist()
             self.stepped = np.where(moving, outlook.by_reading, self.stepped)
 
         count = len(limit_w)

@@ -9,7 +9,7 @@ from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.levels import SlotState
 from wattkeep.model.arrays import Bools
 from wattkeep.model.reports import Cause, Condition, Demand, Severity
-from wattkeep.model.results import DimmerEpisode
+from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import format_watts
 
@@ -31,7 +31,7 @@ class Findings:
 
     def step(
         self, tick: int, devices: DeviceState, slots: SlotState, lowered: Bools, why: Cause
-    ) -> list[DimmerEpisode]:
+    ) -> list[DimmerEpisode | JobDevices]:
         """`lowered` marks devices whose limit is under the usual one, and `why` is the reason."""
         dimmer = self._dimmer
         self.demands, self.conditions = [], []
@@ -51,7 +51,21 @@ class Findings:
         self.conditions += [(each, self._capping(each)) for each in engaged]
         for device in np.flatnonzero(dimmer.exhausted & dimmer.engaged).tolist():
             self.conditions.append((device, self._exhausted(device, devices, slots)))
-        return episodes
+        return [*episodes, *(self._shares(tick, device) for device in dimmer.moved)]
+
+    def _shares(self, tick: int, device: int) -> JobDevices:
+        claims = self._dimmer.claims
+        rows = slice(*np.searchsorted(claims.device, [device, device + 1]))
+        job, demand_w = claims.job[rows], self._dimmer.demand_w[rows]
+        return JobDevices(
+            tick=tick,
+            device=self._names[device],
+            job=tuple(claims.slots.jobs[each].name for each in job),
+            priority=self._dimmer.merit.priority[job],
+            gpus=claims.gpus[rows].astype(np.float32),
+            cap_w=np.where(np.isfinite(demand_w), demand_w, np.nan).astype(np.float32),
+            floor_w=claims.slots.min_cap_w[job].astype(np.float32),
+        )
 
     def _cause(self, device: int, devices: DeviceState, lowered: Cause | None) -> Cause:
         if lowered:

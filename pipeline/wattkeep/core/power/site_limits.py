@@ -12,7 +12,7 @@ from wattkeep.core.power.totals import Totals
 from wattkeep.model.arrays import I64
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.reports import Cause, Condition, Demand
-from wattkeep.model.results import DimmerEpisode
+from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 
@@ -34,7 +34,7 @@ class SiteLimits:
 
     def step(
         self, tick: int, board: DomainBoard, slots: SlotState, ceiling_w: I64
-    ) -> list[DimmerEpisode]:
+    ) -> list[DimmerEpisode | JobDevices]:
         """Lowers `ceiling_w` in place where these devices need that."""
         dimmer, totals = self._dimmer, self._totals
         if not (self._limited or dimmer.engaged.any()) and self.orders.idle:
