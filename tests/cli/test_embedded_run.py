@@ -2,8 +2,6 @@ import json
 import signal
 
 import pytest
-from wattkeep_generators.scenario import load_scenario
-from wattkeep_generators.simulator import Simulator
 
 from tests.runs import T0
 from wattkeep.model.errors import InputError
@@ -12,6 +10,8 @@ from wattkeep.model.settings import Settings
 from wattkeep.model.site_file import load_site
 from wattkeep.store.reading import open_run
 from wattkeep_cli.embedded_run import run_and_report
+from wattkeep_generators.scenario import load_scenario
+from wattkeep_generators.simulator import Simulator
 
 
 def run(out, at_tenth_tick=lambda: None):
