@@ -105,6 +105,12 @@ class Run:
             columns = [column[0] for column in cursor.description or ()]
             return pd.DataFrame(cursor.fetchall(), columns=columns)
 
+    def rows(self, sql: str, *parameters: str | float | None) -> list[dict[str, Any]]:
+        """As `query`, in plain values: whole numbers stay whole, and what is unknown is None."""
+        with _connect(self.path / layout.DATABASE) as database:
+            database.row_factory = sqlite3.Row
+            return [dict(row) for row in database.execute(sql, parameters)]
+
 
 def open_run(path: str | Path) -> Run:
     """Open a run by its folder or its `run.db`. Raises InputError."""

@@ -1,0 +1,86 @@
+"""`wattkeep explain`: why a job was or was not capped."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wattkeep.model.errors import InputError
+from wattkeep_cli import options
+
+
+def explain(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", readable=False)],
+    job: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Without it, the jobs are listed.")
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="RFC 3339, a clock time in UTC, or 90s from the run's start. "
+            "By default, the job's deepest cap.",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say why a job was or was not capped, from the record of a run.
+
+    Example: wattkeep explain runs/surge --job pretrain --at 9m
+    """
+    from wattkeep.store.reading import open_run
+    from wattkeep_sinks.explanation.answers import explain_job, list_jobs
+    from wattkeep_sinks.explanation.moments import find_tick, run_ticks
+
+    run = open_run(folder)
+    ticks = run_ticks(run)
+    try:
+        tick = None if at is None else find_tick(at, ticks)
+    except InputError as error:
+        raise InputError(f"--at: {error}") from None
+    if job is not None:
+        # Bytes that are not UTF-8 can be in no job's name, and SQLite refuses them.
+        job = job.encode(errors="replace").decode()
+    answer = list_jobs(run, tick) if job is None else explain_job(run, job, tick)
+    if as_json:
+        print(json.dumps(answer, indent=2, allow_nan=False))
+    else:
+        _print(answer)
+
+
+def _print(answer: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from wattkeep_cli.terminal import _encodable, _text
+    from wattkeep_sinks.explanation import listings, wording
+
+    console = Console()
+
+    def text(words: str, style: str = "") -> Text:
+        return _encodable(_text(words, style), console)
+
+    def table(columns: Sequence[str], rows: Iterable[Sequence[str]], header: bool = True) -> None:
+        grid = Table(box=None, show_header=header, header_style="dim", padding=(0, 0, 0, 2))
+        for column in columns:
+            grid.add_column(text(column), overflow="fold")
+        for first, *rest in rows:
+            grid.add_row(text(first, "bold"), *map(text, rest))
+        console.print(grid)
+
+    if "job" in answer:
+        console.print(text(wording.headline(answer), "bold"))
+        table(wording.Line._fields, wording.sentences(answer), header=False)
+        console.line()
+    shown = listings.job_listings(answer) if "job" in answer else [listings.jobs_listing(answer)]
+    for listing in shown:
+        console.print(text(listing.title, "bold"))
+        table(listing.columns, listing.rows)
+        if listing.left_out:
+            console.print(text(f"  and {listing.left_out:,} more, which --json lists", "dim"))
+        console.line()
+    for note in wording.notes(answer):
+        console.print(text("Note: ", "yellow") + text(note))

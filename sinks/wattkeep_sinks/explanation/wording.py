@@ -1,0 +1,256 @@
+"""An explanation in words. All of it is plain text, which whoever shows it must escape."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from wattkeep.model.jobs import LOWEST_PRIORITY
+from wattkeep.model.units import format_seconds, format_watts
+from wattkeep_sinks.explanation.stretches import Facts
+
+SLOWED_BY = {
+    "thermal": "Its GPUs were slowed by their thermal limit. Check their cooling.",
+    "power_brake": "Its GPUs were slowed by a power brake. Check its racks' feeds and PSUs.",
+    "lower_limit": (
+        "Hosts held a lower limit than wattkeep set: another tool's, or their own fallback after "
+        "a lease ran out."
+    ),
+}
+_UNCONFIRMED = {
+    "open_loop": "Never: this is a replay, and no host received the cap.",
+    "already_applied": "Hosts had this limit already.",
+    "not_reported": "Never: the hosts did not report their limits.",
+    "eased": "No: the cap rose again before hosts reported it.",
+    "run_ended": "No: the run ended before hosts reported it.",
+    "never": "Never: no host's report confirmed this cut. Check that hosts apply their caps.",
+}
+# GPUs that draw under this share of their cap are not held back by it.
+_BINDING_SHARE = 0.9
+_NAMES_SHOWN = 5
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+
+
+def headline(answer: Facts) -> str:
+    job, at, state = answer["job"], answer["at"], answer["state"]
+    if state == "capped":
+        verb = "would have been" if answer["open_loop"] else "was"
+        cap = answer["cap"]
+        usual = f", down from {format_watts(cap['max_cap_w'])}" if cap["max_cap_w"] else ""
+        unit = "device" if cap["max_cap_w"] is None else "GPU"
+        return f"At {at}, {job} {verb} capped at {format_watts(cap['cap_w'])} a {unit}{usual}."
+    if state == "never_capped":
+        return f"wattkeep never capped {job} in this run."
+    if state == "not_running":
+        return f"At {at}, {job} was not running."
+    if state == "no_data":
+        return f"At {at}, wattkeep had no data, and no cap on {job}."
+    return f"At {at}, wattkeep did not cap {job}."
+
+
+def notes(answer: Facts) -> Iterator[str]:
+    """What holds for the whole run, in either answer."""
+    if answer["open_loop"]:
+        yield (
+            "This is a replayed trace: no cap was really applied, and the load did not react. "
+            "These are the caps that Dimmer would have set."
+        )
+    elif answer["origin"] == "simulated":
+        yield "This run is simulated."
+    if not answer["dimmer_enabled"]:
+        yield "Dimmer was off (dimmer.enabled=false), so no reading could lead to a cap."
+    if limit_w := answer["gpu_limit_w"]:
+        yield (
+            f"dimmer.gpu_limit_w held every GPU to {format_watts(limit_w)} throughout. "
+            "That is not counted as a cap, nor in the slowdown."
+        )
+
+
+def sentences(answer: Facts) -> list[Line]:
+    """The lines under the headline, for one job."""
+    if answer["at"] is None:
+        return [Line("Seen", _seen(answer)), Line("Hosts", "They reported no other slowdown.")]
+    lines = _capped(answer) if answer["cap"] else _uncapped(answer)
+    return [*lines, *_circumstances(answer)]
+
+
+def clock(time: str, beside: str) -> str:
+    """The time of day alone, if the date is that of `beside`."""
+    return time[11:19] if time[:10] == beside[:10] else time
+
+
+def _capped(answer: Facts) -> Iterator[Line]:
+    cap, at = answer["cap"], answer["at"]
+    cut, first = cap["cut"], cap["first_cut"]
+    if first != cut:
+        yield Line("First cut", f"{_reason(first, at)} Cut to {format_watts(first['cap_w'])}.")
+    yield Line("Cause" if first == cut else "Latest cut", _reason(cut, at))
+    if cut["device"]:
+        yield Line("Why this job", _why_this_job(answer))
+    before = format_watts(cut["previous_w"]) if cut["previous_w"] else "uncapped"
+    yield Line(
+        "Set", f"From {before} to {format_watts(cut['cap_w'])}, on all {answer['gpus']:,} GPUs."
+    )
+    yield Line("Confirmed", _confirmed(cut["confirmation"], at))
+    if cap["easing"]:
+        rose = f"The cap rose to {format_watts(cap['cap_w'])} at {clock(cap['since'], at)}"
+        held = f"all that {cap['held_by']} had room for" if cap["held_by"] else "a step at a time"
+        yield Line("Easing", f"{rose}, {held}.")
+    yield Line("Released", _released(cap, at))
+    yield Line("Cost", _cost(cap, answer["hosts"]))
+
+
+def _reason(cut: Facts, at: str) -> str:
+    when, device, cause = f"At {clock(cut['time'], at)}", cut["device"], cut["cause"]
+    if device is None:
+        return (
+            f"{when} hosts reported a limit far under their cap, which wattkeep did not set: their "
+            "fallback after a lease ran out, or another tool's. The cap followed, to climb from it."
+        )
+    if cut["threshold_w"] is None:
+        return f"{when} {device} had been silent too long, so its jobs took the fallback cap."
+    reading, limit = format_watts(cut["reading_w"]), format_watts(cut["limit_w"])
+    share = f"{100 * cut['threshold_w'] / max(cut['limit_w'], 1):.3g}%"
+    line = f"{format_watts(cut['threshold_w'])} ({share} of its limit of {limit})"
+    subject, threshold = {
+        "step": (f"{device} read {reading}", f"the fast trigger of {line}"),
+        "capacity": (f"{device}, short of a PSU or a feed, read {reading}", None),
+        "blind": (f"{device} lacked readings, and at worst drew {reading}", None),
+        "curtailment": (f"{device} read {reading}", f"the curtailment's line, then at {limit}"),
+    }.get(cause, (f"the 7 s mean of {device} was {reading}", None))
+    threshold = threshold or f"the trigger of {line}"
+    if cut["reading_w"] >= cut["threshold_w"]:
+        return f"{when} {subject}, over {threshold}."
+    return (
+        f"{when} {subject}, under {threshold}. It was already being held down, and Dimmer "
+        f"adjusted its jobs' caps to steer it to {format_watts(cut['target_w'])}."
+    )
+
+
+def _why_this_job(answer: Facts) -> str:
+    cap = answer["cap"]
+    device, jobs = cap["cut"]["device"], cap["jobs_under_device"]
+    if cap["cut"]["cause"] == "fallback":
+        return f"It had GPUs under {device}. Every job there falls back, whatever its priority."
+    mine = next((each for each in jobs if each["job"] == answer["job"]), None)
+    if mine is None:
+        return f"It had GPUs under {device}. The run does not record which other jobs did."
+    if len(jobs) == 1:
+        return f"It was the only job under {device}."
+    others = [each for each in jobs if each is not mine]
+    lower = [each for each in others if each["priority"] < mine["priority"]]
+    equal = [each for each in others if each["priority"] == mine["priority"]]
+    higher = [each for each in others if each["priority"] > mine["priority"]]
+    words = [
+        f"It had priority {priority(mine)}, and {mine['gpus']:,.0f} of the "
+        f"{sum(each['gpus'] for each in jobs):,.0f} GPUs under {device}.",
+        f"Lower priorities go first: {_gave(lower)}." if lower else "None there was lower.",
+    ]
+    if equal:
+        words.append(
+            f"At the same priority, {_gave(equal)}; among equals, watts come from where they "
+            "cost least speed, and from large pre-training jobs last."
+        )
+    if higher:
+        words.append(f"At higher priorities, {_gave(higher)}.")
+    return " ".join(words)
+
+
+def priority(job: Facts) -> str:
+    return "none" if job["priority"] == LOWEST_PRIORITY else str(job["priority"])
+
+
+def _gave(jobs: Sequence[Facts]) -> str:
+    cut = [each for each in jobs if each["cap_w"] is not None]
+    floored = sum(each["cap_w"] <= each["floor_w"] for each in cut)
+    count = f"{len(cut) or 'none'} of {len(jobs)} jobs {'was' if len(cut) < 2 else 'were'} cut"
+    if len(jobs) == 1:
+        count = f"{jobs[0]['job']} was {'cut' if cut else 'not cut'}"
+    if not floored:
+        return count
+    return f"{count} to the floor" if floored == len(cut) else f"{count}, {floored} to the floor"
+
+
+def _confirmed(confirmation: Facts, at: str) -> str:
+    if confirmation["status"] != "confirmed":
+        return _UNCONFIRMED[confirmation["status"]]
+    return (
+        f"Hosts reported {format_watts(confirmation['applied_w'])} at "
+        f"{clock(confirmation['time'], at)}, {format_seconds(confirmation['after_s'])} later."
+    )
+
+
+def _released(cap: Facts, at: str) -> str:
+    stretch, began = cap["stretch"], cap["release_began"]
+    lasted = f"{format_seconds(stretch['duration_s'])} after the first cut"
+    rising = f" The cap began its last climb at {clock(began, at)}." if began else ""
+    if stretch["end"] is None:
+        return f"Not by the end of the record, {lasted}.{rising}"
+    return f"At {clock(stretch['end'], at)}, {lasted}.{rising}"
+
+
+def _cost(cap: Facts, hosts: Facts | None) -> str:
+    slowdown, lost = cap["modelled_slowdown"], cap["stretch"]["modelled_gpu_hours_lost"]
+    if slowdown is None or lost is None:
+        return "Not modelled: the run does not know the hardware."
+    words = (
+        f"Modelled, not measured: {slowdown:.1%} slower at this cap, and {lost:,.2f} GPU-hours "
+        "lost over the stretch."
+    )
+    if hosts and hosts["draw_w"] is not None and hosts["draw_w"] < _BINDING_SHARE * cap["cap_w"]:
+        words += " Its mean draw was well under the cap, so the real cost may be lower."
+    return words
+
+
+def _uncapped(answer: Facts) -> Iterator[Line]:
+    at, stretches = answer["at"], answer["stretches"]
+    if answer["state"] == "not_running":
+        yield Line("Seen", _seen(answer))
+    for spared in answer["spared_by"][:_NAMES_SHOWN]:
+        mine = next(each for each in spared["jobs"] if each["job"] == answer["job"])
+        cut = [each for each in spared["jobs"] if each["cap_w"] is not None]
+        names = _some([f"{each['job']} (priority {priority(each)})" for each in cut])
+        yield Line(
+            "Spared",
+            f"{spared['device']} capped {names}, and asked nothing of this job "
+            f"(priority {priority(mine)}).",
+        )
+    words = [f"The last ended at {clock(s['end'], at)}." for s in stretches if s["start"] < at][-1:]
+    words += [f"The next began at {clock(s['start'], at)}." for s in stretches if s["start"] > at][
+        :1
+    ]
+    yield Line("Other caps", " ".join(words) or "None in this run.")
+
+
+def _circumstances(answer: Facts) -> Iterator[Line]:
+    if hosts := answer["hosts"]:
+        draw = "is unknown" if hosts["draw_w"] is None else f"was {format_watts(hosts['draw_w'])}"
+        limit = "hosts reported no limit"
+        if hosts["applied_w"] is not None:
+            limit = f"the mean limit on its hosts was {format_watts(hosts['applied_w'])}"
+        span = f"{format_seconds(hosts['span_s'])} from {clock(hosts['start'], answer['at'])}"
+        yield Line("Hosts", f"In the {span}, its mean draw {draw}, and {limit}.")
+        yield from (Line("Slowed", SLOWED_BY[each]) for each in hosts["slowed_by"])
+    missing = answer["missing_data"]
+    if missing["undecided"]:
+        yield Line("No data", "This second lies in a gap in the record.")
+    elif missing["whole_site"]:
+        yield Line("No data", "No readings came from any domain.")
+    elif missing["domains"]:
+        yield Line(
+            "No data",
+            f"No readings came from {_some(missing['domains'])}. For any GPUs of the job there, "
+            "wattkeep had only the last figures it saw.",
+        )
+    yield from (Line("Alert", alert["summary"]) for alert in answer["alerts"])
+
+
+def _seen(answer: Facts) -> str:
+    return f"From about {answer['first_seen']} to {answer['last_seen']}."
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
