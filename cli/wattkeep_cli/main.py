@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli.check import check
+from wattkeep_cli.compare import compare
 from wattkeep_cli.explain import explain
 from wattkeep_cli.generate import generate
 from wattkeep_cli.replay import replay
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (simulate, replay, explain, generate, worker):
+for _command in (simulate, replay, compare, check, explain, generate, worker):
     app.command()(_command)
 
 

@@ -1,20 +1,14 @@
-"""`report.html`: a run's views as JSON, with the scripts that draw them, in one offline file.
+"""`report.html`: the views of a finished run, in one offline file."""
 
-Names reach the page only inside that JSON, and the scripts set them as text.
-"""
-
-import html
-import json
 from dataclasses import asdict
-from importlib import resources
 from pathlib import Path
-from string import Template
 from typing import Any
 
 from wattkeep.store.layout import REPORT
 from wattkeep.store.reading import Run
 from wattkeep_sinks.report import findings
 from wattkeep_sinks.report.devices import tightest_devices
+from wattkeep_sinks.report.document import offline_page
 from wattkeep_sinks.report.listings import listings
 from wattkeep_sinks.report.spectrum import spectrum_view
 from wattkeep_sinks.report.timeline import timeline_view
@@ -41,21 +35,7 @@ def views(run: Run) -> dict[str, Any]:
 
 
 def write_report(run: Run) -> Path:
-    def asset(name: str) -> str:
-        return (resources.files(__package__) / "assets" / name).read_text("utf-8")
-
-    # Read as a file: importing plotly's own helper for this takes longer than the whole report.
-    plotly_js = resources.files("plotly") / "package_data" / "plotly.min.js"
-    page = Template(asset("report.html")).substitute(
-        title=html.escape(run.title),
-        style=asset("report.css"),
-        plotly=plotly_js.read_text("utf-8"),
-        scripts=asset("charts.js") + asset("page.js"),
-        # With no "<" in it, nothing in the JSON can end its element or open a comment.
-        views=json.dumps(views(run), allow_nan=False, separators=(",", ":")).replace(
-            "<", "\\u003c"
-        ),
-    )
     path = run.path / REPORT
+    page = offline_page(run.title, views(run), "page.js")
     path.write_text(page, encoding="utf-8", errors="replace")
     return path

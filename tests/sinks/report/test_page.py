@@ -123,3 +123,16 @@ def test_the_demo_shows_its_overload_oscillation_and_link_faults(show, tmp_path)
     lanes = page.get_by_role("img", name="Events").locator(".ytick")
     expect(lanes).to_have_text(["Dimmer", "Swings", "Links", "Alerts"])
     expect(page.get_by_role("img", name="Spectrum").locator(".js-line")).to_be_visible()
+
+
+def test_a_comparison_shows_each_policy_and_keeps_names_as_text(show, tmp_path):
+    scenario = f"name: '{NAME}'\nsite: row\nduration: 20s\njobs: [{{name: a, share: 1}}]\n"
+    (tmp_path / "odd.yaml").write_text(scenario)
+    chosen = ("--policy", "none", "--policy", "dimmer", "--runs", 2)
+    plot = wattkeep_json("compare", "odd.yaml", *chosen, cwd=tmp_path)["plot"]
+    page = show(tmp_path / plot, width=360)
+    expect(page.locator(".masthead")).to_contain_text(NAME)
+    expect(page.locator("h3")).to_have_text(["Throughput", "Breaker heat", "none", "dimmer"])
+    expect(page.get_by_role("img", name="Throughput").locator(".point")).to_have_count(6)
+    expect(page.get_by_role("img", name="Load under dimmer").locator(".js-line")).to_have_count(4)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

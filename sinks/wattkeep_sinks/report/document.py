@@ -1,0 +1,29 @@
+"""Puts views, as JSON, and the scripts that draw them in one offline file.
+
+Names reach the page only inside that JSON, and the scripts set them as text.
+"""
+
+import html
+import json
+from collections.abc import Mapping
+from importlib import resources
+from string import Template
+from typing import Any
+
+
+def offline_page(title: str, views: Mapping[str, Any], script: str) -> str:
+    """`script` is the asset that defines `showPage(page, views)`."""
+
+    def asset(name: str) -> str:
+        return (resources.files(__package__) / "assets" / name).read_text("utf-8")
+
+    # Read as a file: importing plotly's own helper for this takes longer than the whole report.
+    plotly_js = resources.files("plotly") / "package_data" / "plotly.min.js"
+    return Template(asset("report.html")).substitute(
+        title=html.escape(title),
+        style=asset("report.css"),
+        plotly=plotly_js.read_text("utf-8"),
+        scripts="".join(map(asset, ("charts.js", "elements.js", script))),
+        # With no "<" in it, nothing in the JSON can end its element or open a comment.
+        views=json.dumps(views, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
+    )
