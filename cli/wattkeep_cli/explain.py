@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -53,34 +54,31 @@ def explain(
 def _print(answer: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Table
-    from rich.text import Text
 
-    from wattkeep_cli.terminal import _encodable, _text
+    from wattkeep_cli.plain_text import plain
     from wattkeep_sinks.explanation import listings, wording
 
     console = Console()
-
-    def text(words: str, style: str = "") -> Text:
-        return _encodable(_text(words, style), console)
+    text = partial(plain, console)
 
     def table(columns: Sequence[str], rows: Iterable[Sequence[str]], header: bool = True) -> None:
         grid = Table(box=None, show_header=header, header_style="dim", padding=(0, 0, 0, 2))
         for column in columns:
             grid.add_column(text(column), overflow="fold")
         for first, *rest in rows:
-            grid.add_row(text(first, "bold"), *map(text, rest))
+            grid.add_row(text(first, "strong"), *map(text, rest))
         console.print(grid)
 
     if "job" in answer:
-        console.print(text(wording.headline(answer), "bold"))
+        console.print(text(wording.headline(answer), "strong"))
         table(wording.Line._fields, wording.sentences(answer), header=False)
         console.line()
     shown = listings.job_listings(answer) if "job" in answer else [listings.jobs_listing(answer)]
     for listing in shown:
-        console.print(text(listing.title, "bold"))
+        console.print(text(listing.title, "strong"))
         table(listing.columns, listing.rows)
         if listing.left_out:
             console.print(text(f"  and {listing.left_out:,} more, which --json lists", "dim"))
         console.line()
     for note in wording.notes(answer):
-        console.print(text("Note: ", "yellow") + text(note))
+        console.print(text("Note: ", "warning") + text(note))

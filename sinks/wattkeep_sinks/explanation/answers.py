@@ -68,6 +68,7 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
         "first_seen": format_time(max(seen["start"], ticks.start)),
         "last_seen": format_time(min(seen["stop"], ticks.stop) - 1),
         **_totals(stretches),
+        "first_throttled": circumstances.first_throttled(run, job),
         "stretches": [stretch.facts() for stretch in stretches],
     }
     if tick is None and stretches:
@@ -90,6 +91,7 @@ def _about(run: Run, ticks: range) -> Facts:
         "open_loop": run.origin is Origin.REPLAYED,
         "dimmer_enabled": dimmer.enabled,
         "gpu_limit_w": dimmer.gpu_limit_w,
+        "soft_floor": dimmer.soft_floor,
     }
 
 
@@ -140,6 +142,11 @@ def _cap(run: Run, stretch: Stretch, tick: int) -> Facts:
     rising = next((each.tick for each in stretch.changes if each.tick > last_cut.tick), None)
     # A silent domain takes no turns: all its jobs fall back.
     device = None if cut.cause is Cause.FALLBACK else cut.device
+    now = cuts.jobs_under(run, device, tick) if device else []
+    goes_on = run.rows(
+        "SELECT 1 FROM job WHERE job = ? AND tick > ? LIMIT 1", cut.job, stretch.stop
+    )
+    others_go_on = run.rows("SELECT 1 FROM job WHERE tick > ? LIMIT 1", stretch.stop)
     return {
         "cap_w": standing.cap_w,
         "max_cap_w": standing.max_cap_w,
@@ -148,6 +155,8 @@ def _cap(run: Run, stretch: Stretch, tick: int) -> Facts:
         "modelled_slowdown": None if standing.speed is None else 1 - standing.speed,
         "easing": standing is not cut,
         "held_by": standing.device,
+        "demand_lifted": any(each["job"] == cut.job and each["cap_w"] is None for each in now),
+        "ended_with_job": bool(others_go_on and not goes_on),
         "cut": cuts.describe_cut(run, cut, stretch),
         "first_cut": cuts.describe_cut(run, first, stretch),
         "jobs_under_device": cuts.jobs_under(run, device, cut.tick) if device else [],

@@ -5,6 +5,7 @@ from wattkeep.model.reports import Cause
 from wattkeep.model.results import CapChange
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
+from wattkeep_sinks.explanation.circumstances import lag_s
 from wattkeep_sinks.explanation.stretches import Facts, Stretch, is_cut
 
 # What a demand carries in place of an infinite limit.
@@ -75,7 +76,7 @@ def _confirmation(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
         status = _why_unconfirmed(run, cut, stretch)
         return {"status": status, "time": None, "after_s": None, "applied_w": None}
     return {
-        "status": "confirmed",
+        "status": "late" if seen[0]["tick"] - cut.tick > lag_s(run) else "confirmed",
         "time": format_time(seen[0]["tick"]),
         "after_s": seen[0]["tick"] - cut.tick,
         "applied_w": seen[0]["applied_w"],
@@ -94,8 +95,7 @@ def _why_unconfirmed(run: Run, cut: CapChange, stretch: Stretch) -> str:
     )
     if reported["lowest_w"] is None:
         return "not_reported"
-    settings = run.settings
-    due = cut.tick + settings.lease.actuation_s + settings.sensors.stale_s
+    due = cut.tick + lag_s(run)
     raises = [each.tick for each in stretch.changes if each.tick > cut.tick and not is_cut(each)]
     if min(raises, default=stretch.stop) <= due:
         return "eased" if raises or stretch.released else "run_ended"

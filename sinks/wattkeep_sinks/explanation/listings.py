@@ -8,7 +8,7 @@ from wattkeep_sinks.explanation.stretches import Facts
 from wattkeep_sinks.explanation.wording import clock, priority
 
 _ROWS_SHOWN = 20
-_LOST = "GPU-hours lost (modelled)"
+_LOST = "modelled GPU-h lost"
 
 
 class Listing(NamedTuple):
@@ -22,7 +22,7 @@ def jobs_listing(answer: Facts) -> Listing:
     """For the answer of `list_jobs`."""
     at, jobs = answer["at"], answer["jobs"]
     then = (f"cap at {at[11:19]}",) if at else ()
-    columns = ("job", "GPUs", *then, "capped for", "lowest cap", _LOST, "also slowed by")
+    columns = ("job", "GPUs", *then, "capped for", "lowest", _LOST, "also")
     rows = [
         (
             job["job"],

@@ -7,7 +7,8 @@ from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.explanation.stretches import Facts
 
-SLOWED_BY = {
+_THROTTLES = {"thermal": "their thermal limit", "power_brake": "a power brake"}
+_SLOWED_BY = {
     "thermal": "Its GPUs were slowed by their thermal limit. Check their cooling.",
     "power_brake": "Its GPUs were slowed by a power brake. Check its racks' feeds and PSUs.",
     "lower_limit": (
@@ -39,8 +40,11 @@ def headline(answer: Facts) -> str:
         verb = "would have been" if answer["open_loop"] else "was"
         cap = answer["cap"]
         usual = f", down from {format_watts(cap['max_cap_w'])}" if cap["max_cap_w"] else ""
-        unit = "device" if cap["max_cap_w"] is None else "GPU"
-        return f"At {at}, {job} {verb} capped at {format_watts(cap['cap_w'])} a {unit}{usual}."
+        if answer["hosts"] and answer["hosts"]["above_cap"] and not answer["open_loop"]:
+            usual += ", but its hosts were not applying that"
+        return (
+            f"At {at}, {job} {verb} capped at {format_watts(cap['cap_w'])} a {_unit(cap)}{usual}."
+        )
     if state == "never_capped":
         return f"wattkeep never capped {job} in this run."
     if state == "not_running":
@@ -81,6 +85,11 @@ def clock(time: str, beside: str) -> str:
     return time[11:19] if time[:10] == beside[:10] else time
 
 
+def _unit(cap: Facts) -> str:
+    """In a trace with no site, what is capped is each device."""
+    return "device" if cap["max_cap_w"] is None else "GPU"
+
+
 def _capped(answer: Facts) -> Iterator[Line]:
     cap, at = answer["cap"], answer["at"]
     cut, first = cap["cut"], cap["first_cut"]
@@ -89,15 +98,20 @@ def _capped(answer: Facts) -> Iterator[Line]:
     yield Line("Cause" if first == cut else "Latest cut", _reason(cut, at))
     if cut["device"]:
         yield Line("Why this job", _why_this_job(answer))
+    units = f"all {answer['gpus']:,} {_unit(cap)}s" if answer["gpus"] > 1 else f"its {_unit(cap)}"
     before = format_watts(cut["previous_w"]) if cut["previous_w"] else "uncapped"
-    yield Line(
-        "Set", f"From {before} to {format_watts(cut['cap_w'])}, on all {answer['gpus']:,} GPUs."
-    )
+    yield Line("Set", f"From {before} to {format_watts(cut['cap_w'])}, on {units}.")
     yield Line("Confirmed", _confirmed(cut["confirmation"], at))
     if cap["easing"]:
         rose = f"The cap rose to {format_watts(cap['cap_w'])} at {clock(cap['since'], at)}"
         held = f"all that {cap['held_by']} had room for" if cap["held_by"] else "a step at a time"
         yield Line("Easing", f"{rose}, {held}.")
+    if cap["demand_lifted"]:
+        yield Line(
+            "Waiting",
+            f"{cut['device']} no longer needed the cut. A cap rises only as far as every device "
+            "above the job has room, and not while readings are missing.",
+        )
     yield Line("Released", _released(cap, at))
     yield Line("Cost", _cost(cap, answer["hosts"]))
 
@@ -122,10 +136,11 @@ def _reason(cut: Facts, at: str) -> str:
     }.get(cause, (f"the 7 s mean of {device} was {reading}", None))
     threshold = threshold or f"the trigger of {line}"
     if cut["reading_w"] >= cut["threshold_w"]:
-        return f"{when} {subject}, over {threshold}."
+        over = "just over" if reading == format_watts(cut["threshold_w"]) else "over"
+        return f"{when} {subject}, {over} {threshold}."
     return (
         f"{when} {subject}, under {threshold}. It was already being held down, and Dimmer "
-        f"adjusted its jobs' caps to steer it to {format_watts(cut['target_w'])}."
+        f"adjusted its jobs' caps to steer it towards {format_watts(cut['target_w'])}."
     )
 
 
@@ -146,7 +161,9 @@ def _why_this_job(answer: Facts) -> str:
     words = [
         f"It had priority {priority(mine)}, and {mine['gpus']:,.0f} of the "
         f"{sum(each['gpus'] for each in jobs):,.0f} GPUs under {device}.",
-        f"Lower priorities go first: {_gave(lower)}." if lower else "None there was lower.",
+        f"Lower priorities go first: {_gave(lower)}."
+        if lower
+        else "No job there had a lower priority.",
     ]
     if equal:
         words.append(
@@ -155,6 +172,13 @@ def _why_this_job(answer: Facts) -> str:
         )
     if higher:
         words.append(f"At higher priorities, {_gave(higher)}.")
+    lower_has_more = any((each["cap_w"] or 0) > each["floor_w"] for each in lower)
+    higher_gave = any(each["cap_w"] is not None for each in higher)
+    if (higher and lower_has_more) or (higher_gave and (mine["cap_w"] or 0) > mine["floor_w"]):
+        words.append(
+            f"All but the top priority go down to {answer['soft_floor']:.0%} of their highest "
+            "limit before any goes further."
+        )
     return " ".join(words)
 
 
@@ -174,11 +198,12 @@ def _gave(jobs: Sequence[Facts]) -> str:
 
 
 def _confirmed(confirmation: Facts, at: str) -> str:
-    if confirmation["status"] != "confirmed":
+    if confirmation["status"] in _UNCONFIRMED:
         return _UNCONFIRMED[confirmation["status"]]
+    late = " That is late: check that commands reach them." * (confirmation["status"] == "late")
     return (
         f"Hosts reported {format_watts(confirmation['applied_w'])} at "
-        f"{clock(confirmation['time'], at)}, {format_seconds(confirmation['after_s'])} later."
+        f"{clock(confirmation['time'], at)}, {format_seconds(confirmation['after_s'])} later.{late}"
     )
 
 
@@ -188,7 +213,8 @@ def _released(cap: Facts, at: str) -> str:
     rising = f" The cap began its last climb at {clock(began, at)}." if began else ""
     if stretch["end"] is None:
         return f"Not by the end of the record, {lasted}.{rising}"
-    return f"At {clock(stretch['end'], at)}, {lasted}.{rising}"
+    ended = ", as the job ended" if cap["ended_with_job"] else ""
+    return f"At {clock(stretch['end'], at)}{ended}, {lasted}.{rising}"
 
 
 def _cost(cap: Facts, hosts: Facts | None) -> str:
@@ -232,7 +258,11 @@ def _circumstances(answer: Facts) -> Iterator[Line]:
             limit = f"the mean limit on its hosts was {format_watts(hosts['applied_w'])}"
         span = f"{format_seconds(hosts['span_s'])} from {clock(hosts['start'], answer['at'])}"
         yield Line("Hosts", f"In the {span}, its mean draw {draw}, and {limit}.")
-        yield from (Line("Slowed", SLOWED_BY[each]) for each in hosts["slowed_by"])
+        yield from (Line("Slowed", _SLOWED_BY[each]) for each in hosts["slowed_by"])
+    for name, first in answer["first_throttled"].items():
+        if not (hosts and name in hosts["slowed_by"]):
+            when = f"Not then, but first at about {clock(first, answer['at'])}"
+            yield Line("Also", f"{when}, its GPUs were slowed by {_THROTTLES[name]}.")
     missing = answer["missing_data"]
     if missing["undecided"]:
         yield Line("No data", "This second lies in a gap in the record.")
