@@ -24,6 +24,7 @@ ARRAY_CODES = {
     3: np.dtype("u1"),
     4: np.dtype("<u2"),
     5: np.dtype("<u4"),
+    6: np.dtype("<i8"),
 }
 AnyMessage: TypeAlias = Frame | SiteRecord | Command | Result
 

@@ -29,6 +29,8 @@ from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.hardware import Platform
 from wattkeep.model.settings.power import DimmerSettings
 
+_EDGE = 0.1
+
 
 @dataclass(slots=True)
 class DeviceState:
@@ -117,7 +119,7 @@ class Dimmer:
             self._steer(rows, claims, outlook, devices, starting, held)
             rising_w = np.where(outlook.pressing, next_w[claims.job], outlook.free_w)
             self._guard_raises(
-                claims, outlook, np.minimum(rising_w, self.demand_w[rows]), trigger_w
+                claims, outlook, np.minimum(rising_w, self.demand_w[rows]), devices.limit_w
             )
 
     def _next_level(self, levels: Levels, blind_jobs: Bools) -> F64:
@@ -156,13 +158,24 @@ class Dimmer:
         return _Outlook(pressing, level_w, free_w, power_w, by_reading)
 
     def _guard_raises(
-        self, claims: Claims, outlook: "_Outlook", rising_w: F64, trigger_w: F64
+        self, claims: Claims, outlook: "_Outlook", rising_w: F64, limit_w: F64
     ) -> None:
-        """Share out what is left under the trigger, in merit order, among caps that may rise."""
-        need_w = outlook.power_w + self._sum(claims, rising_w - outlook.free_w) - trigger_w
+        """Share out what room is left, in merit order, among the caps that may rise."""
+        line_w = (
+            np.where(self.engaged, self._settings.target_share, self._settings.trigger) * limit_w
+        )
+        need_w = outlook.power_w + self._sum(claims, rising_w - outlook.free_w) - line_w
         if (need_w[claims.device] > 0).any():
             cut_w = self.merit.cut(claims, rising_w, need_w / self._slope)
             np.minimum.at(self.ceiling_w, claims.job[cut_w > 0], (rising_w - cut_w)[cut_w > 0])
+
+    def _aim(self, load: F64, starting: Bools) -> F64:
+        """The target; but just outside the band, where noise is the likely cause, its edge."""
+        settings = self._settings
+        margin = _EDGE * settings.deadband
+        inside = np.clip(load, settings.low_share + margin, settings.trigger - margin)
+        slight = (np.abs(load - inside) < 3 * margin) & ~starting
+        return np.where(slight, inside, settings.target_share)
 
     def _steer(
         self,
@@ -179,13 +192,14 @@ class Dimmer:
         expected_w = outlook.power_w - self._sum(claims, free_w - np.minimum(old_w, free_w))
         over = self.mean_w > settings.trigger * limit_w
         cutting = steering & (starting | (expected_w > settings.trigger * limit_w))
-        low_w = (settings.target_share - settings.deadband) * limit_w
+        low_w = settings.low_share * limit_w
         calm = (expected_w < low_w) & ~over & ~starting
         self._calm_s = np.where(steering, (self._calm_s + 1) * calm, self._calm_s)
         raising = steering & calm & (self._calm_s >= settings.release_s)
 
         if (moving := cutting | raising).any():
-            need_w = np.where(moving, outlook.power_w - settings.target_share * limit_w, 0)
+            aim = self._aim(expected_w / limit_w, starting)
+            need_w = np.where(moving, outlook.power_w - aim * limit_w, 0)
             cut_w = self.merit.cut(claims, free_w, need_w / self._slope)
             floor_w = claims.slots.min_cap_w[claims.job]
             new_w = np.where(cut_w > 0, np.maximum(np.floor(free_w - cut_w), floor_w), np.inf)

@@ -56,6 +56,10 @@ class DimmerSettings(Schema):
     def target_share(self) -> float:
         return self.trigger - 0.01 if self.target is None else self.target
 
+    @property
+    def low_share(self) -> float:
+        return self.target_share - self.deadband
+
     @model_validator(mode="after")
     def _target_under_trigger(self) -> Self:
         if not 0 < self.target_share <= self.trigger:
