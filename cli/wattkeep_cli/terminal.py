@@ -3,7 +3,6 @@
 Everything is printed as `Text`, never as markup, so a job named `[red]` keeps its name.
 """
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,14 +11,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
-from rich.text import Text
 
 from wattkeep.store.layout import REPORT
+from wattkeep_cli.plain_text import plain, say
 from wattkeep_sinks.report import findings
 
 _REFRESH_S = 0.1
-_STYLES = {"plain": "bold", "good": "bold green", "warning": "bold yellow", "critical": "bold red"}
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @contextmanager
@@ -38,7 +35,7 @@ def progress_bar(
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    task = bar.add_task(_text(title).plain, total=None)
+    task = bar.add_task(plain(bar.console, title).plain, total=None)
     due = 0.0
 
     def on_tick(_tick: int) -> None:
@@ -53,37 +50,23 @@ def progress_bar(
 
 
 def print_summary(summary: findings.Summary, console: Console) -> None:
-    def say(line: Text) -> None:
-        # Not wrapped by us, so that a path can be copied or clicked.
-        console.print(_encodable(line, console), soft_wrap=True)
-
     verdict = findings.verdict(summary)
-    say(_text(summary["title"], "bold") + _text(f"  {findings.scope(summary)}", "dim"))
-    say(_text(findings.PROVENANCE[summary["origin"]], "dim"))
+    say(console, (summary["title"], "strong"), (f"  {findings.scope(summary)}", "dim"))
+    say(console, (findings.PROVENANCE[summary["origin"]], "dim"))
     console.line()
-    say(_text(verdict.text, _STYLES[verdict.tone]))
+    say(console, (verdict.text, verdict.tone))
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for each in findings.findings(summary):
-        cells = _text(each.label), _text(each.value, _STYLES[each.tone]), _text(each.detail)
-        table.add_row(*(_encodable(cell, console) for cell in cells))
+        cells = (each.label, "plain"), (each.value, each.tone), (each.detail, "plain")
+        table.add_row(*(plain(console, *cell) for cell in cells))
     console.print(table)
     console.line()
     for note in findings.notes(summary):
-        say(_text("Note: ", "yellow") + _text(note))
+        say(console, ("Note: ", "warning"), (note, "plain"))
     if assumed := findings.assumptions(summary):
-        say(_text("Assumed: " + "; ".join(f"{name} = {value}" for name, value in assumed), "dim"))
-    say(_text("Report: ") + _text(str(Path(summary["run"]) / REPORT), "bold"))
-
-
-def _text(words: str, style: str = "") -> Text:
-    """Control characters are spelt out, so that a name cannot move the cursor."""
-    return Text.assemble((_CONTROL_CHARACTERS.sub(lambda at: repr(at[0])[1:-1], words), style))
-
-
-def _encodable(text: Text, console: Console) -> Text:
-    """A finished run must not end in a traceback because the terminal lacks a character."""
-    text.plain = text.plain.encode(console.encoding, "replace").decode(console.encoding)
-    return text
+        listed = "; ".join(f"{name} = {value}" for name, value in assumed)
+        say(console, (f"Assumed: {listed}", "dim"))
+    say(console, ("Report: ", "plain"), (str(Path(summary["run"]) / REPORT), "strong"))
