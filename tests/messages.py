@@ -10,8 +10,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from wattkeep.model.conditions import Severity
 from wattkeep.model.frames import Origin, PowerFrame, Readings
-from wattkeep.model.reports import Severity
 from wattkeep.model.results import Alert, Windows
 
 TICK = 1_800_000_000

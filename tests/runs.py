@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 
+from wattkeep.model.conditions import Severity
 from wattkeep.model.frames import Origin
-from wattkeep.model.reports import Cause, Severity
+from wattkeep.model.reports import Cause
 from wattkeep.model.results import (
     Alert,
     CapChange,

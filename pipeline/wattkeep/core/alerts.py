@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.jobs import digest
-from wattkeep.model.reports import Condition, Severity
 from wattkeep.model.results import Alert
 
 _RANK = {severity: rank for rank, severity in enumerate(Severity)}

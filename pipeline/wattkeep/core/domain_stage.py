@@ -20,6 +20,7 @@ from wattkeep.core.power.window import Window
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F64, I32
 from wattkeep.model.commands import NO_LIMIT_W
+from wattkeep.model.conditions import Condition
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import (
     GpuReadings,
@@ -29,7 +30,7 @@ from wattkeep.model.frames import (
     join_readings,
 )
 from wattkeep.model.jobs import Placement
-from wattkeep.model.reports import Cause, Condition, Demand, DomainReport, JobLoads
+from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.model.tree import Level
@@ -214,7 +215,7 @@ class DomainStage:
                 covered_s=measured.covered_s.item(msb),
                 loads=loads,
                 demands=tuple(demands.get(i, ())),
-                conditions=tuple(conditions.get(i, ())),
+                conditions=(*conditions.get(i, ()), *frame.conditions),
                 fast_w=frame.fast_w,
                 interval_ms=frame.interval_ms,
             )

@@ -13,9 +13,10 @@ from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.core.fabric.reroute import links_to_deny
 from wattkeep.model.arrays import I32
 from wattkeep.model.commands import RerouteCommand
+from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame
-from wattkeep.model.reports import Condition, FabricReport, Severity
+from wattkeep.model.reports import FabricReport
 from wattkeep.model.results import LinkFault, PlaneCapacity
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site

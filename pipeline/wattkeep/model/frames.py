@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from wattkeep.model.arrays import F32, I32, U8, U16, U32
+from wattkeep.model.conditions import Condition
 from wattkeep.model.jobs import Placement
 
 TICK_MS = 1000
@@ -93,6 +94,8 @@ class PowerFrame(Message, frozen=True, tag="power_frame"):
     """The domain's total at even steps through the tick, where a meter is that fast."""
     interval_ms: int = TICK_MS
     """How often the total is really measured, which bounds the frequencies that it can show."""
+    conditions: tuple[Condition, ...] = ()
+    """What only the reader or the gateway can see, such as a power field that has vanished."""
 
 
 class PortState(IntEnum):

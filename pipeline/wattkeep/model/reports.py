@@ -7,23 +7,9 @@ import msgspec
 
 from wattkeep.model.arrays import F32, I32, U8
 from wattkeep.model.commands import Order
+from wattkeep.model.conditions import Condition
 from wattkeep.model.frames import Message, Origin
 from wattkeep.model.jobs import Job
-
-
-class Severity(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    CRITICAL = "critical"
-
-
-class Condition(msgspec.Struct, frozen=True):
-    """Something that is wrong now. It is an alert for as long as a stage keeps reporting it."""
-
-    rule: str
-    subject: str
-    severity: Severity
-    summary: str
 
 
 class Cause(StrEnum):

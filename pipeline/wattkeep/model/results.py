@@ -9,8 +9,9 @@ NaN and None mean unknown. Times are Unix seconds.
 from typing import ClassVar, TypeAlias
 
 from wattkeep.model.arrays import F32, I32, I64, U8
+from wattkeep.model.conditions import Severity
 from wattkeep.model.frames import Message
-from wattkeep.model.reports import Cause, Severity
+from wattkeep.model.reports import Cause
 
 
 class Table(Message, frozen=True):

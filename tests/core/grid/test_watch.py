@@ -17,7 +17,7 @@ from tests.core.grid.loads import (
     white,
 )
 from wattkeep.core.grid.watch import OscillationWatch
-from wattkeep.model.reports import Severity
+from wattkeep.model.conditions import Severity
 from wattkeep.model.results import Oscillation
 from wattkeep.model.settings.grid import OscillationSettings
 

@@ -98,6 +98,23 @@ def test_release_is_gradual_and_ends_uncapped():
     assert [episode.end is None for episode in bench.results(DimmerEpisode)] == [True, False]
 
 
+def test_a_job_whose_own_draw_falls_is_let_go():
+    bench = Bench(one_rack()).run(60)
+    held_w = bench.caps["job"]
+    bench.want_w["job"] = 500
+
+    assert bench.run(120).caps["job"] == 1200
+    assert min(caps["job"] for caps in bench.commanded) == held_w
+
+
+def test_a_step_seen_without_host_telemetry_is_cut_no_deeper_than_it_needs():
+    bench = Bench(one_rack(100_000), want_w=500, hosts_report=False).run(20)
+    bench.want_w["job"] = 1200
+
+    # 960 W is exact, and the bound on the slope may overstate the 700 W step by 5%.
+    assert 925 <= min(caps["job"] for caps in bench.run(60).commanded) <= 960
+
+
 def test_a_cut_is_confirmed_when_hosts_report_it():
     bench = Bench(one_rack(), delay_s=4).run(10)
 

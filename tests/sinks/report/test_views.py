@@ -4,7 +4,7 @@ import pytest
 
 from tests import runs
 from tests.runs import T0, alert, cap, episode, job_power, make_run, minute, power, summarise
-from wattkeep.model.reports import Severity
+from wattkeep.model.conditions import Severity
 from wattkeep_sinks.report.devices import tightest_devices
 from wattkeep_sinks.report.findings import verdict
 from wattkeep_sinks.report.page import views

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.periodogram import Peak, Window
-from wattkeep.model.reports import Severity
+from wattkeep.model.conditions import Severity
 from wattkeep.model.results import Oscillation
 from wattkeep.model.settings.grid import OscillationSettings
 

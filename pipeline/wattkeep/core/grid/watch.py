@@ -11,7 +11,8 @@ from wattkeep.core.grid.analyser import MAX_RATE_HZ, Analyser
 from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
 from wattkeep.core.grid.spectrum import Band
 from wattkeep.core.grid.tracker import Tracker
-from wattkeep.model.reports import Condition, DomainReport
+from wattkeep.model.conditions import Condition
+from wattkeep.model.reports import DomainReport
 from wattkeep.model.results import Oscillation, Spectrum
 from wattkeep.model.settings.grid import OscillationSettings
 from wattkeep.model.site import SITE

@@ -144,15 +144,15 @@ class Dimmer:
         hard = self._hard[claims.device]
         level_w = np.where(hard, claims.mean(levels.mean_draw_w), claims.mean(levels.mean_w))
         peak_w = np.where(hard, claims.mean(levels.peak_draw_w), claims.mean(levels.peak_w))
-        ours = np.isfinite(demand_w)
-        pressing = ours | levels.binding[claims.job]
+        ours, binding = np.isfinite(demand_w), levels.binding[claims.job]
+        pressing = binding | (ours & (hard | ~levels.reported[claims.job]))
         # No room is set aside for a job that another device holds down, or that no cap holds back.
-        standing_w = np.minimum(levels.settled_w, self.run_w)[claims.job]
-        free_w = np.where(ours, next_w[claims.job], np.where(pressing, standing_w, level_w))
-        by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
-        by_reading_w = devices.bound_w + self._sum(
-            claims, np.where(pressing, free_w - peak_w, np.minimum(free_w - peak_w, 0) * hard)
+        capped_w = np.where(
+            ours, next_w[claims.job], np.minimum(levels.settled_w, self.run_w)[claims.job]
         )
+        free_w = np.where(pressing, capped_w, np.where(fast[claims.device], peak_w, level_w))
+        by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
+        by_reading_w = devices.bound_w + self._sum(claims, free_w - peak_w)
         by_reading = fast & (by_reading_w > by_mean_w)
         power_w = np.where(by_reading, by_reading_w, by_mean_w)
         return _Outlook(pressing, level_w, free_w, power_w, by_reading)

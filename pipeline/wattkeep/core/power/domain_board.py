@@ -14,8 +14,9 @@ from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.roster import NO_SLOTS, Slots
 from wattkeep.model.arrays import I32, I64
 from wattkeep.model.commands import NO_LIMIT_W
+from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.jobs import Job
-from wattkeep.model.reports import Cause, Condition, Demand, DomainReport, JobLoads, Severity
+from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
 from wattkeep.model.settings.power import DimmerSettings
 from wattkeep.model.site import Site
 
@@ -30,6 +31,7 @@ class DomainBoard:
         self._loads: dict[int, JobLoads] = {}
         self._last_heard: dict[int, DomainReport] = {}
         self._first_tick: int | None = None
+        self._reports: Mapping[int, DomainReport] = {}
         self.heard: list[DomainReport] = []
         self.silent: list[int] = []
         self.slots = NO_SLOTS
@@ -41,6 +43,7 @@ class DomainBoard:
         if self._first_tick is None:
             self._first_tick = tick
         self.heard, self.silent, moved = [], [], False
+        self._reports = reports
         for domain in range(self._site.domains):
             report = reports.get(domain)
             if report is not None:
@@ -124,8 +127,8 @@ class DomainBoard:
                     )
 
     def conditions(self, tick: int) -> Iterator[Condition]:
-        for report in self.heard:
-            yield from report.conditions
+        for domain in sorted(self._reports):
+            yield from self._reports[domain].conditions
         for domain in self.silent:
             # Silence resolves nothing.
             last = self._last_heard.get(domain)

@@ -8,7 +8,8 @@ import numpy as np
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.levels import SlotState
 from wattkeep.model.arrays import Bools
-from wattkeep.model.reports import Cause, Condition, Demand, Severity
+from wattkeep.model.conditions import Condition, Severity
+from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import format_watts

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from wattkeep.model.commands import Curtail, Freeze, Order, Resume
-from wattkeep.model.reports import Condition, Severity
+from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_time, format_watts
 

@@ -7,8 +7,8 @@ import numpy as np
 from wattkeep.core.power.dimmer import Dimmer
 from wattkeep.core.power.findings import name_some
 from wattkeep.core.power.metering import Metering
+from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.hardware import Platform
-from wattkeep.model.reports import Condition, Severity
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import format_watts
 

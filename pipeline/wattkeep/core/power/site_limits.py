@@ -11,7 +11,8 @@ from wattkeep.core.power.roster import Slots, find_claims
 from wattkeep.core.power.totals import Totals
 from wattkeep.model.arrays import I64
 from wattkeep.model.commands import NO_LIMIT_W
-from wattkeep.model.reports import Cause, Condition, Demand
+from wattkeep.model.conditions import Condition
+from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site

@@ -1,0 +1,20 @@
+"""What can be wrong. The site stage turns conditions into alerts."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+class Condition(msgspec.Struct, frozen=True):
+    """Something that is wrong now. It is an alert for as long as a stage keeps reporting it."""
+
+    rule: str
+    subject: str
+    severity: Severity
+    summary: str
