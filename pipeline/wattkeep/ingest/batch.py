@@ -33,6 +33,12 @@ class ReadOptions:
     """`point` or `comma`."""
     date_order: str | None = None
     """`dmy` or `mdy`."""
+    interval_s: float | None = None
+    """The time between samples, for an input that has no timestamps."""
+    devices: int | None = None
+    """How many devices take turns in the rows, where no column names them."""
+    reference_column: str | None = None
+    """A better meter's readings of the same devices, by name or by number from 1."""
 
 
 class Skip(StrEnum):
@@ -48,11 +54,25 @@ class Skip(StrEnum):
     REPEATED_HEADER = "repeated header"
     WRONG_WIDTH = "wrong number of cells"
     BAD_JSON = "invalid JSON"
+    BAD_LINE_PROTOCOL = "invalid line protocol"
     CUT_SHORT = "last line cut short"
     DUPLICATE = "duplicate"
+    MIG_SLICE = "MIG slice that repeats its GPU's power"
+    COUNTER_START = "first reading of an energy counter"
+    COUNTER_RESET = "energy counter wrapped or was reset"
     STRAY_TIME = "dated far from the rest"
     UNKNOWN_DEVICE = "device not in the site"
     TOTAL = "total of the other devices"
+
+
+@dataclass(frozen=True)
+class Vanished:
+    """A device's power field stopped, or lost its value for good, while its others went on."""
+
+    time_ms: int
+    """The first sample without it."""
+    device: str
+    field: str
 
 
 @dataclass(frozen=True)
@@ -70,6 +90,10 @@ class Batch:
     assumed: Mapping[str, str] = field(default_factory=dict)
     """The columns, unit and zone that were taken."""
     notes: tuple[str, ...] = ()
+    reference: Bools | None = None
+    """The rows that are the reference meter's readings of their device, if there is one."""
+    vanished: tuple[Vanished, ...] = ()
+    """Each loss is told once, in the batch that shows it, which may have no rows."""
 
 
 class Sieve:
@@ -90,12 +114,15 @@ class Sieve:
         if len(lines):
             self.skipped[reason] = np.union1d(self.skipped.get(reason, lines[:0]), lines)
 
-    def drop_unusable_power(self, written: F64, watts: F64) -> None:
+    def drop_codes(self, written: F64) -> None:
         """`written` is the number before its unit was applied, which is where codes show."""
         if (written >= 0x7FFFFFF0).any():
             # The wide codes often arrive rounded, as in 1.40737e+14.
             wide = np.isclose(written, 2.0**47, rtol=1e-5) | np.isclose(written, 2.0**63, rtol=1e-5)
             self.drop(Skip.NO_VALUE_CODE, wide | np.isin(written, 0x7FFFFFF0 + np.arange(4)))
+
+    def drop_unusable_power(self, written: F64, watts: F64) -> None:
+        self.drop_codes(written)
         self.drop(Skip.NOT_A_NUMBER, ~np.isfinite(watts))
         self.drop(Skip.OUT_OF_RANGE, (watts < 0) | (watts > _MOST_W))
 
