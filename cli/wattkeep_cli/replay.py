@@ -10,8 +10,9 @@ import typer
 from wattkeep_cli import options
 
 
-def _odd_file_flag(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="For files that leave doubt")
+def _odd_file_flag(metavar: str, text: str, **limits: Any) -> Any:
+    panel = "For files that leave doubt"
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, **limits)
 
 
 def replay(
@@ -42,6 +43,15 @@ def replay(
         str | None, _odd_file_flag("NAME", "A name or a number; host,gpu joins two.")
     ] = None,
     power_column: Annotated[str | None, _odd_file_flag("NAME", "A name or a number.")] = None,
+    reference_column: Annotated[
+        str | None, _odd_file_flag("NAME", "A trusted meter to calibrate the power against.")
+    ] = None,
+    interval: Annotated[
+        str | None, _odd_file_flag("DURATION", "The time between samples that have none: 1s.")
+    ] = None,
+    devices: Annotated[
+        int | None, _odd_file_flag("COUNT", "How many devices take turns in unnamed rows.", min=1)
+    ] = None,
     decimal: Annotated[
         str | None, _odd_file_flag("point|comma", "The decimal mark, for numbers like 1,234.")
     ] = None,
@@ -60,11 +70,14 @@ def replay(
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.frames import Origin
     from wattkeep.model.site_file import load_site
-    from wattkeep.model.units import parse_watts
+    from wattkeep.model.units import parse_seconds, parse_watts
     from wattkeep.runtime.trace_source import TraceSource
     from wattkeep_cli.embedded_run import run_and_report
 
     limit_w = None if limit is None else options.quantity("--limit", limit, parse_watts)
+    interval_s = (
+        None if interval is None else options.quantity("--interval", interval, parse_seconds)
+    )
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     known_site = None
@@ -79,7 +92,16 @@ def replay(
             limit_w=limit_w,
             settings=settings,
             options=ReadOptions(
-                tz, unit, time_column, device_column, power_column, decimal, date_order
+                tz,
+                unit,
+                time_column,
+                device_column,
+                power_column,
+                decimal,
+                date_order,
+                interval_s=interval_s,
+                devices=devices,
+                reference_column=reference_column,
             ),
             on_progress=on_progress,
         )
