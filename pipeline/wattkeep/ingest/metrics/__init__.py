@@ -1,0 +1,1 @@
+"""What collectors send: their syntaxes, and what their names mean."""
