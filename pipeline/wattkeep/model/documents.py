@@ -1,6 +1,6 @@
 """YAML files checked against a schema, with every problem reported at its line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -71,11 +71,7 @@ class Document:
 
     def refuse(self, problems: Iterable[Problem]) -> None:
         """Raise one InputError for all the problems, if there are any."""
-        messages = [f"{self.place(location)}: {cause}" for location, cause in problems]
-        if len(messages) > _MAX_PROBLEMS_SHOWN:
-            messages[_MAX_PROBLEMS_SHOWN:] = [f"and {len(messages) - _MAX_PROBLEMS_SHOWN} more"]
-        if messages:
-            raise InputError("\n".join(messages))
+        refuse_lines([f"{self.place(location)}: {cause}" for location, cause in problems])
 
     def section(self, key: str) -> "Document":
         """What stands under one top-level key, as a document of its own."""
@@ -88,6 +84,15 @@ class Document:
         except ValidationError as error:
             self.refuse((e["loc"], describe_error(schema, e)) for e in error.errors())
             raise
+
+
+def refuse_lines(messages: Sequence[str]) -> None:
+    """Raise one InputError for all the messages, if there are any."""
+    shown = list(messages[:_MAX_PROBLEMS_SHOWN])
+    if len(messages) > len(shown):
+        shown.append(f"and {len(messages) - len(shown)} more")
+    if shown:
+        raise InputError("\n".join(shown))
 
 
 def builtin_names(kind: str) -> list[str]:

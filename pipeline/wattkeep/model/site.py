@@ -1,7 +1,7 @@
 """A site: its power tree, buildings, networks, hardware and standing jobs."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +13,7 @@ from wattkeep.model.hardware import Platform
 from wattkeep.model.jobs import Job, Placement, place, unknown_job
 from wattkeep.model.network import Network
 from wattkeep.model.sensors import SensorLayout
+from wattkeep.model.site_schema import JobClass
 from wattkeep.model.tree import Level, Tree
 
 SITE = "site"
@@ -44,6 +45,10 @@ class Site:
     trip_curves: Mapping[Level, TripCurve] = field(default_factory=DEFAULT_TRIP_CURVES.copy)
     jobs: Mapping[Job, tuple[str, ...]] = field(default_factory=dict)
     """Jobs that hold whole racks for as long as no scheduler says otherwise."""
+    hosts: Mapping[str, str] = field(default_factory=dict)
+    """The rack of each host. A rack's GPUs divide evenly among its hosts."""
+    job_classes: tuple[JobClass, ...] = ()
+    """The first that matches gives a scheduler's job its priority."""
 
     @property
     def domains(self) -> int:
@@ -52,6 +57,12 @@ class Site:
     @property
     def gpus(self) -> int:
         return int(self.tree.gpus.sum())
+
+    @cached_property
+    def host_gpus(self) -> Mapping[str, int]:
+        tree, hosts_in = self.tree, Counter(self.hosts.values())
+        each = {rack: tree.devices[tree.index[rack]].gpus // n for rack, n in hosts_in.items()}
+        return {host: each[rack] for host, rack in self.hosts.items()}
 
     @cached_property
     def sensors(self) -> SensorLayout:

@@ -32,8 +32,9 @@ def expand_devices(counts: Counts) -> Iterator[DeviceEntry]:
     template = DeviceEntry(name="rack", level="rack", **options)
     for path, panel in rows:
         second = _neighbour(panel, counts.rpp.count) if counts.rack.dual_feed else None
+        hosts = f"host-{path}-[1-{counts.rack.hosts}]" if counts.rack.hosts else None
         yield template.model_copy(
-            update={"name": f"rack-{path}", "parent": panel, "second_feed": second}
+            update={"name": f"rack-{path}", "parent": panel, "second_feed": second, "hosts": hosts}
         )
 
 

@@ -8,6 +8,7 @@ from wattkeep.model.breakers import TripCurve
 from wattkeep.model.documents import Document, Location, Problem, find_document
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.hardware import Platform, load_platform
+from wattkeep.model.host_ranges import MAX_HOSTS, count_hosts, expand_hosts
 from wattkeep.model.jobs import Job
 from wattkeep.model.network import Network
 from wattkeep.model.site import DEFAULT_TRIP_CURVES, SITE, Building, Site
@@ -35,6 +36,8 @@ def load_site(name_or_path: str | Path, folder: Path | None = None) -> Site:
     for entry, device, place in zip(entries, devices, places, strict=True):
         problems += [((*place, key), cause) for key, cause in _option_problems(entry, device)]
         problems += [((*place, key), cause) for key, cause in _feed_problems(entry, named, listed)]
+    hosts, host_problems = _hosts(entries, devices, places)
+    problems += host_problems
     if not any(entry.level == "rack" for entry in entries):
         problems.append((("devices",), "the site has no rack; add one"))
     document.refuse(dict.fromkeys(problems))
@@ -51,6 +54,8 @@ def load_site(name_or_path: str | Path, folder: Path | None = None) -> Site:
         networks=_networks(file.fabric, buildings, tree) if file.fabric else (),
         trip_curves=DEFAULT_TRIP_CURVES | curves,
         jobs=_jobs(file, tree),
+        hosts=hosts,
+        job_classes=file.job_classes,
     )
 
 
@@ -111,7 +116,7 @@ def _option_problems(entry: DeviceEntry, device: Device) -> Iterator[tuple[str, 
     if entry.level != "rack":
         if entry.rating is None:
             yield "rating", f'"{entry.name}" has no rating; give its breaker\'s, like 190kW'
-        for key in ("platform", "gpus", "psus", "second_feed"):
+        for key in ("platform", "gpus", "psus", "second_feed", "hosts"):
             if getattr(entry, key) is not None:
                 yield key, f'only a rack has `{key}`, and "{entry.name}" is an {entry.level}'
     elif entry.second_feed and device.psus % 2:
@@ -157,6 +162,32 @@ def _msb_of(name: str | None, named: Mapping[str, DeviceEntry]) -> str | None:
             return name
         name = named[name].parent
     return None
+
+
+def _hosts(
+    entries: Sequence[DeviceEntry], devices: Sequence[Device], places: Sequence[Location]
+) -> tuple[dict[str, str], list[Problem]]:
+    racks: dict[str, str] = {}
+    problems: list[Problem] = []
+    spelt = 0
+    for entry, device, place in zip(entries, devices, places, strict=True):
+        if entry.level != "rack" or not entry.hosts:
+            continue
+        at = (*place, "hosts")
+        spelt += count_hosts(entry.hosts)
+        if spelt > MAX_HOSTS:
+            problems.append((at, f"the site has more than {MAX_HOSTS:,} hosts; check the ranges"))
+            break
+        hosts = expand_hosts(entry.hosts)
+        if taken := [host for host in hosts if host in racks]:
+            cause = f'host "{taken[0]}" is already in rack "{racks[taken[0]]}"'
+            more = f", and {len(taken) - 1} more are taken too" if taken[1:] else ""
+            problems.append((at, f"{cause}{more}; a host stands in one rack"))
+        if hosts and device.gpus % len(hosts):
+            cause = f"{device.gpus} GPUs do not divide evenly among {len(hosts)} hosts"
+            problems.append((at, f"{cause}; list only the hosts with GPUs, or give `gpus`"))
+        racks |= {host: entry.name for host in hosts if host not in racks}
+    return racks, problems
 
 
 def _job_problems(file: SiteFile, named: Mapping[str, DeviceEntry]) -> Iterator[Problem]:

@@ -3,9 +3,17 @@
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
 
 from wattkeep.model.documents import Name, Schema, Version
+from wattkeep.model.host_ranges import MAX_HOSTS, count_hosts
 from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.units import PositiveSeconds, PositiveWatts, Share, Watts
 
@@ -29,6 +37,18 @@ TripPoints = Annotated[
 ]
 
 
+def _host_list(value: object) -> str:
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError("expected names or ranges, like gpu[001-018]")
+    text = ",".join(items)
+    count_hosts(text)
+    return text
+
+
+HostList = Annotated[str, BeforeValidator(_host_list)]
+
+
 class RackOptions(Schema):
     """What a rack takes from its platform unless it says otherwise."""
 
@@ -46,6 +66,8 @@ class DeviceEntry(RackOptions):
     parent: Name | None = None
     """For an MSB, its building."""
     second_feed: Name | None = None
+    hosts: HostList | None = None
+    """The names by which the scheduler and the telemetry know a rack's servers."""
 
 
 class BoardCount(Schema):
@@ -62,6 +84,8 @@ class RackCount(RackOptions):
     count: Count
     dual_feed: bool = False
     """Hang each rack's second shelf on the neighbouring panel."""
+    hosts: Count | None = None
+    """In each rack."""
 
 
 class Counts(Schema):
@@ -77,6 +101,8 @@ class Counts(Schema):
         racks = self.buildings * self.msb.count * self.sb.count * self.rpp.count * self.rack.count
         if racks > MAX_RACKS:
             raise ValueError(f"these make {racks:,} racks, and the most is {MAX_RACKS:,}")
+        if racks * (self.rack.hosts or 0) > MAX_HOSTS:
+            raise ValueError(f"these make more than {MAX_HOSTS:,} hosts; check rack.hosts")
         if self.rack.dual_feed and self.rpp.count < 2:
             raise ValueError("dual_feed needs at least two panels under each switchboard")
         return self
@@ -87,12 +113,24 @@ class BuildingEntry(Schema):
     limit: PositiveWatts | None = None
 
 
-class JobEntry(Schema):
-    name: Name
-    racks: tuple[Name, ...] = Field(min_length=1)
+class JobTerms(Schema):
+    """How a job is treated when power is short."""
+
     priority: Priority = 0
     pretraining: bool = False
     min_cap: Annotated[Watts, Field(le=1e6)] = 0.0
+
+
+class JobEntry(JobTerms):
+    name: Name
+    racks: tuple[Name, ...] = Field(min_length=1)
+
+
+class JobClass(JobTerms):
+    """The terms of a scheduler's jobs that match. With neither key, every job matches."""
+
+    qos: Name | None = None
+    partition: Name | None = None
 
 
 class FabricEntry(Schema):
@@ -116,6 +154,7 @@ class SiteFile(Schema):
     devices: tuple[DeviceEntry, ...] = ()
     trip_curves: TripCurves = TripCurves()
     jobs: tuple[JobEntry, ...] = ()
+    job_classes: tuple[JobClass, ...] = ()
     fabric: FabricEntry | None = None
 
     @model_validator(mode="after")

@@ -1,0 +1,24 @@
+"""When a job started or ended."""
+
+import re
+from datetime import datetime, tzinfo
+
+_NOT_YET = frozenset({"", "-", "unknown", "none", "n/a"})
+
+
+def unix_seconds(cell: str, zone: tzinfo, later: bool = False) -> float | None:
+    """None for a time that has not come. Raises ValueError.
+
+    In the hour that autumn repeats, `later` takes the second of the two moments.
+    """
+    if cell.lower() in _NOT_YET:
+        return None
+    if match := re.fullmatch(r"([0-9]{9,10})([0-9]{3}|[.,][0-9]+)?", cell):
+        return float(f"{match[1]}.{(match[2] or '0').lstrip('.,')}")
+    try:
+        moment = datetime.fromisoformat(re.sub(r" ?(?:UTC|z)$", "Z", cell.replace("/", "-")))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone, fold=later)).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f'"{cell[:80]}" is not a time; write it like 2026-03-01T14:00:00, or in Unix seconds'
+        ) from None

@@ -1,0 +1,1 @@
+"""Spreadsheets that people keep by hand, and the sites that they describe."""
