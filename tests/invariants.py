@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wattkeep.model.commands import CapCommand
-from wattkeep.model.results import CapChange
+from wattkeep.model.results import Alert, CapChange
 from wattkeep.model.settings import Settings
 from wattkeep.model.site_file import load_site
 from wattkeep_cli.trial_runs import run_trial
@@ -13,6 +13,13 @@ from wattkeep_generators.policies import Trial
 from wattkeep_generators.scenario import load_scenario
 
 SCENARIOS = ("steady", "surge", "feed-loss", "bad-sensors", "controller-loss", "curtailment")
+SENSOR_RULES = (
+    "sensor-missing",
+    "sensor-frozen",
+    "sensor-contradicted",
+    "wrong-panel",
+    "calibration-drift",
+)
 FLOOR_W, HIGHEST_W, STEP_W = 200, 1200, 48
 
 
@@ -24,7 +31,7 @@ def trial(scenario, seed, *overrides, site="hall"):
 
 def run_checked(trial):
     """Run a trial with the invariants on. A failure says how to repeat it."""
-    invariants = Invariants(trial.site)
+    invariants = Invariants(trial)
 
     def watch(simulator, outputs):
         if broken := next(invariants.broken(simulator, outputs), None):
@@ -37,8 +44,9 @@ def run_checked(trial):
 
 
 class Invariants:
-    def __init__(self, site):
-        self._tree = site.tree
+    def __init__(self, trial):
+        self._tree = trial.site.tree
+        self._sensors_fail = any("sensors" in each.event for each in trial.scenario.events)
         self._caps_w = {}
 
     def broken(self, simulator, outputs):
@@ -48,6 +56,10 @@ class Invariants:
         for job in np.unique(plant.workload.job[plant.workload.job != plant.workload.idle]):
             if np.ptp(plant.applied_w[plant.workload.job == job]):
                 yield f"the GPUs of {plant.workload.names[job]} have different caps"
+
+        for alert in (each for each in outputs if isinstance(each, Alert)):
+            if alert.rule in SENSOR_RULES and not self._sensors_fail:
+                yield f"sound sensors raised {alert.rule} on {alert.subject}"
 
         (command,) = (each for each in outputs if isinstance(each, CapCommand))
         before_w = self._caps_w

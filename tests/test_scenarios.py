@@ -8,6 +8,7 @@ import pytest
 from tests.invariants import SCENARIOS, run_checked, settled_band_w, trial
 from wattkeep.model.results import Alert
 from wattkeep_cli.trial_runs import run_trial
+from wattkeep_generators.scenario import SensorFault
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -31,6 +32,16 @@ def test_dimmer_keeps_its_invariants_and_trips_nothing(scenario, seed):
 def test_without_its_safeguard_a_scenario_trips_and_says_how_to_repeat_it(scenario, unguarded):
     with pytest.raises(AssertionError, match=f"tripped.*simulate {scenario} --site hall --seed 1"):
         run_checked(trial(scenario, 1, unguarded))
+
+
+@pytest.mark.parametrize(("frozen_gap", "trips"), [(0.05, False), (1, True)])
+def test_meters_that_freeze_before_a_surge_trip_nothing_if_they_are_found(frozen_gap, trips):
+    surge = trial("bad-sensors", 0, f"sensors.frozen_gap={frozen_gap}", "sensors.contradiction=1")
+    frozen = SensorFault(event="sensors-frozen", meters=1, at=90)
+
+    score = run_trial(replace(surge, scenario=replace(surge.scenario, events=(frozen,)))).score()
+
+    assert bool(score["breaker_trips"]) == trips
 
 
 def test_without_caps_the_power_brake_stays_on_while_the_feed_is_out():

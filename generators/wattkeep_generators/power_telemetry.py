@@ -51,7 +51,13 @@ class PowerTelemetry:
         kind = SensorKind(poll_s, offset[meters], self._meter_gain[meters], ranges.meter_error / 2)
         self._meters = sensors(kind, strike("meters", len(meters)))
         psus = layout.psu_rack
-        struck = strike("psus", len(psus))
+        # One PSU drops out alone, but what freezes is the controller that serves a whole rack.
+        struck = [
+            by_rack[psus] if fault.event == "sensors-frozen" else alone
+            for fault, alone, by_rack in zip(
+                faults, strike("psus", len(psus)), strike("psus", len(tree)), strict=True
+            )
+        ]
         errors = {"noise": ranges.psu_noise, "dropout": ranges.psu_dropout}
         self._psu_power = sensors(polled(psus, self._psu_gains(len(psus)), **errors), struck)
         self._psu_state = sensors(polled(psus), struck)

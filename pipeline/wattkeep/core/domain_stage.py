@@ -5,31 +5,31 @@ others are in the set.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.findings import Findings
+from wattkeep.core.power.frames import check_frame, join_gpus
 from wattkeep.core.power.history import History
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.metering import Measured, Metering
 from wattkeep.core.power.rack_faults import rack_conditions
 from wattkeep.core.power.racks import Racks
+from wattkeep.core.power.sensor_faults import SensorFaults
+from wattkeep.core.power.trust import Trust
 from wattkeep.core.power.window import Window
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F64, I32
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.conditions import Condition
-from wattkeep.model.errors import InputError
 from wattkeep.model.frames import (
-    GpuReadings,
     Message,
     PowerFrame,
     absent_readings,
     join_readings,
 )
-from wattkeep.model.jobs import Placement
 from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
@@ -49,16 +49,20 @@ class DomainStage:
         self._gate: TickGate[PowerFrame] = TickGate(self._domains)
         self._placements = [site.placements[domain] for domain in self._domains]
         self._metering = Metering(tree, settings)
+        self._trust = Trust(tree, settings.sensors)
+        self._sensor_faults = SensorFaults(self._metering, self._trust, settings.sensors)
         self._window = Window(len(tree))
         rollup_s = settings.results.rollup_for(len(site.tree))
         self._history = History(tree, self._metering.calibration, rollup_s)
         self._racks = Racks(tree, settings.sensors.stale_s)
         self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
         self._findings = Findings(tree.names, self._dimmer, settings)
+        self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._seat_jobs()
 
     def push(self, frame: PowerFrame) -> list[Message]:
-        self._check(frame)
+        position = self._position.get(frame.domain)
+        check_frame(frame, self._site, None if position is None else self._placements[position])
         gate = self._gate
         gate.add(frame.tick, frame.domain, frame)
         overdue = min(gate.pending) if len(gate.pending) > _MAX_OPEN_TICKS else None
@@ -76,40 +80,6 @@ class DomainStage:
     def finish(self) -> list[Message]:
         outputs = self.flush(max(self._gate.pending, default=None))
         return [*outputs, *self._history.close_before(None), *self._findings.finish()]
-
-    def _check(self, frame: PowerFrame) -> None:
-        position = self._position.get(frame.domain)
-        if position is None:
-            problem = "this stage does not serve that domain"
-        elif frame.layout != self._site.sensors.digests[frame.domain]:
-            problem = "its sensors differ from this site's; give both ends the same site file"
-        elif not self._fits(frame, position):
-            problem = "its arrays do not fit its layout and placement"
-        else:
-            return
-        raise InputError(f"frame of domain {frame.domain} at tick {frame.tick}: {problem}")
-
-    def _fits(self, frame: PowerFrame, position: int) -> bool:
-        sensors, placement, gpus = frame.sensors, frame.placement, frame.gpus
-        start, stop = self._metering.layout.domain_bounds[position : position + 2]
-        if not stop - start == len(sensors) == len(sensors.covered_ms) == len(sensors.age_ms):
-            return False
-        columns: list[Sized] = [placement.job, placement.rack, placement.gpus]
-        if gpus is not None:
-            power = gpus.power
-            columns += [power, power.covered_ms, power.age_ms, gpus.applied_w, gpus.throttle]
-        if len(set(map(len, columns))) > 1:
-            return False
-        if placement.key == self._placements[position].key:
-            return len(placement.job) == len(self._placements[position].job)
-        start, stop = self._tree.domain_bounds[position : position + 2]
-        racks = np.flatnonzero(self._tree.level[start:stop] == Level.RACK)
-        return bool(
-            np.isin(placement.rack, racks).all()
-            and (placement.gpus > 0).all()
-            and np.array_equal(np.unique(placement.job), np.arange(len(placement.jobs)))
-            and len({job.name for job in placement.jobs}) == len(placement.jobs)
-        )
 
     def _seat_jobs(self) -> None:
         self._racks.seat(self._placements)
@@ -133,19 +103,37 @@ class DomainStage:
             frame.sensors if frame else absent_readings(bounds[i + 1] - bounds[i])
             for i, frame in enumerate(row)
         ]
-        measured = metering.read(tick, join_readings(sensors))
+        bad_meter, bad_psus, bad_hosts = self._trust.disbelieved
+        measured = metering.read(tick, join_readings(sensors), bad_meter, bad_psus)
         metering.climb(measured)
         if metering.shelf_share is not self._shelf_share:
             self._seat_claims()
         mean_7s_w = self._window.push(tick, measured.power_w, measured.covered_s)
         self._history.add(tick, measured, mean_7s_w, metering.limit_w)
 
-        gpus = _join_gpus(row, self._placements)
-        slots = self._racks.read(gpus, measured, self._dimmer.lowest_demands)
+        gpus = join_gpus(row, self._placements)
+        slots = self._racks.read(gpus, bad_hosts, measured, self._dimmer.lowest_demands)
         devices = self._device_state(measured, slots)
-        self._dimmer.step(tick, devices, slots)
+        if self._has_limits or gpus is not None:
+            self._dimmer.step(tick, devices, slots)
         outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
-        return [*self._reports(row, measured, devices, slots), *outputs]
+        hosts_w = self._racks.hosts_w(gpus)
+        self._trust.judge(measured, hosts_w)
+        conditions = self._conditions(measured, hosts_w)
+        return [*self._reports(row, measured, devices, slots, conditions), *outputs]
+
+    def _conditions(self, measured: Measured, hosts_w: F64 | None) -> dict[int, list[Condition]]:
+        """By the position of their domain."""
+        quiet_hosts = None if hosts_w is None else np.isnan(hosts_w) & self._racks.occupied
+        by_domain = defaultdict(list)
+        for device, condition in (
+            *self._findings.conditions,
+            *rack_conditions(self._metering, self._dimmer, self._site.platform, self._settings),
+            *self._sensor_faults.conditions(measured, quiet_hosts),
+            *self._metering.calibration.conditions,
+        ):
+            by_domain[self._tree.domain[device]].append(condition)
+        return by_domain
 
     def _follow_placements(self, row: Sequence[PowerFrame | None]) -> None:
         moved = False
@@ -175,15 +163,12 @@ class DomainStage:
         measured: Measured,
         devices: DeviceState,
         state: SlotState,
+        conditions: Mapping[int, Sequence[Condition]],
     ) -> list[DomainReport]:
         tree, slots = self._tree, self._racks.slots
         demands: dict[int, list[Demand]] = defaultdict(list)
-        conditions: dict[int, list[Condition]] = defaultdict(list)
         for device, demand in self._findings.demands:
             demands[tree.domain[device]].append(demand)
-        faults = rack_conditions(self._metering, self._dimmer, self._site.platform, self._settings)
-        for device, condition in (*self._findings.conditions, *faults):
-            conditions[tree.domain[device]].append(condition)
         gpus, min_cap_w, max_cap_w = self._job_figures
         draw_w = slots.job_mean(state.draw_w).astype(np.float32)
         applied_w = slots.job_max(state.applied_w * ~state.blind).astype(np.float32)
@@ -225,26 +210,3 @@ class DomainStage:
 
 def _whole_watts(power_w: F64) -> I32:
     return np.minimum(power_w, NO_LIMIT_W).astype(np.int32)
-
-
-def _join_gpus(
-    row: Sequence[PowerFrame | None], placements: Sequence[Placement]
-) -> GpuReadings | None:
-    given = [frame.gpus if frame else None for frame in row]
-    if len(given) == 1 or not any(given):
-        return given[0]
-    parts = [
-        each or _absent_gpus(len(placement.job))
-        for each, placement in zip(given, placements, strict=True)
-    ]
-    return GpuReadings(
-        join_readings([part.power for part in parts]),
-        np.concatenate([part.applied_w for part in parts]),
-        np.concatenate([part.throttle for part in parts]),
-    )
-
-
-def _absent_gpus(slots: int) -> GpuReadings:
-    return GpuReadings(
-        absent_readings(slots), np.zeros(slots, np.float32), np.zeros(slots, np.uint8)
-    )

@@ -7,6 +7,7 @@ from wattkeep.model.frames import Readings
 from wattkeep.model.tree import Device, Level, grow_tree
 
 NAN = np.nan
+NONE = np.zeros(4, bool)
 TREE = grow_tree(
     [
         Device("msb", Level.MSB, load_w=1000),
@@ -18,7 +19,7 @@ TREE = grow_tree(
 
 
 def measure(metering, meters, psus, states=(1, 1, 1, 1), tick=0):
-    measured = metering.read(tick, readings([*meters, *psus, *states]))
+    measured = metering.read(tick, readings([*meters, *psus, *states]), NONE, NONE)
     metering.climb(measured)
     return measured
 
@@ -42,7 +43,9 @@ def test_a_stale_reading_is_absent():
     given = readings([1, 2, 3, 4, 4, 4, 4, 1, 1, 1, 1])
     age_ms = np.array([8000, 8001, *[0] * 9], np.uint32)
 
-    measured = Metering(TREE, settings()).read(0, Readings(given.values, given.covered_ms, age_ms))
+    measured = Metering(TREE, settings()).read(
+        0, Readings(given.values, given.covered_ms, age_ms), NONE, NONE
+    )
 
     assert measured.meter_ok[:2].tolist() == [True, False]
 

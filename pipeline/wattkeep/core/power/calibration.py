@@ -8,9 +8,11 @@ import math
 
 import numpy as np
 
+from wattkeep.core.power.drift import drift_conditions
 from wattkeep.core.power.minutes import MINUTE_S, Minute
 from wattkeep.core.power.window import mean_or_nan
 from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.conditions import Condition
 from wattkeep.model.results import Calibrations
 from wattkeep.model.settings.power import CalibrationSettings
 from wattkeep.model.tree import Level, Tree
@@ -20,6 +22,7 @@ from wattkeep.model.tree import Level, Tree
 _SPREAD_FOR_OFFSET = 0.05
 # Under this, a minute has too few PSU samples for its mean to teach anything.
 _MIN_SECONDS = 20
+_SETTLED_MINUTES = 2.5
 
 
 class Calibration:
@@ -34,28 +37,43 @@ class Calibration:
         self.offset_w = np.zeros(count)
         self._psus = Minute(count)
         self._reference_j = np.zeros(count)
+        self._doubted = np.zeros(count, np.bool_)
         self._moments = np.zeros((5, count))
+        self.conditions: list[tuple[int, Condition]] = []
+        """Of the latest finished minute, each beside its device."""
 
     def correct(
-        self, tick: int, shelf_w: F64, shelf_whole: Bools, meter_w: F64, meter_ok: Bools
+        self, tick: int, shelf_w: F64, shelf_whole: Bools, meter_w: F64, doubted: Bools
     ) -> F64:
-        """Note one tick of both kinds of reading, and return the shelves' corrected power."""
+        """Note one tick of both kinds of reading, and return the shelves' corrected power.
+
+        A minute in which a sensor of a `doubted` device took part is reported but teaches nothing.
+        """
         count = len(self.meters)
         if not count:
             return shelf_w
         psus_w = np.bincount(self._group, shelf_w, count + 1)[:count].astype(np.float64)
-        whole = np.bincount(self._group, ~shelf_whole, count + 1)[:count] == 0
-        paired = whole & meter_ok[self.meters]
+        reference_w = meter_w[self.meters] - self._bypass_w
+        paired = (self._count(~shelf_whole) == 0) & ~np.isnan(reference_w)
         self._psus.add(tick, np.where(paired, psus_w, np.nan))
-        self._reference_j += (meter_w[self.meters] - self._bypass_w) * paired
+        self._reference_j += np.where(paired, reference_w, 0)
+        if doubted.any():
+            self._doubted |= doubted[self.meters] | (
+                self._count(doubted[self._tree.shelf_rack]) > 0
+            )
         factor: F64 = np.append(self._factor(psus_w), 1.0)[self._group]
         return shelf_w * factor
+
+    def _count(self, shelves: Bools) -> I64:
+        return np.bincount(self._group[shelves], minlength=len(self.meters) + 1)[:-1]
 
     def _factor(self, psus_w: F64) -> F64:
         most = self._settings.max_correction
         return np.clip(self.gain + self.offset_w / np.maximum(psus_w, 1), 1 - most, 1 + most)
 
     def close_minute(self, tick: int) -> list[Calibrations]:
+        if not len(self.meters):
+            return []
         psus = self._psus.close()
         mean_w = psus.mean_w.astype(np.float64)
         reference_w = mean_or_nan(self._reference_j, psus.seconds.astype(np.float64))
@@ -67,7 +85,12 @@ class Calibration:
             Calibrations(tick, tuple(names[d] for d in self.meters[rows]), *table[:, rows])
             for rows in self._tree.by_domain(self.meters, psus.seconds > 0)
         ]
-        self._learn((psus.seconds >= _MIN_SECONDS) & (mean_w > 0), mean_w, reference_w)
+        taught = (psus.seconds >= _MIN_SECONDS) & (mean_w > 0)
+        foretold_w = np.where(self._moments[0] >= _SETTLED_MINUTES, columns[-1], np.nan)
+        minute_w = np.where(taught, [reference_w, mean_w, foretold_w], np.nan)
+        self.conditions = list(drift_conditions(self._tree, self.meters, minute_w, self._settings))
+        self._learn(taught & ~self._doubted, mean_w, reference_w)
+        self._doubted.fill(False)
         return results
 
     def _learn(self, taught: Bools, psus_w: F64, reference_w: F64) -> None:

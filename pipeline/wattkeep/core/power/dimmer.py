@@ -81,6 +81,7 @@ class Dimmer:
         self.merit.seat(slots)
         self.run_w = np.minimum(slots.max_cap_w, self._settings.gpu_limit_w or np.inf)
         """For each job, its cap when nothing is wrong."""
+        self.ceiling_w = self.run_w
         known = np.isfinite(slots.max_cap_w)
         self._uncapped_w = np.where(known, np.floor(self.run_w), 0)[slots.job]
         step_w = np.where(known, slots.max_cap_w, 0) * self._settings.max_raise

@@ -31,6 +31,12 @@ class Measured:
     unread_w: F64
     """The ratings of a rack's missing PSUs; infinite when it has none and its meter is out."""
     shelf_share: F64
+    all_fresh: bool
+    meter_w: F64
+    psus_w: F64
+    psus_raw_w: F64
+    """What the sensors said, believed or not: the meter, and the corrected and the raw sum of a
+    rack's PSUs. NaN unless complete."""
 
 
 def fresh(readings: Readings, stale_s: float) -> Bools:
@@ -48,6 +54,8 @@ class Metering:
         self._shelves_with_psus = np.flatnonzero(tree.shelf_psus)
         self._first_psu = np.searchsorted(tree.psu_shelf, self._shelves_with_psus)
         self.psu_failed: Bools = np.zeros(len(tree.psu_shelf), np.bool_)
+        self.psu_absent: Bools = self.psu_failed
+        self._unknown = np.full(len(tree), np.nan)
         self._count_capacity()
 
     def _count_capacity(self) -> None:
@@ -75,62 +83,73 @@ class Metering:
     def _by_rack(self, of_shelves: F64) -> F64:
         return np.asarray(np.bincount(self._tree.shelf_rack, of_shelves, len(self._tree)))
 
-    def read(self, tick: int, readings: Readings) -> Measured:
+    def read(self, tick: int, readings: Readings, bad_meter: Bools, bad_psus: Bools) -> Measured:
+        """The two masks say, for each device, which of its sensors not to believe."""
         tree, layout = self._tree, self.layout
         ok = fresh(readings, self._stale_s)
-        covered_s = np.zeros(len(tree))
-        covered_s[layout.metered] = (readings.covered_ms * ok)[layout.meter] / TICK_MS
-        meter_ok = covered_s > 0
-        power_w = np.zeros(len(tree))
-        values = np.multiply(readings.values, ok, dtype=np.float64)
-        power_w[layout.metered] = values[layout.meter]
+        values = np.where(ok, readings.values.astype(np.float64), np.nan)
+        meter_w, covered_s = self._unknown.copy(), np.zeros(len(tree))
+        meter_w[layout.metered] = values[layout.meter]
+        covered_s[layout.metered] = readings.covered_ms[layout.meter]
+        meter_ok = (meter_w == meter_w) > bad_meter
+        covered_s *= meter_ok / TICK_MS
         measured = Measured(
-            power_w=power_w,
+            power_w=np.where(meter_ok, meter_w, 0),
             coverage=meter_ok.astype(np.float64),
             covered_s=covered_s,
             meter_ok=meter_ok,
-            raw_w=np.where(meter_ok, power_w, np.nan),
+            raw_w=np.where(meter_ok, meter_w, np.nan),
             unread_w=np.where(meter_ok, 0, np.inf),
             shelf_share=self.shelf_share,
+            all_fresh=np.count_nonzero(ok) == len(ok),
+            meter_w=meter_w,
+            psus_w=self._unknown,
+            psus_raw_w=self._unknown,
         )
         if len(self.psu_failed):
-            self._read_psus(tick, values, ok, readings, measured)
+            self._follow_failures(values[layout.psu_ok])
+            self._read_psus(tick, values[layout.psu_power], readings, bad_psus, measured)
         return measured
 
-    def _read_psus(
-        self, tick: int, values: F64, ok: Bools, readings: Readings, into: Measured
-    ) -> None:
-        tree, layout = self._tree, self.layout
+    def _follow_failures(self, state: F64) -> None:
         # A failure stands until the PSU says otherwise; silence does not restore capacity.
-        failed = np.where(ok[layout.psu_ok], values[layout.psu_ok] < 0.5, self.psu_failed)
+        failed = (state < 0.5) | (self.psu_failed & np.isnan(state))
         if not np.array_equal(failed, self.psu_failed):
             self.psu_failed = failed
             self._count_capacity()
-        power_ok = ok[layout.psu_power]
-        shelf_missing = self._by_shelf(~(power_ok | failed))
-        shelf_raw_w = self._by_shelf(values[layout.psu_power])
+
+    def _read_psus(
+        self, tick: int, psu_w: F64, readings: Readings, bad: Bools, into: Measured
+    ) -> None:
+        tree, unheard = self._tree, np.isnan(psu_w)
+        psu_w[unheard] = 0
+        self.psu_absent = unheard & ~self.psu_failed
+        shelf_missing, shelf_raw_w = self._by_shelf(self.psu_absent), self._by_shelf(psu_w)
+        doubted = bad | (~into.meter_ok & ~np.isnan(into.meter_w))
         shelf_w = self.calibration.correct(
-            tick, shelf_raw_w, shelf_missing == 0, into.power_w, into.meter_ok
+            tick, shelf_raw_w, shelf_missing == 0, into.meter_w, doubted
         )
         missing, rack_w = self._by_rack(shelf_missing), self._by_rack(shelf_w)
         has_psus = tree.psus > 0
         whole = has_psus & (missing == 0)
-        into.raw_w = np.where(whole, self._by_rack(shelf_raw_w), into.raw_w)
-        shared = (whole & (rack_w > 0))[tree.shelf_rack]
+        into.psus_w = np.where(whole, rack_w, np.nan)
+        into.psus_raw_w = np.where(whole, self._by_rack(shelf_raw_w), np.nan)
+        into.raw_w = np.where(whole & ~bad, into.psus_raw_w, into.raw_w)
+        shared = (whole & ~bad & (rack_w > 0))[tree.shelf_rack]
         seen_share = shelf_w / np.maximum(rack_w, 1e-9)[tree.shelf_rack]
         into.shelf_share = np.where(shared, seen_share, self.shelf_share)
 
         covered_s = np.zeros(len(tree))
         racks, first = self._racks_with_psus
-        psu_covered_ms = readings.covered_ms[layout.psu_power] * power_ok
+        psu_covered_ms = readings.covered_ms[self.layout.psu_power] * ~unheard
         covered_s[racks] = np.maximum.reduceat(psu_covered_ms, first) / TICK_MS
-        by_psus = has_psus & ~into.meter_ok
-        into.power_w[by_psus] = rack_w[by_psus]
-        into.covered_s[by_psus] = covered_s[by_psus]
-        into.coverage[by_psus] = 1 - missing[by_psus] / np.maximum(self._rack_live[by_psus], 1)
-        into.unread_w[by_psus] = 0
-        short = by_psus & (missing > 0)
-        into.unread_w[short] = missing[short] * tree.psu_rating_w[short]
+        by_psus = has_psus & ~bad & ~into.meter_ok
+        np.copyto(into.power_w, rack_w, where=by_psus)
+        np.copyto(into.covered_s, covered_s, where=by_psus)
+        np.copyto(into.coverage, 1 - missing / np.maximum(self._rack_live, 1), where=by_psus)
+        np.copyto(
+            into.unread_w, np.where(missing > 0, tree.psu_rating_w, 0) * missing, where=by_psus
+        )
 
     @cached_property
     def _racks_with_psus(self) -> tuple[I64, I64]:

@@ -38,9 +38,10 @@ class Racks:
         state = np.array([self._applied_w, self._peak_w])
         self._applied_w, self._peak_w = carry(state, self.slots.keys, slots.keys, 0)
         self.slots = slots
-        self._rack_gpus = self._by_rack(np.ones(len(rack)))
+        rack_gpus = self._by_rack(np.ones(len(rack)))
+        self.occupied: Bools = rack_gpus > 0
         self._rack_load_w = tree.load_w[rack]
-        self._slot_rack_gpus = self._rack_gpus[rack]
+        self._slot_rack_gpus = rack_gpus[rack]
         self._none = (np.zeros(len(rack)), np.zeros(len(rack), np.uint8))
 
     def _by_rack(self, per_gpu: F64) -> F64:
@@ -65,8 +66,21 @@ class Racks:
             self.slots, np.concatenate(slots), np.concatenate(devices), np.concatenate(shares)
         )
 
+    def hosts_w(self, gpus: GpuReadings | None) -> F64 | None:
+        """What each rack's hosts say that its GPUs draw. NaN unless all of them report."""
+        if gpus is None:
+            return None
+        slot_w = np.where(fresh(gpus.power, self._stale_s), gpus.power.values, np.nan)
+        return np.where(
+            self.occupied, np.bincount(self.slots.place, slot_w, len(self._tree)), np.nan
+        )
+
     def read(
-        self, gpus: GpuReadings | None, measured: Measured, demands: Callable[[], F64]
+        self,
+        gpus: GpuReadings | None,
+        bad_hosts: Bools,
+        measured: Measured,
+        demands: Callable[[], F64],
     ) -> SlotState:
         """Hosts first, then the rack's power, then an assumption.
 
@@ -79,7 +93,7 @@ class Racks:
         applied_w, throttle = self._none
         blind = ~rack_seen
         if gpus is not None:
-            heard = fresh(gpus.power, self._stale_s)
+            heard = fresh(gpus.power, self._stale_s) & ~bad_hosts[slots.place]
             draw_w = np.where(heard, gpus.power.values / slots.gpus, draw_w)
             applied_w = (gpus.applied_w * heard).astype(np.float64)
             throttle = gpus.throttle * heard

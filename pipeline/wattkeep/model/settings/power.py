@@ -11,6 +11,12 @@ from wattkeep.model.units import PositiveSeconds, PositiveTicks, PositiveWatts, 
 class SensorSettings(Schema):
     stale_s: PositiveSeconds = 8.0
     """A reading older than this is absent. `replay` raises it to suit slow sampling."""
+    missing_s: Ticks = 10
+    """A sensor that has been absent for this long raises an alert."""
+    frozen_gap: Share = 0.05
+    """A reading that stands still is frozen once another sensor has moved this share away."""
+    contradiction: Share = 0.25
+    """A reading this share under what passes through its sensor is contradicted."""
     jump_s: PositiveTicks = 60
     """A gap in a trace longer than this is jumped, not filled with empty ticks."""
 
@@ -18,6 +24,8 @@ class SensorSettings(Schema):
 class CalibrationSettings(Schema):
     max_correction: float = Field(0.2, ge=0, lt=1)
     """The most by which a correction may move a reading, as a share of it."""
+    drift: Share = 0.05
+    """Alert when the learnt correction misses a minute's mean by this share."""
     memory_s: PositiveSeconds = 3600.0
     """How fast old minutes are forgotten: a time constant, counted in minutes that had data."""
 

@@ -1,0 +1,83 @@
+"""Conditions of sensors that are missing, frozen or contradicted."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from wattkeep.core.power.findings import name_some
+from wattkeep.core.power.metering import Measured, Metering
+from wattkeep.core.power.trust import Source, Trust
+from wattkeep.model.arrays import Bools
+from wattkeep.model.conditions import Condition, Severity
+from wattkeep.model.settings.power import SensorSettings
+
+# Beyond this many devices of one domain, the cause is shared, and they make one alert.
+_MOST_APART = 5
+_CAUSES = {
+    "sensor-missing": "No fresh reading comes from {}. Check the collector and the site file.",
+    "sensor-frozen": "The reading of {} stands still while the load moves. Restart its collector.",
+    "sensor-contradicted": "The reading of {} is far under what it carries. Check its wiring.",
+}
+_LABELS = {
+    Source.METER: "the meter of {}",
+    Source.PSUS: "the PSUs of {}",
+    Source.HOSTS: "the hosts of {}",
+}
+
+
+class SensorFaults:
+    def __init__(self, metering: Metering, trust: Trust, settings: SensorSettings) -> None:
+        self._metering = metering
+        self._trust = trust
+        self._tree = metering.layout.tree
+        self._missing_after_s = settings.missing_s
+        self._absent_s = np.zeros((len(Source), len(self._tree)), np.int32)
+        self._any_absent = False
+
+    def conditions(
+        self, measured: Measured, quiet_hosts: Bools | None
+    ) -> Iterator[tuple[int, Condition]]:
+        tree, trust = self._tree, self._trust
+        if self._any_absent or not measured.all_fresh or quiet_hosts is not None:
+            absent = np.zeros(self._absent_s.shape, np.bool_)
+            absent[Source.METER] = tree.metered & np.isnan(measured.meter_w)
+            absent[Source.PSUS] = (tree.psus > 0) & np.isnan(measured.psus_w)
+            absent[Source.HOSTS] = False if quiet_hosts is None else quiet_hosts
+            self._any_absent = bool(absent.any())
+            self._absent_s = (self._absent_s + 1) * absent
+            missing = self._absent_s > self._missing_after_s
+            if missing.any():
+                # A wholly silent domain has an alert of its own.
+                heard = (measured.coverage[tree.msbs] > 0)[tree.domain]
+                yield from self._gather("sensor-missing", missing & heard, self._missing_names)
+        if trust.disbelieved.any():
+            yield from self._gather("sensor-frozen", trust.frozen, self._label)
+            yield from self._gather("sensor-contradicted", trust.contradicted, self._label)
+
+    def _gather(
+        self, rule: str, faulty: Bools, describe: Callable[[Source, int], str]
+    ) -> Iterator[tuple[int, Condition]]:
+        tree, devices = self._tree, np.flatnonzero(faulty.any(axis=0))
+        for rows in tree.by_domain(devices, np.ones(len(devices), np.bool_)):
+            if len(rows) > _MOST_APART:
+                msb = int(tree.msbs[tree.domain[devices[rows[0]]]])
+                subjects = {msb: f"sensors of {name_some([tree.names[d] for d in devices[rows]])}"}
+            else:
+                subjects = {
+                    device: " or ".join(describe(s, device) for s in Source if faulty[s, device])
+                    for device in devices[rows].tolist()
+                }
+            for device, sensors in subjects.items():
+                summary = f"{_CAUSES[rule].format(sensors)} Until then it counts at its worst case."
+                yield device, Condition(rule, tree.names[device], Severity.WARNING, summary)
+
+    def _label(self, source: Source, device: int) -> str:
+        return _LABELS[source].format(self._tree.names[device])
+
+    def _missing_names(self, source: Source, device: int) -> str:
+        if source is not Source.PSUS:
+            return self._label(source, device)
+        layout = self._metering.layout
+        first, last = np.searchsorted(layout.psu_rack, [device, device + 1])
+        psus = first + np.flatnonzero(self._metering.psu_absent[first:last])
+        return name_some([layout.psu_name(psu) for psu in psus])
