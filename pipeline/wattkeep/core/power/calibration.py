@@ -22,7 +22,9 @@ from wattkeep.model.tree import Level, Tree
 _SPREAD_FOR_OFFSET = 0.05
 # Under this, a minute has too few PSU samples for its mean to teach anything.
 _MIN_SECONDS = 20
+# Drift needs a settled fit, and a minute so whole that one lagging poll cannot move its mean.
 _SETTLED_MINUTES = 2.5
+_WHOLE_SECONDS = 50
 
 
 class Calibration:
@@ -54,7 +56,7 @@ class Calibration:
             return shelf_w
         psus_w = np.bincount(self._group, shelf_w, count + 1)[:count].astype(np.float64)
         reference_w = meter_w[self.meters] - self._bypass_w
-        paired = (self._count(~shelf_whole) == 0) & ~np.isnan(reference_w)
+        paired = (self._count(~shelf_whole) == 0) & (reference_w > 0)
         self._psus.add(tick, np.where(paired, psus_w, np.nan))
         self._reference_j += np.where(paired, reference_w, 0)
         if doubted.any():
@@ -86,7 +88,8 @@ class Calibration:
             for rows in self._tree.by_domain(self.meters, psus.seconds > 0)
         ]
         taught = (psus.seconds >= _MIN_SECONDS) & (mean_w > 0)
-        foretold_w = np.where(self._moments[0] >= _SETTLED_MINUTES, columns[-1], np.nan)
+        judged = (self._moments[0] >= _SETTLED_MINUTES) & (psus.seconds >= _WHOLE_SECONDS)
+        foretold_w = np.where(judged, columns[-1], np.nan)
         minute_w = np.where(taught, [reference_w, mean_w, foretold_w], np.nan)
         self.conditions = list(drift_conditions(self._tree, self.meters, minute_w, self._settings))
         self._learn(taught & ~self._doubted, mean_w, reference_w)
