@@ -20,11 +20,9 @@ from wattkeep.model.tree import Level, Tree
 # A steady load cannot tell gain from offset. Until the minutes' means spread by about this share,
 # the fit leans to a plain ratio.
 _SPREAD_FOR_OFFSET = 0.05
-# Under this, a minute has too few PSU samples for its mean to teach anything.
-_MIN_SECONDS = 20
-# Drift needs a settled fit, and a minute so whole that one lagging poll cannot move its mean.
+# In a shorter piece of a minute, one lagging poll at a step can move the mean.
+_MIN_SECONDS = 45
 _SETTLED_MINUTES = 2.5
-_WHOLE_SECONDS = 50
 
 
 class Calibration:
@@ -88,8 +86,7 @@ class Calibration:
             for rows in self._tree.by_domain(self.meters, psus.seconds > 0)
         ]
         taught = (psus.seconds >= _MIN_SECONDS) & (mean_w > 0)
-        judged = (self._moments[0] >= _SETTLED_MINUTES) & (psus.seconds >= _WHOLE_SECONDS)
-        foretold_w = np.where(judged, columns[-1], np.nan)
+        foretold_w = np.where(self._moments[0] >= _SETTLED_MINUTES, columns[-1], np.nan)
         minute_w = np.where(taught, [reference_w, mean_w, foretold_w], np.nan)
         self.conditions = list(drift_conditions(self._tree, self.meters, minute_w, self._settings))
         self._learn(taught & ~self._doubted, mean_w, reference_w)
