@@ -24,11 +24,11 @@ class ReadOptions:
     tz: str | None = None
     """The zone of times that name none, like `Europe/Paris` or `+02:00`."""
     unit: str | None = None
-    """mW, W, kW or MW. It overrides a header, but not a unit in a cell."""
+    """mW, W, kW, MW, or a unit of energy. It overrides a header, but not a unit in a cell."""
     time_column: str | None = None
     device_column: str | None = None
     power_column: str | None = None
-    """Columns go by name, or by number from 1. Time and device may be several, with commas."""
+    """Columns go by name, or by number from 1. Each may be several, with commas or a `*`."""
     decimal: str | None = None
     """`point` or `comma`."""
     date_order: str | None = None
@@ -94,6 +94,14 @@ class Batch:
     """The rows that are the reference meter's readings of their device, if there is one."""
     vanished: tuple[Vanished, ...] = ()
     """Each loss is told once, in the batch that shows it, which may have no rows."""
+
+    @classmethod
+    def without_rows(
+        cls, skipped: Mapping[Skip, I64] | None = None, vanished: tuple[Vanished, ...] = ()
+    ) -> "Batch":
+        none = np.empty(0, np.int64)
+        device, watts = np.empty(0, np.int32), np.empty(0)
+        return cls(none, device, watts, none, (), skipped or {}, vanished=vanished)
 
 
 class Sieve:

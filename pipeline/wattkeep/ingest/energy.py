@@ -17,11 +17,18 @@ JOULES_PER_UNIT = {
     "J": 1.0,
     "kJ": 1e3,
     "MJ": 1e6,
+    "mWh": 3.6,
     "Wh": 3.6e3,
     "kWh": 3.6e6,
     "MWh": 3.6e9,
 }
+_SPELLINGS = {"j": "J", "joules": "J", "uj": "uJ", "kj": "kJ", "wh": "Wh", "kwh": "kWh"}
 _HELD_READINGS = 2
+
+
+def energy_unit(word: str) -> str | None:
+    """The unit that a word names. `mj` and `mwh` name none: they could be milli or mega."""
+    return word if word in JOULES_PER_UNIT else _SPELLINGS.get(word.lower())
 
 
 class EnergyCounters:
@@ -29,7 +36,12 @@ class EnergyCounters:
 
     def __init__(self) -> None:
         self._held: dict[str, list[tuple[float, float]]] = {}
-        self._steps = self._restarts = 0
+        self._steps = self._restarts = self._falls = 0
+
+    @property
+    def are_totals(self) -> bool:
+        """False once the values have fallen too often to be running totals."""
+        return self._falls <= 2 or 4 * self._falls < self._steps
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -72,6 +84,7 @@ class EnergyCounters:
         drop(Skip.COUNTER_START, row[first])
         drop(Skip.COUNTER_RESET, row[fell | recovered])
         self._steps += int((step_j > 0).sum())
+        self._falls += int(fell.sum())
         self._restarts += int(((step_j > 0) & np.roll(step_j == 0, 1)).sum())
 
         starts = np.flatnonzero(first).tolist()

@@ -8,16 +8,24 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from wattkeep.ingest.batch import Batch, ReadOptions
-from wattkeep.ingest.readers.long_table import read_long_table
+from wattkeep.ingest.readers.any_table import read_table
+from wattkeep.ingest.readers.dmon import read_dmon
+from wattkeep.ingest.readers.flux import read_flux
+from wattkeep.ingest.readers.metrics import METRIC_READERS
 from wattkeep.ingest.readers.mlperf import read_mlperf
+from wattkeep.ingest.readers.nvidia_smi import read_nvidia_smi
 from wattkeep.ingest.text import NotATraceError, Text
 
 Reader: TypeAlias = Callable[[Text, ReadOptions], Iterator[Batch] | None]
 
 READERS: dict[str, Reader] = {
     "an MLPerf power log": read_mlperf,
+    **METRIC_READERS,
+    "InfluxDB's CSV": read_flux,
+    "nvidia-smi dmon": read_dmon,
+    "nvidia-smi's CSV": read_nvidia_smi,
     # Last, because many formats look like a table.
-    "a table of time, device and power": read_long_table,
+    "a table of time, device and power": read_table,
 }
 
 
@@ -32,5 +40,5 @@ def read_batches(text: Text, options: ReadOptions) -> Iterator[Batch]:
     number, line = written[0]
     raise NotATraceError(
         f"{text.source}:{number}: no known format starts with {line[:60]!r}; "
-        f"give {' or '.join(READERS)}"
+        f"give one of: {'; '.join(READERS)}"
     )

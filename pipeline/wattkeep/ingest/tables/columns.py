@@ -1,24 +1,28 @@
-"""Which columns of a long table hold the time, the device and the power.
+"""Which columns of a table hold the time, the device and the readings.
 
 Flags come first, then names, then content. Where two columns fit alike, the user is asked.
 """
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from wattkeep.ingest.batch import ReadOptions
-from wattkeep.ingest.tables.grid import Grid, is_number
+from wattkeep.ingest.energy import energy_unit
+from wattkeep.ingest.tables.grid import Grid
 from wattkeep.ingest.tables.header import (
     names_device,
+    names_energy,
+    names_other_quantity,
     names_power,
     names_time,
+    subject,
     unit_word,
     words,
 )
-from wattkeep.ingest.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.tables.time_cells import looks_like_date
+from wattkeep.ingest.tables.wide import are_siblings, set_totals_aside
 from wattkeep.model.errors import InputError, unknown
 
-_PLAIN_POWER: tuple[list[str], ...] = ([], ["power"], ["power", "draw"])
 _VALUE = (["value"], ["reading"], ["val"])
 _METRIC = (["metric"], ["metric", "name"], ["field"], ["measurement"], ["variable"], ["quantity"])
 
@@ -26,39 +30,74 @@ _METRIC = (["metric"], ["metric", "name"], ["field"], ["measurement"], ["variabl
 @dataclass(frozen=True)
 class Columns:
     time: tuple[int, ...]
-    """One, or a date and a time of day."""
+    """One, a date and a time of day, or none."""
     device: tuple[int, ...]
     """Their cells, joined by slashes, name the device. With none, the file does."""
-    power: int
-    unit: int | None
-    metric: int | None
+    power: tuple[int, ...]
+    """Power or an energy counter. Several make a wide table, where each is a device."""
+    reference: int | None = None
+    unit: int | None = None
+    metric: int | None = None
     """Says what each row measures, in a table that holds more than power."""
+    only_metric: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def labels(self) -> list[int]:
         optional = [column for column in (self.unit, self.metric) if column is not None]
         return [*self.time, *self.device, *optional]
 
+    @property
+    def numbers(self) -> list[int]:
+        return [*self.power, *([] if self.reference is None else [self.reference])]
+
 
 def choose_columns(source: str, grid: Grid, options: ReadOptions) -> Columns:
-    choice = _Choice(f"{source}:{grid.header_line}", grid)
+    choice = ColumnChoice(source, grid)
     time = choice.flagged("--time-column", options.time_column)
     device = choice.flagged("--device-column", options.device_column)
-    flagged_power = choice.flagged("--power-column", options.power_column)
-    if len(flagged_power) > 1:
-        raise InputError(f'--power-column: "{options.power_column}" is several columns; name one')
-    time = choice.times = time or choice.take(choice.time())
+    reference = choice.flagged("--reference-column", options.reference_column)
+    metric = choice.called(*_METRIC)[:1]
+    # In a table of metrics, the flag may name a metric, and that may first appear far down.
+    wanted = options.power_column
+    only_metric = wanted if metric and choice.called(*_VALUE) and not choice.has(wanted) else None
+    power = choice.flagged("--power-column", None if only_metric else wanted)
+    if not time and has_time(grid):
+        time = choice.take(choice.time())
+    if not (time or options.interval_s):
+        raise InputError(
+            f"{choice.place}: no column is known to hold the time; name one with --time-column, "
+            "or if there are no timestamps give the time between samples, like --interval 1s"
+        )
+    choice.times = time
     unit = choice.take(choice.called(["unit"], ["units"], ["uom"])[:1])
-    if unit and not any(map(unit_word, grid.cells(unit[0]))):
+    if unit and not any(unit_word(cell) or energy_unit(cell) for cell in grid.cells(unit[0])):
         # "Unit" may as well mean a piece of equipment.
         choice.free.append(unit[0])
         unit = ()
-    metric = choice.take(choice.called(*_METRIC)[:1])
-    (power,) = flagged_power or choice.take([choice.power()])
-    device = device or choice.take(choice.device(power))
-    if metric and words(grid.header[power]) not in _VALUE:
-        metric = ()
-    return Columns(time, device, power, next(iter(unit), None), next(iter(metric), None))
+    choice.take(metric)
+    power = power or choice.take(choice.power(options, wide=not reference))
+    if reference and len(power) + len(reference) > 2:
+        raise InputError(
+            f"{choice.place}: a reference meter is compared with one column; "
+            "name one each with --power-column and --reference-column"
+        )
+    if not (device or options.devices):
+        device = choice.take(choice.device(wide=len(power) > 1))
+    if len(power) > 1:
+        choice.note_left_out()
+    if len(power) > 1 or words(grid.header[power[0]]) not in _VALUE:
+        metric = []
+    return Columns(
+        time,
+        device,
+        power,
+        next(iter(reference), None),
+        next(iter(unit), None),
+        next(iter(metric), None),
+        only_metric,
+        tuple(choice.notes),
+    )
 
 
 def has_time(grid: Grid) -> bool:
@@ -79,25 +118,38 @@ def _unix(grid: Grid, column: int) -> bool:
     return _most([cell[:10].isdigit() and len(cell) >= 10 for cell in grid.cells(column)])
 
 
-class _Choice:
-    def __init__(self, place: str, grid: Grid) -> None:
-        self.place, self.grid = place, grid
+class ColumnChoice:
+    """Hands out the columns of a grid, each to one role."""
+
+    def __init__(self, source: str, grid: Grid) -> None:
+        self.place, self.grid = f"{source}:{grid.header_line}", grid
+        self.notes: list[str] = []
         self.free = list(range(len(grid.header)))
         self.times: tuple[int, ...] = ()
 
     def take(self, columns: list[int]) -> tuple[int, ...]:
-        self.free = [column for column in self.free if column not in columns]
+        taken = set(columns)
+        self.free = [column for column in self.free if column not in taken]
         return tuple(columns)
 
     def called(self, *names: list[str]) -> list[int]:
         return [column for column in self.free if words(self.grid.header[column]) in names]
+
+    def has(self, name: str | None) -> bool:
+        titles = [title.casefold() for title in self.grid.header]
+        return name is None or name.isdecimal() or name.casefold() in titles
 
     def flagged(self, flag: str, given: str | None) -> tuple[int, ...]:
         if given is None:
             return ()
         whole = given.casefold() in (name.casefold() for name in self.grid.header)
         names = [given] if whole else [name.strip() for name in given.split(",")]
-        return self.take(list(dict.fromkeys(self._find(flag, name) for name in names)))
+        found = (c for name in names for c in self._matching(name) or [self._find(flag, name)])
+        return self.take(list(dict.fromkeys(found)))
+
+    def _matching(self, name: str) -> list[int]:
+        pattern, header = name.casefold().replace("[", "[[]"), self.grid.header
+        return [c for c in self.free if "*" in name and fnmatchcase(header[c].casefold(), pattern)]
 
     def _find(self, flag: str, name: str) -> int:
         header = self.grid.header
@@ -134,46 +186,78 @@ class _Choice:
             ] or found
         return [self._only(found, "the time", "--time-column")]
 
-    def power(self) -> int:
-        header = self.grid.header
-        found = [column for column in self.free if names_power(header[column])]
+    def power(self, options: ReadOptions, wide: bool) -> list[int]:
+        grid, header = self.grid, self.grid.header
+        named = [names_power, names_energy][:: -1 if energy_unit(options.unit or "") else 1]
+        found = [c for c in self.free if named[0](header[c])] or self.called(*_VALUE)
+        found = found or [c for c in self.free if named[1](header[c])]
         if len(found) > 1:
-            plain = [column for column in found if self._is_plain_power(header[column])]
-            # Without a device column, a plain "power" beside others may be one device of many.
-            if len(plain) == 1 and any(names_device(header[column]) for column in self.free):
-                found = plain
-        found = found or self.called(*_VALUE)
+            found = [c for c in found if grid.holds_numbers(c) or not grid.values(c)] or found
+        found = found or self._unnamed_power(options)
+        if len(found) <= 1:
+            return [self._only(found, "power", "--power-column")]
+        if any(names_device(header[c]) for c in self.free if c not in found):
+            plain = [c for c in found if self._is_plain_power(header[c])]
+            if len(plain) == 1:
+                return plain
+            # Beside a device column, "in" and "out" are two views of one device.
+            wide = wide and are_siblings([header[c] for c in found])
+        if not (wide and any(header)):
+            return [self._only(found, "power", "--power-column")]
+        parts, totals = set_totals_aside(self.place, grid, found)
+        if self.take(totals):
+            self.notes.append(
+                f"Left out as a total of other columns: {self.grid.listed(totals)}. "
+                "To replay it in their place, name it with --power-column."
+            )
+        return parts
+
+    def _unnamed_power(self, options: ReadOptions) -> list[int]:
+        """No name speaks of power, so the cells, a flag or a row of like names must."""
+        grid, header = self.grid, self.grid.header
+        numbers = [c for c in self.free if grid.holds_numbers(c)]
+        if with_units := [c for c in numbers if unit_word(grid.values(c)[0])]:
+            return [c for c in with_units if not names_other_quantity(header[c])]
         if not any(header):
-            found = [column for column in self.free if self._holds_numbers(column)]
-        return self._only(found, "power", "--power-column")
+            return numbers
+        titles = {c: header[c] for c in numbers if header[c] and not names_time(header[c])}
+        found = [c for c, t in titles.items() if not (names_other_quantity(t) or names_device(t))]
+        if options.unit:
+            return found
+        if len(found) > 1 and are_siblings([header[c] for c in found]):
+            self.notes.append("No column names a unit, so watts were assumed; see --unit.")
+            return found
+        return []
 
     @staticmethod
     def _is_plain_power(name: str) -> bool:
-        rest = [word for word in words(name) if word != (unit_word(name) or "").lower()]
-        return rest in _PLAIN_POWER and not any(map(str.isdigit, name))
+        return (
+            not subject(name)
+            and all(len(w) > 1 or w == "w" for w in words(name))
+            and not any(map(str.isdigit, name))
+        )
 
-    def device(self, power: int) -> list[int]:
+    def note_left_out(self) -> None:
+        if self.free:
+            self.notes.append(f"Columns left out as not power: {self.grid.listed(self.free)}.")
+
+    def device(self, wide: bool) -> list[int]:
         grid = self.grid
         named = [column for column in self.free if names_device(grid.header[column])]
         # "index" is a GPU's for nvidia-smi, and the row's for pandas.
         counters = [c for c in named if words(grid.header[c]) == ["index"] and not self._repeats(c)]
         if len(counters) < len(named) or len(self._moments()) > 1:
             named = [column for column in named if column not in counters]
-        if named:
+        if named or (wide and len(self._moments()) == len(set(grid.sample))):
             return named
-        if grid.header[power].lower().startswith("power.draw"):
-            raise InputError(
-                f"{self.place}: no column tells the GPUs apart; "
-                "add index to --query-gpu, or pass --device-column"
-            )
         found = self.called(["name"], ["id"], ["source"], ["label"], ["unit"])
         found = [c for c in found if self._repeats(c) or len(self._moments()) == 1] or [
-            c for c in self.free if grid.cells(c) and not self._holds_numbers(c)
+            c for c in self.free if grid.cells(c) and not grid.holds_numbers(c)
         ]
         found = [column for column in found if not _dated(grid, column)]
         if found:
             return [self._only(found, "the device", "--device-column")]
-        for column in filter(self._tells_rows_apart, self.free):
+        for column in filter(self._tells_rows_apart, self.free if self.times else []):
             raise InputError(
                 f'{self.place}: rows share a time and differ in "{grid.title(column)}"; '
                 "if that is the device, name it with --device-column"
@@ -192,15 +276,9 @@ class _Choice:
     def _moments(self) -> set[tuple[str, ...]]:
         return {tuple(row[time] for time in self.times) for row in self.grid.sample}
 
-    def _holds_numbers(self, column: int) -> bool:
-        cells = self.grid.cells(column)
-        return _most([is_number(cell) for cell in cells if cell.lower() not in NO_VALUE_WORDS])
-
     def _only(self, found: list[int], what: str, flag: str) -> int:
         if len(found) == 1:
             return found[0]
-        columns = found or list(range(len(self.grid.header)))
-        listed = ", ".join(f'"{self.grid.title(column)[:40]}"' for column in columns[:8])
-        listed += ", …" if len(columns) > 8 else ""
+        listed = self.grid.listed(found or list(range(len(self.grid.header))))
         cause = "several columns could hold" if found else "no column is known to hold"
         raise InputError(f"{self.place}: {cause} {what} ({listed}); name one with {flag}")

@@ -3,17 +3,29 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from wattkeep.ingest.tables.header import names_power, names_time, time_unit, unit_word
+from wattkeep.ingest.tables.header import (
+    energy_word,
+    names_energy,
+    names_power,
+    names_time,
+    unit_word,
+)
+from wattkeep.ingest.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.tables.time_cells import looks_like_date
 
 SPACES = " "
 COMMENTS = ("#", "//")
 # Commas come late, because they also stand in numbers and dates.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_LISTED = 8
+_LONGEST_NAME = 60
+_TITLE_LINES = 30
 _NUMBER = re.compile(
-    r"[-+−]?[.,]?\d[\d.,'\u2019\s]{0,40}(?:[eE][-+]?\d+)?\s?(?:[mkMG]?W|[wW]atts?|kw)?"
+    r"[-+−]?[.,]?\d[\d.,'\u2019\s]{0,40}(?:[eE][-+]?\d+)?\s?(?:[mkMG]?W|[wW]atts?|kw|[umkM]?J|[mkM]?Wh)?"
 )
 _SPACED_CELL = re.compile(
     r'"[^"]*"|\S+(?:(?<=\d) \d\d?:\d\d\S*(?: [AP]M\b)?| [(\[]\w+[)\]]|(?<=\d) [mkMG]?W(?!\S))?'
@@ -31,11 +43,26 @@ class Grid:
     sample: tuple[tuple[str, ...], ...]
     """Some rows of data, each as wide as the header."""
 
+    @property
+    def has_unit_row(self) -> bool:
+        return self.first_line > self.header_line + 1
+
     def title(self, column: int) -> str:
         return self.header[column] or f"column {column + 1}"
 
+    def listed(self, columns: Sequence[int]) -> str:
+        titles = ", ".join(f'"{self.title(column)[:40]}"' for column in columns[:_LISTED])
+        return titles + (f" and {len(columns) - _LISTED:,} more" if len(columns) > _LISTED else "")
+
     def cells(self, column: int) -> list[str]:
         return [row[column] for row in self.sample if row[column]]
+
+    def values(self, column: int) -> list[str]:
+        return [cell for cell in self.cells(column) if cell.lower() not in NO_VALUE_WORDS]
+
+    def holds_numbers(self, column: int) -> bool:
+        values = self.values(column)
+        return 2 * sum(map(is_number, values)) > len(values)
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -63,7 +90,7 @@ def find_grid(head: list[str]) -> Grid | None:
     best: tuple[int, ...] = (0, 0, 0)
     grid = None
     for separator, rows in tables.items():
-        values = [sum(is_number(cell) or looks_like_date(cell) for cell in row) for row in rows]
+        values = [sum(map(_is_value, row)) for row in rows]
         named = next((i for i, row in enumerate(rows) if not values[i] and _is_header(row)), None)
         data = [
             i
@@ -74,20 +101,52 @@ def find_grid(head: list[str]) -> Grid | None:
         score = (named is not None and bool(data), len(full), named is not None)
         if score > best:
             best, grid = score, _lay_out(separator, rows, values, named, full or data)
-    return grid or _timeless(tables)
+    return grid if best[0] else _timeless(head) or grid
 
 
-def _timeless(tables: dict[str, list[list[str]]]) -> Grid | None:
-    """A header with power above one number a row: a table, which will be refused for its times."""
-    for separator, rows in tables.items():
-        if len(rows) > 1 and any(map(names_power, rows[0])) and any(map(is_number, rows[1])):
-            return Grid(separator, tuple(rows[0]), 1, 2, ())
+def grid_under(head: list[str], at: int) -> Grid:
+    """The table whose header is known to be `head[at]`."""
+    line = head[at].lstrip("#/ ")
+    below = [
+        i for i in range(at + 1, len(head)) if head[i].strip() and not head[i].startswith(COMMENTS)
+    ]
+    separator = next((mark for mark in _SEPARATORS[:-1] if mark in line), SPACES)
+    if separator == SPACES and not any(len(split_cells(head[i], SPACES)) > 1 for i in below):
+        separator = "\t"
+    header = split_cells(line, separator)
+    rows = [split_cells(text, separator) for text in head]
+    data = [i for i in below if any(rows[i]) and rows[i] != header]
+    return _with_header(separator, rows, header, at, at + 1, data)
+
+
+def _timeless(head: list[str]) -> Grid | None:
+    """A header with power and no time that it knows, right above a row that fits it."""
+    written = [i for i, line in enumerate(head) if line.strip(" \t,;")]
+    for at, below in pairwise(written[:_TITLE_LINES]):
+        grid = grid_under(head[: below + 1], at)
+        row = split_cells(head[below], grid.separator)
+        if (
+            len(row) == len(grid.header)
+            and not any(map(_is_value, grid.header))
+            and any(
+                _names_reading(n) and is_number(c) for n, c in zip(grid.header, row, strict=True)
+            )
+        ):
+            return grid_under(head, at)
     return None
 
 
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or looks_like_date(cell)
+
+
+def _names_reading(cell: str) -> bool:
+    return len(cell) <= _LONGEST_NAME and (names_power(cell) or names_energy(cell))
+
+
 def _is_header(row: list[str]) -> bool:
-    short = [cell for cell in row if len(cell) <= 60]
-    return any(map(names_time, short)) and any(map(names_power, short))
+    short = [cell for cell in row if len(cell) <= _LONGEST_NAME]
+    return any(map(names_time, short)) and any(map(_names_reading, short))
 
 
 def _lay_out(
@@ -102,8 +161,15 @@ def _lay_out(
         # A title may speak of time and power too, but the header is nearer to the rows.
         at = max(i for i in worded if _is_header(rows[i])) if named in worded else named
     header = [""] * width if at is None else rows[at]
-    first = start if at is None else at + 1
-    if at is not None and first < len(rows) and _is_unit_row(rows[first], len(header)):
+    if at is None:
+        return _with_header(separator, rows, header, start, start, data)
+    return _with_header(separator, rows, header, at, at + 1, data)
+
+
+def _with_header(
+    separator: str, rows: list[list[str]], header: list[str], at: int, first: int, data: list[int]
+) -> Grid:
+    if at < first < len(rows) and _is_unit_row(rows[first], len(header)):
         units = [*rows[first], *[""] * len(header)]
         header = [
             f"{n} [{u.strip('[]()')}]" if u else n for n, u in zip(header, units, strict=False)
@@ -111,11 +177,10 @@ def _lay_out(
         first += 1
     padding = [""] * len(header)
     sample = tuple(tuple((rows[i] + padding)[: len(header)]) for i in data if i >= first)
-    return Grid(separator, tuple(header), (start if at is None else at) + 1, first + 1, sample)
+    return Grid(separator, tuple(header), at + 1, first + 1, sample)
 
 
 def _is_unit_row(row: list[str], width: int) -> bool:
-    if len(row) > width or any(is_number(cell) or looks_like_date(cell) for cell in row):
+    if len(row) > width or any(map(_is_value, row)) or _is_header(row):
         return False
-    units = [cell for cell in row if unit_word(cell) or time_unit(cell)]
-    return any(unit_word(cell) == cell.strip("[]()") for cell in units) and not _is_header(row)
+    return any(cell.strip("[]()") in (unit_word(cell), energy_word(cell)) for cell in row)

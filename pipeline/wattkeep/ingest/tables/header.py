@@ -2,6 +2,7 @@
 
 import re
 
+from wattkeep.ingest.energy import energy_unit
 from wattkeep.ingest.tables.power_cells import power_unit
 
 
@@ -13,7 +14,15 @@ _TIME = _set("time timestamp datetime date ts t epoch unixtime elapsed seconds s
 _POWER = _set("power pwr watt watts wattage draw w kw mw kilowatts milliwatts megawatts")
 _NOT_DRAW = _set(
     "limit cap capacity max min peak rating rated budget factor reactive apparent state status "
-    "mode source supply id name energy wh kwh mwh hours va kva percent pct target"
+    "mode energy wh kwh mwh hours va kva percent pct target setpoint cost price violation temp "
+    "temperature voltage volts amps"
+)
+# "Power supply" may hold a name or a state; "Power supply 1 (W)" holds power.
+_NOT_DRAW_WITHOUT_UNIT = _set("source supply id name")
+_ENERGY = _set("energy joules j mj uj kj wh kwh mwh")
+_OTHER_QUANTITIES = _set(
+    "temp temperature util utilization usage load clock clocks mhz hz freq frequency fan rpm mem "
+    "memory mib humidity wetbulb current speed flow pressure count bytes packets errors"
 )
 _DEVICE = _set(
     "device dev host hostname node nodename server machine instance rack pdu psu gpu index uuid "
@@ -36,6 +45,10 @@ _TIME_UNITS = {
 _WORD = re.compile(
     r"(?<![A-Za-z])[mMkKG][Ww](?![a-z])|[kM]W(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-zµ]+"
 )
+_OTHER_UNIT = re.compile(r"[%°]|[(\[][A-Za-z/]+[)\]]|_[CV]$")
+_ENERGY_WORD = re.compile(
+    r"(?<![A-Za-z])(?i:[umk]?j|[mk]?wh|joules)(?![A-Za-z\d])|(?<=[a-z])(?:[KM]?Wh|Kwh|J)$"
+)
 
 
 def words(name: str) -> list[str]:
@@ -50,7 +63,21 @@ def names_time(name: str) -> bool:
 
 def names_power(name: str) -> bool:
     found = set(words(name))
+    if found & _NOT_DRAW_WITHOUT_UNIT and not unit_word(name):
+        return False
     return bool(found & _POWER) and not found & _NOT_DRAW and "%" not in name
+
+
+def names_energy(name: str) -> bool:
+    found = {*words(name), (energy_word(name) or "").lower()}
+    return bool(found & _ENERGY) and not found & (_NOT_DRAW - _ENERGY) and "%" not in name
+
+
+def names_other_quantity(name: str) -> bool:
+    """A temperature, a limit, or anything else with a unit that is not one of power."""
+    if names_power(name):
+        return False
+    return bool(set(words(name)) & (_OTHER_QUANTITIES | _NOT_DRAW) or _OTHER_UNIT.search(name))
 
 
 def names_device(name: str) -> bool:
@@ -62,6 +89,29 @@ def unit_word(name: str) -> str | None:
     """The word in a name that gives its unit of power."""
     found = (word for word in _WORD.findall(name)[::-1] if power_unit(word) or word.lower() == "mw")
     return next(found, None)
+
+
+def energy_word(name: str) -> str | None:
+    """The word in a name that gives its unit of energy, or leaves it between milli and mega."""
+    return next(iter(_ENERGY_WORD.findall(name)[::-1]), None)
+
+
+def subject(name: str) -> list[str]:
+    """The words that say what is measured: `GPU 0 power (W)` gives gpu."""
+    quantity = _POWER | _ENERGY
+    return [word for word in words(name) if len(word) > 1 and word not in quantity]
+
+
+def device_name(name: str) -> str:
+    """A column's name without the quantity at its end: `rack 1 power [kW]` gives `rack 1`."""
+    rest = name
+    while (last := re.search(r"[\W_]+([A-Za-z]+)[)\]]?$", rest)) and (
+        last[1].lower() in _POWER - {"w"} | {"energy"}
+        or power_unit(last[1])
+        or energy_unit(last[1])
+    ):
+        rest = rest[: last.start()]
+    return rest or name
 
 
 def time_unit(name: str) -> str | None:

@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wattkeep.ingest.batch import ReadOptions
+from wattkeep.ingest.energy import JOULES_PER_UNIT, energy_unit
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.units import WATTS_PER_UNIT
@@ -19,6 +21,9 @@ NO_VALUE_WORDS = frozenset(
 _UNITS = {"w": "W", "watt": "W", "kw": "kW", "gw": "GW"} | {
     f"{prefix}watt": unit for prefix, unit in (("milli", "mW"), ("kilo", "kW"), ("mega", "MW"))
 }
+SCALES = {**WATTS_PER_UNIT, **JOULES_PER_UNIT}
+"""Watts or joules for each unit."""
+_MILLI_OR_MEGA = {"mw": ("W", "watts"), "mj": ("J", "joules"), "mwh": ("Wh", "watt-hours")}
 _MARKS = {"point": ".", "comma": ","}
 _CELL = re.compile(r"([-+]?[\d.,][\d.,'\u2019\s]*?(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)")
 _GRAMMARS = {
@@ -46,6 +51,15 @@ def flag_unit(options: ReadOptions) -> str | None:
     raise InputError(f'--unit: "{options.unit}" is not a unit of power; choose mW, W, kW or MW')
 
 
+def refuse_doubtful_prefix(place: str, word: str) -> None:
+    if word not in SCALES and word.lower() in _MILLI_OR_MEGA:
+        unit, spelt = _MILLI_OR_MEGA[word.lower()]
+        raise InputError(
+            f'{place}: "{word}" could be milli{spelt} or mega{spelt}; '
+            f"pass --unit m{unit} or --unit M{unit}"
+        )
+
+
 def parse_number(text: str, mark: str) -> float:
     """NaN unless the text is a number with this decimal mark."""
     if not _GRAMMARS[mark].fullmatch(text):
@@ -57,7 +71,10 @@ def parse_number(text: str, mark: str) -> float:
 
 
 class PowerCells:
-    """Reads one column. The first cells that show a decimal mark settle it for the file."""
+    """Reads cells of power, or of energy if `unit` is one of energy.
+
+    The first cells that show a decimal mark settle it for the file.
+    """
 
     def __init__(self, source: str, separator: str, unit: str, options: ReadOptions) -> None:
         if options.decimal not in (None, *_MARKS):
@@ -65,7 +82,14 @@ class PowerCells:
         self.mark = _MARKS.get(options.decimal or "")
         self.units_seen: set[str] = set()
         self._source, self._separator, self._unit = source, separator, unit
-        self._flag_unit = flag_unit(options)
+        self._flagged = options.unit is not None
+        self._find_unit = energy_unit if unit in JOULES_PER_UNIT else power_unit
+
+    def preview(self, cells: Iterable[str]) -> None:
+        """Settle the mark now if these cells show it, which spares reading a chunk as text."""
+        votes, _ = _vote([match[1] for cell in cells if (match := _CELL.fullmatch(cell))])
+        if self.mark is None and any(votes.values()):
+            self.mark = max(votes, key=lambda mark: votes[mark])
 
     def read(self, cells: "pd.Series[Any]", line: I64) -> tuple[F64, F64, Bools]:
         """For each row: the number, watts per unit if the cell names one, and if it is blank."""
@@ -81,7 +105,7 @@ class PowerCells:
         numbers, factors = np.full((2, len(parts)), np.nan)
         for i, (digits, word) in enumerate(parts):
             if word and (unit := self.unit_of(word, first_line[i])):
-                factors[i] = WATTS_PER_UNIT[unit]
+                factors[i] = SCALES[unit]
             elif word:
                 continue
             number = parse_number(digits, mark)
@@ -90,28 +114,17 @@ class PowerCells:
         return numbers[codes], factors[codes], blank[codes]
 
     def unit_of(self, word: str, line: int) -> str | None:
-        unit = power_unit(word)
-        if unit is None and word.lower() == "mw":
-            if self._flag_unit not in ("mW", "MW"):
-                raise InputError(
-                    f'{self._source}:{line}: "{word}" could be milliwatts or megawatts; '
-                    "pass --unit mW or --unit MW"
-                )
-            unit = self._flag_unit
+        unit = self._find_unit(word)
+        if unit is None and self._flagged and word.lower() == self._unit.lower():
+            unit = self._unit
+        if unit is None and self._find_unit(word.upper().replace("H", "h")):
+            refuse_doubtful_prefix(f"{self._source}:{line}", word)
         if unit:
             self.units_seen.add(unit)
         return unit
 
     def _settle_mark(self, parts: list[tuple[str, ...]], first_line: I64) -> str | None:
-        votes = {".": 0, ",": 0}
-        doubtful = []
-        for i, (digits, _) in enumerate(parts):
-            if "." in digits or "," in digits:
-                fits = [mark for mark in votes if not math.isnan(parse_number(digits, mark))]
-                if len(fits) == 1:
-                    votes[fits[0]] += 1
-                elif fits:
-                    doubtful.append(i)
+        votes, doubtful = _vote([digits for digits, _ in parts])
         if any(votes.values()):
             return max(votes, key=lambda mark: votes[mark])
         if not doubtful:
@@ -120,7 +133,7 @@ class PowerCells:
         # beside 1,234 looks like thousands, and nobody writes 1.234 kW for a megawatt and more.
         digits, word = parts[doubtful[0]]
         semicolons = self._separator == ";"
-        large_unit = (power_unit(word) or self._unit) in ("kW", "MW", "GW")
+        large_unit = SCALES[self._find_unit(word) or self._unit] >= 1000
         if "." in digits and (not semicolons or large_unit):
             return "."
         if "," in digits and semicolons and not any(len(d) == 3 and d.isdigit() for d, _ in parts):
@@ -129,3 +142,17 @@ class PowerCells:
             f'{self._source}:{first_line[doubtful[0]]}: the mark in "{digits}" could be for '
             "decimals or for thousands; pass --decimal point or --decimal comma"
         )
+
+
+def _vote(numbers: list[str]) -> tuple[dict[str, int], list[int]]:
+    """How many numbers fit only one mark, and which fit both."""
+    votes = {".": 0, ",": 0}
+    doubtful = []
+    for i, digits in enumerate(numbers):
+        if "." in digits or "," in digits:
+            fits = [mark for mark in votes if not math.isnan(parse_number(digits, mark))]
+            if len(fits) == 1:
+                votes[fits[0]] += 1
+            elif fits:
+                doubtful.append(i)
+    return votes, doubtful

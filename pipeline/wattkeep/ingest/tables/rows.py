@@ -5,7 +5,7 @@ each is one row, and the few others are mended or counted here.
 """
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,10 @@ import pandas as pd
 from wattkeep.ingest.batch import Skip
 from wattkeep.ingest.tables.grid import COMMENTS, SPACES, Grid, split_cells
 from wattkeep.ingest.text import Chunk
-from wattkeep.model.arrays import I64, Bools
+from wattkeep.model.arrays import I32, I64, Bools
 from wattkeep.model.errors import InputError
 
-_BLANKS = ["", "N/A", "[N/A]", "NA", "NaN", "nan", "null", "-"]
+_BLANKS = ["", "N/A", "[N/A]", "[Not Supported]", "NA", "NaN", "nan", "null", "-"]
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,22 @@ def cut_rows(source: str, chunk: Chunk, grid: Grid, needed: int) -> Rows:
     data = b"".join(lines[i] + b"\n" for i in np.flatnonzero(regular).tolist())
     skipped = {Skip.CUT_SHORT if chunk.unfinished else Skip.WRONG_WIDTH: line[wrong]}
     return Rows(source, data, separator, width, line[regular], skipped)
+
+
+def join_cells(frame: pd.DataFrame, columns: Sequence[int], joint: str) -> tuple[list[str], I32]:
+    """The distinct joined cells of some text columns, and which of them each row has."""
+    texts, codes = [""], np.zeros(len(frame), np.int32)
+    for position, column in enumerate(columns):
+        own_codes, distinct = pd.factorize(frame[column].to_numpy())
+        own = [cell.strip() for cell in distinct.tolist()]
+        if position == 0:
+            texts, codes = own, own_codes.astype(np.int32)
+            continue
+        pair_codes, pairs = pd.factorize(codes.astype(np.int64) * len(own) + own_codes)
+        parts = ((texts[pair // len(own)], own[pair % len(own)]) for pair in pairs.tolist())
+        texts = [joint.join(filter(None, part)) for part in parts]
+        codes = pair_codes.astype(np.int32)
+    return texts, codes
 
 
 def _regular_lines(data: bytes, separator: str, width: int) -> Bools:
