@@ -1,21 +1,32 @@
 """`wattkeep check`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.site_import import Derating, Platform, PowerFactor, Voltage
 
 
 def check(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[SITE]", help="The same as --site.", show_default=False),
+        typer.Argument(
+            metavar="[SITE]", help="The same as --site, or a sheet in CSV.", show_default=False
+        ),
     ] = None,
     site: options.SiteName = None,
+    jobs: Annotated[
+        Path | None, typer.Option(help="Jobs to check too: from squeue or sacct, or a table.")
+    ] = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
+    platform: Platform = None,
+    voltage: Voltage = None,
+    power_factor: PowerFactor = None,
+    derating: Derating = None,
     as_json: options.Json = False,
 ) -> None:
     """Check that a site is well formed, and that caps land before its breakers trip.
@@ -26,20 +37,61 @@ def check(
 
     from rich.console import Console
 
+    from wattkeep.ingest.jobs import read_job_file
+    from wattkeep.ingest.sheets.ratings import Supply
+    from wattkeep.ingest.sheets.site_sheet import is_sheet, read_site_sheet
     from wattkeep.model.deployment import load_deployment
     from wattkeep_cli.choices import choose_site
+    from wattkeep_cli.job_check import check_jobs, describe_jobs
+    from wattkeep_cli.plain_text import say
     from wattkeep_cli.site_verdict import print_verdict, site_verdict
 
     if name is not None and site not in (None, name):
         raise InputError(f'--site: "{site}" is a second site beside "{name}"; give one of them')
-    if name is None and site is None and config is None:
+    name = site if name is None else name
+    if name is None and config is None:
         raise InputError("check: there is no site to check; name one, or give --config")
+    sheet = Path(name) if name and is_sheet(name) else None
+    if not sheet and any((platform, voltage, power_factor, derating)):
+        raise InputError(
+            "check: --platform, --voltage, --power-factor and --derating are for a sheet; "
+            "a site file states these itself"
+        )
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
-    verdict = site_verdict(choose_site(deployment, site if name is None else name), settings)
+    errors, notes = [], []
+    try:
+        if sheet:
+            supply = Supply(voltage, power_factor, derating or 1.0)
+            read = read_site_sheet(sheet, None, platform, supply)
+            chosen, notes = read.site, list(read.notes)
+        else:
+            chosen = choose_site(deployment, name)
+    except InputError as error:
+        errors.append(str(error))
+    try:
+        records = read_job_file(jobs) if jobs else []
+    except InputError as error:
+        errors.append(str(error))
+    if errors:
+        raise InputError("\n".join(errors))
+
+    figures, warnings = None, list[str]()
+    if jobs:
+        chosen, figures, warnings = check_jobs(chosen, records)
+    verdict = site_verdict(chosen, settings)
+    verdict.update(notes=notes, jobs=figures)
+    verdict["findings"] += [
+        {"severity": "warning", "subject": str(jobs), "message": each} for each in warnings
+    ]
     if as_json:
         print(json.dumps(verdict, indent=2, allow_nan=False))
     else:
-        print_verdict(verdict, Console())
+        console = Console()
+        for note in notes:
+            say(console, ("note: ", "warning"), (note, "plain"))
+        if figures:
+            say(console, (describe_jobs(figures, chosen.gpus), "plain"))
+        print_verdict(verdict, console)
     if not verdict["ok"]:
         raise typer.Exit(1)

@@ -1,10 +1,14 @@
+import re
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from wattkeep.model.documents import builtin_names
+from wattkeep.model.documents import builtin_names, parse_document
 from wattkeep.model.errors import InputError
 from wattkeep.model.hardware import load_platform
-from wattkeep.model.site_file import load_site
+from wattkeep.model.site_file import build_site, load_site
 
 LAB = """\
 version: 1
@@ -113,4 +117,75 @@ def test_all_mistakes_are_reported_at_once(tmp_path):
     with pytest.raises(InputError) as caught:
         load(tmp_path, LAB.replace("parent: main", "parent: mian").replace("[007]", "[x]"))
 
-    assert [line.split(":")[1] for line in str(caught.value).splitlines()] == ["11", "6", "7"]
+    assert [line.split(":")[1] for line in str(caught.value).splitlines()] == ["6", "7", "11"]
+
+
+def mistakes(text):
+    with pytest.raises(InputError) as caught:
+        build_site(parse_document(text, "lab.yaml"))
+    return str(caught.value).splitlines()
+
+
+def test_bad_values_an_unknown_platform_and_bad_wiring_come_in_one_run():
+    text = LAB.replace("h100", "h101").replace("100kW", "100kVA").replace("rpp-3a, gpus", "x, gpus")
+
+    assert [line.split(":")[1] for line in mistakes(text)] == ["3", "5", "9"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("rating: 100kW", "ratng: 100kW"),
+        ("level: msb", "level: main"),
+        ("name: no, level: rack", "level: rack"),
+        ("gpus: 8, psus: 0", "gpus: many, psus: 0, hosts: 'g[1-3]'"),
+        ("racks: [007]", "racks: 007"),
+        ("platform: h100", "platform: [h100]"),
+        ("{name: no, level: rack, parent: rpp-3a, gpus: 8, psus: 0, load: 4kW}", "no"),
+    ],
+)
+def test_one_bad_value_is_one_message_and_not_its_consequences_too(old, new):
+    assert len(mistakes(LAB.replace(old, new))) == 1
+
+
+def test_hosts_lead_to_their_racks_and_share_the_gpus(tmp_path):
+    text = LAB.replace("second_feed: rpp-3b", "hosts: 'g[08-11]'").replace(
+        "psus: 0", "hosts: [a, b]"
+    )
+
+    site = load(tmp_path, text)
+
+    assert site.hosts == dict.fromkeys(["g08", "g09", "g10", "g11"], "007") | {"a": "no", "b": "no"}
+    assert (site.host_gpus["g10"], site.host_gpus["a"]) == (8, 4)
+
+
+def test_a_host_in_two_racks_and_gpus_that_do_not_divide_are_refused():
+    text = LAB.replace("second_feed: rpp-3b", "hosts: 'g[1-3]'").replace("psus: 0", "hosts: g3")
+
+    first, second = mistakes(text)
+
+    assert first.startswith("lab.yaml:8: 32 GPUs do not divide evenly among 3 hosts")
+    assert second.startswith('lab.yaml:9: host "g3" is already in rack "007"')
+
+
+def test_a_count_of_hosts_gives_names(tmp_path):
+    board = "{count: 1, rating: 1MW}"
+    counts = f"{{msb: {board}, sb: {board}, rpp: {board}, rack: {{count: 2, hosts: 4}}}}"
+
+    site = load(tmp_path, f"name: a\nplatform: h100\ncounts: {counts}")
+
+    assert (len(site.hosts), site.hosts["host-1-1-1-2-4"]) == (8, "rack-1-1-1-2")
+
+
+@given(st.data())
+def test_any_change_to_a_site_file_gives_a_site_or_a_message_with_its_line(data):
+    words = re.split(r"([\w.-]+)", LAB)
+    others = st.sampled_from([*words[1::2], "", "[]", "{}", "[[1]]", "-1", "hosts", "buildings"])
+    for i in data.draw(st.lists(st.sampled_from(range(1, len(words), 2)), max_size=4)):
+        words[i] = data.draw(others)
+    try:
+        lines = [f"lab.yaml:1: {build_site(parse_document(''.join(words), 'lab.yaml')).name}"]
+    except InputError as error:
+        lines = str(error).splitlines()
+
+    assert all(re.match(r"lab\.yaml:\d+: ", line) for line in lines)

@@ -1,5 +1,6 @@
 """YAML files checked against a schema, with every problem reported at its line."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -63,10 +64,14 @@ class Document:
     folder: Path | None = None
     """What relative paths in the document start from. None for a built-in."""
 
-    def place(self, location: Location) -> str:
+    def line(self, location: Location) -> int | None:
+        """Of the value, or else of the nearest thing that holds it."""
         while location and location not in self.lines:
             location = location[:-1]
-        line = self.lines.get(location)
+        return self.lines.get(location)
+
+    def place(self, location: Location) -> str:
+        line = self.line(location)
         return self.source if line is None else f"{self.source}:{line}"
 
     def refuse(self, problems: Iterable[Problem]) -> None:
@@ -108,7 +113,7 @@ def find_document(kind: str, name_or_path: str | Path, folder: Path | None = Non
         entry = resources.files("wattkeep_config") / kind / f"{name_or_path}.yaml"
         return parse_document(entry.read_text(encoding="utf-8"), entry.name)
     path = Path(folder or "") / name_or_path
-    if not path.exists() and not path.suffix and len(Path(name_or_path).parts) <= 1:
+    if not os.path.lexists(path) and not path.suffix and len(Path(name_or_path).parts) <= 1:
         what = {"hardware": "platform"}.get(kind, kind.removesuffix("s"))
         raise InputError(unknown(what, str(name_or_path), names))
     return read_document(path)
@@ -119,6 +124,8 @@ def read_document(path: Path) -> Document:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from None
+    except ValueError:
+        raise InputError(f"{str(path)!r} cannot be the name of a file") from None
     encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
         text = raw.decode(encoding)

@@ -41,7 +41,7 @@ def _host_list(value: object) -> str:
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in items):
         raise ValueError("expected names or ranges, like gpu[001-018]")
-    text = ",".join(items)
+    text = ",".join(map(str, items))
     count_hosts(text)
     return text
 

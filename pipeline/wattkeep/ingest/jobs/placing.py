@@ -34,6 +34,8 @@ def place_jobs(
     running = [_classed(record, site) for record in records if record.runs_at(at)]
     # The order decides who keeps contested GPUs, and must not depend on the scheduler's listing.
     running.sort(key=lambda record: (-record.priority, record.name, record.start))
+    for sentence in unknown_places(site, running):
+        report(sentence)
     held = _share_out(site, running, report)
     totals: Counter[int] = Counter()
     for holders in held.values():
@@ -46,7 +48,7 @@ def place_jobs(
         record = running[i]
         name = _unique(record.name, taken)
         jobs[i] = Job(name, totals[i], record.priority, record.pretraining, record.min_cap_w)
-    slots = defaultdict(list)
+    slots: dict[int, list[tuple[Job, int, int]]] = defaultdict(list)
     for rack, device in racks:
         domain = int(tree.domain[rack])
         position, holders = rack - tree.domain_bounds[domain], held[device.name]
@@ -73,19 +75,16 @@ def _share_out(
     site: Site, running: Sequence[JobRecord], report: Callable[[str], None]
 ) -> dict[str, Counter[int]]:
     """For each rack, the GPUs that each job gets."""
-    on_hosts, on_racks = _claims(site, running, report)
+    on_hosts, on_racks = _claims(site, running)
     held: dict[str, Counter[int]] = defaultdict(Counter)
     crowded = set()
 
     def grant(rack: str, claims: list[tuple[int, int | None]], room: int) -> None:
-        if room_needed(claims) > room:
+        if sum(1 if gpus is None else gpus for _, gpus in claims) > room:
             crowded.add(rack)
         for job, gpus in _allot(claims, room):
             if gpus:
                 held[rack][job] += gpus
-
-    def room_needed(claims: list[tuple[int, int | None]]) -> int:
-        return sum(1 if gpus is None else gpus for _, gpus in claims)
 
     for host, claims in on_hosts.items():
         grant(site.hosts[host], claims, site.host_gpus[host])
@@ -99,26 +98,34 @@ def _share_out(
     return held
 
 
-def _claims(
-    site: Site, running: Sequence[JobRecord], report: Callable[[str], None]
-) -> tuple[_Claims, _Claims]:
+def unknown_places(site: Site, records: Sequence[JobRecord]) -> Iterator[str]:
+    """A sentence on the hosts that jobs name and the site lacks, and one on such racks."""
+    known_racks = {site.tree.names[rack] for rack in site.tree.racks}
+    hosts = {name for record in records for name in record.hosts} - known_racks
+    racks = {name for record in records for name in record.racks} - known_racks
+    if hosts := {name for name in hosts if _host(site, name) is None}:
+        yield f"jobs run on {_some('host', hosts)} that the site lacks; check the racks' `hosts`"
+    if racks:
+        yield f"jobs run on {_some('rack', racks)} that the site lacks; check the names"
+
+
+def _host(site: Site, name: str) -> str | None:
+    return next((each for each in (name, name.partition(".")[0]) if each in site.hosts), None)
+
+
+def _claims(site: Site, running: Sequence[JobRecord]) -> tuple[_Claims, _Claims]:
     racks = {site.tree.names[rack] for rack in site.tree.racks}
     on_hosts: _Claims = defaultdict(list)
     on_racks: _Claims = defaultdict(list)
-    strangers: dict[str, set[str]] = {"host": set(), "rack": set()}
     for i, record in enumerate(running):
-        for what, places in (("host", record.hosts), ("rack", record.racks)):
-            for name, gpus in places.items():
-                host = name if name in site.hosts else name.partition(".")[0]
-                if what == "host" and host in site.hosts:
-                    on_hosts[host].append((i, gpus))
-                elif name in racks:
-                    on_racks[name].append((i, gpus))
-                else:
-                    strangers[what].add(name)
-    for what, remedy in (("host", "add them to their racks' `hosts`"), ("rack", "check the names")):
-        if strangers[what]:
-            report(f"jobs run on {_some(what, strangers[what])} that the site lacks; {remedy}")
+        for name, gpus in record.hosts.items():
+            if host := _host(site, name):
+                on_hosts[host].append((i, gpus))
+            elif name in racks:  # a site may list each server as a rack of its own
+                on_racks[name].append((i, gpus))
+        for name, gpus in record.racks.items():
+            if name in racks:
+                on_racks[name].append((i, gpus))
     return on_hosts, on_racks
 
 

@@ -19,7 +19,10 @@ SQUEUE_COMMAND = (
     "--states=RUNNING,COMPLETING",
     "--Format=JobID:|,State:|,Partition:|,QOS:|,NodeList:|,tres-alloc:|,tres-per-node:|,Name:",
 )
-_SACCT_COMMAND = "sacct --allusers --parsable2 --format=JobID,State,Partition,QOS,NodeList,AllocTRES,Start,End,JobName"
+_SACCT_COMMAND = (
+    "sacct --allusers --parsable2 "
+    "--format=JobID,State,Partition,QOS,NodeList,AllocTRES,Start,End,JobName"
+)
 # squeue's START_TIME and END_TIME are left out: what it lists runs now, and the end is a forecast.
 _FIELDS = {
     title: field

@@ -1,7 +1,7 @@
 """When a job started or ended."""
 
 import re
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 _NOT_YET = frozenset({"", "-", "unknown", "none", "n/a"})
 
@@ -17,7 +17,8 @@ def unix_seconds(cell: str, zone: tzinfo, later: bool = False) -> float | None:
         return float(f"{match[1]}.{(match[2] or '0').lstrip('.,')}")
     try:
         moment = datetime.fromisoformat(re.sub(r" ?(?:UTC|z)$", "Z", cell.replace("/", "-")))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone, fold=later)).timestamp()
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=zone, fold=later)
+        return moment.astimezone(UTC).timestamp()
     except (ValueError, OverflowError):
         raise ValueError(
             f'"{cell[:80]}" is not a time; write it like 2026-03-01T14:00:00, or in Unix seconds'
