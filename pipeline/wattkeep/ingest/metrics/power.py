@@ -16,6 +16,7 @@ from wattkeep.ingest.metrics.vocabulary import (
     Meaning,
     is_limit,
     read_name,
+    telling_words,
     unit_of,
     words,
 )
@@ -35,6 +36,7 @@ _LAST_TAGS = ("name", "id", "index", "uuid")
 _GPU_TAGS = ("gpu", "gpu_index", "gpu_id")
 _PSU_TAGS = ("psu", "psu_id")
 _QUANTITY_TAGS = ("metric", "field", "_field", "measurement", "__name__")
+_ASPECT_TAGS = ("stat", "statistic", "component", "domain", "direction", "type", "kind")
 _VALUE_FIELDS = frozenset({"value", "gauge", "counter", "untyped", "reading", "_value"})
 _BMC = ("ipmi", "redfish")
 _PART = re.compile(r"(?:(gpu|nvidia)|psu)[-_ ]?(\d+)", re.IGNORECASE)
@@ -162,8 +164,9 @@ def subject_of(metric: Metric) -> Subject:
 
 def power_fields(metric: Metric, named: str | None = None) -> tuple[PowerField, ...]:
     """The fields of power and energy, or those that match `named`, whatever they are called."""
-    unit = _tag(metric.tags, ("unit", "units"))
-    return _power_fields(metric.name, sensor_of(metric), tuple(metric.fields), unit, named)
+    tags = metric.tags
+    said = _tag(tags, ("unit", "units")), _tag(tags, _ASPECT_TAGS), _tag(tags, ("phase",))
+    return _power_fields(metric.name, sensor_of(metric), tuple(metric.fields), said, named)
 
 
 def sensor_of(metric: Metric) -> str:
@@ -228,21 +231,25 @@ def _best(
 
 @lru_cache(maxsize=8192)
 def _power_fields(
-    name: str, sensor: str, keys: tuple[str, ...], unit: str, named: str | None
+    name: str, sensor: str, keys: tuple[str, ...], said: tuple[str, str, str], named: str | None
 ) -> tuple[PowerField, ...]:
+    unit, aspect, phase = said
     found = []
     for key in keys:
-        label, is_value = label_of(name, sensor, key), key.lower() in _VALUE_FIELDS
-        if named and not any(_matches(text, named) for text in (label, key, sensor)):
+        label = label_of(name, sensor, key)
+        by_user = bool(named and any(_matches(t, named) for t in (label, key.rpartition(".")[2])))
+        if named and not by_user and not _matches(sensor, named):
             continue
-        # A field's own name must say power: its sensor may be "Power Supply" and its key a voltage.
-        unit_tag = unit if is_value or (unit_of(unit) and read_name(key, "")) else ""
-        by_user = bool(named and (_matches(label, named) or _matches(key, named)))
-        if not is_value and not read_name(key, unit_tag, by_user):
+        if key.lower() in _VALUE_FIELDS:
+            unit_tag = unit
+            spoken = f"{name} {sensor}" if not sensor or unit_of(name) else sensor
+        elif read_name(key, "", by_user):
+            # Its own name says power, so a `unit` tag that does not is about something else.
+            unit_tag = unit if unit_of(unit) and not unit_of(key) else ""
+            spoken = f"{sensor or telling_words(name)} {key}"
+        else:
             continue
-        spoken = (sensor or name) if is_value else f"{sensor} {key}"
-        if is_value and sensor and not unit:
-            spoken = f"{name} {sensor}" if unit_of(name) else sensor
+        spoken = f"{telling_words(aspect)} {phase} {spoken}"
         if meaning := read_name(spoken, unit_tag, by_user):
             found.append(PowerField(key, label, meaning))
     return tuple(found)

@@ -6,6 +6,7 @@ Vendors never agree on a name, but they draw on the same words, so names are rea
 import re
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from wattkeep.ingest.energy import JOULES_PER_UNIT
 
@@ -121,11 +122,18 @@ def is_about_power(name: str) -> bool:
     return bool(unit_of(name) or (_POWER | {"energy"}) & set(words(name)))
 
 
+@lru_cache(maxsize=8192)
 def is_limit(name: str) -> bool:
     """The limit in force, and not the range in which it may be set."""
     said = set(words(name))
     others = _BOUND | _STATISTIC | _OTHER_QUANTITY - {"management"} | {"ms", "exception"}
     return bool(said & _LIMIT) and is_about_power(name) and not said & others
+
+
+def telling_words(name: str) -> str:
+    """Those words of a measurement's name or a tag that change what its power means."""
+    telling = _NO_READING | _INPUT | _OUTPUT | _PSU | _GPU | _CPU | _INNER | {"module", "total"}
+    return " ".join(word for word in words(name) if word in telling)
 
 
 def read_name(name: str, unit_tag: str, named_by_user: bool = False) -> Meaning | None:
