@@ -4,7 +4,9 @@ import json
 import logging
 import time
 from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from wattkeep.model.errors import InputError, RunError
 from wattkeep_cli.options import (
@@ -28,6 +30,10 @@ def generate(
     duration: Duration = None,
     seed: Seed = 0,
     speed: Speed = 1.0,
+    samples: Annotated[
+        bool,
+        typer.Option("--samples", help="Write a message for each reading, for `wattkeep gateway`."),
+    ] = False,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -44,6 +50,7 @@ def generate(
     from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.signals import run_until_signal
     from wattkeep_cli.terminal import progress_bar
+    from wattkeep_generators.samples import Samples
 
     if speed and not speed >= 1:
         raise InputError(
@@ -56,12 +63,15 @@ def generate(
     summary: dict[str, Any] = {}
 
     async def run() -> None:
-        await ensure_topics(deployment.kafka, topics.all)
+        await ensure_topics(
+            deployment.kafka, [*topics.all, *(topics.samples.values() if samples else ())]
+        )
         start = await first_free_tick(deployment.kafka, topics)
         if start > time.time() + 1:
             log.warning("an earlier run was ahead of the clock; starting at %s", format_time(start))
         simulator = trial.simulator(start)
-        control = RemoteControl(deployment.kafka, topics, simulator, Origin.SIMULATED)
+        to_samples = Samples(chosen).of if samples else None
+        control = RemoteControl(deployment.kafka, topics, simulator, Origin.SIMULATED, to_samples)
         length_s = simulator.duration_s
         try:
             with progress_bar(timeline.name, lambda: control.traffic.ticks / length_s) as on_tick:
@@ -76,13 +86,15 @@ def generate(
     if not summary:
         raise RunError("stopped before the first tick")
     if not summary["commands"]:
-        log.warning("no command came back; run `wattkeep worker` with the same --config and site")
+        needed = "`wattkeep worker`" + " and `wattkeep gateway`" * samples
+        log.warning("no command came back; run %s with the same --config and site", needed)
     summary = {"scenario": timeline.name, "site": chosen.name, "seed": seed, **summary}
     print(json.dumps(summary) if as_json else _describe(summary))
 
 
 def _describe(summary: dict[str, Any]) -> str:
-    head = "Sent {frames:,} simulated frames over {ticks:,} s, and obeyed {commands:,} commands."
+    sent = "{samples:,} simulated samples" if summary["samples"] else "{frames:,} simulated frames"
+    head = "Sent " + sent + " over {ticks:,} s, and obeyed {commands:,} commands."
     score = (
         f"  {name:<20}{'n/a' if value is None else f'{value:.4g}'}"
         for name, value in summary["score"].items()

@@ -22,7 +22,7 @@ _BLOCK_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
-class _Holds:
+class Holds:
     """Stretches of time in which one sensor held one value, in ms from the start of a block."""
 
     sensor: I64
@@ -46,70 +46,48 @@ class _Holds:
         return mean.reshape(-1, sensors), covered.reshape(-1, sensors)
 
 
-class Assembler:
-    """Takes readings in any order with `add`, and gives frames with `seal`. It has no clock.
+class SensorRow:
+    """The holding itself, for any row of sensors. `steps` is how finely ticks will be cut."""
 
-    `total` marks the sensors that add up to their domain's power. With it, and an interval under
-    half a second, frames carry `fast_w`.
-    """
-
-    def __init__(
-        self,
-        site: Site,
-        origin: Origin,
-        stale_s: float,
-        interval_ms: int = TICK_MS,
-        total: Bools | None = None,
-    ) -> None:
+    def __init__(self, sensors: int, stale_s: float, steps: int = 1) -> None:
         self.late = 0
-        """Readings that came after their tick was sealed, and were dropped."""
-        self._site, self._origin, self._interval_ms = site, origin, interval_ms
+        self._sensors = sensors
         self._stale_ms = round(min(stale_s, 1e9) * 1000)
-        self._sensors = len(site.sensors)
-        self._total = total if interval_ms < TICK_MS / 2 else None
-        self._steps = 1 if self._total is None else min(MAX_FAST_STEPS, TICK_MS // interval_ms)
+        self._block = max(1, _BLOCK_CELLS // max(1, sensors * steps))
         self._sealed_ms = _NEVER_MS
-        self._held_ms = np.full(self._sensors, _NEVER_MS)
-        self._held = np.zeros(self._sensors)
+        self._held_ms = np.full(sensors, _NEVER_MS)
+        self._held = np.zeros(sensors)
         self._waiting = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
 
     def add(self, time_ms: I64, sensor: I64, value: F64 | F32) -> None:
-        """`sensor` is a position in the site's `SensorLayout`. Values are finite.
-
-        Of two readings of one sensor at one time, the one that was added later stands.
-        """
         timely = time_ms >= self._sealed_ms
         self.late += len(timely) - int(timely.sum())
         self._waiting.append((time_ms[timely], sensor[timely], value[timely].astype(np.float64)))
 
     def seal(
         self, start: int, stop: int, end_ms: int | None = None
-    ) -> Iterator[tuple[int, list[PowerFrame]]]:
-        """Each tick from `start` up to `stop`, with a frame for each domain, even if it is empty.
-
-        `end_ms` ends a recording: nothing is held past it, or into later calls.
-        """
+    ) -> Iterator[tuple[int, Holds, I64]]:
+        """Blocks of ticks: the first of each, its holds, and the ages by tick and sensor."""
         assert start * TICK_MS >= self._sealed_ms, "a tick is sealed once"
         time_ms, sensor, value = map(np.concatenate, zip(*self._waiting, strict=True))
         if (time_ms[1:] < time_ms[:-1]).any():
             order = np.argsort(time_ms, kind="stable")
             time_ms, sensor, value = time_ms[order], sensor[order], value[order]
-        block = max(1, _BLOCK_CELLS // max(1, self._sensors * self._steps))
-        for first in range(start, stop, block):
-            last = min(stop, first + block)
+        for first in range(start, stop, self._block):
+            last = min(stop, first + self._block)
             due = int(np.searchsorted(time_ms, last * TICK_MS))
             holds, age_ms = self._hold(
                 first, last, end_ms, time_ms[:due], sensor[:due], value[:due]
             )
             time_ms, sensor, value = time_ms[due:], sensor[due:], value[due:]
             self._waiting, self._sealed_ms = [(time_ms, sensor, value)], last * TICK_MS
-            yield from self._frames(first, holds, age_ms)
+            yield first, holds, age_ms
         if end_ms is not None:
             self._held_ms[:] = _NEVER_MS
 
     def _hold(
         self, first: int, last: int, end_ms: int | None, time_ms: I64, sensor: I64, value: F64
-    ) -> tuple[_Holds, I64]:
+    ) -> tuple[Holds, I64]:
         ticks, begin_ms = last - first, first * TICK_MS
         sensor = np.concatenate([np.arange(self._sensors), sensor])
         order = stable_order(sensor, self._sensors)
@@ -131,10 +109,54 @@ class Assembler:
         seen = np.maximum.accumulate(seen_ms.reshape(ticks, self._sensors))
         age_ms = np.minimum(np.arange(1, ticks + 1)[:, None] * TICK_MS - seen, 2**32 - 1)
         age_ms[seen == _NEVER_MS - begin_ms] = 0
-        return _Holds(sensor[held], start_ms[held], stop_ms[held], value[held]), age_ms
+        return Holds(sensor[held], start_ms[held], stop_ms[held], value[held]), age_ms
+
+
+class Assembler:
+    """Takes readings in any order with `add`, and gives frames with `seal`. It has no clock.
+
+    `total` marks the sensors that add up to their domain's power. With it, and an interval under
+    half a second, frames carry `fast_w`.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        origin: Origin,
+        stale_s: float,
+        interval_ms: int = TICK_MS,
+        total: Bools | None = None,
+    ) -> None:
+        self._site, self._origin, self._interval_ms = site, origin, interval_ms
+        self._sensors = len(site.sensors)
+        self._total = total if interval_ms < TICK_MS / 2 else None
+        self._steps = 1 if self._total is None else min(MAX_FAST_STEPS, TICK_MS // interval_ms)
+        self._row = SensorRow(self._sensors, stale_s, self._steps)
+
+    @property
+    def late(self) -> int:
+        """Readings that came after their tick was sealed, and were dropped."""
+        return self._row.late
+
+    def add(self, time_ms: I64, sensor: I64, value: F64 | F32) -> None:
+        """`sensor` is a position in the site's `SensorLayout`. Values are finite.
+
+        Of two readings of one sensor at one time, the one that was added later stands.
+        """
+        self._row.add(time_ms, sensor, value)
+
+    def seal(
+        self, start: int, stop: int, end_ms: int | None = None
+    ) -> Iterator[tuple[int, list[PowerFrame]]]:
+        """Each tick from `start` up to `stop`, with a frame for each domain, even if it is empty.
+
+        `end_ms` ends a recording: nothing is held past it, or into later calls.
+        """
+        for first, holds, age_ms in self._row.seal(start, stop, end_ms):
+            yield from self._frames(first, holds, age_ms)
 
     def _frames(
-        self, first: int, holds: _Holds, age_ms: I64
+        self, first: int, holds: Holds, age_ms: I64
     ) -> Iterator[tuple[int, list[PowerFrame]]]:
         ticks, layout = len(age_ms), self._site.sensors
         mean, covered = holds.means(ticks, 1, self._sensors)
@@ -159,7 +181,7 @@ class Assembler:
             ]
             yield first + row, frames
 
-    def _fast_totals(self, holds: _Holds, tick_mean: F64, spans: list[slice]) -> dict[int, F32]:
+    def _fast_totals(self, holds: Holds, tick_mean: F64, spans: list[slice]) -> dict[int, F32]:
         if self._total is None:
             return {}
         mean, covered = holds.means(len(tick_mean), self._steps, self._sensors)

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from wattkeep.model.documents import Document, Location, Name, Schema, Version, read_document
 from wattkeep.model.errors import InputError
+from wattkeep.model.gateway_rules import JobsConfig, Rule
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import PositiveSeconds
 
@@ -52,6 +53,18 @@ def _bare_url(url: str) -> str:
     if "@" in url or "?" in url:
         raise ValueError("the URL may hold no password or query; use token_env or token_file")
     return url.rstrip("/")
+
+
+def _topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError(f'"{name}" is not a topic; use letters, digits, ".", "_" and "-"')
+    return name
+
+
+def _no_password(url: str) -> str:
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("the URL may hold no user or password")
+    return url
 
 
 def _variable(name: str) -> str:
@@ -106,6 +119,30 @@ class WebhookConfig(Schema):
         return self
 
 
+class ScrapeConfig(Schema):
+    urls: tuple[Annotated[Url, AfterValidator(_no_password)], ...] = Field(min_length=1)
+    interval_s: PositiveSeconds = Field(1.0, ge=0.05, le=3600)
+    timeout_s: PositiveSeconds = Field(2.0, le=60)
+
+
+class GatewayConfig(Schema):
+    topics: tuple[Annotated[str, AfterValidator(_topic)], ...] | None = None
+    """Unset, they are the deployment's own four sample topics."""
+    scrape: tuple[ScrapeConfig, ...] = ()
+    grace_s: PositiveSeconds = Field(1.5, le=60)
+    """How long after its end a tick waits for readings."""
+    rules: tuple[Rule, ...] = ()
+    names: dict[Name, Name] = Field(default_factory=dict)
+    """From what collectors call a host or device to what the site calls it."""
+    jobs: JobsConfig = JobsConfig()
+
+    @model_validator(mode="after")
+    def _some_input(self) -> Self:
+        if self.topics == () and not self.scrape:
+            raise ValueError("there is nothing to read; give topics or scrape")
+        return self
+
+
 class DeploymentFile(Schema):
     version: Version = 1
     site: Name | None = None
@@ -114,6 +151,7 @@ class DeploymentFile(Schema):
     kafka: KafkaConfig = KafkaConfig()
     influxdb: InfluxConfig | None = None
     webhooks: tuple[WebhookConfig, ...] = ()
+    gateway: GatewayConfig = GatewayConfig()
 
     @field_validator("webhooks", mode="before")
     @classmethod
@@ -132,6 +170,7 @@ class Deployment:
     kafka: KafkaConfig
     influxdb: InfluxConfig | None
     webhooks: tuple[WebhookConfig, ...]
+    gateway: GatewayConfig
     document: Document
 
     @property
@@ -184,5 +223,12 @@ def load_deployment(path: Path | None) -> Deployment:
     file = document.validate(DeploymentFile)
     settings = Settings().with_document(document.section("settings"))
     return Deployment(
-        file.site, file.scenario, settings, file.kafka, file.influxdb, file.webhooks, document
+        file.site,
+        file.scenario,
+        settings,
+        file.kafka,
+        file.influxdb,
+        file.webhooks,
+        file.gateway,
+        document,
     )

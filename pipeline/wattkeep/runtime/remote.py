@@ -3,29 +3,35 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from wattkeep.model.commands import CapCommand, Command
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin
+from wattkeep.model.frames import Frame, Origin
 from wattkeep.runtime.embedded import Pace
 from wattkeep.runtime.ports import Source
+from wattkeep.runtime.stage_host import ORIGIN_HEADER
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.publisher import Publisher, open_publisher
 from wattkeep.transport.readers import Record, last_records, open_tail
-from wattkeep.transport.topics import Topics
+from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import decode
 
 log = logging.getLogger(__name__)
+
+ToSamples: TypeAlias = Callable[[Sequence[Frame]], Mapping[str, Sequence[bytes]]]
+"""From one tick's frames to the messages of each sample topic."""
 
 
 @dataclass
 class Traffic:
     ticks: int = 0
     frames: int = 0
+    samples: int = 0
     commands: int = 0
 
 
@@ -44,12 +50,21 @@ class RemoteControl:
     Otherwise a few milliseconds on the network would be many simulated seconds without control.
     """
 
-    def __init__(self, config: KafkaConfig, topics: Topics, source: Source, origin: Origin) -> None:
+    def __init__(
+        self,
+        config: KafkaConfig,
+        topics: Topics,
+        source: Source,
+        origin: Origin,
+        to_samples: ToSamples | None = None,
+    ) -> None:
+        """With `to_samples`, the frames go as samples, for a gateway to seal again."""
         self.traffic = Traffic()
         self._config = config
         self._topics = topics
         self._source = source
         self._origin = origin
+        self._to_samples = to_samples
         self._answered = -1
         self._answer = asyncio.Event()
         self._answer.set()
@@ -69,13 +84,24 @@ class RemoteControl:
         async for given in self._source.ticks():
             # Orders must be in the site log before the reports that complete their tick.
             await publisher.publish(given.orders)
-            await publisher.publish(given.frames)
+            await self._publish(publisher, given.frames)
             self.traffic.ticks += 1
-            self.traffic.frames += len(given.frames)
             on_tick(given.tick)
             if speed != 1 and self._answer.is_set():
                 await self._await_answer(given.tick)
             await pace.wait()
+
+    async def _publish(self, publisher: Publisher, frames: Sequence[Frame]) -> None:
+        if self._to_samples is None:
+            await publisher.publish(frames)
+            self.traffic.frames += len(frames)
+            return
+        receipts: list[Awaitable[object]] = []
+        for kind, payloads in self._to_samples(frames).items():
+            place = Place(self._topics.samples[kind].name, 0)
+            receipts += await publisher.enqueue_raw(place, payloads, {ORIGIN_HEADER: self._origin})
+            self.traffic.samples += len(payloads)
+        await publisher.confirm(receipts)
 
     async def _await_answer(self, tick: int) -> None:
         with suppress(TimeoutError):

@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.errors import RunError
+from wattkeep.model.errors import RunError, unknown
 from wattkeep.transport.topics import Topic
 
 _REACH_S = 15.0
@@ -55,6 +55,22 @@ async def ensure_topics(config: KafkaConfig, topics: Sequence[Topic]) -> None:
                 f"{topic.partitions}; use the site and kafka.partitions that made it, or another "
                 "kafka.prefix"
             )
+
+
+async def find_topics(config: KafkaConfig, names: Sequence[str]) -> list[Topic]:
+    """Topics that others own. Raises RunError if one is missing."""
+    admin = AIOKafkaAdminClient(**client_options(config))
+    try:
+        async with reaching(config):
+            await admin.start()
+            existing = await admin.list_topics()
+            if missing := [name for name in names if name not in existing]:
+                cause = unknown("topic", missing[0], existing)
+                raise RunError(f"{cluster_name(config)}: {cause} (gateway.topics)")
+            found = await _partitions_once_led(admin, [Topic(name) for name in names])
+    finally:
+        await admin.close()
+    return [Topic(name, found[name]) for name in dict.fromkeys(names)]
 
 
 async def _create(admin: AIOKafkaAdminClient, config: KafkaConfig, topics: Sequence[Topic]) -> None:

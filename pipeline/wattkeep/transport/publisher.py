@@ -46,6 +46,12 @@ class Publisher:
         ]
         return await self._send(payloads, headers) if payloads else []
 
+    async def enqueue_raw(
+        self, place: Place, payloads: Iterable[bytes], headers: Mapping[str, str]
+    ) -> Receipts:
+        """For what is not in the wire format. Waits only for room."""
+        return await self._send([(place, payload) for payload in payloads], headers)
+
     async def confirm(self, receipts: Receipts) -> None:
         """Raises RunError if the brokers do not take what was enqueued."""
         async with self._in_time():
@@ -54,17 +60,19 @@ class Publisher:
 
     async def dead_letter(self, record: Record, reason: str) -> None:
         """Set a record aside, with why and where it stood."""
-        self.dead_letters += 1
         source = f"{record.place.topic}/{record.place.partition}@{record.offset}"
+        await self.confirm(await self.enqueue_dead_letter(source, record.value, reason))
+
+    async def enqueue_dead_letter(self, source: str, payload: bytes, reason: str) -> Receipts:
+        self.dead_letters += 1
         topic = self._topics.dead_letters.name
         # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
         if self.dead_letters.bit_count() == 1:
             log.warning("%s: %.300r (%d so far in %s)", source, reason, self.dead_letters, topic)
-        receipts = await self._send(
-            [(Place(topic, 0), record.value[:MAX_MESSAGE_BYTES])],
+        return await self._send(
+            [(Place(topic, 0), payload[:MAX_MESSAGE_BYTES])],
             {"source": source, "reason": reason[:_MAX_REASON]},
         )
-        await self.confirm(receipts)
 
     async def _send(
         self, payloads: Sequence[tuple[Place, bytes]], headers: Mapping[str, str]

@@ -1,10 +1,10 @@
-"""Reads topics outside the stages: commands for hosts, and results for sinks."""
+"""Reads topics outside the stages: samples, commands for hosts, and results for sinks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
@@ -25,6 +25,26 @@ class Record:
     offset: int
     value: bytes
     headers: Mapping[str, str]
+
+
+class RawRecord(Protocol):
+    """A record as the client gives it. Samples are too many to be copied into a `Record` each."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
+
+
+class Batches:
+    def __init__(self, consumer: AIOKafkaConsumer) -> None:
+        self._consumer = consumer
+
+    async def fetch(self, wait_ms: int) -> list[list[RawRecord]]:
+        """What has arrived, partition by partition. Empty after `wait_ms` with nothing."""
+        return list((await self._consumer.getmany(timeout_ms=wait_ms)).values())
 
 
 async def _records(consumer: AIOKafkaConsumer) -> AsyncIterator[Record]:
@@ -54,15 +74,24 @@ async def open_tail(config: KafkaConfig, topic: Topic) -> AsyncIterator[AsyncIte
     """Every record from now on. Commits nothing."""
     async with _consumer(config) as consumer:
         async with reaching(config):
-            await _seek_tail(consumer, topic, 0)
+            await _seek_tail(consumer, [topic], 0)
         yield _records(consumer)
+
+
+@asynccontextmanager
+async def open_batches(config: KafkaConfig, topics: Sequence[Topic]) -> AsyncIterator[Batches]:
+    """Every record of all the topics from now on. Commits nothing."""
+    async with _consumer(config) as consumer:
+        async with reaching(config):
+            await _seek_tail(consumer, topics, 0)
+        yield Batches(consumer)
 
 
 async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:
     """The newest record of each partition that has one."""
     found: dict[Place, Record] = {}
     async with _consumer(config) as consumer, reaching(config):
-        if filled := await _seek_tail(consumer, topic, 1):
+        if filled := await _seek_tail(consumer, [topic], 1):
             async for record in _records(consumer):
                 found[record.place] = record
                 if len(found) >= filled:
@@ -70,9 +99,9 @@ async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:
     return list(found.values())
 
 
-async def _seek_tail(consumer: AIOKafkaConsumer, topic: Topic, back: int) -> int:
+async def _seek_tail(consumer: AIOKafkaConsumer, topics: Sequence[Topic], back: int) -> int:
     """Returns how many partitions hold records."""
-    partitions = [TopicPartition(topic.name, i) for i in range(topic.partitions)]
+    partitions = [TopicPartition(each.name, i) for each in topics for i in range(each.partitions)]
     consumer.assign(partitions)
     first = await consumer.beginning_offsets(partitions)
     end = await consumer.end_offsets(partitions)

@@ -14,6 +14,8 @@ from wattkeep.model.frames import Message, NicFrame, PowerFrame
 from wattkeep.model.reports import SiteRecord
 from wattkeep.model.site import Site
 
+SAMPLE_KINDS = ("rack", "psu", "rpp", "nic")
+
 
 class Place(NamedTuple):
     topic: str
@@ -43,6 +45,8 @@ class Topics:
         self.commands = Topic(f"{config.prefix}.commands")
         self.results = Topic(f"{config.prefix}.results")
         self.dead_letters = Topic(f"{config.prefix}.dead-letters")
+        self.samples = {kind: Topic(f"{config.prefix}.samples.{kind}") for kind in SAMPLE_KINDS}
+        """Read by the gateway, and made only where they are used."""
 
     @property
     def all(self) -> tuple[Topic, ...]:

@@ -1,0 +1,82 @@
+"""From single GPUs to the slots of a placement.
+
+A slot has a reading only while every one of its GPUs has: a sum with some missing would pass for
+headroom. The stages then fall back on the rack's own power.
+"""
+
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from wattkeep.ingest.live.channels import Channels, Rows
+from wattkeep.ingest.live.seating import NO_SLOT, Seating
+from wattkeep.model.arrays import F64, I64
+from wattkeep.model.frames import TICK_MS, GpuReadings, Readings, Throttle
+
+
+class _Latest:
+    """The newest value of each channel of a block, and zero once that is stale.
+
+    Several fields can feed one channel at one time. Then the highest stands, or the `lowest`.
+    """
+
+    def __init__(self, block: range, stale_s: float, lowest: bool) -> None:
+        self._block, self._stale_ms, self._lowest = block, stale_s * TICK_MS, lowest
+        self._value = np.zeros(len(block))
+        self._time_ms = np.full(len(block), -np.inf)
+
+    def follow(self, tick: int, rows: Rows) -> F64:
+        rows = rows.within(self._block)
+        rows = rows.where(np.argsort(-rows.value if self._lowest else rows.value)).in_order()
+        rows = rows.where(rows.lasts)
+        self._value[rows.channel], self._time_ms[rows.channel] = rows.value, rows.time_ms
+        return np.where(self._time_ms + self._stale_ms > tick * TICK_MS, self._value, 0)
+
+
+class Gpus:
+    def __init__(self, channels: Channels, stale_s: float) -> None:
+        # The enforced limit is the lowest of all that were asked for.
+        self._limits = _Latest(channels.gpu_limit, stale_s, lowest=True)
+        self._reasons = _Latest(channels.gpu_throttle, stale_s, lowest=False)
+        self._labels: dict[int, str] = {}
+
+    def labels(self, news: Mapping[int, str], covered_ms: F64) -> dict[int, str]:
+        """The job of each GPU that names one. A silent GPU names none."""
+        heard = (covered_ms > 0).tolist()
+        labels = {**self._labels, **news}
+        self._labels = {gpu: label for gpu, label in labels.items() if label and heard[gpu]}
+        return self._labels
+
+    def readings(
+        self, tick: int, rows: Rows, seating: Seating, power_w: F64, covered_ms: F64, age_ms: I64
+    ) -> list[GpuReadings | None]:
+        """For each domain; None where no slot has a reading."""
+        limit_w = self._limits.follow(tick, rows)
+        reasons = self._reasons.follow(tick, rows).reshape(len(Throttle), -1) > 0
+        gpus = np.flatnonzero((covered_ms > 0) & (seating.slot != NO_SLOT))
+        slot = seating.slot[gpus]
+        expected = np.concatenate([placement.gpus for placement in seating.placements])
+        whole = np.bincount(slot, minlength=len(expected)) == expected
+
+        def highest(values: F64 | I64) -> F64:
+            found = np.zeros(len(expected))
+            np.maximum.at(found, slot, values[gpus].astype(np.float64))
+            return np.asarray(found * whole)
+
+        power = Readings(
+            (np.bincount(slot, power_w[gpus], len(expected)) * whole).astype(np.float32),
+            ((TICK_MS - highest(TICK_MS - covered_ms)) * whole).astype(np.uint16),
+            highest(age_ms).astype(np.uint32),
+        )
+        applied_w = highest(limit_w).astype(np.float32)
+        throttle = np.zeros(len(expected), np.uint8)
+        for reason, active in zip(Throttle, reasons, strict=True):
+            throttle[highest(active) > 0] |= reason.value
+        bounds = [0, *accumulate(len(placement.job) for placement in seating.placements)]
+        return [
+            GpuReadings(power.cut(start, stop), applied_w[start:stop], throttle[start:stop])
+            if whole[start:stop].any()
+            else None
+            for start, stop in pairwise(bounds)
+        ]

@@ -1,0 +1,156 @@
+"""The gateway with no I/O: messages go in, and frames and rejects come out.
+
+Nothing is sealed before the first reading, because only that says what the origin is. Origins
+never mix: a new one starts afresh, except that live data refuses all other data.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattkeep.ingest.live.channels import Channels, Rows
+from wattkeep.ingest.live.mapping import Mapper, Series
+from wattkeep.ingest.live.sealer import JobList, Sealer
+from wattkeep.ingest.live.signals import JOB_METRIC, TICK_METRIC, read_job, read_tick
+from wattkeep.ingest.metrics.parsing import Metric, parse_message
+from wattkeep.model.deployment import GatewayConfig
+from wattkeep.model.frames import TICK_MS, Frame, Origin
+from wattkeep.model.settings.power import SensorSettings
+from wattkeep.model.site import Site
+
+_LIVE_AHEAD_S = 10
+# A fast simulation runs ahead of the clock, but by days at most.
+_OTHER_AHEAD_S = 365 * 86400
+_MAX_WAITING = 20_000_000
+
+
+@dataclass
+class Counts:
+    messages: int = 0
+    readings: int = 0
+    """Of power, limits, throttle reasons, states and counters."""
+    ignored: int = 0
+    """Metrics that no rule reads."""
+    no_value: int = 0
+    late: int = 0
+    rejected: int = 0
+    ticks: int = 0
+
+
+class Intake:
+    def __init__(self, site: Site, config: GatewayConfig, settings: SensorSettings) -> None:
+        self.counts = Counts()
+        self.jobs = JobList()
+        self._site, self._config, self._settings = site, config, settings
+        self._channels = Channels(site)
+        self.mapper = Mapper(site, self._channels, config)
+        self._sealer: Sealer | None = None
+        self._fresh: list[float] = []
+        """Time, channel and value of each reading since the last `seal`, end to end."""
+
+    def take(
+        self, payload: bytes, origin: Origin, arrived_ms: int, wall_s: float, instance: str = ""
+    ) -> list[str]:
+        """Use all that is sound in a message, and return why the rest was refused.
+
+        `arrived_ms` dates the metrics that carry no time. A scrape's `instance` becomes a tag.
+        """
+        metrics, reasons = _parse(payload)
+        if instance:
+            metrics = [each._replace(tags={"instance": instance, **each.tags}) for each in metrics]
+        latest_ms = (wall_s + (_LIVE_AHEAD_S if origin is Origin.LIVE else _OTHER_AHEAD_S)) * 1000
+        for metric in metrics:
+            time_ms = arrived_ms if metric.time_ms is None else metric.time_ms
+            try:
+                if time_ms > latest_ms:
+                    raise ValueError("a reading is dated in the future; check its writer's clock")
+                if metric.name in (JOB_METRIC, TICK_METRIC):
+                    self._signal(metric, time_ms, self._sealer_of(origin, wall_s), wall_s)
+                else:
+                    self._read(self.mapper.series(metric), metric, time_ms, origin, wall_s)
+            except ValueError as error:
+                reasons.append(str(error))
+        self.counts.messages += 1
+        self.counts.rejected += len(reasons)
+        return reasons
+
+    def seal(self, wall_s: float) -> Iterator[list[Frame]]:
+        """The frames of each tick that is due. Call it often, whether or not messages come."""
+        if self._sealer is None:
+            return
+        if self._fresh:
+            time_ms, channel, value = np.array(self._fresh, np.float64).reshape(-1, 3).T
+            self._fresh.clear()
+            rows = Rows(time_ms.astype(np.int64), channel.astype(np.int64), value)
+            self.counts.late += self._sealer.add(rows, wall_s)
+        for frames in self._sealer.seal(wall_s, self.jobs):
+            self.counts.ticks += 1
+            yield frames
+
+    def _read(
+        self, series: Series, metric: Metric, time_ms: int, origin: Origin, wall_s: float
+    ) -> None:
+        found: list[float] = []
+        counts, fields, powered, refusal = self.counts, metric.fields, False, series.refusal
+        for key, channel, convert, is_power in series.routes:
+            try:
+                value = convert(fields[key])
+            except ValueError as error:
+                refusal = str(error)
+                continue
+            if value is None:
+                counts.no_value += 1
+            else:
+                found += (time_ms, channel, value)
+                powered |= is_power
+        counts.readings += len(found) // 3
+        if not series.routes and not refusal:
+            counts.ignored += 1
+        if not powered:
+            for channel in series.alive:
+                found += (time_ms, channel, 0)
+        if found:
+            sealer = self._sealer_of(origin, wall_s)
+            self._fresh += found
+            if powered and series.gpu is not None:
+                sealer.open_tick(time_ms).labels[series.gpu] = series.job
+        if refusal:
+            raise ValueError(refusal)
+
+    def _signal(self, metric: Metric, time_ms: int, sealer: Sealer, wall_s: float) -> None:
+        if metric.name == TICK_METRIC:
+            sealer.clock.mark(*read_tick(metric), time_ms // TICK_MS, wall_s)
+        else:
+            rack, job, gpus = read_job(metric, self._site.tree)
+            sealer.open_tick(time_ms).announced.setdefault(rack, {})[job] = gpus
+
+    def _sealer_of(self, origin: Origin, wall_s: float) -> Sealer:
+        sealer = self._sealer
+        if sealer and sealer.origin is origin:
+            if sealer.waiting > _MAX_WAITING:
+                raise ValueError("too many readings wait for their tick; slow their writer down")
+            return sealer
+        if sealer and sealer.origin is Origin.LIVE:
+            raise ValueError(f"{origin} data in a live deployment; give it another kafka.prefix")
+        self._fresh.clear()
+        self._sealer = Sealer(self._site, self._channels, self._config, self._settings, origin)
+        if origin is Origin.LIVE:
+            self._sealer.begin_at(math.floor(wall_s - self._config.grace_s))
+        return self._sealer
+
+
+def _parse(payload: bytes) -> tuple[list[Metric], list[str]]:
+    try:
+        return parse_message(payload), []
+    except ValueError as error:
+        reason = str(error)
+    # One bad line must not cost a batch its good ones.
+    metrics, lines = [], payload.split(b"\n")
+    for line in lines if len(lines) > 1 else ():
+        try:
+            metrics += parse_message(line)
+        except ValueError:
+            continue
+    return metrics, [reason]

@@ -1,0 +1,266 @@
+"""What each field of a series means. It is worked out once, and then looked up.
+
+A field takes the first of the deployment's rules that matches it. The other fields are read by
+the built-in rules for ports, and by what their names and tags say about power.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from wattkeep.ingest.live import values
+from wattkeep.ingest.live.channels import Channels, CounterField
+from wattkeep.ingest.live.devices import Devices
+from wattkeep.ingest.metrics import power
+from wattkeep.ingest.metrics.parsing import Metric
+from wattkeep.ingest.metrics.vocabulary import DOUBTFUL_UNIT, Level
+from wattkeep.model.deployment import GatewayConfig
+from wattkeep.model.documents import Problem
+from wattkeep.model.frames import Counter, Throttle
+from wattkeep.model.gateway_rules import TAG, Reads, Rule
+from wattkeep.model.site import Site
+from wattkeep.model.units import WATTS_PER_UNIT
+
+_MAX_SERIES = 2_000_000
+_MOST_GPU_W = 20_000.0
+# Far past what any breaker lets through, and far short of a mistake in the unit.
+_MOST_RATINGS = 20
+# The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
+_ASIDE_RANK = 100
+_NVML_MASK = "clocks_event_reasons"
+_PSU_STATE_FIELDS = ("ok", "status", "state", "health")
+_GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
+_COUNTERS = {Reads.PORT_DOWNS: Counter.DOWNS, Reads.PORT_ERRORS: Counter.ERRORS}
+_PORT_RULES = tuple(
+    Rule(metric=metric, field=name, reads=reads, device=device, bits=bits)
+    for metric, device, fields in (
+        (
+            "nic_port",
+            "{port}",
+            [
+                ("up", Reads.PORT_STATE, None),
+                ("downs", Reads.PORT_DOWNS, None),
+                ("errors", Reads.PORT_ERRORS, None),
+            ],
+        ),
+        (
+            "ethtool",
+            "{host}/{interface}",
+            [
+                ("interface_up", Reads.PORT_STATE, None),
+                ("link_down_events_phy", Reads.PORT_DOWNS, None),
+                ("rx_crc_errors*", Reads.PORT_ERRORS, None),
+                ("rx_symbol_err_phy", Reads.PORT_ERRORS, None),
+            ],
+        ),
+        (
+            "infiniband",
+            "{host}/{device}/{port}",
+            [
+                ("link_downed", Reads.PORT_DOWNS, 8),
+                ("symbol_error", Reads.PORT_ERRORS, 16),
+                ("port_rcv_errors", Reads.PORT_ERRORS, 16),
+            ],
+        ),
+    )
+    for name, reads, bits in fields
+)
+
+
+class Route(NamedTuple):
+    field: str
+    channel: int
+    convert: values.Convert
+    is_power: bool = False
+
+
+@dataclass(slots=True)
+class Series:
+    routes: list[Route] = field(default_factory=list)
+    alive: tuple[int, ...] = ()
+    """The channels that note a sign of life, when the series speaks and gives no power."""
+    gpu: int | None = None
+    job: str = ""
+    refusal: str = ""
+    """Why some field cannot be used."""
+
+
+class Mapper:
+    def __init__(self, site: Site, channels: Channels, config: GatewayConfig) -> None:
+        self._channels, self._job_tag = channels, config.jobs.label
+        self._devices = Devices(site, channels, config.names)
+        self._rules = (*config.rules, *(_PORT_RULES if site.networks else ()))
+        self._series: dict[tuple[object, ...], Series] = {}
+        self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
+        """By name and tags alone, so that it outlasts the power field."""
+
+    def series(self, metric: Metric) -> Series:
+        key = (metric.name, *metric.tags.items(), *metric.fields)
+        found = self._series.get(key)
+        if found is None:
+            if len(self._series) >= _MAX_SERIES:
+                self._series.clear()
+                self._powered.clear()
+            found = self._series[key] = self._work_out(metric)
+        return found
+
+    def problems(self) -> Iterator[Problem]:
+        """The rules that name one fixed device, which the site does not have."""
+        for i, rule in enumerate(self._rules):
+            if rule.device and rule.reads is not Reads.NOTHING and not TAG.search(rule.device):
+                try:
+                    self._follow(Series(), Metric("", {}, {}, None), rule.field, rule, rule.device)
+                except ValueError as error:
+                    yield ("gateway", "rules", i, "device"), str(error)
+
+    def _work_out(self, metric: Metric) -> Series:
+        series, others = Series(), {}
+        rules = [rule for rule in self._rules if _selects(rule, metric)]
+        for key, value in metric.fields.items():
+            rule = next((each for each in rules if fnmatchcase(key, each.field)), None)
+            try:
+                if rule is None:
+                    others[key] = value
+                elif rule.device and rule.reads is not Reads.NOTHING:
+                    self._follow(series, metric, key, rule, _fill(rule.device, metric))
+            except ValueError as error:
+                series.refusal = str(error)
+        try:
+            if others:
+                self._recognise(series, metric._replace(fields=others))
+        except ValueError as error:
+            series.refusal = str(error)
+        label = metric.tags.get(self._job_tag) if self._job_tag else power.job_label(metric)
+        series.job = "".join(each if each.isprintable() else " " for each in label or "").strip()
+        identity = (metric.name, *metric.tags.items())
+        alive = self._channels.alive
+        if powered := tuple(alive[route.channel] for route in series.routes if route.is_power):
+            self._powered[identity] = powered
+        series.alive = self._powered.get(identity, series.alive)
+        return series
+
+    def _follow(self, series: Series, metric: Metric, key: str, rule: Rule, given: str) -> None:
+        channels, devices = self._channels, self._devices
+        name, factor = devices.rename(given), WATTS_PER_UNIT[rule.unit]
+        match rule.reads:
+            case Reads.POWER:
+                self._add_sensor(series, metric, key, name, factor)
+            case Reads.PSU_STATE:
+                series.routes.append(Route(key, devices.psu_state(name), values.psu_state))
+            case Reads.GPU_POWER:
+                self._add_gpu_power(series, metric, key, name, factor)
+            case Reads.GPU_LIMIT:
+                self._add_limit(series, key, name, factor)
+            case Reads.GPU_THROTTLE:
+                spelt = key if values.reasons_in("", key) else _NVML_MASK
+                self._add_reasons(series, key, name, "", spelt)
+            case Reads.PORT_STATE:
+                channel = channels.port_state[devices.port(name)]
+                series.routes.append(Route(key, channel, values.port_state))
+            case _:
+                port, label = devices.port(name), power.label_of(metric.name, "", key)
+                block = channels.counter(CounterField(label, _COUNTERS[rule.reads], rule.bits))
+                series.routes.append(Route(key, block[port], values.total))
+
+    def _recognise(self, series: Series, metric: Metric) -> None:
+        subject, ruled = power.subject_of(metric), any(each.is_power for each in series.routes)
+        named = self._devices.rename(f"{subject.machine}/{subject.part}")
+        psus = [named] if subject.part.startswith("psu") else []
+        for given, key, level, factor in () if ruled else _draws(metric, subject):
+            name = self._devices.without_collector(self._devices.rename(given))
+            if subject.part.startswith("gpu"):
+                self._add_gpu_power(series, metric, key, name, factor)
+            # A server's own meter and PSUs are no part of the tree.
+            elif level in (Level.TOTAL, Level.PSU_INPUT) and not self._devices.is_host(name):
+                self._add_sensor(series, metric, key, name, factor)
+                psus = [name] if level is Level.PSU_INPUT else psus
+        if subject.part.startswith("gpu"):
+            self._recognise_gpu(series, metric, named)
+        elif psus and not self._devices.is_host(psus[0]):
+            self._recognise_psu_state(series, metric, psus[0])
+
+    def _recognise_psu_state(self, series: Series, metric: Metric, name: str) -> None:
+        if key := next((key for key in _PSU_STATE_FIELDS if key in metric.fields), None):
+            series.routes.append(Route(key, self._devices.psu_state(name), values.psu_state))
+        # Telegraf's redfish input gives the state in tags.
+        elif said := [metric.tags[tag] for tag in ("state", "health") if tag in metric.tags]:
+            with suppress(ValueError):
+                state = min((s for s in map(values.psu_state, said) if s is not None), default=None)
+                channel = self._devices.psu_state(name)
+                series.routes.append(Route(next(iter(metric.fields)), channel, lambda _: state))
+
+    def _recognise_gpu(self, series: Series, metric: Metric, name: str) -> None:
+        for key in metric.fields:
+            if factor := power.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
+                self._add_limit(series, key, name, factor)
+            self._add_reasons(series, key, name, metric.name, key)
+        for collector, expected in _GPU_POWER_FIELDS.items():
+            if metric.name.startswith(collector):
+                # A stranger is refused for its power, and not again for each other field.
+                with suppress(ValueError):
+                    channel = self._channels.gpu_power[self._devices.gpu(name)]
+                    series.alive = (self._channels.alive[channel],)
+                    if channel not in self._channels.names:
+                        self._channels.describe(channel, name, expected)
+
+    def _add_sensor(
+        self, series: Series, metric: Metric, key: str, name: str, factor: float
+    ) -> None:
+        channel = self._devices.sensor(name)
+        most_w = _MOST_RATINGS * self._devices.rating_w.item(channel)
+        self._channels.describe(channel, name, _label(metric, key))
+        series.routes.append(Route(key, channel, values.watts(name, factor, most_w), True))
+
+    def _add_gpu_power(
+        self, series: Series, metric: Metric, key: str, name: str, factor: float
+    ) -> None:
+        series.gpu = self._devices.gpu(name)
+        channel = self._channels.gpu_power[series.gpu]
+        self._channels.describe(channel, name, _label(metric, key))
+        series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W), True))
+
+    def _add_limit(self, series: Series, key: str, name: str, factor: float) -> None:
+        channel = self._channels.gpu_limit[self._devices.gpu(name)]
+        series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W)))
+
+    def _add_reasons(self, series: Series, key: str, name: str, metric: str, spelt: str) -> None:
+        told, block = values.reasons_in(metric, spelt), self._channels.gpu_throttle
+        for row, reason in enumerate(Throttle):
+            if reason in told:
+                channel = block[row * len(self._channels.gpu_power) + self._devices.gpu(name)]
+                series.routes.append(Route(key, channel, values.reason(metric, spelt, reason)))
+
+
+def _draws(metric: Metric, subject: power.Subject) -> Iterator[tuple[str, str, Level, float]]:
+    """The plainest power field of each device: its name, key, level and watts per unit."""
+    fields = [each for each in power.power_fields(metric) if not each.meaning.is_energy]
+    located = [(*power.locate(subject, each.meaning), each) for each in fields]
+    seen = set()
+    for device, meaning, each in sorted(located, key=lambda at: (at[1].level, at[1].rank)):
+        if device not in seen and meaning.rank < _ASIDE_RANK:
+            if meaning.unit == DOUBTFUL_UNIT:
+                raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
+            seen.add(device)
+            yield device, each.key, meaning.level, WATTS_PER_UNIT[meaning.unit]
+
+
+def _label(metric: Metric, key: str) -> str:
+    return power.label_of(metric.name, power.sensor_of(metric), key)
+
+
+def _selects(rule: Rule, metric: Metric) -> bool:
+    return fnmatchcase(metric.name, rule.metric) and all(
+        tag in metric.tags and fnmatchcase(metric.tags[tag], pattern)
+        for tag, pattern in rule.where.items()
+    )
+
+
+def _fill(template: str, metric: Metric) -> str:
+    try:
+        return TAG.sub(lambda tag: metric.tags[tag[1]], template)
+    except KeyError as error:
+        raise ValueError(
+            f'"{metric.name[:100]}" has no tag {error}, which the device "{template}" needs'
+        ) from None

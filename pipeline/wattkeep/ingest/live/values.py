@@ -1,0 +1,79 @@
+"""From a field's value to a channel's number. None is no value; a wrong one raises ValueError."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeAlias
+
+from wattkeep.ingest.metrics.parsing import Metric, Value
+from wattkeep.ingest.metrics.power import amount, throttle_reasons
+from wattkeep.model.frames import PortState, Throttle
+from wattkeep.model.units import WATTS_PER_UNIT, format_watts
+
+Convert: TypeAlias = Callable[[Value], float | None]
+
+# DCGM's codes for "no value" start here, and no meter reads as much.
+_FIRST_CODE = 0x7FFFFFF0
+_MOST_W = 1e11
+_GOOD = frozenset({"1", "true", "ok", "up", "on", "good", "active", "enabled", "warning"})
+_BAD = frozenset({"0", "false", "down", "off", "failed", "fault", "critical", "absent"})
+_SWITCHED_OFF = frozenset({"admin-down", "admin_down", "disabled"})
+_UNSAID = frozenset({"", "nan", "n/a", "unknown", "-"})
+
+
+def watts(name: str, factor: float, most_w: float) -> Convert:
+    most_w = min(most_w, _MOST_W)
+
+    def convert(raw: Value) -> float | None:
+        number, unit = (raw, None) if type(raw) is float else amount(raw)
+        if not 0 <= number < _FIRST_CODE:
+            return None
+        power_w = number * (WATTS_PER_UNIT.get(unit, math.inf) if unit else factor)
+        if power_w > most_w:
+            raise ValueError(
+                f'"{name}" reads over {format_watts(most_w)}, which it cannot draw; if the '
+                "field is in milliwatts, give it a rule with `unit: mW`"
+            )
+        return power_w
+
+    return convert
+
+
+def psu_state(raw: Value) -> float | None:
+    state = port_state(raw)
+    return None if state is None else float(state == PortState.UP)
+
+
+@lru_cache(maxsize=256, typed=True)
+def port_state(raw: Value) -> float | None:
+    word = str(raw).strip().lower().removesuffix(".0")
+    if word in _UNSAID:
+        return None
+    if word in _GOOD | _BAD:
+        return PortState.UP if word in _GOOD else PortState.DOWN
+    if word in _SWITCHED_OFF:
+        return PortState.ADMIN_DOWN
+    raise ValueError(f'"{word[:40]}" is not a state; write 1, ok or up, and 0, failed or down')
+
+
+def total(raw: Value) -> float | None:
+    number, _ = amount(raw)
+    return number if number >= 0 else None
+
+
+def reasons_in(name: str, field: str) -> Throttle:
+    """The reasons of which a field can tell, by being set or as NVML's mask."""
+    return (_reasons(name, field, 1) or Throttle(0)) | (_reasons(name, field, 0xFF) or Throttle(0))
+
+
+def reason(name: str, field: str, which: Throttle) -> Convert:
+    def convert(raw: Value) -> float | None:
+        active = _reasons(name, field, raw)
+        return None if active is None else float(which in active)
+
+    return convert
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _reasons(name: str, field: str, raw: Value) -> Throttle | None:
+    return throttle_reasons(Metric(name, {}, {field: raw}, None))
