@@ -176,3 +176,23 @@ def test_the_repeated_autumn_hour_is_placed_by_row_order(tmp_path, step):
     assert [seconds - rows[0][0] for seconds, _, _ in rows] == [
         step * 1800 * i for i in range(6)
     ] * 2
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 1 << 20])
+def test_a_quoted_cell_may_hold_line_breaks(tmp_path, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes)
+    result = read(tmp_path, 'time,note,device,watts\n0,"x\n5,y,b,9\nz",a,1\n1,,a,-\n2,,a,3\n')
+    assert ([row[2] for row in result.rows], result.skipped) == ([1, 3], {5: Skip.NO_VALUE})
+
+
+def test_a_stray_quote_costs_only_its_line(tmp_path):
+    result = read(tmp_path, 'time,device,watts\n0,a,1\n1,"a,2\n2,a,3\n3,"a",4\n')
+    assert ([row[2] for row in result.rows], list(result.skipped)) == ([1, 3, 4], [3])
+
+
+@pytest.mark.parametrize("content", ["node,watts\na,1\na,2\n", "Power (W)\n1\n2\n"])
+def test_a_table_with_no_times_needs_an_interval(tmp_path, content):
+    with pytest.raises(InputError, match=r":1: .*no timestamps.*--interval"):
+        read(tmp_path, content)
+    rows = read(tmp_path, content, interval_s=0.5).rows
+    assert [(seconds + NOON, watts) for seconds, _, watts in rows] == [(0, 1), (0.5, 2)]

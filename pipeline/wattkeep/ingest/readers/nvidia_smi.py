@@ -12,6 +12,7 @@ from wattkeep.ingest.batch import Batch, ReadOptions, Skip, Vanished
 from wattkeep.ingest.tables.columns import ColumnChoice, Columns, has_time
 from wattkeep.ingest.tables.grid import Grid, grid_under, split_cells
 from wattkeep.ingest.tables.header import names_device
+from wattkeep.ingest.tables.line_breaks import mend_chunks, mend_head
 from wattkeep.ingest.tables.nvidia_fields import guess_header
 from wattkeep.ingest.tables.table import Layout, Table
 from wattkeep.ingest.tables.time_cells import TimeCells
@@ -20,7 +21,7 @@ from wattkeep.ingest.text import Chunk, NotATraceError, Text
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import InputError
 
-QUERY = "nvidia-smi --query-gpu=timestamp,index,power.draw --format=csv -l 1"
+_QUERY = "nvidia-smi --query-gpu=timestamp,index,power.draw --format=csv -l 1"
 
 _FIELDS = r"power\.(?:draw|limit)|utilization\.gpu|temperature\.gpu|memory\.(?:used|total)"
 _HEADER = re.compile(
@@ -41,14 +42,15 @@ _ROUND_MS = 1000
 
 
 def read_nvidia_smi(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
-    at = next((i for i, line in enumerate(text.head) if _HEADER.search(line)), None)
+    head = mend_head(text.head)
+    at = next((i for i, line in enumerate(head) if _HEADER.search(line)), None)
     if at is not None:
-        grid = grid_under(text.head, at)
-    elif any(re.match(r"\| NVIDIA-SMI \d|=+NVSMI LOG=", line) for line in text.head[:10]):
+        grid = grid_under(head, at)
+    elif any(re.match(r"\| NVIDIA-SMI \d|=+NVSMI LOG=", line) for line in head[:10]):
         raise NotATraceError(
-            f"{text.source}:1: this is nvidia-smi's report for people; log {QUERY}"
+            f"{text.source}:1: this is nvidia-smi's report for people; log {_QUERY}"
         )
-    elif (guessed := guess_header(text.source, text.head, options)) is not None:
+    elif (guessed := guess_header(text.source, head, options)) is not None:
         grid = guessed
     else:
         return None
@@ -58,7 +60,8 @@ def read_nvidia_smi(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
 def _read_sections(text: Text, first: Grid, options: ReadOptions) -> Iterator[Batch]:
     """A log that was started again, as after a driver update, may go on with other fields."""
     field, devices = "", dict[str, None]()
-    for grid, pairs in groupby(_under_headers(text.chunks(), first), lambda pair: pair[0]):
+    sections = _under_headers(mend_chunks(text.chunks()), first)
+    for grid, pairs in groupby(sections, lambda pair: pair[0]):
         chunks = (chunk for _, chunk in pairs)
         choice = ColumnChoice(text.source, grid)
         columns = _choose_columns(choice, options)

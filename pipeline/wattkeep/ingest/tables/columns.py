@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from wattkeep.ingest.batch import ReadOptions
 from wattkeep.ingest.energy import energy_unit
-from wattkeep.ingest.tables.grid import Grid
+from wattkeep.ingest.tables.grid import Grid, is_number
 from wattkeep.ingest.tables.header import (
     names_device,
     names_energy,
@@ -192,7 +192,7 @@ class ColumnChoice:
         found = [c for c in self.free if named[0](header[c])] or self.called(*_VALUE)
         found = found or [c for c in self.free if named[1](header[c])]
         if len(found) > 1:
-            found = [c for c in found if grid.holds_numbers(c) or not grid.values(c)] or found
+            found = [c for c in found if not self._holds_only_text(c)] or found
         found = found or self._unnamed_power(options)
         if len(found) <= 1:
             return [self._only(found, "power", "--power-column")]
@@ -268,6 +268,10 @@ class ColumnChoice:
         rows = set(self.grid.sample)
         keys = {(row[column], *(row[time] for time in self.times)) for row in rows}
         return len(self._moments()) < len(rows) == len(keys) and self._repeats(column)
+
+    def _holds_only_text(self, column: int) -> bool:
+        values = self.grid.values(column)
+        return bool(values) and not any(map(is_number, values))
 
     def _repeats(self, column: int) -> bool:
         cells = self.grid.cells(column)

@@ -122,9 +122,13 @@ def grid_under(head: list[str], at: int) -> Grid:
 def _timeless(head: list[str]) -> Grid | None:
     """A header with power and no time that it knows, right above a row that fits it."""
     written = [i for i, line in enumerate(head) if line.strip(" \t,;")]
+    above = 0
     for at, below in pairwise(written[:_TITLE_LINES]):
         grid = grid_under(head[: below + 1], at)
         row = split_cells(head[below], grid.separator)
+        if _is_unit_row(list(grid.header), above):
+            return None
+        above = len(grid.header)
         if (
             len(row) == len(grid.header)
             and not any(map(_is_value, grid.header))
@@ -156,7 +160,10 @@ def _lay_out(
     start = next((i for i in data if len(rows[i]) == width), len(rows))
     worded = [i for i in range(start) if not values[i] and sum(map(bool, rows[i])) > 1]
     if named is None:
-        at = next((i for i in worded[::-1] if len(rows[i]) == width), None)
+        fitting = [i for i in worded if len(rows[i]) == width]
+        if len(fitting) > 1 and _is_unit_row(rows[fitting[-1]], width):
+            fitting.pop()
+        at = fitting[-1] if fitting else None
     else:
         # A title may speak of time and power too, but the header is nearer to the rows.
         at = max(i for i in worded if _is_header(rows[i])) if named in worded else named

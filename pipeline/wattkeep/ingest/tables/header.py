@@ -45,6 +45,7 @@ _TIME_UNITS = {
 _WORD = re.compile(
     r"(?<![A-Za-z])[mMkKG][Ww](?![a-z])|[kM]W(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-zµ]+"
 )
+_SPLIT_UNIT = re.compile(r"(?<=[(\[])([kKmM]) W(?=[)\]])")
 _OTHER_UNIT = re.compile(r"[%°]|[(\[][A-Za-z/]+[)\]]|_[CV]$")
 _ENERGY_WORD = re.compile(
     r"(?<![A-Za-z])(?i:[umk]?j|[mk]?wh|joules)(?![A-Za-z\d])|(?<=[a-z])(?:[KM]?Wh|Kwh|J)$"
@@ -87,6 +88,7 @@ def names_device(name: str) -> bool:
 
 def unit_word(name: str) -> str | None:
     """The word in a name that gives its unit of power."""
+    name = _SPLIT_UNIT.sub(lambda match: match[1].lower() + "w", name)
     found = (word for word in _WORD.findall(name)[::-1] if power_unit(word) or word.lower() == "mw")
     return next(found, None)
 
@@ -104,7 +106,7 @@ def subject(name: str) -> list[str]:
 
 def device_name(name: str) -> str:
     """A column's name without the quantity at its end: `rack 1 power [kW]` gives `rack 1`."""
-    rest = name
+    rest = _SPLIT_UNIT.sub(r"\1W", name)
     while (last := re.search(r"[\W_]+([A-Za-z]+)[)\]]?$", rest)) and (
         last[1].lower() in _POWER - {"w"} | {"energy"}
         or power_unit(last[1])

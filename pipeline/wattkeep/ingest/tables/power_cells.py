@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -97,7 +98,7 @@ class PowerCells:
             numbers = cells.to_numpy(np.float64)
             return numbers, np.full(len(numbers), np.nan), np.isnan(numbers)
         codes, distinct = pd.factorize(cells.fillna(""))
-        texts = [str(cell).strip().replace("−", "-") for cell in distinct]
+        texts = [normalize("NFKC", str(cell)).strip().replace("−", "-") for cell in distinct]
         parts = [match.groups() if (match := _CELL.fullmatch(t)) else ("", "") for t in texts]
         first_line = line[np.unique(codes, return_index=True)[1]]
         self.mark = self.mark or self._settle_mark(parts, first_line)

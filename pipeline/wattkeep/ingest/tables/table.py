@@ -90,7 +90,7 @@ class Table:
         if width > 1:
             sieve.line, sieve.kept = sieve.line.repeat(width), sieve.kept.repeat(width)
             time_ms = time_ms.repeat(width)
-            device = (device[:, None] * width + np.arange(width, dtype=np.int32)).ravel()
+            device = np.add.outer(device * width, np.arange(width)).ravel().astype(np.int32)
             names = self._name_cells(names)
         return self._read_cells(frame, sieve, names, device, time_ms)
 

@@ -48,18 +48,20 @@ def count_turns(time_ms: F64, watts: F64, more_may_come: bool) -> tuple[int, flo
     if regular and size > 1 and pause_ms >= _LEAST_PAUSE_MS and last <= size <= _MOST_GPUS:
         sure = pause_ms == _SURE_PAUSE_MS or times > 2 or (last == size and not more_may_come)
         return (size, float(pause_ms)) if sure else None
-    if regular and size == 1 and np.median(gaps_ms) > 2 * _SURE_PAUSE_MS:
+    typical_ms = np.median(gaps_ms)
+    if regular and size == 1 and typical_ms > _SURE_PAUSE_MS * (2 if more_may_come else 1):
         return 1, np.inf
-    steady = np.median(gaps_ms) > 0 and (size == 1 or pause_ms < _LEAST_PAUSE_MS)
-    if steady and len(time_ms) > 2 * _MOST_GPUS and not _interleaved(watts):
-        return 1, np.inf
-    return None
+    # With no pauses, more rows than a node has GPUs are one GPU's, unless their values alternate.
+    steady = typical_ms > 0 and (size == 1 or pause_ms < _LEAST_PAUSE_MS)
+    enough = len(time_ms) > _MOST_GPUS * (2 if more_may_come else 1)
+    return (1, np.inf) if steady and enough and not _interleaved(watts) else None
 
 
 def _interleaved(watts: F64) -> bool:
     """Rows are much more like those a few rows up than like their neighbours."""
     watts = np.nan_to_num(watts, posinf=0, neginf=0)
-    steps = [abs(watts[lag:] - watts[:-lag]).mean() for lag in range(1, _MOST_GPUS + 1)]
+    lags = range(1, min(_MOST_GPUS, len(watts) // 2) + 1)
+    steps = [abs(watts[lag:] - watts[:-lag]).mean() for lag in lags]
     return bool(3 * min(steps[1:]) < steps[0])
 
 
