@@ -1,7 +1,7 @@
 """From the metrics of one input, in whichever syntax, to batches of readings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from wattkeep.ingest.metrics.scrapes import ScrapeCounter
 from wattkeep.ingest.metrics.series import Catalogue, Series, Shape
 from wattkeep.ingest.metrics.vanishing import FieldWatch
 from wattkeep.ingest.metrics.vocabulary import Level
+from wattkeep.ingest.pipe import STDIN
 from wattkeep.ingest.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.text import NotATraceError, Text
 from wattkeep.model.arrays import F64, I32, I64, Bools
@@ -25,6 +26,7 @@ from wattkeep.model.errors import InputError
 _MOST_GPU_W = 5_000
 _UNIX_FROM_MS = 1e11
 _LISTED = 4
+_OPENING_METRICS = 20_000
 
 
 @dataclass
@@ -47,6 +49,15 @@ class Parsed:
         self.skipped[reason].append(line)
         self.fault = self.fault or message
 
+    def extend(self, later: "Parsed") -> None:
+        self.lines += later.lines
+        self.metrics += later.metrics
+        for reason, lines in later.skipped.items():
+            self.skipped[reason] += lines
+        self.fault = self.fault or later.fault
+        self.assumed |= later.assumed
+        self.notes += later.notes
+
 
 class _Cells(NamedTuple):
     """A row for each field of power or energy."""
@@ -61,8 +72,16 @@ class _Cells(NamedTuple):
     blank: Bools
 
 
-def to_batches(text: Text, options: ReadOptions, parts: Iterable[Parsed]) -> Iterator[Batch]:
+def to_batches(text: Text, options: ReadOptions, parts: Iterator[Parsed]) -> Iterator[Batch]:
     batcher = _Batcher(text, options)
+    if text.source != STDIN:
+        # The first metrics settle what is read, so a file's are taken together. A pipe cannot wait.
+        opening = Parsed()
+        for parsed in parts:
+            opening.extend(parsed)
+            if len(opening.metrics) + sum(map(len, opening.skipped.values())) >= _OPENING_METRICS:
+                break
+        yield batcher.read(opening)
     for parsed in parts:
         yield batcher.read(parsed)
     yield batcher.finish()

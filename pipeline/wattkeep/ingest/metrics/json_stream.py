@@ -14,6 +14,8 @@ from wattkeep.model.errors import InputError
 MAX_DOCUMENT_BYTES = 128 << 20
 _ALWAYS_RETRIED = 1 << 20
 _START = re.compile(r'\s*(?:\{\s*(?:$|["\'}]|\w+\s*:)|\[\s*(?:$|[\[{]|\]\s*$))')
+# No line of JSON starts like a comment or a Markdown fence, which pasted files often have.
+_REMARK = re.compile(r"^(?://|#|```).*", re.MULTILINE)
 _SPACE = re.compile(r"[ \t\n]*")
 
 
@@ -26,16 +28,20 @@ class Values:
 
 
 def is_json(head: list[str]) -> bool:
-    return bool(_START.match(next(filter(str.strip, head), "")))
+    return bool(_START.match(next(iter(_written(head)), "")))
 
 
 def json_values(text: Text) -> Iterator[Values]:
     """A bad line among JSON lines is a fault to skip. Any other bad JSON raises InputError."""
-    written = [line for line in text.head if line.strip()][:3]
+    written = _written(text.head)[:3]
     opens_document = written[0].rstrip().endswith(("{", "[")) or written[0].lstrip()[0] == "["
     if _is_whole(written[0]) or (not opens_document and any(map(_is_whole, written[1:]))):
         return _lines(text)
     return _documents(text)
+
+
+def _written(head: list[str]) -> list[str]:
+    return [line for line in head if line.strip() and not _REMARK.match(line)]
 
 
 def _is_whole(line: str) -> bool:
@@ -48,8 +54,8 @@ def _is_whole(line: str) -> bool:
 def _lines(text: Text) -> Iterator[Values]:
     for chunk in text.chunks():
         values = Values()
-        for number, line in enumerate(chunk.data.split(b"\n"), chunk.first_line):
-            if not line.strip():
+        for number, line in enumerate(chunk.data.decode().split("\n"), chunk.first_line):
+            if not line.strip() or _REMARK.match(line):
                 continue
             try:
                 value = decode_json(line)
@@ -67,7 +73,7 @@ def _documents(text: Text) -> Iterator[Values]:
     scanner = _Scanner(text)
     tried = 0
     for chunk in text.chunks():
-        scanner.rest += chunk.data.decode()
+        scanner.rest += _REMARK.sub("", chunk.data.decode())
         # A large document is parsed again only when it has doubled, which keeps reading linear.
         size = len(scanner.rest)
         if tried < _ALWAYS_RETRIED or size > min(2 * tried, MAX_DOCUMENT_BYTES):

@@ -204,4 +204,5 @@ class Catalogue:
 
 def listed(names: list[str]) -> str:
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(f'"{name[:80]}"' for name in names[:_LISTED]) + more
+    quoted = ", ".join(f'"{name[:80]}"' for name in names[:_LISTED])
+    return quoted.encode(errors="replace").decode() + more
