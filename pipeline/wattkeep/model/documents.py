@@ -1,6 +1,7 @@
 """YAML files checked against a schema, with every problem reported at its line."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -21,6 +22,8 @@ FORMAT_VERSION = 1
 _MAX_PROBLEMS_SHOWN = 50
 _MAX_VALUES = 5_000_000
 _MAX_DEPTH = 32
+# Messages quote the file, whose escape codes must not reach the terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class Schema(BaseModel):
@@ -40,8 +43,11 @@ def _known_version(version: int) -> int:
 
 
 def _printable(name: str) -> str:
-    if not name.strip() or not name.isprintable():
+    if not name.strip():
         raise ValueError("a name is one line of text, and not empty")
+    if not name.isprintable():
+        code = next(ord(letter) for letter in name if not letter.isprintable())
+        raise ValueError(f"a name is one line of text; remove its invisible character U+{code:04X}")
     return name
 
 
@@ -93,7 +99,7 @@ class Document:
 
 def refuse_lines(messages: Sequence[str]) -> None:
     """Raise one InputError for all the messages, if there are any."""
-    shown = list(messages[:_MAX_PROBLEMS_SHOWN])
+    shown = [_CONTROL.sub(lambda at: repr(at[0])[1:-1], m) for m in messages[:_MAX_PROBLEMS_SHOWN]]
     if len(messages) > len(shown):
         shown.append(f"and {len(messages) - len(shown)} more")
     if shown:
@@ -140,7 +146,8 @@ def parse_document(text: str, source: str, folder: Path | None = None) -> Docume
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{source}:{line}: not valid YAML: {error.problem}") from None
+        cause = f"not valid YAML: {error.problem}{_yaml_remedy(text, line)}"
+        raise InputError(f"{source}:{line}: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{source}:{line}: not valid YAML: {error.reason}") from None
@@ -152,6 +159,16 @@ def parse_document(text: str, source: str, folder: Path | None = None) -> Docume
         raise InputError(f"{source}:{root.start_mark.line + 1}: expected lines of `key: value`")
     lines: dict[Location, int] = {(): root.start_mark.line + 1}
     return Document(source, _plain(root, (), lines, source), lines, folder)
+
+
+def _yaml_remedy(text: str, line: int) -> str:
+    """For the slips that are hard to see. The parser often stumbles one line after them."""
+    near = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    if "\xa0" in near:
+        return "; a no-break space stands here or on the line before, so retype the spaces"
+    if re.search(r"\{.*hosts: *\[?[\w.-]+\[", near):
+        return '; put quotes round a range of hosts, like "gpu[01-18]"'
+    return ""
 
 
 def _plain(node: yaml.Node, at: Location, lines: dict[Location, int], source: str) -> Any:

@@ -46,8 +46,12 @@ def option_problems(entry: DeviceEntry, device: Device | None) -> Iterator[tuple
 
 
 def feed_problems(
-    entry: DeviceEntry, named: Mapping[str, DeviceEntry], buildings: Sequence[BuildingEntry]
+    entry: DeviceEntry,
+    named: Mapping[str, DeviceEntry],
+    buildings: Sequence[BuildingEntry],
+    suggest: bool,
 ) -> Iterator[tuple[str, str]]:
+    """To `suggest` a name takes a pass over all of them, too slow for thousands of errors."""
     if entry.level == "msb":
         names = [building.name for building in buildings]
         if entry.parent is None and names:
@@ -61,7 +65,7 @@ def feed_problems(
     for key, feed in (("parent", entry.parent), ("second_feed", entry.second_feed)):
         if feed is not None and feed not in named:
             above = (e.name for e in named.values() if LEVELS[e.level] < LEVELS[entry.level])
-            yield key, unknown(key, feed, above)
+            yield key, unknown(key, feed, above if suggest else ())
         elif feed is not None and LEVELS[named[feed].level] >= LEVELS[entry.level]:
             yield key, f'"{feed}" ({named[feed].level}) is not above the level {entry.level}'
     if entry.second_feed == entry.parent:

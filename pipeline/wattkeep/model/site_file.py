@@ -18,6 +18,8 @@ from wattkeep.model.site_salvage import salvage
 from wattkeep.model.site_schema import BuildingEntry, DeviceEntry, FabricEntry, SiteFile
 from wattkeep.model.tree import Device, Level, Tree, grow_tree
 
+_MAX_SUGGESTIONS = 50
+
 
 def load_site(name_or_path: str | Path, folder: Path | None = None) -> Site:
     """Load a built-in site by name, or a YAML file. Raises InputError."""
@@ -48,7 +50,7 @@ def build_site(
     problems += site_checks.job_problems(file, named)
     for entry, device, place in zip(entries, devices, places, strict=True):
         options = site_checks.option_problems(entry, device)
-        feeds = site_checks.feed_problems(entry, named, listed)
+        feeds = site_checks.feed_problems(entry, named, listed, len(problems) < _MAX_SUGGESTIONS)
         problems += [((*place, key), cause) for key, cause in (*options, *feeds)]
     if not any(entry.level == "rack" for entry in entries):
         problems.append((("devices",), "the site has no rack; add one"))

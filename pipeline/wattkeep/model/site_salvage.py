@@ -86,10 +86,10 @@ def _patched(data: dict[str, Any], gaps: Mapping[Location, set[str]]) -> dict[st
     data = deepcopy(data)
     for location, keys in gaps.items():
         if location:
-            kind, i = str(location[0]), location[1]
+            kind, i = str(location[0]), int(location[1])
             required = _STAND_INS[kind]
             entry = data[kind][i] if isinstance(data[kind][i], dict) else {}
-            data[kind][i] = {"name": f"entry {i} of {kind}"} | required | _without(entry, keys)
+            data[kind][i] = {"name": f"(unnamed {i + 1})"} | required | _without(entry, keys)
     return {"name": "?", "platform": "?"} | _without(data, gaps.get((), set()))
 
 

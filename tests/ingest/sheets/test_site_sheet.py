@@ -237,3 +237,21 @@ def test_the_manuals_sheets_are_one_site(read):
     by_device, by_rack = (read(text).site for text in sheets)
 
     assert (by_device.tree.devices, by_device.hosts) == (by_rack.tree.devices, by_rack.hosts)
+
+
+def test_names_that_look_the_same_are_one_device(read):
+    text = DEVICES.replace("Zürich", "Zu\u0308rich\xa01", 1).replace("Zürich", "Zürich  1")
+
+    assert wiring(read(text))[1] == ("sb-1", ("Zürich 1",), 800_000)
+
+
+def test_a_missing_rating_points_to_the_columns_that_were_not_understood(read):
+    first, *_ = mistakes(read, DEVICES.replace("rating (kW)", "Leistung"))
+
+    assert first.startswith('1: no column gives ratings; if one of "Leistung" does')
+
+
+def test_a_message_spells_out_the_escape_codes_of_a_cell(read):
+    assert mistakes(read, DEVICES.replace("800", "\x1b[2J")) == [
+        r'3: rating (kW): "\x1b[2J" is not a number'
+    ]

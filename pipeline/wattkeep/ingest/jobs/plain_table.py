@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import tzinfo
 from difflib import get_close_matches
 
-from wattkeep.ingest.jobs.record import JobRecord, spread
+from wattkeep.ingest.jobs.record import JobRecord, printable_name, spread
 from wattkeep.ingest.jobs.times import unix_seconds
 from wattkeep.ingest.sheets import cells as read
 from wattkeep.ingest.sheets.table import Table, find_table
@@ -57,6 +57,8 @@ def read_plain_table(text: str, source: str, zone: tzinfo) -> list[JobRecord]:
             for field, cell in zip(fields, row.cells, strict=False)
             if field and cell.lower() not in read.BLANKS
         }
+        if read.TOTAL.fullmatch(row.cells[0]) and cells.keys().isdisjoint(("hosts", "racks")):
+            continue
         try:
             if overflow := table.overflow(row):
                 raise ValueError(overflow)
@@ -104,9 +106,9 @@ def _misspelt(title: str, fields: Sequence[str | None]) -> str | None:
 
 
 def _record(cells: Mapping[str, str], zone: tzinfo, mark: str | None) -> JobRecord:
-    name = "#".join(cells[field] for field in ("name", "id") if field in cells)
-    if not name or not name.isprintable():
-        raise ValueError("the job has no name; give it one line of text")
+    name = printable_name("#".join(cells[field] for field in ("name", "id") if field in cells))
+    if not name:
+        raise ValueError("the job has no name; give it one, or start the row with #")
     kind = "hosts" if "hosts" in cells else "racks"
     places = expand_hosts(cells.get(kind, ""))
     if not places:

@@ -25,6 +25,11 @@ class JobRecord:
         return self.start <= unix_s < self.end
 
 
+def printable_name(text: str) -> str:
+    """Users name their jobs freely, and one odd name must not cost the whole list."""
+    return "".join(letter if letter.isprintable() else " " for letter in text).strip()
+
+
 def spread(gpus: int | None, places: Sequence[str]) -> dict[str, int | None]:
     """Share a job's GPUs as evenly as they go: a total does not say which host has more."""
     if gpus is None or not places:

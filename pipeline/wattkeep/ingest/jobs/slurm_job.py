@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wattkeep.ingest.jobs.record import JobRecord, spread
+from wattkeep.ingest.jobs.record import JobRecord, printable_name, spread
 from wattkeep.model.host_ranges import expand_hosts
 
 # A suspended or stopped job keeps its nodes, but draws no power on them.
@@ -50,7 +50,7 @@ def job_records(jobs: Sequence[SlurmJob]) -> list[JobRecord]:
         if gpus == 0 or (gpus is None and accounted and job.allocated):
             continue
         # With its id, a job keeps one name while others of that name come and go.
-        name = "".join(letter if letter.isprintable() else " " for letter in job.name).strip()
+        name = printable_name(job.name)
         records.append(
             JobRecord(
                 f"{name}#{job.id}" if name else job.id,

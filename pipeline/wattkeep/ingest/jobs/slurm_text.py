@@ -47,14 +47,7 @@ _REASON = re.compile(r"\s(\([^()]*(?:\([^()]*\)[^()]*)*\))$")
 def find_slurm_table(text: str, source: str) -> Table | None:
     """Only the header is read as CSV: a quote in a job's name means nothing to Slurm."""
     lines = text.split("\n")
-    at = next(
-        (
-            i
-            for i, line in enumerate(lines[:50])
-            if "jobid" in line.lower() and _known(re.split(r'[\s|,;"]+', line))
-        ),
-        None,
-    )
+    at = next((i for i, line in enumerate(lines[:50]) if _is_header(line)), None)
     table = None if at is None else find_table("\n" * at + lines[at].strip(" "), source, _known)
     if at is None or table is None:
         return None
@@ -64,13 +57,15 @@ def find_slurm_table(text: str, source: str) -> Table | None:
     rows = (
         Row(number, _cells(line, table.separator, titles))
         for number, line in enumerate(lines[at + 1 :], at + 2)
-        if line.strip(" \t|") and line != lines[at] and not line.startswith(("#", "CLUSTER: "))
+        if line.strip(" \t|")
+        and line != lines[at]
+        and not line.startswith(("#", "```", "CLUSTER: "))
     )
     return Table(table.separator, table.header, tuple(rows))
 
 
 def read_slurm_table(table: Table, source: str, zone: tzinfo) -> list[JobRecord]:
-    fields = [_FIELDS.get(title.lower()) for title in table.header.cells]
+    fields = [_field(title) for title in table.header.cells]
     padded = table.separator == " " and ("start" in fields or "JobName" in table.header.cells)
     if "nodes" not in fields or padded:
         cause = "without --parsable2, sacct cuts cells short" if padded else "no column lists nodes"
@@ -100,8 +95,16 @@ def read_slurm_table(table: Table, source: str, zone: tzinfo) -> list[JobRecord]
     return job_records(list(jobs.values()))
 
 
+def _is_header(line: str) -> bool:
+    return bool(_known(re.split(r'[\s|,;"]+', line)) or _known(line.split("|")))
+
+
+def _field(title: str) -> str | None:
+    return _FIELDS.get(title.lower().replace(" ", ""))
+
+
 def _known(titles: Sequence[str]) -> int:
-    fields = {_FIELDS.get(title.lower()) for title in titles} - {None}
+    fields = {_field(title) for title in titles} - {None}
     return len(fields) if "id" in fields and fields & {"state", "nodes", "allocated"} else 0
 
 
@@ -114,7 +117,7 @@ def _cells(line: str, separator: str, titles: Sequence[str]) -> tuple[str, ...]:
     else:
         cells = line.split()
     extra = len(cells) - len(titles)
-    name = next((i for i, title in enumerate(titles) if _FIELDS.get(title.lower()) == "name"), None)
+    name = next((i for i, title in enumerate(titles) if _field(title) == "name"), None)
     if extra > 0 and name is not None:
         cells[name : name + extra + 1] = [separator.join(cells[name : name + extra + 1])]
     return tuple(cell.strip() for cell in cells)

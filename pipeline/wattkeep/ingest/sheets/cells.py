@@ -5,6 +5,7 @@ import re
 from wattkeep.model.units import WATTS_PER_UNIT
 
 BLANKS = frozenset({"", "-", "\u2013", "\u2014", "n/a"})
+TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _AMOUNT = re.compile(r"([-+]?[0-9.,][0-9.,'\u2019\s]{0,30}(?:[eE][-+]?[0-9]{1,2})?)\s*(\D{0,20})")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?:\1[0-9]{3})*")
 _POWER_UNITS = {

@@ -27,6 +27,8 @@ _PHRASES = {
     r"(?:host|node) (?:names?|list|range)": "hosts",
     r"(?:rated|max|maximum) power|power (?:rating|limit|capacity)": "rating",
     r"per rack": "",
+    r"([km]) (w|va)": r"\1\2",
+    r"(gp|ps) us": r"\1us",
 }
 _LEVELS = _by_spelling(
     {

@@ -90,4 +90,4 @@ def _host_list(text: str) -> str:
     if text.isdigit():
         raise ValueError(f'"{text}" is a count; name the hosts, like gpu[001-018]')
     count_hosts(text)
-    return " ".join(text.split())
+    return text

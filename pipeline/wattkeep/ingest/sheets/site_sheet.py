@@ -4,14 +4,13 @@ The rows become the entries of a site file, each remembering its line, and pass 
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wattkeep.ingest.sheets.cells import BLANKS, decimal_mark
+from wattkeep.ingest.sheets.cells import BLANKS, TOTAL, decimal_mark
 from wattkeep.ingest.sheets.columns import Column, count_known, read_titles
 from wattkeep.ingest.sheets.device_rows import read_device_rows
 from wattkeep.ingest.sheets.drafts import Draft, Drafting
@@ -35,7 +34,6 @@ DEFAULT_PLATFORM = "catalina"
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _DOWNWARDS = ("building", "msb", "sb", "rpp", "rack", None)
 _NUMERIC = ("rating", "load", "volts", "amps", "power_factor", "derating")
-_TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -80,14 +78,15 @@ def read_site_sheet(
     platform = _settle_platforms(sheet, platform, path.parent)
     heading = {"version": FORMAT_VERSION, "name": name or path.stem, "platform": platform}
     document, found, unread = _document(sheet, heading, path, table.header.line)
-    site = build_site(document, found, unread)
     titles = zip(table.header.cells, columns, strict=True)
     unused = ", ".join(f'"{title}"' for title, column in titles if title and not column)
-    notes = [
-        *sheet.notes,
-        *sorted(sheet.ratings.assumed),
-        *([f"not used: {unused}"] * bool(unused)),
-    ]
+    if unused and not any(column and column.fact in ("rating", "amps") for column in columns):
+        cause = f'no column gives ratings; if one of {unused} does, call it "rating (kW)"'
+        found.append(((), cause))
+    site = build_site(document, found, unread)
+    notes = [*sheet.notes, *sorted(sheet.ratings.assumed)]
+    if unused:
+        notes.append(f"not used: {unused}")
     return SiteSheet(site, document.data, {c.title: _meaning(c) for c in columns if c}, notes)
 
 
@@ -133,7 +132,7 @@ def _cells(
             Cell(text, column) for text, column in pairs if column and text.lower() not in BLANKS
         ]
         words = [cell for cell in cells if cell.column.fact in ("name", "level", "parent")]
-        if len(words) <= 1 and _TOTAL.fullmatch(next(filter(None, row.cells))):
+        if len(words) <= 1 and TOTAL.fullmatch(next(filter(None, row.cells))):
             sheet.notes.append(f"line {row.line} is a total, and is left out")
         elif overflow := table.overflow(row):
             sheet.problems.append((row.line, overflow))

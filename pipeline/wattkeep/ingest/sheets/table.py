@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -16,7 +17,7 @@ MAX_FILE_BYTES = 256 << 20
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _HEADER_WITHIN_ROWS = 50
 _UNIT = re.compile(r"[(\[]?(?:[kmKM]?(?:[wW]|VA|va)|[kK]?V|A|%)[)\]]?")
-_RULE = re.compile(r"[-=:+ ]*")
+_RULE = re.compile(r"[-=:+` ]*")
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,15 @@ def _rows(text: str, separator: str, first_line: int, source: str) -> Iterator[R
         for cells in reader:
             if any(cell.count("\n") > 1 and separator in cell.strip() for cell in cells[-1:]):
                 _refuse_open_quote(text, line - first_line, f"{source}:{line}")
-            yield Row(line, tuple(cell.strip() for cell in _mend_ranges(cells, separator)))
+            yield Row(line, tuple(map(_as_seen, _mend_ranges(cells, separator))))
             line = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(f"{source}:{line}: {error}; check the quotes from here on") from None
+
+
+def _as_seen(cell: str) -> str:
+    """Cells that look the same in a spreadsheet name the same device."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
 def _refuse_open_quote(text: str, skipped: int, place: str) -> None:
