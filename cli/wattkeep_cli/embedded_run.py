@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -43,6 +43,7 @@ def run_and_report(
     notify: bool,
     out: Path | None,
     as_json: bool,
+    watchers: Sequence[Sink] = (),
 ) -> None:
     """Run `source` to its end, or to Ctrl-C, and leave a whole run folder or none.
 
@@ -54,6 +55,7 @@ def run_and_report(
         sinks: list[Sink] = [
             RunWriter(folder.draft, site, settings, origin, title),
             tally,
+            *watchers,
             *network_sinks(deployment, site, origin, folder.path.resolve().name, notify),
         ]
         pipeline = Pipeline(site, settings)

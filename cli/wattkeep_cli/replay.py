@@ -1,13 +1,19 @@
 """`wattkeep replay`: recorded power through the pipeline, with no servers and no config."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+
+if TYPE_CHECKING:
+    from wattkeep_cli.replay_request import Request
+
+_PIPE = Path("-")
+_MAX_GRACE_S = 3600
 
 
 def _odd_file_flag(metavar: str, text: str, **limits: Any) -> Any:
@@ -19,19 +25,44 @@ def replay(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", help="Files or folders, plain or gzipped.", readable=False
+            metavar="PATH...",
+            help="Files or folders, plain or gzipped; a recording; or - for standard input.",
+            readable=False,
         ),
     ],
     site: options.SiteName = None,
     limit: Annotated[
         str | None, typer.Option(metavar="POWER", help="A limit on the total, like 440kW.")
     ] = None,
+    jobs: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="What ran on the site: sacct, squeue or a plain table."),
+    ] = None,
     speed: options.Speed = None,
+    to_kafka: Annotated[
+        bool, typer.Option("--to-kafka", help="Play a recording to the workers of --config.")
+    ] = False,
     notify: options.Notify = False,
     out: options.Out = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,
+    live: Annotated[
+        bool | None,
+        typer.Option(
+            help="Follow the lines as they come, or wait for the end. By default, told by pace.",
+            show_default=False,
+            rich_help_panel="For standard input",
+        ),
+    ] = None,
+    grace: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="How long a second waits for its readings.",
+            rich_help_panel="For standard input",
+        ),
+    ] = "2s",
     tz: Annotated[
         str | None, _odd_file_flag("ZONE", "The zone of times that name none: Europe/Paris.")
     ] = None,
@@ -59,83 +90,83 @@ def replay(
         str | None, _odd_file_flag("dmy|mdy", "For dates like 01/02/2026.")
     ] = None,
 ) -> None:
-    """Replay recorded power: tables of time, device and watts, and MLPerf power logs.
+    """Replay recorded power, or watch it come down a pipe. The format is told from the content.
 
-    With --limit it shows what Dimmer would have decided. The recorded load does not react.
+    With --limit or --set it shows what Dimmer would have decided. The load does not react.
 
     Example: wattkeep replay power.csv --limit 440kW
     """
     from wattkeep.ingest.batch import ReadOptions
-    from wattkeep.ingest.trace import read_trace
     from wattkeep.model.deployment import load_deployment
-    from wattkeep.model.frames import Origin
-    from wattkeep.model.site_file import load_site
     from wattkeep.model.units import parse_seconds, parse_watts
-    from wattkeep.runtime.trace_source import TraceSource
-    from wattkeep_cli.embedded_run import run_and_report
+    from wattkeep_cli.replay_request import Request
 
-    limit_w = None if limit is None else options.quantity("--limit", limit, parse_watts)
-    interval_s = (
-        None if interval is None else options.quantity("--interval", interval, parse_seconds)
+    request = Request(
+        title=_title(paths),
+        deployment=load_deployment(config),
+        site=site,
+        limit_w=None if limit is None else options.quantity("--limit", limit, parse_watts),
+        overrides=overrides or (),
+        jobs=jobs,
+        reading=ReadOptions(
+            tz=tz,
+            unit=unit,
+            time_column=time_column,
+            device_column=device_column,
+            power_column=power_column,
+            decimal=decimal,
+            date_order=date_order,
+            interval_s=None
+            if interval is None
+            else options.quantity("--interval", interval, parse_seconds),
+            devices=devices,
+            reference_column=reference_column,
+        ),
+        speed=speed,
+        notify=notify,
+        out=out,
+        as_json=as_json,
     )
-    deployment = load_deployment(config)
-    settings = deployment.settings.with_overrides(overrides or ())
-    known_site = None
-    if site is not None:
-        known_site = load_site(site)
-    elif deployment.site:
-        known_site = load_site(deployment.site, deployment.folder)
-    with _reading_bar() as on_progress:
-        trace = read_trace(
-            paths,
-            site=known_site,
-            limit_w=limit_w,
-            settings=settings,
-            options=ReadOptions(
-                tz,
-                unit,
-                time_column,
-                device_column,
-                power_column,
-                decimal,
-                date_order,
-                interval_s=interval_s,
-                devices=devices,
-                reference_column=reference_column,
-            ),
-            on_progress=on_progress,
-        )
-    with trace:
-        source = TraceSource(trace)
-        run_and_report(
-            site=trace.site,
-            settings=trace.settings,
-            source=source,
-            origin=Origin.REPLAYED,
-            title=_title(paths),
-            progress=source.progress,
-            describe=trace.describe,
-            deployment=deployment,
-            speed=speed,
-            notify=notify,
-            out=out,
-            as_json=as_json,
-        )
+    grace_s = options.quantity("--grace", grace, parse_seconds)
+    if grace_s > _MAX_GRACE_S:
+        raise InputError(f'--grace: "{grace}" is too long to watch anything; use at most 1h')
+    _replay_inputs(request, paths, live, grace_s, to_kafka)
+
+
+def _replay_inputs(
+    request: "Request", paths: list[Path], live: bool | None, grace_s: float, to_kafka: bool
+) -> None:
+    from wattkeep.ingest.files import TraceFile
+    from wattkeep.ingest.pipe import OpenPipe, open_pipe
+    from wattkeep.store.recording import MARK, is_recording
+    from wattkeep_cli.replay_trace import prepare_traces
+
+    # Before a pipe is waited for, so that a wrong flag or file shows at once.
+    traces = prepare_traces(request)
+    with ExitStack() as opened:
+        inputs: list[Path | TraceFile] = [path for path in paths if path != _PIPE]
+        named = {path: str(path) for path in paths if path != _PIPE}
+        if _PIPE in paths:
+            may_follow = False if inputs or to_kafka else live
+            piped = opened.enter_context(open_pipe(0, may_follow, (MARK,)))
+            if isinstance(piped, OpenPipe):
+                traces.follow(piped, grace_s)
+                return
+            inputs.append(piped)
+            named[piped.path] = piped.source
+        recordings = [path for path in named if is_recording(path)]
+        if recordings and len(inputs) > 1:
+            raise InputError(f"{named[recordings[0]]}: this is a recording; replay it by itself")
+        if recordings:
+            from wattkeep_cli.replay_recording import replay_recording
+
+            replay_recording(request, recordings[0], named[recordings[0]], to_kafka)
+        elif to_kafka:
+            raise InputError("--to-kafka: only a recording can be sent; see `wattkeep record`")
+        else:
+            traces.replay(inputs)
 
 
 def _title(paths: list[Path]) -> str:
-    name = paths[0].name or paths[0].resolve().name
+    name = "stdin" if paths[0] == _PIPE else paths[0].name or paths[0].resolve().name
     return name if len(paths) == 1 else f"{name} and {len(paths) - 1} more"
-
-
-@contextmanager
-def _reading_bar() -> Iterator[Callable[[float], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading", total=1)
-        yield lambda share: bar.update(
-            task, completed=share, description="Reading" if share < 1 else "Putting in order"
-        )

@@ -1,10 +1,11 @@
 """Reads files into one spool, under one list of device names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from wattkeep.ingest.batch import Batch, ReadOptions, SkipTally
+from wattkeep.ingest.batch import Batch, ReadOptions, SkipTally, Vanished
 from wattkeep.ingest.files import TraceFile, open_text
 from wattkeep.ingest.readers import read_batches
 from wattkeep.ingest.spool import RECORD, Records, Spool
@@ -15,19 +16,27 @@ MAX_DEVICES = 250_000
 _MAX_NAME = 200
 
 
+class Channel(NamedTuple):
+    """One series of readings: a device's own, or a reference meter's of that device."""
+
+    name: str
+    reference: bool = False
+
+
 class Collection:
-    """All that some files hold. `Records` index into its `names` and `sources`."""
+    """All that some files hold. `Records` index into its `channels` and `sources`."""
 
     def __init__(self) -> None:
         self.spool = Spool()
         self.sources: list[str] = []
         self.skips = SkipTally()
         self.notes: list[str] = []
-        self._index: dict[str, int] = {}
+        self.vanished: list[Vanished] = []
+        self._index: dict[Channel, int] = {}
         self._assumed: dict[str, dict[str, None]] = {}
 
     @property
-    def names(self) -> list[str]:
+    def channels(self) -> list[Channel]:
         return list(self._index)
 
     @property
@@ -47,7 +56,7 @@ class Collection:
         for file in files:
             try:
                 with open_text(file, lambda at: on_read(done + at)) as text:  # noqa: B023
-                    self._read_one(text.source, read_batches(text, options))
+                    self.read_input(text.source, read_batches(text, options))
             except NotATraceError as error:
                 if file.named:
                     raise
@@ -59,14 +68,19 @@ class Collection:
         if len(left_out) > 10:
             self.notes.append(f"{len(left_out) - 10} more files were left out.")
 
-    def _read_one(self, source: str, batches: Iterator[Batch]) -> None:
+    def read_input(self, source: str, batches: Iterable[Batch]) -> None:
+        """Raises NotATraceError if no batch has a reading."""
         self.sources.append(source)
         skips = SkipTally()
         last = None
+        vanished: list[Vanished] = []
+        notes: tuple[str, ...] = ()
         for batch in batches:
             skips.add_lines(source, batch.skipped)
+            vanished += batch.vanished
+            notes = batch.notes or notes
             if len(batch.line):
-                self.spool.add(self._records(source, batch))
+                self.spool.add(self.records(batch))
                 last = batch
         if last is None and skips.counts:
             reason, count = skips.counts.most_common(1)[0]
@@ -77,25 +91,35 @@ class Collection:
         if last is None:
             raise NotATraceError(f"{source}:1: there are no power readings; check how it was saved")
         self.skips.merge(skips)
-        self.notes += [note for note in last.notes if note not in self.notes]
+        self.vanished += vanished
+        self.add_notes(notes)
         for key, value in last.assumed.items():
             self._assumed.setdefault(key, {})[value] = None
 
-    def _records(self, source: str, batch: Batch) -> Records:
-        index = np.zeros(len(batch.names), np.int32)
-        for own in np.flatnonzero(np.bincount(batch.device)).tolist():
-            name = batch.names[own]
-            if not name.isprintable():
-                name = "".join(letter if letter.isprintable() else " " for letter in name)
-            index[own] = self._index.setdefault(name, len(self._index))
-            if len(self._index) > MAX_DEVICES or len(name) > _MAX_NAME:
+    def add_notes(self, notes: Iterable[str]) -> None:
+        self.notes += [note for note in notes if note not in self.notes]
+
+    def records(self, batch: Batch) -> Records:
+        """The readings of a batch of the latest input. New devices join `channels`."""
+        series = batch.device * 2 + (0 if batch.reference is None else batch.reference)
+        index = np.zeros(2 * len(batch.names), np.int32)
+        for own in np.flatnonzero(np.bincount(series)).tolist():
+            channel = Channel(printable(batch.names[own // 2]), bool(own % 2))
+            index[own] = self._index.setdefault(channel, len(self._index))
+            if len(self._index) > MAX_DEVICES or len(channel.name) > _MAX_NAME:
                 cause = f"there are more than {MAX_DEVICES:,} devices"
-                if len(name) > _MAX_NAME:
+                if len(channel.name) > _MAX_NAME:
                     cause = f"a device's name has more than {_MAX_NAME} characters"
-                line = batch.line[batch.device == own][0]
-                raise InputError(f"{source}:{line}: {cause}; check --device-column")
+                line = batch.line[series == own][0]
+                raise InputError(f"{self.sources[-1]}:{line}: {cause}; check --device-column")
         records = np.empty(len(batch.line), RECORD)
-        records["time_ms"], records["device"] = batch.time_ms, index[batch.device]
+        records["time_ms"], records["device"] = batch.time_ms, index[series]
         records["watts"], records["line"] = batch.watts, batch.line
         records["file"] = len(self.sources) - 1
         return records
+
+
+def printable(name: str) -> str:
+    if name.isprintable():
+        return name
+    return "".join(letter if letter.isprintable() else " " for letter in name)

@@ -12,10 +12,14 @@ from pathlib import Path
 from wattkeep.ingest.text import Text
 from wattkeep.model.errors import InputError
 
+GZIP_MARK = b"\x1f\x8b"
+
 
 @dataclass(frozen=True)
 class TraceFile:
     path: Path
+    source: str
+    """How messages name it."""
     label: str
     """Its name without the extension, and with its folder where names would clash."""
     size: int
@@ -40,7 +44,7 @@ def find_files(paths: Iterable[Path]) -> list[TraceFile]:
     for file, _, _ in found.values():
         folders[_stem(file)].add(file.absolute().parent)
     return [
-        TraceFile(file, _label(file, folders[_stem(file)]), size, named)
+        TraceFile(file, str(file), _label(file, folders[_stem(file)]), size, named)
         for file, size, named in found.values()
     ]
 
@@ -53,14 +57,14 @@ def open_text(file: TraceFile, on_read: Callable[[int], None]) -> Iterator[Text]
     except OSError as error:
         raise _unreadable(file.path, error) from None
     with raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MARK) else raw
 
         def read(size: int) -> bytes:
             try:
                 data = stream.read(size)
             except (EOFError, zlib.error, gzip.BadGzipFile):
                 raise InputError(
-                    f"{file.path}: the gzip data is damaged or cut short; "
+                    f"{file.source}: the gzip data is damaged or cut short; "
                     "copy it again, or save what is left with zcat"
                 ) from None
             except OSError as error:
@@ -69,7 +73,7 @@ def open_text(file: TraceFile, on_read: Callable[[int], None]) -> Iterator[Text]
                 on_read(raw.tell())
             return data
 
-        yield Text(str(file.path), file.label, read)
+        yield Text(file.source, file.label, read)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

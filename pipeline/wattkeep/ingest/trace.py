@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,39 +10,48 @@ from typing import Any, Self
 
 import numpy as np
 
-from wattkeep.ingest.assembler import Assembler
+from wattkeep.ingest.account import Account
 from wattkeep.ingest.batch import ReadOptions, Skip, SkipTally
 from wattkeep.ingest.collection import Collection
-from wattkeep.ingest.files import find_files
-from wattkeep.ingest.sampling import adapt_settings, describe_sampling
+from wattkeep.ingest.files import TraceFile, find_files
+from wattkeep.ingest.framer import Framer
+from wattkeep.ingest.host_power import wire_site
+from wattkeep.ingest.job_timeline import JobTimeline
+from wattkeep.ingest.jobs import JobRecord
+from wattkeep.ingest.sampling import (
+    adapt_settings,
+    describe_sampling,
+    describe_updates,
+    update_interval_ms,
+)
 from wattkeep.ingest.spool import Records
 from wattkeep.ingest.survey import Survey, settle
-from wattkeep.ingest.wiring import UNWIRED, SensorNames, bare_site, total_sensors
+from wattkeep.ingest.wiring import UNWIRED, SensorNames, Wiring, bare_site, total_sensors
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import TICK_MS, Origin, PowerFrame
+from wattkeep.model.frames import TICK_MS, PowerFrame
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
-from wattkeep.model.units import format_seconds, format_time
 
 _TOTAL_NAME = re.compile(r"(?:^|[\W_])(?:total|sum|all|site|overall)(?:$|[\W_])", re.IGNORECASE)
 _TOTAL_TOLERANCE = 0.05
 _LISTED = 5
-_LISTED_GAPS = 100
 
 
 def read_trace(
-    paths: str | PathLike[str] | Iterable[str | PathLike[str]],
+    paths: str | PathLike[str] | Iterable[str | PathLike[str] | TraceFile],
     *,
     site: Site | None = None,
     limit_w: float | None = None,
     settings: Settings | None = None,
     options: ReadOptions | None = None,
+    jobs: Sequence[JobRecord] = (),
     on_progress: Callable[[float], None] | None = None,
 ) -> "Trace":
     """Read files and folders of power readings, in any order, plain or gzipped.
 
     Without `site`, one is made in which every device is a cappable unit of a single job.
-    `limit_w` limits the total. `on_progress` is told the share of the bytes that is read.
+    `limit_w` limits the total, and `jobs` says what ran on the hosts of `site`.
+    `on_progress` is told the share of the bytes that is read.
     Raises InputError, before any frame is made, for what cannot be read without a guess.
 
         with read_trace("power.csv", limit_w=440e3) as trace:
@@ -50,7 +59,9 @@ def read_trace(
             for tick, frames in trace.frames():
                 results = pipeline.step(tick, frames)
     """
-    files = find_files(map(Path, [paths] if isinstance(paths, str | PathLike) else paths))
+    named = [paths] if isinstance(paths, str | PathLike) else list(paths)
+    files = find_files(Path(each) for each in named if not isinstance(each, TraceFile))
+    files += [each for each in named if isinstance(each, TraceFile)]
     size = max(1, sum(file.size for file in files))
     collection = Collection()
     try:
@@ -59,7 +70,7 @@ def read_trace(
             options or ReadOptions(),
             lambda done: on_progress(min(1.0, done / size)) if on_progress else None,
         )
-        return Trace(collection, site, limit_w, settings or Settings())
+        return Trace(collection, site, limit_w, settings or Settings(), jobs)
     except BaseException:
         collection.spool.close()
         raise
@@ -76,35 +87,37 @@ class Trace:
     ticks: int
     """How many ticks `frames` gives."""
 
+    first_ms: int
+    wiring: Wiring
+    left_out: dict[Skip, list[int]]
+    """The channels whose readings are not used, by reason."""
+    notes: list[str]
+
     def __init__(
-        self, collection: Collection, site: Site | None, limit_w: float | None, settings: Settings
+        self,
+        collection: Collection,
+        site: Site | None,
+        limit_w: float | None,
+        settings: Settings,
+        jobs: Sequence[JobRecord] = (),
     ) -> None:
         self._collection = collection
-        self._notes = list(collection.notes)
+        self.notes, self.left_out = [], {}
         self._strays: list[tuple[int, int]] = []
-        self._left_out: dict[Skip, list[int]] = {}
         if site is None:
             self._survey_all(settings, find_totals=True)
             limit_w = math.inf if limit_w is None else limit_w
-            self.site, self._sensor = bare_site(
-                collection.names, self._survey.readings > 0, limit_w
-            )
+            self.wiring = bare_site(collection.channels, self._survey.readings > 0, limit_w)
+            self._note_references()
         else:
-            self.site = site if limit_w is None else replace(site, limit_w=limit_w)
-            self._wire(site)
+            self._wire(site if limit_w is None else replace(site, limit_w=limit_w))
             self._survey_all(settings, find_totals=False)
+        self.site, self.first_ms = self.wiring.site, self._survey.first_ms
+        self._learn_sampling(settings)
+        self.timeline = JobTimeline(self.site, jobs)
 
-        used = self._survey.readings > 0
-        reporting = np.zeros(len(self.site.sensors), np.bool_)
-        reporting[self._sensor[used]] = True
-        self._total = total_sensors(self.site, reporting)
-        typical_ms = np.sort(self._survey.intervals_ms(0.5, used & self._total[self._sensor]))
-        self.interval_ms = round(typical_ms[len(typical_ms) // 2]) if len(typical_ms) else TICK_MS
-        slowest_ms = self._survey.intervals_ms(0.9, used).max(initial=0)
-        self.settings = adapt_settings(settings, slowest_ms)
-        self._notes += describe_sampling(self.interval_ms, settings, self.settings)
-
-        self._gaps = self._survey.gaps(self.settings.sensors.jump_s * 1000)
+        jump_ms = self.settings.sensors.jump_s * 1000
+        self._gaps = self._survey.gaps(jump_ms)
         edges_ms = np.concatenate([[self._survey.first_ms], *self._gaps, [self._survey.last_ms]])
         self._stretches_ms = edges_ms.reshape(-1, 2)
         self.ticks = int((np.diff(self._stretches_ms // TICK_MS) + 1).sum())
@@ -118,84 +131,100 @@ class Trace:
     def close(self) -> None:
         self._collection.spool.close()
 
+    def new_framer(self) -> Framer:
+        framer = Framer(
+            self.wiring,
+            self._collection.channels,
+            self.settings.sensors,
+            self.interval_ms,
+            self._total,
+            self.timeline,
+        )
+        framer.lose(self._collection.vanished)
+        return framer
+
     def frames(self) -> Iterator[tuple[int, list[PowerFrame]]]:
         """Each tick with a frame for each domain, in rising order. It can be called again.
 
         The trace, and each stretch before a jumped gap, ends with its last reading, which is
         held for a millisecond: it shows in its tick, and has no weight in a longer mean.
         """
-        stale_s = self.settings.sensors.stale_s
-        assembler = Assembler(self.site, Origin.REPLAYED, stale_s, self.interval_ms, self._total)
+        framer = self.new_framer()
         stretches = iter(self._stretches_ms.tolist())
         first_ms, last_ms = next(stretches)
         tick = first_ms // TICK_MS
         repeats = self._survey.merged or self._survey.skips.counts
         for block in self._blocks(SkipTally()):
-            records = settle(block, len(self._sensor)).records if repeats else block
-            assembler.add(records["time_ms"], self._sensor[records["device"]], records["watts"])
+            records = settle(block, len(self.wiring.sensor)).records if repeats else block
+            framer.add(records)
             reached_ms = int(records["time_ms"][-1])
             while reached_ms >= last_ms:
-                yield from assembler.seal(tick, last_ms // TICK_MS + 1, last_ms + 1)
                 if (stretch := next(stretches, None)) is None:
+                    yield from framer.finish(tick, last_ms)
                     return
+                yield from framer.seal(tick, last_ms // TICK_MS + 1, last_ms + 1)
                 tick, last_ms = stretch[0] // TICK_MS, stretch[1]
-            yield from assembler.seal(tick, reached_ms // TICK_MS)
+            yield from framer.seal(tick, reached_ms // TICK_MS)
             tick = max(tick, reached_ms // TICK_MS)
 
     def describe(self) -> dict[str, Any]:
         """What was read, skipped and assumed: the `input` and `notes` of a run's summary."""
-        survey, skips = self._survey, SkipTally()
-        for tally in (self._collection.skips, self._set_aside, survey.skips):
-            skips.merge(tally)
-        gaps = [
-            {
-                "start": format_time(a / 1000),
-                "end": format_time(b / 1000),
-                "duration_s": (b - a) / 1000,
-            }
-            for a, b in self._gaps[:_LISTED_GAPS].tolist()
-        ]
-        described = {
-            "readings": int(survey.readings.sum()) + survey.merged,
-            "skipped": skips.counts.total(),
-            "devices": int(np.count_nonzero(survey.readings)),
-            "start": format_time(survey.first_ms / 1000),
-            "duration_s": (survey.last_ms - survey.first_ms) / 1000,
-            "interval_s": self.interval_ms / 1000,
-            "assumed": self._collection.assumed,
-            "skipped_by_reason": {
-                reason.value: {"count": count, "first": skips.first[reason]}
-                for reason, count in skips.counts.most_common()
-            },
-            "gaps": gaps,
-        }
-        skipped = [
-            f"Skipped {count:,} ({reason}), at {', '.join(skips.first[reason])}"
-            + (" and more." if count > len(skips.first[reason]) else ".")
-            for reason, count in skips.counts.most_common()
-        ]
-        return {"input": described, "notes": [*self._notes, *skipped, *self._timing_notes()]}
+        survey = self._survey
+        account = Account(
+            readings=int(survey.readings.sum()) + survey.merged,
+            channels=set(np.flatnonzero(survey.readings).tolist()),
+            first_ms=survey.first_ms,
+            last_ms=survey.last_ms,
+            merged=survey.merged,
+            first_merged=survey.first_merged,
+            gaps_ms=self._gaps.tolist(),
+        )
+        account.skips.merge(self._set_aside)
+        account.skips.merge(survey.skips)
+        notes = [*self.notes, *self.timeline.notes(survey.first_ms, survey.last_ms)]
+        return account.describe(self._collection, self.interval_ms, notes)
 
-    def _timing_notes(self) -> Iterator[str]:
-        if self._survey.merged:
-            yield (
-                f"Readings of one device share a timestamp but differ ({self._survey.merged:,}, "
-                f"first at {self._survey.first_merged}), and were averaged. If they are from "
-                "different devices, pass --device-column; if the clock went back, pass --tz."
+    def _learn_sampling(self, settings: Settings) -> None:
+        used, sensor = self._survey.readings > 0, self.wiring.sensor
+        wired = used & (sensor != UNWIRED)
+        reporting = np.zeros(len(self.site.sensors), np.bool_)
+        reporting[sensor[wired]] = True
+        self._total = total_sensors(self.site, reporting)
+        # GPUs are part of the total only where they stand in for their rack.
+        of_total = wired & self._total[sensor] | (used & ~wired & bool(self.wiring.estimated))
+        typical_ms = np.sort(self._survey.intervals_ms(0.5, of_total))
+        self.interval_ms = round(typical_ms[len(typical_ms) // 2]) if len(typical_ms) else TICK_MS
+        opening = next(self._blocks(SkipTally()))
+        if update_ms := update_interval_ms(opening[of_total[opening["device"]]], self.interval_ms):
+            self.notes.append(describe_updates(self.interval_ms, update_ms))
+            self.interval_ms = update_ms
+        slowest_ms = self._survey.intervals_ms(0.9, used).max(initial=0)
+        self.settings = adapt_settings(settings, slowest_ms)
+        self.notes += describe_sampling(self.interval_ms, settings, self.settings)
+
+    def _note_references(self) -> None:
+        if self.wiring.site.tree.psus.any():
+            self.notes.append(
+                "Power figures come from the reference column. Where it has no reading, they come "
+                "from the power column, corrected. P70 and its error are the power column's."
             )
-        if len(self._gaps):
-            lengths_ms = self._gaps[:, 1] - self._gaps[:, 0]
-            longest = format_seconds(lengths_ms.max() / 1000)
-            after = format_time(self._gaps[lengths_ms.argmax(), 0] / 1000)
-            if len(self._gaps) == 1:
-                yield f"A gap of {longest} after {after} was jumped."
-            else:
-                yield f"{len(self._gaps):,} gaps were jumped, the longest {longest} after {after}."
+        elif any(channel.reference for channel in self._collection.channels):
+            self.notes.append("No device has readings in both columns, so none is calibrated.")
 
     def _wire(self, site: Site) -> None:
-        names, sensors = self._collection.names, SensorNames(site)
-        self._sensor = np.array([sensors.find(name) for name in names])
-        unwired = np.flatnonzero(self._sensor == UNWIRED).tolist()
+        channels = self._collection.channels
+        if any(channel.reference for channel in channels):
+            raise InputError(
+                "--reference-column: a site says itself which meter checks which PSUs; leave out "
+                "the site, or name the readings after its meters and PSUs"
+            )
+        names = [channel.name for channel in channels]
+        self.wiring, totals, notes = wire_site(site, names)
+        placed = {*self.wiring.hosts, *totals}
+        unwired = [
+            i for i, at in enumerate(self.wiring.sensor) if at == UNWIRED and i not in placed
+        ]
+        sensors = SensorNames(site)
         causes = [sensors.explain(names[device]) for device in unwired[:_LISTED]]
         if len(unwired) == len(names):
             first = next(self._collection.spool.blocks())[:1]
@@ -204,11 +233,12 @@ class Trace:
                 f'"{site.name}", so rename them or leave out --site: '
                 f"{sensors.explain(names[first['device'][0]])}"
             )
-        if unwired:
-            self._left_out[Skip.UNKNOWN_DEVICE] = unwired
-        self._notes += [f"Left out: {cause}" + "." * (cause[-1] != "?") for cause in causes]
+        reasons = {Skip.UNKNOWN_DEVICE: unwired, Skip.TOTAL: totals}
+        self.left_out = {reason: which for reason, which in reasons.items() if which}
+        self.notes += notes
+        self.notes += [f"Left out: {cause}" + "." * (cause[-1] != "?") for cause in causes]
         if len(unwired) > _LISTED:
-            self._notes.append(f"{len(unwired) - _LISTED:,} more devices are not in the site.")
+            self.notes.append(f"{len(unwired) - _LISTED:,} more devices are not in the site.")
 
     def _survey_all(self, settings: Settings, find_totals: bool) -> None:
         """Survey the trace, and once more if that shows readings which must be set aside."""
@@ -216,7 +246,7 @@ class Trace:
         self._strays = self._survey.strays()
         totals = self._totals() if find_totals else []
         if totals:
-            self._left_out[Skip.TOTAL] = totals
+            self.left_out[Skip.TOTAL] = totals
         if self._strays or totals:
             self._run_survey(settings)
 
@@ -224,26 +254,28 @@ class Trace:
         collection = self._collection
         self._set_aside = SkipTally()
         self._survey = Survey(
-            len(collection.names), settings.sensors.jump_s * 1000, collection.places
+            len(collection.channels), settings.sensors.jump_s * 1000, collection.places
         )
         for block in self._blocks(self._set_aside):
             self._survey.add(block)
 
     def _totals(self) -> list[int]:
         """Devices that are named like a total, and that match the sum of the others."""
-        names, mean_w = self._collection.names, self._survey.mean_w
+        names, mean_w = [channel.name for channel in self._collection.channels], self._survey.mean_w
         named = [device for device, name in enumerate(names) if _TOTAL_NAME.search(name)]
-        parts_w = mean_w.sum() - mean_w[named].sum()
         if len(named) == len(names):
             return []
+        # A reference repeats its device's power.
+        mean_w = mean_w * [not channel.reference for channel in self._collection.channels]
+        parts_w = mean_w.sum() - mean_w[named].sum()
         listed = ", ".join(f'"{names[device]}"' for device in named[:_LISTED])
         each = [d for d in named if math.isclose(mean_w[d], parts_w, rel_tol=_TOTAL_TOLERANCE)]
         together = math.isclose(mean_w[named].sum(), parts_w, rel_tol=_TOTAL_TOLERANCE)
         if named and len(names) - len(named) > 1 and (together or each == named):
-            self._notes.append(f"Left out as the total of the other devices: {listed}.")
+            self.notes.append(f"Left out as the total of the other devices: {listed}.")
             return named
         if named:
-            self._notes.append(
+            self.notes.append(
                 f"Added to the other devices, though named like a total: {listed}. "
                 "If it includes them, say so with --site."
             )
@@ -252,7 +284,7 @@ class Trace:
     def _blocks(self, set_aside: SkipTally) -> Iterator[Records]:
         for block in self._collection.spool.blocks():
             time_ms = block["time_ms"]
-            reasons = [(why, np.isin(block["device"], of)) for why, of in self._left_out.items()]
+            reasons = [(why, np.isin(block["device"], of)) for why, of in self.left_out.items()]
             reasons += [(Skip.STRAY_TIME, (time_ms >= a) & (time_ms <= b)) for a, b in self._strays]
             kept = np.ones(len(block), np.bool_)
             for reason, rows in reasons:

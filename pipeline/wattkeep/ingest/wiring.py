@@ -1,10 +1,12 @@
 """Which sensor of a site each device of a trace is, and the site for a trace that has none."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from wattkeep.ingest.collection import Channel
 from wattkeep.model.arrays import I64, Bools
 from wattkeep.model.errors import unknown
 from wattkeep.model.jobs import Job
@@ -16,23 +18,48 @@ _TOTAL = "total"
 _NAME = "trace"
 
 
-def bare_site(names: Sequence[str], used: Bools, limit_w: float) -> tuple[Site, I64]:
-    """One switchboard over the used devices, and the sensor of each of `names`.
+@dataclass(frozen=True)
+class Wiring:
+    """Where each channel of a trace goes."""
 
-    Each device is one cappable unit of a single job.
+    site: Site
+    sensor: I64
+    """For each channel, a position in the site's `SensorLayout`, or UNWIRED."""
+    hosts: Mapping[int, str] = field(default_factory=dict)
+    """The channels that are GPU power, and the host of each."""
+    estimated: tuple[str, ...] = ()
+    """Racks with no sensor in the trace, whose meter is made up from their GPUs' power."""
+    whole_hosts: frozenset[str] = frozenset()
+    """Those of which the trace has every GPU."""
+
+
+def bare_site(channels: Sequence[Channel], used: Bools, limit_w: float) -> Wiring:
+    """One switchboard over the used devices, each a cappable unit of a single job.
+
+    A device with a reference has one PSU and a meter, which is what calibration compares.
     """
-    wanted = sorted(np.flatnonzero(used).tolist(), key=lambda i: _natural(names[i]))
-    taken = {names[i] for i in wanted}
-    board = _free_name(_TOTAL, "switchboard", taken)
-    racks = [_free_name(SITE, "device", taken) if names[i] == SITE else names[i] for i in wanted]
-    devices = [
-        Device(board, Level.MSB, rating_w=limit_w, metered=False),
-        *(Device(rack, Level.RACK, (board,), gpus=1) for rack in racks),
+    of_device: dict[str, list[int]] = {}
+    for i in sorted(np.flatnonzero(used).tolist(), key=lambda i: channels[i].reference):
+        of_device.setdefault(channels[i].name, []).append(i)
+    names = sorted(of_device, key=_natural)
+    board = _free_name(_TOTAL, "switchboard", of_device)
+    racks = [
+        Device(
+            _free_name(SITE, "device", of_device) if name == SITE else name,
+            Level.RACK,
+            (board,),
+            gpus=1,
+            psus=len(of_device[name]) - 1,
+        )
+        for name in names
     ]
-    site = Site(_NAME, grow_tree(devices), jobs={Job(_NAME, len(racks)): tuple(racks)})
-    sensor = np.full(len(names), UNWIRED)
-    sensor[wanted] = site.sensors.meter
-    return site, sensor
+    tree = grow_tree([Device(board, Level.MSB, rating_w=limit_w, metered=False), *racks])
+    site = Site(_NAME, tree, jobs={Job(_NAME, len(racks)): tuple(rack.name for rack in racks)})
+    sensor = np.full(len(channels), UNWIRED)
+    sensor[[of_device[name][-1] for name in names]] = site.sensors.meter
+    paired = [of_device[name][0] for name in names if len(of_device[name]) > 1]
+    sensor[paired] = site.sensors.psu_power
+    return Wiring(site, sensor)
 
 
 class SensorNames:
@@ -57,7 +84,7 @@ class SensorNames:
         """Why `find` found nothing."""
         tree = self._site.tree
         if name not in tree.index:
-            return unknown("device", name, self._exact)
+            return unknown("device", name, [*self._exact, *self._site.hosts])
         psus = f', or name its PSUs, like "{name}/psu1"' if tree.psus[tree.index[name]] else ""
         return f'device "{name}" has no meter in the site; give it one{psus}'
 

@@ -1,0 +1,96 @@
+"""`wattkeep replay` for traces: whole files, or a pipe as its lines arrive."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
+
+from wattkeep.ingest.files import TraceFile
+from wattkeep.ingest.jobs import JobRecord, read_job_file
+from wattkeep.ingest.pipe import OpenPipe
+from wattkeep.ingest.readers import read_batches
+from wattkeep.ingest.stream import Stream
+from wattkeep.ingest.tables.zones import find_zone
+from wattkeep.ingest.trace import Trace, read_trace
+from wattkeep.model.errors import InputError
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+from wattkeep.model.site_file import load_site
+from wattkeep.runtime.pipe_source import PipeSource, read_opening
+from wattkeep.runtime.trace_source import TraceSource
+from wattkeep_cli.alert_lines import AlertLines, tell
+from wattkeep_cli.replay_request import Request
+from wattkeep_sinks.report.findings import counted
+
+
+@dataclass(frozen=True)
+class Traces:
+    request: Request
+    site: Site | None
+    settings: Settings
+    jobs: Sequence[JobRecord]
+
+    def replay(self, inputs: Sequence[Path | TraceFile]) -> None:
+        with _reading_bar() as on_progress:
+            trace = read_trace(
+                inputs,
+                site=self.site,
+                limit_w=self.request.limit_w,
+                settings=self.settings,
+                options=self.request.reading,
+                jobs=self.jobs,
+                on_progress=on_progress,
+            )
+        with trace:
+            source = TraceSource(trace)
+            self.request.run(trace.site, trace.settings, source, source.progress, trace.describe)
+
+    def follow(self, pipe: OpenPipe, grace_s: float) -> None:
+        """A line that cannot be read ends the run, which is kept, and is then raised."""
+        text = pipe.text()
+        batches = read_batches(text, self.request.reading)
+        collection = read_opening(text.source, batches)
+        with Trace(
+            collection, self.site, self.request.limit_w, self.settings, self.jobs
+        ) as opening:
+            stream = Stream(collection, opening, bool(self.site), grace_s, time.monotonic(), tell)
+            devices = counted(opening.describe()["input"]["devices"], "device")
+        tell(f"Watching {devices}. Ctrl-C ends the run and writes its report.")
+        source = PipeSource(stream, batches)
+        # The pipe sets the pace.
+        replace(self.request, speed=None).run(
+            stream.site, stream.settings, source, lambda: None, stream.describe, [AlertLines()]
+        )
+        if source.failure:
+            raise source.failure
+
+
+def prepare_traces(request: Request) -> Traces:
+    """Read all that is needed beside the traces. Raises InputError."""
+    deployment, site = request.deployment, None
+    settings = deployment.settings.with_overrides(request.overrides)
+    if request.site is not None:
+        site = load_site(request.site)
+    elif deployment.site:
+        site = load_site(deployment.site, deployment.folder)
+    if request.jobs is None:
+        return Traces(request, site, settings, ())
+    if site is None:
+        raise InputError("--jobs: jobs are placed on the hosts and racks of a site; add --site")
+    return Traces(
+        request, site, settings, read_job_file(request.jobs, find_zone(request.reading.tz))
+    )
+
+
+@contextmanager
+def _reading_bar() -> Iterator[Callable[[float], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading", total=1)
+        yield lambda share: bar.update(
+            task, completed=share, description="Reading" if share < 1 else "Putting in order"
+        )
