@@ -195,5 +195,7 @@ def load_scenario(name_or_path: str | Path, folder: Path | None = None) -> Scena
     )
     site = file.site
     if document.folder and site not in builtin_names("sites"):
+        if not (document.folder / site).exists():
+            document.refuse([(("site",), unknown("site", site, builtin_names("sites")))])
         site = str(document.folder / site)
     return Scenario(file.name, site, file.duration, file.plant, file.jobs, file.events, document)

@@ -119,6 +119,7 @@ def test_readings_age_between_polls_and_go_absent_when_sensors_are_out(tmp_path)
     [
         ("  - {name: more, share: 0.5}", ":4: the jobs' shares add up to 1.5"),
         ("events: [{event: demand, job: jbo, demand: 1}]", ':6: job "jbo" is unknown'),
+        ("site: hal", ':6: site "hal" is unknown; did you mean "hall"'),
         ("events: [{event: flood}]", ":6: events: .*flood"),
         ("events: [{event: feed-loss, at: 9, until: 3}]", ":6: .*`until` must come after"),
         ("events: [{event: feed-loss, device: rpp-9}]", ':6: device "rpp-9" is unknown'),
