@@ -11,9 +11,12 @@ from wattkeep.model.errors import InputError, RunError
 from wattkeep_cli.check import check
 from wattkeep_cli.compare import compare
 from wattkeep_cli.explain import explain
+from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
+from wattkeep_cli.record import record
 from wattkeep_cli.replay import replay
 from wattkeep_cli.simulate import simulate
+from wattkeep_cli.site_import import site_import
 from wattkeep_cli.worker import worker
 
 app = typer.Typer(
@@ -22,8 +25,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (simulate, replay, compare, check, explain, generate, worker):
+for _command in (simulate, replay, compare, check, explain, generate, gateway, worker, record):
     app.command()(_command)
+_site = typer.Typer(no_args_is_help=True, help="Make site files.")
+_site.command("import")(site_import)
+app.add_typer(_site, name="site")
 
 
 def _show_version(asked: bool) -> None:
