@@ -122,3 +122,8 @@ def test_a_pipe_gives_readings_without_waiting_for_more(index, lines_needed):
     live = text.Text("stdin", "power", lambda _: next(pipe, b""), wait_lines=2)
     next(batch for batch in read_batches(live, ReadOptions()) if len(batch.line))
     assert len(lines) - len(list(pipe)) == lines_needed
+
+
+def test_a_table_that_only_borrows_a_field_name_is_an_ordinary_one(tmp_path):
+    result = read(tmp_path, "time,host,temperature.gpu,power_w\n0,a,40,70.5\n")
+    assert by_gpu(result) == {"a": {70.5}}

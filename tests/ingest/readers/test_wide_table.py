@@ -23,6 +23,7 @@ SAVED = {
     "spaces under a comment": spelt("# time rack1[mW] rack2[mW] rack1[C]", " {t} {a} {b} 4", 1000),
     "a named total": spelt("time,Total W,rack1 W,rack2 W", "{t},9000,{a},{b}"),
     "an unnamed total": spelt("time,rack1_w,rack2_w,hall_w", "{t},{a},{b},{s}"),
+    "a total named like its parts": spelt("time,rack_w,rack1_w,rack2_w", "{t},{s},{a},{b}"),
     "line breaks": spelt('time,"rack1\n(W)","rack2\n(W)",note', '{t},{a},{b},"one,\n""two"""'),
     "decimal commas": spelt("time;rack1 W;rack2 W", "{t};{a};{b}").replace(".", ","),
 }
@@ -63,7 +64,10 @@ def test_a_device_column_and_power_columns_name_devices_together(tmp_path):
 
 @pytest.mark.parametrize(
     "header",
-    ["meter_w,bmc_w", "node_w,gpu0_w", "power,gpu0_power", "in_w,out_w", "total_w,gpu0_w"],
+    [
+        *("meter_w,bmc_w", "node_w,gpu0_w", "power,gpu0_power", "in_w,out_w", "total_w,gpu0_w"),
+        *("power_w,power_kw", "hall [W],hall [kW]"),
+    ],
 )
 def test_columns_that_may_overlap_are_added_only_on_request(tmp_path, header):
     content = f"time,{header}\n0,900,800\n"

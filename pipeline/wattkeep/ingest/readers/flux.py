@@ -86,7 +86,8 @@ class _Rewriter:
 
     def _begin_table(self, header: list[str], place: str) -> None:
         self._header = header
-        self._time = (self._options.time_column or "_time").lower()
+        usual = "time" if "time" in header and "_time" not in header else "_time"
+        self._time = (self._options.time_column or usual).lower()
         if self._time not in header:
             raise NotATraceError(
                 f"{place}: the table has no timestamps ({self._time}); keep that column in the "
@@ -98,7 +99,7 @@ class _Rewriter:
                 if tag not in header:
                     raise InputError(f"{place}: --device-column: {unknown('tag', tag, header)}")
             return
-        left_out = _BOOKKEEPING | _DESCRIPTIVE
+        left_out = _BOOKKEEPING | _DESCRIPTIVE | {self._time}
         if "index" in header or "gpu" in header:
             left_out |= _GPU_ALIASES
         tags = [tag for tag in header if not tag.startswith("_") and tag not in left_out]

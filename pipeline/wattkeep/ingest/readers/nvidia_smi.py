@@ -11,7 +11,7 @@ import pandas as pd
 from wattkeep.ingest.batch import Batch, ReadOptions, Skip, Vanished
 from wattkeep.ingest.tables.columns import ColumnChoice, Columns, has_time
 from wattkeep.ingest.tables.grid import Grid, grid_under, split_cells
-from wattkeep.ingest.tables.header import names_device
+from wattkeep.ingest.tables.header import names_device, names_power
 from wattkeep.ingest.tables.line_breaks import mend_chunks, mend_head
 from wattkeep.ingest.tables.nvidia_fields import guess_header
 from wattkeep.ingest.tables.table import Layout, Table
@@ -46,6 +46,8 @@ def read_nvidia_smi(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
     at = next((i for i, line in enumerate(head) if _HEADER.search(line)), None)
     if at is not None:
         grid = grid_under(head, at)
+        if _has_power_from_elsewhere(grid):
+            return None
     elif any(re.match(r"\| NVIDIA-SMI \d|=+NVSMI LOG=", line) for line in head[:10]):
         raise NotATraceError(
             f"{text.source}:1: this is nvidia-smi's report for people; log {_QUERY}"
@@ -55,6 +57,12 @@ def read_nvidia_smi(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
     else:
         return None
     return _read_sections(text, grid, options)
+
+
+def _has_power_from_elsewhere(grid: Grid) -> bool:
+    """A script's own table may borrow some of nvidia-smi's field names."""
+    named = [title.lower() for title in grid.header if names_power(title)]
+    return any("." not in title for title in named) and not any("power.draw" in t for t in named)
 
 
 def _read_sections(text: Text, first: Grid, options: ReadOptions) -> Iterator[Batch]:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from wattkeep.ingest.tables.grid import Grid
-from wattkeep.ingest.tables.header import subject, unit_word, words
+from wattkeep.ingest.tables.header import device_name, subject, unit_word, words
 from wattkeep.ingest.tables.power_cells import SCALES, parse_number, power_unit
 from wattkeep.model.errors import InputError
 
@@ -48,15 +48,26 @@ def set_totals_aside(place: str, grid: Grid, columns: list[int]) -> tuple[list[i
         totals = totals if len(totals) == 1 else []
     totals = totals or _sum_of_the_rest(grid, columns)
     parts = [c for c in columns if c not in totals]
-    views = {_view(header[c]): c for c in parts[::-1]}
-    if len(views) > 1 or len(parts) == 1:
-        pair = sorted(views.values())[:2] if len(views) > 1 else columns[:2]
+    if pair := columns[:2] if len(parts) == 1 else _overlapping(header, parts):
         raise InputError(
             f"{place}: {grid.listed(pair)} may measure the same power, so they are not added up; "
             "name one with --power-column and a meter to compare it with --reference-column, "
             "or name all that are separate devices, like --power-column 'a,b' or 'gpu*'"
         )
     return parts, totals
+
+
+def _overlapping(header: tuple[str, ...], columns: list[int]) -> list[int]:
+    """Two columns that differ in their view, or in nothing but their unit."""
+    views = {_view(header[c]): c for c in columns[::-1]}
+    if len(views) > 1:
+        return sorted(views.values())[:2]
+    first: dict[str, int] = {}
+    for column in columns:
+        twin = first.setdefault(device_name(header[column]), column)
+        if header[twin] != header[column]:
+            return [twin, column]
+    return []
 
 
 def _names_total(name: str) -> bool:
@@ -76,7 +87,7 @@ def _has_own_mark(name: str) -> bool:
 
 def _sum_of_the_rest(grid: Grid, columns: list[int]) -> list[int]:
     """A column whose name is like no other, and which is half of each sampled row's sum."""
-    subjects = [tuple(subject(grid.header[c])) for c in columns]
+    subjects = [(*subject(grid.header[c]), _has_own_mark(grid.header[c])) for c in columns]
     if len(columns) < 3 or len(set(subjects)) == 1:
         return []
     scales = [SCALES[power_unit(unit_word(grid.header[c]) or "W") or "W"] for c in columns]
