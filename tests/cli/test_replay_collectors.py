@@ -1,10 +1,12 @@
-"""Real collectors' files, as their owners saved them, through `replay` with no flags."""
+"""Collectors' files through `replay`, with no flags."""
 
 import json
 
 import pytest
 from typer.testing import CliRunner
 
+from tests.ingest.metrics.collected import points
+from tests.ingest.traces import save
 from wattkeep.model.errors import InputError
 from wattkeep_cli.main import app
 
@@ -61,3 +63,13 @@ def test_a_file_without_usable_power_is_told_what_it_lacks(tmp_path, data, patte
     (file,) = data.glob(pattern)
     with pytest.raises(InputError, match=message):
         replay(file, tmp_path)
+
+
+def test_a_power_field_that_vanishes_raises_an_alert_that_names_it(tmp_path):
+    gpu = "nvidia_smi,host=n1,index={} temperature_gpu=50i{}".format
+    content = "".join(
+        points(gpu(0, ",power_draw=70" * (t < 4)), gpu(1, ",power_draw=60"), t=t) for t in range(20)
+    )
+    alerts = json.dumps(json.loads(replay(save(tmp_path, content), tmp_path).stdout)["alerts"])
+    assert "power_draw" in alerts
+    assert ("n1/gpu0" in alerts, "n1/gpu1" in alerts) == (True, False)

@@ -9,7 +9,7 @@ from tests.ingest.metrics.collected import collect
 from tests.ingest.traces import NOON, save
 from wattkeep.ingest import text as text_module
 from wattkeep.ingest.batch import Skip
-from wattkeep.ingest.metrics import json_stream
+from wattkeep.ingest.metrics import batching, json_stream
 from wattkeep.ingest.trace import read_trace
 from wattkeep.model.errors import InputError
 
@@ -142,6 +142,14 @@ def test_the_size_limit_is_on_one_object_and_not_on_an_array(tmp_path, monkeypat
     assert collect(tmp_path, json.dumps(FLAT, indent=2)).rows == ROWS
     with pytest.raises(InputError, match=":1: the JSON object is larger than"):
         collect(tmp_path, json.dumps({"readings": FLAT}, indent=2))
+
+
+def test_a_folder_s_file_that_breaks_after_its_first_readings_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(batching, "_OPENING_METRICS", 1)
+    save(tmp_path, lines(FLAT), "whole.json")
+    save(tmp_path, json.dumps(FLAT, indent=2)[:-20], "cut.json")
+    with pytest.raises(InputError, match=r"cut\.json:\d+: invalid JSON"):
+        read_trace(tmp_path)
 
 
 def test_a_range_query_gives_each_series_over_time(tmp_path):

@@ -124,6 +124,11 @@ def test_a_total_on_a_last_line_with_no_line_end_is_still_preferred(tmp_path):
     assert collect(tmp_path, ipmi(ps1=310, pwr_consumption=600).rstrip()).watts == {"n1": 600}
 
 
+def test_a_scrape_of_localhost_is_named_by_its_file(tmp_path):
+    scrape = dcgm("POWER_USAGE", 70).replace("n1", "localhost")
+    assert collect(tmp_path, scrape, "n7.prom").watts == {"n7/gpu0": 70}
+
+
 def test_flags_name_the_field_the_tags_and_the_unit(tmp_path):
     content = points("ups,room=a,feed=1 load=2,power=9", "ups,room=a,feed=2 load=3,power=9")
     assert 'differ in "feed"' in collect(tmp_path, content).notes

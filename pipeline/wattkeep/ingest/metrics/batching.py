@@ -82,9 +82,15 @@ def to_batches(text: Text, options: ReadOptions, parts: Iterator[Parsed]) -> Ite
             if len(opening.metrics) + sum(map(len, opening.skipped.values())) >= _OPENING_METRICS:
                 break
         yield batcher.read(opening)
-    for parsed in parts:
-        yield batcher.read(parsed)
-    yield batcher.finish()
+    try:
+        for parsed in parts:
+            yield batcher.read(parsed)
+        yield batcher.finish()
+    except NotATraceError as error:
+        # A file whose readings are already taken cannot be left out of its folder.
+        if batcher.readings:
+            raise InputError(str(error)) from None
+        raise
 
 
 class _Batcher:
@@ -100,7 +106,7 @@ class _Batcher:
         self._first_line: int | None = None
         self._fault: str | None = None
         self._skips: dict[Skip, int] = {}
-        self._readings = 0
+        self.readings = 0
 
     def read(self, parsed: Parsed) -> Batch:
         self._first_line = self._first_line or next(iter(parsed.lines), None)
@@ -124,7 +130,7 @@ class _Batcher:
         self._refuse_milliwatts(cells, sieve.kept, line)
         kept = sieve.kept
         reference = _each(cells, [series.reference for series in cells.series])
-        self._readings += int(kept.sum())
+        self.readings += int(kept.sum())
         self._assumed |= parsed.assumed
         self._notes |= dict.fromkeys(parsed.notes)
         return self._described(
@@ -144,11 +150,11 @@ class _Batcher:
         """Raises InputError if there was no reading, and says what was lacking."""
         place = f"{self._source}:{self._first_line or 1}"
         lack = self._catalogue.lack()
-        if self._fault and not self._readings and (lack or not self._skips):
+        if self._fault and not self.readings and (lack or not self._skips):
             raise NotATraceError(self._fault)
         if lack:
             raise NotATraceError(f"{place}: {lack}")
-        if not self._readings:
+        if not self.readings:
             raise NotATraceError(self._why_no_reading())
         none = np.empty(0, np.int64)
         losses = tuple(self._watch.losses(at_end=True))

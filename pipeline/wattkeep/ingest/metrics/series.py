@@ -33,6 +33,8 @@ from wattkeep.model.errors import InputError, unknown
 _MOST_REMEMBERED = 200_000
 _MOST_NAMES = 1000
 _LISTED = 8
+_LOOPBACK = ("localhost", "127.0.0.1")
+"""Every machine goes by these, so they name none."""
 _NUMBERED = re.compile(r"[A-Za-z]+[-_]?\d+")
 _PASSING_TAG = re.compile(
     r"status|state|health|time|date|version|mode|level|message|msg|job|pod|container|namespace|GPU_I_",
@@ -144,6 +146,8 @@ class Catalogue:
         labels = [label_of(metric.name, sensor, key) for key in metric.fields]
         if len(self._labels) < _MOST_NAMES:
             self._labels |= dict.fromkeys(labels)
+        if subject.machine in _LOOPBACK:
+            subject = subject._replace(machine="")
         reference = self._options.reference_column
         meters = power_fields(metric, reference) if reference else ()
         fields = power_fields(metric, self._options.power_column)
