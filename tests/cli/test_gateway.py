@@ -48,6 +48,9 @@ def exporter(text):
             self.end_headers()
             self.wfile.write(text.encode())
 
+        def log_message(self, *_):
+            """A scrape a second is no news."""
+
     with ThreadingHTTPServer((HOST, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

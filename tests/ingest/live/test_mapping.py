@@ -18,6 +18,8 @@ POINT = {"name": "pdu", "tags": {"rack": "r1"}, "fields": {"power_kw": 1.5}, "ti
     ("message", "expected"),
     [
         ("meter,device=msb,host=collector power_w=900i", {MSB: 900}),
+        ('panel_power_watts{device="msb",instance="a:9100"} 80', {MSB: 80}),
+        ('pdu_outlet_power_watts{pdu="r1"} 80', {}),
         (json.dumps(POINT), {RACK: 1500}),
         (json.dumps({"metrics": [POINT]}), {RACK: 1500}),
         ('{"device": "msb", "watts": 70}', {MSB: 70}),
@@ -34,7 +36,7 @@ POINT = {"name": "pdu", "tags": {"rack": "r1"}, "fields": {"power_kw": 1.5}, "ti
     ],
 )
 def test_devices_with_the_sites_names_need_no_rule(message, expected):
-    lab = Lab().send(message).at(3)
+    lab = Lab().send(message, "nic_port,port=r1/nic0/plane0 up=true").at(3)
     assert lab.reasons == []
     assert {i: lab.sensor(0, i) for i in range(6) if lab.sensor(0, i) is not None} == expected
 

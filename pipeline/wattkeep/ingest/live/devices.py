@@ -19,7 +19,9 @@ class Devices:
         self._site, self._channels, self._names = site, channels, names
         self._sensors = SensorNames(site)
         tree, layout = site.tree, site.sensors
-        self._psu_state = dict(zip(layout.psu_power.tolist(), layout.psu_ok.tolist(), strict=True))
+        self._psu_state: dict[int, int] = dict(
+            zip(layout.psu_power.tolist(), layout.psu_ok.tolist(), strict=True)
+        )
         self.rating_w: F64 = np.full(len(layout), np.inf)
         self.rating_w[layout.meter] = tree.rating_w[layout.metered]
         self.rating_w[layout.psu_power] = tree.psu_rating_w[layout.psu_rack]

@@ -15,7 +15,7 @@ from wattkeep.ingest.live.channels import Channels, CounterField
 from wattkeep.ingest.live.devices import Devices
 from wattkeep.ingest.metrics import power
 from wattkeep.ingest.metrics.parsing import Metric
-from wattkeep.ingest.metrics.vocabulary import DOUBTFUL_UNIT, Level
+from wattkeep.ingest.metrics.vocabulary import DOUBTFUL_UNIT, Level, words
 from wattkeep.model.deployment import GatewayConfig
 from wattkeep.model.documents import Problem
 from wattkeep.model.frames import Counter, Throttle
@@ -29,6 +29,7 @@ _MOST_GPU_W = 20_000.0
 _MOST_RATINGS = 20
 # The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
 _ASIDE_RANK = 100
+_BOARDS = frozenset({*power.EQUIPMENT_TAGS, "switchboard", "breaker"})
 _NVML_MASK = "clocks_event_reasons"
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
 _GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
@@ -243,7 +244,10 @@ def _draws(metric: Metric, subject: power.Subject) -> Iterator[tuple[str, str, L
             if meaning.unit == DOUBTFUL_UNIT:
                 raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
             seen.add(device)
-            yield device, each.key, meaning.level, WATTS_PER_UNIT[meaning.unit]
+            # In `panel_power_watts`, the one word that is not about power names the whole device.
+            whole = meaning.rank == 1 and not _BOARDS.isdisjoint(words(each.label))
+            level = Level.TOTAL if whole and meaning.level is Level.OTHER else meaning.level
+            yield device, each.key, level, WATTS_PER_UNIT[meaning.unit]
 
 
 def _label(metric: Metric, key: str) -> str:
