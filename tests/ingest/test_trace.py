@@ -177,7 +177,7 @@ def test_a_folder_is_read_to_any_depth_and_what_is_left_out_is_named(tmp_path):
         ("", ":1: the file is empty"),
         ("time,device,watts\n", ":1: there are no power readings"),
         ("time,device,watts\n0,a,N/A\n", ":2: no value"),
-        ("device,watts\na,700\n", ":1: no column is known to hold the time"),
+        ("device,watts\na,700\na,710\n", r":\d: .*--interval"),
         (b"PK\x03\x04", ":1: this is a zip archive or a spreadsheet"),
         (gzip.compress(table(STEADY).encode())[:-12], ": the gzip data is damaged"),
     ],
@@ -185,3 +185,12 @@ def test_a_folder_is_read_to_any_depth_and_what_is_left_out_is_named(tmp_path):
 def test_a_file_with_no_readings_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"power\.csv{message}"):
         read_trace(save(tmp_path, content))
+
+
+def test_a_field_that_vanishes_after_the_last_reading_is_still_told(tmp_path):
+    cells = ["700 W"] * 5 + ["[N/A]"] * 30
+    rows = (f"2026/03/17 12:00:{t:02}.000, 0, 61, {cell}\n" for t, cell in enumerate(cells))
+    header = "timestamp, index, temperature.gpu, power.draw [W]\n"
+    with read_trace(save(tmp_path, header + "".join(rows))) as trace:
+        told = [each for _, (frame,) in trace.frames() for each in frame.conditions]
+    assert [(each.rule, "power.draw" in each.summary) for each in told] == [("field-missing", True)]

@@ -15,6 +15,7 @@ class _Loss:
     domain: int
     condition: Condition
     back_ms: int | None = None
+    shown: bool = False
 
 
 class LostFields:
@@ -43,12 +44,14 @@ class LostFields:
 
     def at(self, tick: int, last: bool = False) -> dict[int, list[Condition]]:
         """By domain. Every loss shows at least once: in the `last` tick, if it comes after it."""
-        found, end_ms = defaultdict(list), (tick + 1) * TICK_MS
+        start_ms, found = tick * TICK_MS, defaultdict(list)
+        self._losses = [
+            loss
+            for loss in self._losses
+            if not loss.shown or loss.back_ms is None or loss.back_ms > start_ms
+        ]
         for loss in self._losses:
-            if last or loss.time_ms < end_ms:
+            if last or loss.time_ms < start_ms + TICK_MS:
+                loss.shown = True
                 found[loss.domain].append(loss.condition)
-        if found:
-            self._losses = [
-                loss for loss in self._losses if loss.back_ms is None or loss.back_ms > end_ms
-            ]
         return found

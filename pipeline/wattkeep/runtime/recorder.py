@@ -41,6 +41,7 @@ class Recorder:
         self._site, self._writer = site, writer
         # Follows the site stage, to know from which tick an order took effect.
         self._decisions: TickGate[None] = TickGate(range(site.domains))
+        self._decided = -1
 
     async def run(
         self, config: KafkaConfig, duration_s: float | None, on_listening: Callable[[], None]
@@ -80,13 +81,13 @@ class Recorder:
             recorded.first_tick = min(tick, recorded.first_tick or tick)
             recorded.last_tick = max(tick, recorded.last_tick or tick)
         elif isinstance(message, Order):
-            self._writer.append(Kind.ORDER, max(tick, (decisions.closed or 0) + 1), payload)
+            self._writer.append(Kind.ORDER, max(tick, self._decided + 1), payload)
             recorded.orders += 1
         elif isinstance(message, DomainReport):
             decisions.add(tick, message.domain, None)
-            list(decisions.release())
+            self._decided = max([self._decided, *(whole for whole, _ in decisions.release())])
         elif isinstance(message, Deadline):
-            list(decisions.release(tick))
+            self._decided = max([self._decided, tick, *(due for due, _ in decisions.release(tick))])
 
 
 def _fits(site: Site, frame: PowerFrame | NicFrame) -> bool:
