@@ -86,7 +86,7 @@ class Framer:
 
     def _domain_of(self, channel: int | None) -> int:
         site = self._wiring.site
-        if channel in self._wiring.hosts:
+        if channel is not None and channel in self._wiring.hosts:
             return int(site.tree.domain[site.tree.index[site.hosts[self._wiring.hosts[channel]]]])
         if channel is None or self._sensor[channel] == UNWIRED:
             return 0

@@ -64,7 +64,7 @@ class JobTimeline:
 
 
 def _hosts_by_job(site: Site, running: Iterable[JobRecord]) -> dict[str, set[str]]:
-    holders = defaultdict(set)
+    holders: dict[str, set[str]] = defaultdict(set)
     for job in running:
         holders[job.name] |= {host for name in job.hosts if (host := known_host(site, name))}
     return dict(holders)
