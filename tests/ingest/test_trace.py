@@ -194,3 +194,9 @@ def test_a_field_that_vanishes_after_the_last_reading_is_still_told(tmp_path):
     with read_trace(save(tmp_path, header + "".join(rows))) as trace:
         told = [each for _, (frame,) in trace.frames() for each in frame.conditions]
     assert [(each.rule, "power.draw" in each.summary) for each in told] == [("field-missing", True)]
+
+
+def test_too_many_devices_are_refused_at_the_first_line_over_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("wattkeep.ingest.collection.MAX_DEVICES", 3)
+    with pytest.raises(InputError, match=r"power\.csv:5: there are more than 3 devices"):
+        read_trace(save(tmp_path, table((0, f"gpu{i}", 700) for i in range(9))))
