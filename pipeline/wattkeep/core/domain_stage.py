@@ -116,7 +116,7 @@ class DomainStage:
         devices = self._device_state(measured, slots)
         if self._has_limits or gpus is not None:
             self._dimmer.step(tick, devices, slots)
-        outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
+            outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
         hosts_w = self._racks.hosts_w(gpus)
         self._trust.judge(measured, hosts_w)
         conditions = self._conditions(measured, hosts_w)

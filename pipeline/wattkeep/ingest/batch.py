@@ -62,6 +62,7 @@ class Skip(StrEnum):
     COUNTER_RESET = "energy counter wrapped or was reset"
     STRAY_TIME = "dated far from the rest"
     UNKNOWN_DEVICE = "device not in the site"
+    PART = "part of another device"
     TOTAL = "total of the other devices"
 
 

@@ -1,7 +1,6 @@
 """Recorded power, from files to frames."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -18,6 +17,7 @@ from wattkeep.ingest.framer import Framer
 from wattkeep.ingest.host_power import wire_site
 from wattkeep.ingest.job_timeline import JobTimeline
 from wattkeep.ingest.jobs import JobRecord
+from wattkeep.ingest.overlaps import find_overlaps
 from wattkeep.ingest.sampling import (
     adapt_settings,
     describe_sampling,
@@ -32,8 +32,6 @@ from wattkeep.model.frames import TICK_MS, PowerFrame
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 
-_TOTAL_NAME = re.compile(r"(?:^|[\W_])(?:total|sum|all|site|overall)(?:$|[\W_])", re.IGNORECASE)
-_TOTAL_TOLERANCE = 0.05
 _LISTED = 5
 
 
@@ -70,7 +68,9 @@ def read_trace(
             options or ReadOptions(),
             lambda done: on_progress(min(1.0, done / size)) if on_progress else None,
         )
-        return Trace(collection, site, limit_w, settings or Settings(), jobs)
+        # Rows that are timed by an interval each stand for the whole of it, the last one too.
+        last_hold_ms = round(min((options and options.interval_s) or 0, 86_400) * 1000)
+        return Trace(collection, site, limit_w, settings or Settings(), jobs, last_hold_ms)
     except BaseException:
         collection.spool.close()
         raise
@@ -100,6 +100,7 @@ class Trace:
         limit_w: float | None,
         settings: Settings,
         jobs: Sequence[JobRecord] = (),
+        last_hold_ms: int = 0,
     ) -> None:
         self._collection = collection
         self.notes, self.left_out = [], {}
@@ -114,13 +115,16 @@ class Trace:
             self._survey_all(settings, find_totals=False)
         self.site, self.first_ms = self.wiring.site, self._survey.first_ms
         self._learn_sampling(settings)
+        self._last_hold_ms = max(min(last_hold_ms, self.interval_ms), 1)
         self.timeline = JobTimeline(self.site, jobs)
 
         jump_ms = self.settings.sensors.jump_s * 1000
         self._gaps = self._survey.gaps(jump_ms)
         edges_ms = np.concatenate([[self._survey.first_ms], *self._gaps, [self._survey.last_ms]])
         self._stretches_ms = edges_ms.reshape(-1, 2)
-        self.ticks = int((np.diff(self._stretches_ms // TICK_MS) + 1).sum())
+        edges_ms = self._stretches_ms.copy()
+        edges_ms[-1, 1] += self._last_hold_ms - 1
+        self.ticks = int((np.diff(edges_ms // TICK_MS) + 1).sum())
 
     def __enter__(self) -> Self:
         return self
@@ -160,7 +164,7 @@ class Trace:
             reached_ms = int(records["time_ms"][-1])
             while reached_ms >= last_ms:
                 if (stretch := next(stretches, None)) is None:
-                    yield from framer.finish(tick, last_ms)
+                    yield from framer.finish(tick, last_ms + self._last_hold_ms - 1)
                     return
                 yield from framer.seal(tick, last_ms // TICK_MS + 1, last_ms + 1)
                 tick, last_ms = stretch[0] // TICK_MS, stretch[1]
@@ -244,10 +248,12 @@ class Trace:
         """Survey the trace, and once more if that shows readings which must be set aside."""
         self._run_survey(settings)
         self._strays = self._survey.strays()
-        totals = self._totals() if find_totals else []
-        if totals:
-            self.left_out[Skip.TOTAL] = totals
-        if self._strays or totals:
+        overlaps: dict[Skip, list[int]] = {}
+        if find_totals:
+            overlaps, notes = find_overlaps(self._collection.channels, self._survey.mean_w)
+            self.left_out |= overlaps
+            self.notes += notes
+        if self._strays or overlaps:
             self._run_survey(settings)
 
     def _run_survey(self, settings: Settings) -> None:
@@ -258,28 +264,6 @@ class Trace:
         )
         for block in self._blocks(self._set_aside):
             self._survey.add(block)
-
-    def _totals(self) -> list[int]:
-        """Devices that are named like a total, and that match the sum of the others."""
-        names, mean_w = [channel.name for channel in self._collection.channels], self._survey.mean_w
-        named = [device for device, name in enumerate(names) if _TOTAL_NAME.search(name)]
-        if len(named) == len(names):
-            return []
-        # A reference repeats its device's power.
-        mean_w = mean_w * [not channel.reference for channel in self._collection.channels]
-        parts_w = mean_w.sum() - mean_w[named].sum()
-        listed = ", ".join(f'"{names[device]}"' for device in named[:_LISTED])
-        each = [d for d in named if math.isclose(mean_w[d], parts_w, rel_tol=_TOTAL_TOLERANCE)]
-        together = math.isclose(mean_w[named].sum(), parts_w, rel_tol=_TOTAL_TOLERANCE)
-        if named and len(names) - len(named) > 1 and (together or each == named):
-            self.notes.append(f"Left out as the total of the other devices: {listed}.")
-            return named
-        if named:
-            self.notes.append(
-                f"Added to the other devices, though named like a total: {listed}. "
-                "If it includes them, say so with --site."
-            )
-        return []
 
     def _blocks(self, set_aside: SkipTally) -> Iterator[Records]:
         for block in self._collection.spool.blocks():

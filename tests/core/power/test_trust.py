@@ -159,7 +159,7 @@ def test_psus_that_drift_or_pass_the_clamp_raise_an_alert(gain, why):
         sensors["psus"] *= gain(t) * sensors["noise"]((4, 6))
         sensors["meters"] *= sensors["noise"](3)
 
-    alerts = fired(run(310, lambda t: 40_000, spoil))
+    alerts = fired(run(370, lambda t: 40_000, spoil))
 
     assert set(alerts) == {("calibration-drift", "a"), ("calibration-drift", "b")}
     assert why in alerts["calibration-drift", "a"].summary

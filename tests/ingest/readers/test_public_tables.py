@@ -24,7 +24,7 @@ def test_a_public_table_gives_its_power(tmp_path, data, file, flags, devices, re
     assert [found["input"][key] for key in ("devices", "readings", "skipped")] == [
         *(devices, readings, 0)
     ]
-    assert found["power"]["mean_w"] == pytest.approx(mean_w, rel=0.001)
+    assert found["power"]["mean_w"] == pytest.approx(mean_w, rel=1e-6 if file == DMON else 0.001)
 
 
 def test_an_alias_is_not_claimed_as_an_oscillation(tmp_path, data):

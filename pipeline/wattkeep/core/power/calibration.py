@@ -38,6 +38,7 @@ class Calibration:
         self._psus = Minute(count)
         self._reference_j = np.zeros(count)
         self._doubted = np.zeros(count, np.bool_)
+        self._miss = np.zeros(count)
         self._moments = np.zeros((5, count))
         self.conditions: list[tuple[int, Condition]] = []
         """Of the latest finished minute, each beside its device."""
@@ -86,9 +87,12 @@ class Calibration:
             for rows in self._tree.by_domain(self.meters, psus.seconds > 0)
         ]
         taught = (psus.seconds >= _MIN_SECONDS) & (mean_w > 0)
-        foretold_w = np.where(self._moments[0] >= _SETTLED_MINUTES, columns[-1], np.nan)
-        minute_w = np.where(taught, [reference_w, mean_w, foretold_w], np.nan)
-        self.conditions = list(drift_conditions(self._tree, self.meters, minute_w, self._settings))
+        settled = taught & (self._moments[0] >= _SETTLED_MINUTES)
+        miss = np.where(settled, columns[-1] / reference_w - 1, 0)
+        # A slow sensor misses one restless minute by chance. Drift misses two, the same way.
+        lasting, self._miss = (miss + self._miss) / 2 * (miss * self._miss > 0), miss
+        minute = np.where(taught, [reference_w, mean_w, lasting], np.nan)
+        self.conditions = list(drift_conditions(self._tree, self.meters, minute, self._settings))
         self._learn(taught & ~self._doubted, mean_w, reference_w)
         self._doubted.fill(False)
         return results

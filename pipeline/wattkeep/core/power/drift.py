@@ -16,13 +16,13 @@ _MIRRORED_WITHIN = 0.25
 
 
 def drift_conditions(
-    tree: Tree, meters: I64, minute_w: F64, settings: CalibrationSettings
+    tree: Tree, meters: I64, minute: F64, settings: CalibrationSettings
 ) -> Iterator[tuple[int, Condition]]:
-    """`minute_w` has three rows: each meter's mean, its PSUs', and what earlier minutes foretold.
+    """`minute` has three rows: each meter's mean, its PSUs', and the correction's lasting error.
 
     NaN stands where there is too little to judge.
     """
-    reference_w, psus_w, foretold_w = minute_w
+    reference_w, psus_w, error = minute
     known = (psus_w > 0) & (reference_w > 0)
     explained = set()
     for high, low, moved_w in _mirrored(tree, meters, reference_w, psus_w):
@@ -35,7 +35,7 @@ def drift_conditions(
         yield int(meters[high]), Condition("wrong-panel", first, Severity.WARNING, summary)
 
     beyond = np.abs(reference_w - psus_w) > settings.max_correction * psus_w
-    drifted = np.abs(foretold_w - reference_w) > settings.drift * reference_w
+    drifted = np.abs(error) > settings.drift
     for row in sorted(set(np.flatnonzero(known & (beyond | drifted)).tolist()) - explained):
         name = tree.names[meters[row]]
         why = "more than may be corrected" if beyond[row] else "not what earlier minutes taught"

@@ -162,7 +162,7 @@ class Metering:
             return
         tree = self._tree
         measured.power_w = self.sum_unmetered(measured.power_w, measured)
-        if measured.covered_s[tree.racks].min() == 1 == measured.coverage[tree.racks].min():
+        if (measured.covered_s * measured.coverage)[tree.racks].min() == 1:
             measured.coverage.fill(1)
             measured.covered_s[~measured.meter_ok] = 1
             return

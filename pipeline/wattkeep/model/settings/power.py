@@ -25,7 +25,7 @@ class CalibrationSettings(Schema):
     max_correction: float = Field(0.2, ge=0, lt=1)
     """The most by which a correction may move a reading, as a share of it."""
     drift: Share = 0.05
-    """Alert when the learnt correction misses a minute's mean by this share."""
+    """Alert when the learnt correction misses two minutes in a row, by this share on average."""
     memory_s: PositiveSeconds = 3600.0
     """How fast old minutes are forgotten: a time constant, counted in minutes that had data."""
 
