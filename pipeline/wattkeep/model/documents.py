@@ -91,7 +91,7 @@ class Document:
 
     def validate(self, schema: type[S]) -> S:
         try:
-            return schema.model_validate(self.data)
+            return schema.model_validate(self.data, context=self.folder)
         except ValidationError as error:
             self.refuse((e["loc"], describe_error(schema, e)) for e in error.errors())
             raise
@@ -107,7 +107,7 @@ def refuse_lines(messages: Sequence[str]) -> None:
 
 
 def builtin_names(kind: str) -> list[str]:
-    """The built-in `sites`, `scenarios` or `hardware`."""
+    """The built-in `sites`, `scenarios`, `hardware` or `grid` profiles."""
     entries = (resources.files("wattkeep_config") / kind).iterdir()
     return sorted(e.name.removesuffix(".yaml") for e in entries if e.name.endswith(".yaml"))
 
@@ -120,7 +120,7 @@ def find_document(kind: str, name_or_path: str | Path, folder: Path | None = Non
         return parse_document(entry.read_text(encoding="utf-8"), entry.name)
     path = Path(folder or "") / name_or_path
     if not os.path.lexists(path) and not path.suffix and len(Path(name_or_path).parts) <= 1:
-        what = {"hardware": "platform"}.get(kind, kind.removesuffix("s"))
+        what = {"hardware": "platform", "grid": "profile"}.get(kind, kind.removesuffix("s"))
         raise InputError(unknown(what, str(name_or_path), names))
     return read_document(path)
 

@@ -25,6 +25,8 @@ class Cause(StrEnum):
     FALLBACK = "fallback"
     """A whole domain has been silent for too long."""
     CURTAILMENT = "curtailment"
+    RAMP = "ramp"
+    """A new job starts low, and climbs at the grid operator's ramp."""
     RELEASE = "release"
 
 

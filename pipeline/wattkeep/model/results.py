@@ -168,6 +168,41 @@ class Spectrum(Table, frozen=True, tag="spectrum"):
     amplitude_w: F32
 
 
+class Bands(Table, frozen=True, tag="band"):
+    """The site's RMS swing in each frequency band. NaN is a band that was not assessed."""
+
+    KEY = ("low_hz", "tick")
+    low_hz: F32
+    high_hz: F32
+    rms_w: F32
+    visible_hz: float
+    coverage: float
+
+
+class Samples(Table, frozen=True, tag="sample"):
+    """The site's total at even steps through a tick, where meters are faster than one a second."""
+
+    KEY = ("tick", "step")
+    step: I32
+    power_w: F32
+    visible_hz: float
+
+
+class FloorChange(Table, frozen=True, tag="floor"):
+    """The smoother changed a job's floor. It stands until the job's next change."""
+
+    KEY = ("job", "tick")
+    job: str
+    gpus: int
+    floor_w: int
+    """Zero is none."""
+    cause: str
+    """`start`, `swing`, `release` or `shed`."""
+    swing_w: int | None
+    limit_w: int | None
+    """The site's swing, and the profile's limit on it, both peak to peak."""
+
+
 class LinkFault(Table, frozen=True, tag="link_fault"):
     """One incident on a link. Sent when it opens, changes and ends."""
 
@@ -213,6 +248,9 @@ Result: TypeAlias = (
     | DimmerEpisode
     | Oscillation
     | Spectrum
+    | Bands
+    | Samples
+    | FloorChange
     | LinkFault
     | PlaneCapacity
     | Alert

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from wattkeep.model.documents import Document, Schema, describe_error
 from wattkeep.model.errors import InputError
 from wattkeep.model.settings.fabric import FabricSettings
-from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.model.settings.grid import GridSettings, OscillationSettings, SmootherSettings
 from wattkeep.model.settings.power import (
     CalibrationSettings,
     DimmerSettings,
@@ -24,6 +24,8 @@ class Settings(Schema):
     dimmer: DimmerSettings = DimmerSettings()
     lease: LeaseSettings = LeaseSettings()
     oscillation: OscillationSettings = OscillationSettings()
+    grid: GridSettings = GridSettings()
+    smoother: SmootherSettings = SmootherSettings()
     fabric: FabricSettings = FabricSettings()
     alerts: AlertSettings = AlertSettings()
     results: ResultSettings = ResultSettings()
@@ -34,7 +36,7 @@ class Settings(Schema):
         for section, values in document.data.items() if isinstance(document.data, dict) else ():
             data[section] = data.get(section, {}) | values if isinstance(values, dict) else values
         merged = data if isinstance(document.data, dict) else document.data
-        return Document(document.source, merged, document.lines).validate(Settings)
+        return Document(document.source, merged, document.lines, document.folder).validate(Settings)
 
     def with_overrides(self, overrides: Iterable[str]) -> "Settings":
         """These settings, overlaid with assignments like `dimmer.trigger=0.95`."""

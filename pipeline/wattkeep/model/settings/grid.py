@@ -2,10 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from wattkeep.model.documents import Schema
-from wattkeep.model.units import Seconds, Share
+from wattkeep.model.errors import InputError
+from wattkeep.model.grid_profile import GridProfile, load_profile
+from wattkeep.model.units import PositiveTicks, Seconds, Share
 
 
 class OscillationSettings(Schema):
@@ -23,3 +25,34 @@ class OscillationSettings(Schema):
     """A swing is reported once it has lasted this many cycles."""
     pause_s: Annotated[Seconds, Field(le=600)] = 30
     """An episode outlives a pause in the swing, or a gap in the data, of this length."""
+
+
+def _by_name(value: object, info: ValidationInfo) -> object:
+    """Settings hold the profile itself, so that a stored run does not depend on its file."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return load_profile(value, info.context)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+class GridSettings(Schema):
+    profile: Annotated[GridProfile | None, BeforeValidator(_by_name)] = None
+    """The grid operator's limits: `ercot`, `aeso`, `ieso`, `lipa` or a file. Unset, nothing is
+    smoothed, staged or alerted."""
+    aim: float = Field(0.9, gt=0, le=1)
+    """The share of each limit that control steers to."""
+    stage_ramps: bool = True
+    """Stage job starts, cap releases and job stops to the profile's ramp."""
+
+
+class SmootherSettings(Schema):
+    enabled: bool = True
+    """Give floors to jobs that swing the site past the profile's limit."""
+    max_floor: Share = 2 / 3
+    """The highest floor, as a share of the GPU's highest limit: 800 W on a GB200."""
+    settle_s: PositiveTicks = 20
+    """How long a floor stands before its effect is judged."""
+    shed_s: PositiveTicks = 120
+    """A floor that was shed for protection stays off for this long afterwards."""
