@@ -142,7 +142,7 @@ def test_an_episode_is_a_condition_from_when_it_is_noticed_until_soon_after_it_s
     assert 400 < max(firing) < 560
     condition = firing[300]
     assert (condition.rule, condition.subject) == ("oscillation", "site")
-    assert condition.summary.endswith("at 0.1 Hz")
+    assert "at 0.1 Hz; no single job stands out" in condition.summary
 
 
 def test_severity_follows_the_largest_sustained_swing():

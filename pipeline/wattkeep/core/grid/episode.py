@@ -4,6 +4,7 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple
 
+from wattkeep.core.grid.blame import Blame
 from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.periodogram import Peak, Window
 from wattkeep.model.conditions import Severity
@@ -39,6 +40,7 @@ class Episode:
         self.subject = subject
         self.start = start
         self.sent: Oscillation | None = None
+        self.blame = Blame(now.tick)
         self.covered = now.tick - 1
         """The last tick at which an episode of the site stood for this one."""
         self._visible_hz = now.visible_hz
@@ -102,6 +104,7 @@ class Episode:
         """
         readings = self._recent if ongoing else self._kept
         typical = _Reading(*map(median, zip(*readings, strict=True)))
+        job, job_share = self.blame.named(ongoing=ongoing)
         return Oscillation(
             tick=tick,
             id=self.id,
@@ -115,4 +118,6 @@ class Episode:
             severity=self.severity(settings),
             visible_hz=self._visible_hz,
             coverage=typical.coverage,
+            job=job,
+            job_share=job_share,
         )

@@ -53,7 +53,7 @@ class Tracker:
             self._consider(peak, windows[peak.window], peaks, now)
 
     def news(self, tick: int) -> list[Oscillation]:
-        """Episodes that have opened, worsened or ended, or are due to be sent again."""
+        """Episodes that have opened, worsened, changed job or ended, or are due again."""
         results = []
         for episode in list(self.episodes):
             if self._is_over(episode, tick):
@@ -63,6 +63,7 @@ class Tracker:
                 episode.sent is None
                 or episode.seen - episode.sent.tick >= self._update_s
                 or episode.severity(self._settings) != episode.sent.severity
+                or episode.blame.named(ongoing=True)[0] != episode.sent.job
             ):
                 episode.sent = episode.result(tick, self._settings, ongoing=True)
                 results.append(episode.sent)
