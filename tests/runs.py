@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 
@@ -10,12 +12,15 @@ from wattkeep.model.frames import Origin
 from wattkeep.model.reports import Cause
 from wattkeep.model.results import (
     Alert,
+    Bands,
     CapChange,
     DimmerEpisode,
+    FloorChange,
     JobPower,
     LinkFault,
     Oscillation,
     RackMinutes,
+    Samples,
     Spectrum,
     Windows,
 )
@@ -71,14 +76,28 @@ def episode(start, end, device="msb"):
     )
 
 
-def oscillation(start, end, subject=SITE, job=None, ongoing=False):
+def oscillation(start, end, subject=SITE, job=None, ongoing=False, share=None):
     when = T0 + start, T0 + end, ongoing
     figures = 0.1, 50.0, 900.0, Severity.WARNING, 0.5, 1.0
-    return Oscillation(T0 + end, f"{subject}-{start}", subject, *when, *figures, job)
+    return Oscillation(T0 + end, f"{subject}-{start}", subject, *when, *figures, job, share)
 
 
 def spectrum(second, span_s=20):
     return Spectrum(T0 + second, SITE, span_s, f32(0.05, 0.1, 0.2), f32(2, 50, second))
+
+
+def bands(second, edges_hz, rms_w, visible_hz=0.5):
+    edges = f32(*edges_hz)
+    return Bands(T0 + second, edges[:-1], edges[1:], f32(*rms_w), visible_hz, 1.0)
+
+
+def samples(second, *watts):
+    return Samples(T0 + second, np.arange(len(watts), dtype=np.int32), f32(*watts), len(watts) / 2)
+
+
+def floor(second, job, floor_w, cause="swing"):
+    swing = (14_000_000, 10_000_000) if cause == "swing" else (None, None)
+    return FloorChange(T0 + second, job, 4, floor_w, cause, *swing)
 
 
 def link_fault(start, end, link="nic0/plane0"):
@@ -114,3 +133,15 @@ def make_run(folder, results, site=None, title="made", **known):
     asyncio.run(write())
     save_summary(folder, summarise(results, title=title, **known))
     return open_run(folder)
+
+
+def before_grid_control(run):
+    """The same run as a wattkeep with no bands, samples or floors would have stored it."""
+    with closing(sqlite3.connect(run.path / "run.db")) as database:
+        database.executescript("DROP TABLE band; DROP TABLE sample; DROP TABLE floor")
+    summary = run.summary
+    del summary["bands"], summary["smoother"]
+    for each in summary["oscillations"]:
+        del each["job_share"]
+    save_summary(run.path, summary)
+    return open_run(run.path)

@@ -3,14 +3,14 @@
 Series and time identify a point, so a table's key becomes its tags and its time: a repeat, or a
 later state of an episode, overwrites. Names that have no bound (jobs, links, alert ids) would each
 open a series for ever. They are fields, and a digest of the key in the nanoseconds of the time
-keeps their rows apart.
+keeps their rows apart. Fast samples alone have true times within their second.
 """
 
 from dataclasses import dataclass
 from hashlib import blake2b
 
 from wattkeep.model.frames import Origin
-from wattkeep.model.results import Table
+from wattkeep.model.results import Samples, Table
 from wattkeep.model.tables import SCHEMAS, Cell, TableSchema, rows
 
 SCHEMA_VERSION = 1
@@ -82,6 +82,20 @@ def _field(value: str | int | float, kind: type) -> str:
     return f'"{str(value)[:_MAX_TEXT].translate(_TEXT_ESCAPES)}"'
 
 
+def _digest_ns(measurement: Measurement, row: tuple[Cell, ...]) -> int:
+    if not measurement.distinct:
+        return 0
+    key = repr([row[i] for i in measurement.distinct]).encode()
+    return int.from_bytes(blake2b(key, digest_size=8).digest()) % _NS_PER_S
+
+
+def _sample_offsets_ns(samples: Samples) -> list[int]:
+    """The steps divide their tick evenly. Not even a malformed one leaves it."""
+    steps: list[int] = samples.step.tolist()
+    count = max([len(steps), *(step + 1 for step in steps)])
+    return [step % count * _NS_PER_S // count for step in steps]
+
+
 class LineWriter:
     def __init__(self, site: str, origin: Origin, run: str) -> None:
         shared = {"origin": origin.value, "run": run, "schema": SCHEMA_VERSION, "site": site}
@@ -90,17 +104,17 @@ class LineWriter:
     def lines(self, result: Table) -> list[str]:
         """One line for each row, timed in nanoseconds. What is unknown is left out."""
         measurement = MEASUREMENTS[type(result)]
-        return [self._line(measurement, row) for row in rows(result)]
+        if isinstance(result, Samples):
+            timed = zip(rows(result), _sample_offsets_ns(result), strict=True)
+            return [self._line(measurement, row, offset_ns) for row, offset_ns in timed]
+        return [self._line(measurement, row, _digest_ns(measurement, row)) for row in rows(result)]
 
-    def _line(self, measurement: Measurement, row: tuple[Cell, ...]) -> str:
+    def _line(self, measurement: Measurement, row: tuple[Cell, ...], offset_ns: int) -> str:
         tags = "".join(_tag(name, row[i]) for name, i in measurement.tags)
         fields = ",".join(
             f"{name}={_field(value, kind)}"
             for name, i, kind in measurement.fields
             if (value := row[i]) is not None
         )
-        time_ns = int(row[measurement.time] or 0) * _NS_PER_S
-        if measurement.distinct:
-            key = repr([row[i] for i in measurement.distinct]).encode()
-            time_ns += int.from_bytes(blake2b(key, digest_size=8).digest()) % _NS_PER_S
+        time_ns = int(row[measurement.time] or 0) * _NS_PER_S + offset_ns
         return f"{measurement.name}{self._shared_tags}{tags} {fields} {time_ns}"

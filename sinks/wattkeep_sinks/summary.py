@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from wattkeep.model.reports import Cause
 from wattkeep.model.results import (
     Alert,
+    Bands,
     Calibrations,
     CapChange,
     DimmerEpisode,
+    FloorChange,
     LinkFault,
     Oscillation,
     Result,
@@ -95,6 +98,37 @@ class _Calibration:
         }
 
 
+class _BandPeaks:
+    """The highest RMS of each band. The one that holds the sampling's limit is cut in two there,
+    and that limit may move, so the edges given are those of the best view that the run had."""
+
+    def __init__(self) -> None:
+        self._highest_w: dict[float, float] = {}
+        self._edges_hz: list[tuple[float, float]] = []
+        self._best_view = (False, -math.inf)
+
+    def add(self, bands: Bands) -> None:
+        lows_hz, assessed = bands.low_hz.tolist(), np.isfinite(bands.rms_w)
+        for row in np.flatnonzero(assessed):
+            so_far_w = self._highest_w.get(lows_hz[row], 0.0)
+            self._highest_w[lows_hz[row]] = max(so_far_w, bands.rms_w.item(row))
+        if (view := (bool(assessed.any()), bands.visible_hz)) >= self._best_view:
+            self._best_view = view
+            self._edges_hz = list(zip(lows_hz, bands.high_hz.tolist(), strict=True))
+
+    def figures(self) -> list[dict[str, Any]]:
+        return [
+            {
+                # Single precision would show 0.15 as 0.15000000596.
+                "low_hz": float(f"{low_hz:.6g}"),
+                "high_hz": float(f"{high_hz:.6g}"),
+                "rms_w": self._highest_w.get(low_hz),
+                "assessed": low_hz in self._highest_w,
+            }
+            for low_hz, high_hz in self._edges_hz
+        ]
+
+
 class SummarySink:
     """Keeps sums and the latest state of each episode, so a longer run takes no more memory
     unless more happens in it."""
@@ -107,6 +141,8 @@ class SummarySink:
         self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
         self._episodes: set[tuple[str, int]] = set()
         self._lowest_cap_w: dict[str, int] = {}
+        self._highest_floor_w: dict[str, int] = {}
+        self._bands = _BandPeaks()
         self._oscillations: dict[str, Oscillation] = {}
         self._link_faults: dict[tuple[str, int], LinkFault] = {}
         self._alerts: dict[str, Alert] = {}
@@ -126,9 +162,13 @@ class SummarySink:
                     self._add_calibrations(result)
                 case DimmerEpisode():
                     self._episodes.add((result.device, result.start))
-                case CapChange() if result.cap_w is not None:
+                case CapChange() if result.cap_w is not None and not _is_climb(result):
                     lowest_w = self._lowest_cap_w.get(result.job, result.cap_w)
                     self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
+                case FloorChange() if result.floor_w > self._highest_floor_w.get(result.job, 0):
+                    self._highest_floor_w[result.job] = result.floor_w
+                case Bands():
+                    self._bands.add(result)
                 case Oscillation() if result.subject == SITE:
                     self._oscillations[result.id] = result
                 case LinkFault():
@@ -168,12 +208,23 @@ class SummarySink:
                 "jobs_capped": len(self._lowest_cap_w),
             },
             "oscillations": _episodes(
-                self._oscillations, "frequency_hz", "amplitude_w", "job", "severity", "ongoing"
+                self._oscillations,
+                *("frequency_hz", "amplitude_w", "job", "job_share", "severity", "ongoing"),
             ),
+            "bands": self._bands.figures(),
+            "smoother": {
+                "jobs": len(self._highest_floor_w),
+                "max_floor_w": max(self._highest_floor_w.values(), default=None),
+            },
             "link_faults": _episodes(self._link_faults, "link", "kind", "action", "network"),
             "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
         }
         return strict_json(figures)
+
+
+def _is_climb(change: CapChange) -> bool:
+    """A staged start is the grid's doing, so neither it nor its climb counts as Dimmer's cap."""
+    return change.cause is Cause.RAMP or (change.previous_w or math.inf) < (change.cap_w or 0)
 
 
 def _episodes(

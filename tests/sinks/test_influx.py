@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from tests import runs
 from tests.messages import TICK, alert, any_of, windows
 from tests.outside import ROOT
 from tests.servers.programs import HOST, free_ports
@@ -87,6 +88,29 @@ async def test_many_jobs_share_one_series_and_a_repeat_adds_nothing(influx):
     assert {row["time"] // 10**9 for row in stored} == {TICK}
     assert len(influx.query("SHOW SERIES")) == 2
     assert len(influx.query("SELECT * FROM spectrum")) == 3
+
+
+@pytest.mark.servers
+async def test_samples_stand_at_their_own_times_in_one_series(influx):
+    ticks = [runs.samples(second, *range(120 * second, 120 * second + 120)) for second in (0, 1)]
+    await deliver(influx.url, [*ticks, *ticks], influx.bucket)
+    stored = influx.query("SELECT * FROM sample")
+    assert [row["power_w"] for row in stored] == list(range(240))
+    offsets_s = [(row["time"] - runs.T0 * 10**9) / 1e9 for row in stored]
+    assert offsets_s == pytest.approx(np.arange(240) / 120, abs=2e-9)
+    assert len(influx.query("SHOW SERIES")) == 1
+
+
+@pytest.mark.servers
+async def test_the_bands_and_floors_of_one_tick_all_survive_in_one_series_each(influx):
+    results = [runs.bands(0, (0.01, 0.15, 0.5, 1), (30, 20, np.nan))]
+    results += [runs.floor(0, f"job-{i}", 600 + i) for i in range(50)]
+    await deliver(influx.url, results * 2, influx.bucket)
+    bands = sorted(influx.query("SELECT * FROM band"), key=lambda row: row["low_hz"])
+    assert [row["rms_w"] for row in bands] == [30, 20, None]
+    floors_w = {row["job"]: row["floor_w"] for row in influx.query("SELECT * FROM floor")}
+    assert floors_w == {f"job-{i}": 600 + i for i in range(50)}
+    assert len(influx.query("SHOW SERIES")) == 2
 
 
 @pytest.mark.servers

@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from tests import runs
 from tests.runs import T0, alert, cap, episode, f32, link_fault, oscillation, power, summarise
+from wattkeep.model.reports import Cause
 from wattkeep.model.results import Calibrations
 from wattkeep_sinks.summary import strict_json
 
@@ -74,6 +77,34 @@ def test_each_episode_counts_once_in_its_last_state():
     assert [each["end"] for each in summary["alerts"]] == ["2027-01-15T08:00:09Z", None]
     assert [each["end"] for each in summary["link_faults"]] == [None]
     assert [each["end"] for each in summary["oscillations"]] == ["2027-01-15T08:00:40Z"]
+
+
+def test_bands_keep_their_highest_rms_and_the_edges_of_the_best_view():
+    unseen = math.nan
+    results = [
+        runs.bands(1, (0.01, 0.15, 0.5, 1), (unseen, unseen, unseen), visible_hz=0.5),
+        runs.bands(2, (0.01, 0.15, 0.25, 1), (10, 7, unseen), visible_hz=0.25),
+        runs.bands(3, (0.01, 0.15, 0.2, 1), (30, 0, unseen), visible_hz=0.2),
+    ]
+    assert summarise(results)["bands"] == [
+        {"low_hz": 0.01, "high_hz": 0.15, "rms_w": 30, "assessed": True},
+        {"low_hz": 0.15, "high_hz": 0.25, "rms_w": 7, "assessed": True},
+        {"low_hz": 0.25, "high_hz": 1, "rms_w": None, "assessed": False},
+    ]
+
+
+def test_the_smoother_counts_the_jobs_that_had_a_floor():
+    floors = [("a", 700), ("b", 500), ("a", 0), ("c", 0)]
+    results = [runs.floor(second, *each) for second, each in enumerate(floors)]
+    assert summarise(results)["smoother"] == {"jobs": 2, "max_floor_w": 700}
+    assert summarise([])["smoother"] == {"jobs": 0, "max_floor_w": None}
+
+
+def test_a_staged_start_is_not_counted_as_a_cap_of_dimmer():
+    start = replace(cap(1, "a", 400), cause=Cause.RAMP)
+    climb = replace(cap(2, "a", 500), cause=Cause.RELEASE, previous_w=400)
+    found = summarise([start, climb, cap(3, "b", 900)])["dimmer"]
+    assert (found["jobs_capped"], found["min_cap_w"]) == (1, 900)
 
 
 def test_a_summary_is_strict_json_whatever_a_source_adds():

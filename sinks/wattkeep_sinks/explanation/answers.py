@@ -10,7 +10,7 @@ from wattkeep.model.frames import Origin, Throttle
 from wattkeep.model.reports import Cause
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
-from wattkeep_sinks.explanation import circumstances, cuts
+from wattkeep_sinks.explanation import circumstances, cuts, floors
 from wattkeep_sinks.explanation.moments import run_ticks
 from wattkeep_sinks.explanation.stretches import (
     Facts,
@@ -27,6 +27,7 @@ def list_jobs(run: Run, tick: int | None = None) -> Facts:
     """Every job, most affected first, with its cap at `tick` if one is given."""
     ticks = run_ticks(run)
     capped = read_stretches(run, ticks.stop)
+    floors_w = floors.highest_floors_w(run)
     jobs = []
     for row in _jobs(run):
         stretches = capped.get(row["job"], [])
@@ -37,6 +38,7 @@ def list_jobs(run: Run, tick: int | None = None) -> Facts:
                 "gpus": row["gpus"],
                 "cap_w": standing.until(tick)[-1].cap_w if standing and tick is not None else None,
                 **_totals(stretches),
+                "max_floor_w": floors_w.get(row["job"]),
                 "slowed_by": circumstances.throttles(row["throttle"]),
             }
         )
@@ -70,13 +72,14 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
         **_totals(stretches),
         "first_throttled": circumstances.first_throttled(run, job),
         "stretches": [stretch.facts() for stretch in stretches],
+        "floors": floors.floor_changes(run, job),
     }
     if tick is None and stretches:
         tick = min((each.deepest for each in stretches), key=lambda cut: cut.cap_w or 0).tick
     elif tick is None and (slowed := circumstances.first_slowed_otherwise(run, job)) is not None:
         tick = max(slowed, ticks.start)
     if tick is None:
-        return answer | {"at": None, "state": "never_capped", "cap": None}
+        return answer | {"at": None, "state": "never_capped", "cap": None, "floor": None}
     return answer | _moment(run, job, tick, stretches)
 
 
@@ -127,6 +130,7 @@ def _moment(run: Run, job: str, tick: int, stretches: Sequence[Stretch]) -> Fact
         "at": format_time(tick),
         "state": state,
         "cap": cap,
+        "floor": floors.floor_at(run, job, tick),
         "spared_by": cuts.devices_sparing(run, job, tick) if state == "uncapped" else [],
         "hosts": hosts,
         "missing_data": missing,

@@ -1,11 +1,13 @@
 """The tables that go with an explanation, as plain text."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.explanation.stretches import Facts
-from wattkeep_sinks.explanation.wording import clock, priority
+from wattkeep_sinks.explanation.wording import clock, floor_reason, priority
 
 _ROWS_SHOWN = 20
 _LOST = "modelled GPU-h lost"
@@ -31,7 +33,7 @@ def jobs_listing(answer: Facts) -> Listing:
             format_seconds(job["capped_s"]) if job["capped_s"] else "never",
             _watts(job["min_cap_w"]),
             _lost(job),
-            ", ".join(job["slowed_by"]).replace("_", " "),
+            _also(job),
         )
         for job in jobs[:_ROWS_SHOWN]
     ]
@@ -46,6 +48,8 @@ def job_listings(answer: Facts) -> Iterator[Listing]:
         yield _neighbours(answer)
     if answer["stretches"]:
         yield _stretches(answer)
+    if answer["floors"]:
+        yield _floors(answer)
 
 
 def _neighbours(answer: Facts) -> Listing:
@@ -74,7 +78,7 @@ def _stretches(answer: Facts) -> Listing:
             clock(each["start"], at),
             clock(each["end"], at) if each["end"] else "the end",
             _watts(each["min_cap_w"]),
-            f"{each['device'] or 'hosts'}: {each['cause']}",
+            f"{_asker(each)}: {each['cause']}",
             _lost(each),
         )
         for each in sorted(deepest, key=lambda each: each["start"])
@@ -83,6 +87,32 @@ def _stretches(answer: Facts) -> Listing:
     return Listing(
         f"Capped stretches of {answer['job']}", columns, rows, len(stretches) - len(rows)
     )
+
+
+def _floors(answer: Facts) -> Listing:
+    """A floor that moves in many steps for one cause takes one row."""
+    beside = answer["at"] or answer["first_seen"]
+    rows: list[tuple[str, ...]] = []
+    for _, group in groupby(answer["floors"], itemgetter("cause")):
+        steps = list(group)
+        ends = [steps[0], *steps[1:][-1:]]
+        when = " to ".join(clock(each["time"], beside) for each in ends)
+        floor = " to ".join(
+            format_watts(each["floor_w"]) if each["floor_w"] else "none" for each in ends
+        )
+        rows.append((when, floor, floor_reason(steps[0])))
+    shown = rows[:_ROWS_SHOWN]
+    title = f"Floors of {answer['job']}"
+    return Listing(title, ("set at", "floor", "why"), shown, len(rows) - len(shown))
+
+
+def _asker(stretch: Facts) -> str:
+    return stretch["device"] or ("grid" if stretch["cause"] == "ramp" else "hosts")
+
+
+def _also(job: Facts) -> str:
+    floor = [f"floor up to {format_watts(job['max_floor_w'])}"] if job["max_floor_w"] else []
+    return ", ".join([*job["slowed_by"], *floor]).replace("_", " ")
 
 
 def _watts(power_w: float | None) -> str:

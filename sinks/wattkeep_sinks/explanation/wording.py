@@ -24,6 +24,12 @@ _UNCONFIRMED = {
     "run_ended": "No: the run ended before hosts reported it.",
     "never": "Never: no host's report confirmed this cut. Check that hosts apply their caps.",
 }
+_FLOOR_CAUSES = {
+    "start": "a new job that is large enough to break the swing limit starts under a floor",
+    "swing": "it swung the site too far for the grid profile",
+    "release": "the floor came down, because the swing left room for that or the job had stopped",
+    "shed": "the floor was shed, because protection and curtailment come first",
+}
 # GPUs that draw under this share of their cap are not held back by it.
 _BINDING_SHARE = 0.9
 _NAMES_SHOWN = 5
@@ -75,14 +81,42 @@ def notes(answer: Facts) -> Iterator[str]:
 def sentences(answer: Facts) -> list[Line]:
     """The lines under the headline, for one job."""
     if answer["at"] is None:
-        return [Line("Seen", _seen(answer)), Line("Hosts", "They reported no other slowdown.")]
+        hosts = Line("Hosts", "They reported no other slowdown.")
+        return [Line("Seen", _seen(answer)), *_floors(answer), hosts]
     lines = _capped(answer) if answer["cap"] else _uncapped(answer)
-    return [*lines, *_circumstances(answer)]
+    return [*lines, *_floors(answer), *_circumstances(answer)]
 
 
 def clock(time: str, beside: str) -> str:
     """The time of day alone, if the date is that of `beside`."""
     return time[11:19] if time[:10] == beside[:10] else time
+
+
+def floor_reason(change: Facts) -> str:
+    if change["cause"] == "swing" and change["swing_w"] and change["limit_w"]:
+        return (
+            f"the site swung by {format_watts(change['swing_w'])} peak to peak, against the grid "
+            f"profile's limit of {format_watts(change['limit_w'])}"
+        )
+    return _FLOOR_CAUSES.get(change["cause"], str(change["cause"]))
+
+
+def _floors(answer: Facts) -> Iterator[Line]:
+    given = [change for change in answer["floors"] if change["floor_w"]]
+    if not given:
+        return
+    at, standing = answer["at"], answer["floor"]
+    change = standing or given[0]
+    when = clock(change["time"], at or answer["first_seen"])
+    floor = f"{format_watts(change['floor_w'])} a GPU"
+    if standing:
+        words = f"{floor if change['floor_w'] else 'None'} since {when}"
+    else:
+        words = f"{'None then. ' if at else ''}Its first was {floor}, from {when}"
+    words += f": {floor_reason(change)}."
+    if change["floor_w"] and (standing or not at):
+        words += " Hosts fill the job's lulls up to a floor, which costs energy and some speed."
+    yield Line("Floor", words)
 
 
 def _unit(cap: Facts) -> str:
@@ -105,6 +139,8 @@ def _capped(answer: Facts) -> Iterator[Line]:
     if cap["easing"]:
         rose = f"The cap rose to {format_watts(cap['cap_w'])} at {clock(cap['since'], at)}"
         held = f"all that {cap['held_by']} had room for" if cap["held_by"] else "a step at a time"
+        if cut["cause"] == "ramp" and not cap["held_by"]:
+            held = "at the grid profile's ramp"
         yield Line("Easing", f"{rose}, {held}.")
     if cap["demand_lifted"]:
         yield Line(
@@ -118,6 +154,11 @@ def _capped(answer: Facts) -> Iterator[Line]:
 
 def _reason(cut: Facts, at: str) -> str:
     when, device, cause = f"At {clock(cut['time'], at)}", cut["device"], cut["cause"]
+    if cause == "ramp":
+        return (
+            f"{when} the job was new, so it started at a low cap, to climb at the grid profile's "
+            "ramp. No device asked for this."
+        )
     if device is None:
         return (
             f"{when} hosts reported a limit far under their cap, which wattkeep did not set: their "

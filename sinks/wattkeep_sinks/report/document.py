@@ -11,8 +11,8 @@ from string import Template
 from typing import Any
 
 
-def offline_page(title: str, views: Mapping[str, Any], script: str) -> str:
-    """`script` is the asset that defines `showPage(page, views)`."""
+def offline_page(title: str, views: Mapping[str, Any], script: str, *extras: str) -> str:
+    """`script` is the asset that defines `showPage(page, views)`, and `extras` those it needs."""
 
     def asset(name: str) -> str:
         return (resources.files(__package__) / "assets" / name).read_text("utf-8")
@@ -23,7 +23,7 @@ def offline_page(title: str, views: Mapping[str, Any], script: str) -> str:
         title=html.escape(title),
         style=asset("report.css"),
         plotly=plotly_js.read_text("utf-8"),
-        scripts="".join(map(asset, ("charts.js", "elements.js", script))),
+        scripts="".join(map(asset, ("charts.js", "elements.js", *extras, script))),
         # With no "<" in it, nothing in the JSON can end its element or open a comment.
         views=json.dumps(views, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
     )

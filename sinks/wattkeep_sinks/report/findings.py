@@ -1,5 +1,6 @@
 """A summary in words. The terminal and the page say the same, because both say this."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,6 +39,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def culprit(episode: Mapping[str, Any]) -> str:
+    """The job behind an oscillation and its share of the swing, or nothing if none is known."""
+    job, share = episode["job"], episode.get("job_share")
+    if not isinstance(job, str):
+        return ""
+    return f"from {job}" if share is None or math.isnan(share) else f"{share:.0%} from {job}"
+
+
 def verdict(summary: Summary) -> Verdict:
     """The one sentence to read first."""
     power, score = summary["power"], summary.get("score") or {}
@@ -67,7 +76,10 @@ def verdict(summary: Summary) -> Verdict:
 
 def findings(summary: Summary) -> list[Finding]:
     """One figure for each subject on which the run has something to say."""
-    subjects = (_power, _dimmer, _breakers, _throughput, _oscillation, _links, _sensors, _alerts)
+    subjects = (
+        *(_power, _dimmer, _breakers, _throughput),
+        *(_oscillation, _smoother, _links, _sensors, _alerts),
+    )
     return [finding for subject in subjects if (finding := subject(summary))]
 
 
@@ -161,11 +173,26 @@ def _oscillation(summary: Summary) -> Finding:
         return Finding("Oscillation", "none found", "in the band that the sampling can show")
     largest = max(episodes, key=lambda episode: episode["amplitude_w"])
     detail = f"±{format_watts(largest['amplitude_w'])} every {1 / largest['frequency_hz']:.3g} s"
-    if largest["job"]:
-        detail += f", from {largest['job']}"
+    if source := culprit(largest):
+        detail += f", {source}"
     if len(episodes) > 1:
         detail += f"; the largest of {len(episodes)}"
     return Finding("Oscillation", f"{largest['frequency_hz']:.3g} Hz", detail, "warning")
+
+
+def _smoother(summary: Summary) -> Finding | None:
+    smoother, score = summary.get("smoother") or {}, summary.get("score") or {}
+    if not smoother.get("jobs"):
+        return None
+    parts = [f"highest floor {format_watts(smoother['max_floor_w'])}"]
+    if (extra_kwh := score.get("smoothing_kwh")) is not None:
+        energy = f"{extra_kwh:,.{0 if extra_kwh >= 100 else 2}f} kWh extra"
+        if (share := score.get("smoothing_energy")) is not None:
+            energy += f", {share:.1%} of the site's energy"
+        parts.append(energy)
+    if (slowdown := score.get("smoothing_slowdown")) is not None:
+        parts.append(f"{slowdown:.1%} of speed lost (assumed)")
+    return Finding("Smoother", counted(smoother["jobs"], "job"), "; ".join(parts))
 
 
 def _links(summary: Summary) -> Finding | None:

@@ -37,6 +37,7 @@ class Listing:
 
 def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) -> list[Listing]:
     found = [
+        _bands(summary.get("bands") or ()),
         _alerts(summary),
         _link_faults(summary),
         _devices(tightest, trigger),
@@ -44,6 +45,18 @@ def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) 
         Listing("Assumed about the input", "", ("What", "Taken as"), [*assumptions(summary)]),
     ]
     return [listing for listing in found if listing.rows]
+
+
+def _bands(bands: Sequence[dict[str, Any]]) -> Listing:
+    rows: list[tuple[Cell, ...]] = [
+        (
+            f"{band['low_hz']:.3g} to {band['high_hz']:.3g} Hz",
+            format_watts(band["rms_w"]) if band["assessed"] else Badge("not assessed", "plain"),
+        )
+        for band in bands
+    ]
+    caption = "The swing of the total in each band, at its highest. Steps and ramps count too."
+    return Listing("Band energies", caption, ("Band", "Highest RMS"), rows, (1,))
 
 
 def _alerts(summary: Summary) -> Listing:

@@ -36,6 +36,6 @@ def views(run: Run) -> dict[str, Any]:
 
 def write_report(run: Run) -> Path:
     path = run.path / REPORT
-    page = offline_page(run.title, views(run), "page.js")
+    page = offline_page(run.title, views(run), "page.js", "spectrogram.js")
     path.write_text(page, encoding="utf-8", errors="replace")
     return path

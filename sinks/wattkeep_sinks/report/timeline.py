@@ -1,5 +1,7 @@
 """What the timeline shows, as plain data of bounded size. Times are Unix seconds."""
 
+import json
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +12,10 @@ from wattkeep.model.site import SITE
 from wattkeep.model.units import format_watts
 from wattkeep.store.reading import Run
 from wattkeep_sinks.report.devices import TightDevice
-from wattkeep_sinks.report.lines import Line, gaps, line
+from wattkeep_sinks.report.findings import culprit
+from wattkeep_sinks.report.lines import BUCKETS, Line, gaps, line
+from wattkeep_sinks.report.spectrogram import spectrogram_view
+from wattkeep_sinks.run_tables import has_table
 from wattkeep_sinks.summary import FULL_COVERAGE
 
 DEVICES_DRAWN = 5
@@ -27,12 +32,18 @@ SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
 WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL ORDER BY tick
 """
 
+_ENVELOPE = """
+SELECT min(tick) AS start, max(tick) + 1 AS "end", round(min(power_w), 1) AS low_w,
+       round(max(power_w), 1) AS high_w
+FROM sample WHERE power_w IS NOT NULL GROUP BY tick / ? ORDER BY 1
+"""
+
 _JOBS = """
 WITH seen AS (
     SELECT job, gpus, NULL AS cap_w FROM job UNION ALL SELECT job, gpus, cap_w FROM cap
 )
 SELECT job, max(gpus) AS gpus, min(cap_w) AS lowest_w FROM seen GROUP BY job
-ORDER BY lowest_w IS NULL, gpus DESC, lowest_w, job
+ORDER BY lowest_w IS NULL AND job NOT IN (SELECT value FROM json_each(?)), gpus DESC, lowest_w, job
 """
 
 
@@ -55,7 +66,8 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         "end": end,
         "gaps": gaps([start - 1, *total["tick"], end], GAPS_SHADED),
         "trigger": run.settings.dimmer.trigger,
-        "site": _site(total),
+        "site": _site(total) | {"envelope": _envelope(run, end - start)},
+        "spectrogram": spectrogram_view(run, start, end, total["tick"]),
         "devices": [_share_of_limit(run, each.device) for each in limited],
         "caps": _caps(run, start, end),
         "lanes": [lane for lane in _lanes(run, end) if lane["events"]],
@@ -75,6 +87,11 @@ def _site(total: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def _envelope(run: Run, duration_s: int) -> list[dict[str, Any]]:
+    """The range of the fast samples, whose swing the mean of a second hides."""
+    return run.rows(_ENVELOPE, math.ceil(duration_s / BUCKETS)) if has_table(run, "sample") else []
+
+
 def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
     rows = run.query(
         "SELECT tick, peak_7s_w / limit_w AS share, span_s FROM power "
@@ -85,18 +102,36 @@ def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
 
 
 def _caps(run: Run, start: int, end: int) -> dict[str, Any] | None:
-    """The largest capped jobs, and then the largest that were spared."""
-    jobs = run.query(_JOBS)
-    if jobs["lowest_w"].isna().all():
+    """The largest jobs with a cap or a floor, and then the largest that were spared."""
+    floored = _floored(run)
+    jobs = run.query(_JOBS, [json.dumps(floored)])
+    if jobs["lowest_w"].isna().all() and not floored:
         return None
     drawn = jobs.head(JOBS_DRAWN)
     return {
         "total": len(jobs),
         "jobs": [
             _job(run, job, gpus, start, end)
+            | {"floor": _floor(run, job, end) if job in floored else line([], [], [])}
             for job, gpus in zip(drawn["job"], drawn["gpus"].tolist(), strict=True)
         ],
     }
+
+
+def _floored(run: Run) -> list[str]:
+    if not has_table(run, "floor"):
+        return []
+    return [row["job"] for row in run.rows("SELECT DISTINCT job FROM floor WHERE floor_w > 0")]
+
+
+def _floor(run: Run, job: str, end: int) -> Line:
+    """It may outlast the job, whose stop it slows."""
+    changes = run.table("floor", job=job)
+    ticks, floors_w = changes["tick"], changes["floor_w"]
+    spans_s = np.diff(ticks, append=max(end, ticks.iloc[-1] + 1))
+    floor = line(ticks, floors_w.where(floors_w > 0), spans_s)
+    floor["steps"] = True
+    return floor
 
 
 def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
@@ -144,8 +179,8 @@ def _dimmer_words(row: dict[str, Any]) -> dict[str, str]:
 
 def _oscillation_words(row: dict[str, Any]) -> dict[str, str]:
     label = f"{row['frequency_hz']:.3g} Hz, ±{format_watts(row['amplitude_w'])}"
-    blame = f", from {row['job']}" if isinstance(row["job"], str) else ""
-    return {"label": label, "detail": f"oscillation of the total{blame}", "colour": "swing"}
+    detail = ", ".join(filter(None, ("oscillation of the total", culprit(row))))
+    return {"label": label, "detail": detail, "colour": "swing"}
 
 
 def _link_words(row: dict[str, Any]) -> dict[str, str]:

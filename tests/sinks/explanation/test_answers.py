@@ -252,3 +252,58 @@ def test_a_job_that_ends_is_released_and_then_not_running(tmp_path):
 
     assert "At 08:00:10, as the job ended" in explain(run, second=9)[1]
     assert explain(run, second=10)[0]["state"] == "not_running"
+
+
+def test_a_staged_start_is_laid_to_the_grid_and_not_to_a_device_or_the_hosts(tmp_path):
+    no_device = {"device": None, "reading_w": None, "limit_w": None}
+    start = msgspec.structs.replace(runs.cap(5, "job", 400), cause=Cause.RAMP, **no_device)
+    climb = msgspec.structs.replace(
+        start, tick=runs.T0 + 8, cap_w=500, previous_w=400, cause=Cause.RELEASE
+    )
+    run = made(tmp_path, runs.job_power(0, "job", 390), start, climb)
+
+    answer, words = explain(run, second=runs.T0 + 9 - START)
+
+    assert "the job was new, so it started at a low cap" in words
+    assert "rose to 500 W at 08:00:08, at the grid profile's ramp" in words
+    assert answer["cap"]["cut"]["confirmation"]["status"] == "eased"
+    assert next(listings.job_listings(answer)).rows[0][3] == "grid: ramp"
+
+
+@pytest.fixture
+def floored(tmp_path):
+    changes = [(10, 800, "start"), (20, 700, "release"), (30, 600, "release")]
+    changes += [(40, 750, "swing"), (50, 0, "shed")]
+    floors = [runs.floor(second, "job", *change) for second, *change in changes]
+    return made(tmp_path, *(runs.job_power(s, "job", 900) for s in range(0, 100, 10)), *floors)
+
+
+@pytest.mark.parametrize(
+    ("second", "said"),
+    [
+        (None, "Its first was 800 W a GPU, from 08:00:10: a new job that is large enough"),
+        (9, "None then. Its first was 800 W"),
+        (35, "600 W a GPU since 08:00:30: the floor came down"),
+        (40, "750 W a GPU since 08:00:40: the site swung by 14 MW peak to peak"),
+        (60, "None since 08:00:50: the floor was shed"),
+    ],
+)
+def test_an_answer_says_which_floor_stood_and_why(floored, second, said):
+    assert said in explain(floored, second=second and runs.T0 + second - START)[1]
+
+
+def test_floors_are_listed_with_one_row_for_each_run_of_a_cause(floored):
+    (listing,) = listings.job_listings(explain(floored)[0])
+
+    assert [row[1] for row in listing.rows] == ["800 W", "700 W to 600 W", "750 W", "none"]
+    assert listings.jobs_listing(answers.list_jobs(floored)).rows[0][-1] == "floor up to 800 W"
+
+
+def test_a_run_from_before_grid_control_is_still_explained(tmp_path):
+    run = made(tmp_path, runs.job_power(0, "job", 900), runs.cap(5, "job", 900))
+    run = runs.before_grid_control(run)
+
+    answer, _ = explain(run)
+
+    assert (answer["state"], answer["floors"], answer["floor"]) == ("capped", [], None)
+    assert answers.list_jobs(run)["jobs"][0]["max_floor_w"] is None

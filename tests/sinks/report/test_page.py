@@ -55,7 +55,8 @@ def busy_report(folder):
     results += [runs.cap(10, NAME, 900), runs.episode(1, 119, NAME)]
     results += [runs.job_power(s, NAME, 950) for s in range(0, 60, 10)]
     results += [runs.link_fault(1, None, NAME), runs.alert(1, 119, NAME)]
-    results += [runs.oscillation(1, 50, job=NAME), runs.spectrum(40)]
+    results += [runs.oscillation(1, 50, job=NAME, share=0.9), runs.spectrum(40)]
+    results += [runs.floor(20, NAME, 600), runs.bands(40, (0.01, 0.2, 1), (35, float("nan")))]
     known = {"notes": [NAME], "input": {"assumed": {"column": NAME}}}
     return report(folder, results, site=small_site(NAME), title=NAME, **known)
 
@@ -68,7 +69,7 @@ def test_names_stay_text_everywhere(show, tmp_path):
     page = show(busy_report(tmp_path))
     assert page.title().startswith(NAME)
     expect(page.locator("main b, main script")).to_have_count(0)
-    for place in (".masthead", ".note", ".finding", ".legend", "td", ".bartext"):
+    for place in (".masthead", ".note", ".finding", ".legend", "td", ".bartext", ".annotation"):
         expect(page.locator(place, has_text=NAME).first).to_be_visible()
     for title in ("Tightest devices", "Caps", "Events"):
         area = plot_area(page, title)
@@ -81,6 +82,26 @@ def test_a_gap_breaks_the_line(show, tmp_path):
         show(busy_report(tmp_path)).get_by_role("img", name="Site power").locator(".trace").nth(1)
     )
     expect(mean.locator(".js-line")).to_have_count(2)
+
+
+def test_the_spectrogram_gives_amplitudes_and_says_what_was_not_assessed(show, tmp_path):
+    page = show(busy_report(tmp_path))
+    spectrogram = page.get_by_role("img", name="Spectrogram")
+    expect(spectrogram).to_contain_text("above 0.2 Hz: not assessed")
+    expect(page.locator(".heat-key")).to_contain_text("±50 W")
+    expect(page.locator("tr", has_text="0.2 to 1 Hz")).to_contain_text("not assessed")
+    area = plot_area(page, "Spectrogram")
+    page.mouse.move(area["x"] + area["width"] / 4, area["y"] + area["height"] / 2)
+    expect(spectrogram.locator(".hoverlayer")).to_contain_text("W near 0.1")
+
+
+def test_fast_samples_show_as_a_band_round_the_means(show, tmp_path):
+    results = [each for s in range(20) for each in (power(s, 500), runs.samples(s, 200, 800))]
+    page = show(report(tmp_path, results))
+    area = plot_area(page, "Site power")
+    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 50)
+    expect(page.locator(".hoverlayer")).to_contain_text("200W to 800W")
+    expect(page.locator(".js-fill")).to_be_visible()
 
 
 def test_zooming_one_panel_zooms_them_all_and_a_double_click_goes_back(show, tmp_path):
@@ -119,7 +140,8 @@ def test_the_demo_shows_its_overload_oscillation_and_link_faults(show, tmp_path)
     wattkeep_json("simulate", "demo", "--out", "run", cwd=tmp_path)
     page = show(tmp_path / "run" / "report.html")
     expect(page.locator("header")).to_contain_text("Simulated data")
-    expect(page.locator("h3")).to_have_text(["Site power", "Tightest devices", "Caps", "Events"])
+    panels = ["Site power", "Spectrogram", "Tightest devices", "Caps", "Events"]
+    expect(page.locator("h3")).to_have_text(panels)
     lanes = page.get_by_role("img", name="Events").locator(".ytick")
     expect(lanes).to_have_text(["Dimmer", "Swings", "Links", "Alerts"])
     expect(page.get_by_role("img", name="Spectrum").locator(".js-line")).to_be_visible()

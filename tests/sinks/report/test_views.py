@@ -6,7 +6,7 @@ from tests import runs
 from tests.runs import T0, alert, cap, episode, job_power, make_run, minute, power, summarise
 from wattkeep.model.conditions import Severity
 from wattkeep_sinks.report.devices import tightest_devices
-from wattkeep_sinks.report.findings import verdict
+from wattkeep_sinks.report.findings import findings, verdict
 from wattkeep_sinks.report.page import views
 
 SAFE = {"breaker_trips": 0, "peak_breaker_heat": 0.1, "over_limit_s": 0, "throughput": 0.9}
@@ -53,6 +53,54 @@ def test_a_cap_is_drawn_from_the_highest_limit_down_and_back(tmp_path):
     (job,) = views(make_run(tmp_path, results))["timeline"]["caps"]["jobs"]
     assert [tick - T0 for tick in job["cap"]["t"]] == [0, 10, 20, 30]
     assert job["cap"]["y"] == [1200, 900, 1200, 1200]
+
+
+def test_a_floor_is_drawn_only_while_it_stands_even_on_a_job_with_no_cap(tmp_path):
+    results = [power(0, 5), power(29, 5), job_power(0, "llm", 900)]
+    results += [runs.floor(5, "llm", 800), runs.floor(10, "llm", 600), runs.floor(20, "llm", 0)]
+    (job,) = views(make_run(tmp_path, results))["timeline"]["caps"]["jobs"]
+    assert [tick - T0 for tick in job["floor"]["t"]] == [5, 10, 20]
+    assert job["floor"]["y"] == [800, 600, 600]
+
+
+def test_each_second_shows_its_lowest_and_highest_sample(tmp_path):
+    results = [power(0, 5), power(2, 5), runs.samples(0, 5, 1, 9), runs.samples(2, 4, 6, 5)]
+    assert views(make_run(tmp_path, results))["timeline"]["site"]["envelope"] == [
+        {"start": T0, "end": T0 + 1, "low_w": 1, "high_w": 9},
+        {"start": T0 + 2, "end": T0 + 3, "low_w": 4, "high_w": 6},
+    ]
+
+
+def test_a_long_envelope_is_bounded_and_keeps_its_extremes(tmp_path):
+    results = [runs.samples(s, *((1, 99) if s == 1234 else (4, 6))) for s in range(5000)]
+    shown = views(make_run(tmp_path, [power(0, 5), power(4999, 5), *results]))
+    envelope = shown["timeline"]["site"]["envelope"]
+    assert len(envelope) <= 801
+    (peak,) = (each for each in envelope if (each["low_w"], each["high_w"]) == (1, 99))
+    assert peak["start"] <= T0 + 1234 < peak["end"]
+
+
+def test_findings_name_the_job_behind_a_swing_and_what_smoothing_cost():
+    results = [runs.oscillation(1, 50, job="llm", share=0.92), runs.floor(5, "llm", 800)]
+    costs = {"smoothing_kwh": 1234.4, "smoothing_energy": 0.031, "smoothing_slowdown": 0.02}
+
+    def details(**known):
+        return {each.label: each.detail for each in findings(summarise(results, **known))}
+
+    assert details()["Oscillation"] == "±50 W every 10 s, 92% from llm"
+    assert details()["Smoother"] == "highest floor 800 W"
+    assert details(score=SAFE | costs)["Smoother"] == (
+        "highest floor 800 W; 1,234 kWh extra, 3.1% of the site's energy; "
+        "2.0% of speed lost (assumed)"
+    )
+
+
+def test_a_run_from_before_grid_control_still_has_a_report(tmp_path):
+    results = [power(s, 5) for s in range(60)]
+    results += [cap(10, "llm", 900), runs.oscillation(1, 50, job="llm"), runs.spectrum(40)]
+    timeline = views(runs.before_grid_control(make_run(tmp_path, results)))["timeline"]
+    assert timeline["site"]["envelope"] == timeline["caps"]["jobs"][0]["floor"]["t"] == []
+    assert timeline["spectrogram"]["episodes"][0]["source"] == "from llm"
 
 
 def test_the_spectrum_is_from_inside_the_oscillation(tmp_path):

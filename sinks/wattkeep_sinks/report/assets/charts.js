@@ -121,21 +121,49 @@ function limitCurves(limit, trigger) {
   ];
 }
 
+// One outline for each unbroken run of stretches, and an unseen line that answers a hover.
+function envelopeTraces(stretches) {
+  const unbroken = [];
+  for (const stretch of stretches) {
+    if (unbroken.at(-1)?.at(-1).end === stretch.start) unbroken.at(-1).push(stretch);
+    else unbroken.push([stretch]);
+  }
+  const edge = (run, side) => run.flatMap((each) => [each.start, each.end].map((t) => [moment(t), each[side]]));
+  const outline = unbroken.flatMap((run) => [...edge(run, "high_w"), ...edge(run, "low_w").reverse(), [null, null]]);
+  const unseen = { mode: "lines", line: { width: 0 } };
+  return [
+    {
+      ...unseen, x: outline.map(([x]) => x), y: outline.map(([, y]) => y),
+      fill: "toself", fillcolor: `${colour("swing")}40`, hoverinfo: "skip",
+    },
+    {
+      ...unseen, name: "samples", x: stretches.map(({ start }) => moment(start)),
+      y: stretches.map(({ high_w }) => high_w), customdata: stretches.map(({ low_w }) => low_w),
+      hovertemplate: "%{customdata:.4~s}W to %{y}",
+    },
+  ];
+}
+
 function siteFigure(timeline) {
-  const { power, partial, mean_7s, limit } = timeline.site;
+  const { power, partial, mean_7s, limit, envelope } = timeline.site;
   const layout = timeLayout(timeline, 220, WATTS);
   // The few seconds in which devices are still joining must not flatten the rest of the line.
   if (partial.t.length < power.t.length / 20) {
-    const levels = [...power.y, ...limit.y.map((y) => y && y * timeline.trigger)];
+    const levels = [...power.y, ...envelope.map(({ low_w }) => low_w), ...limit.y.map((y) => y && y * timeline.trigger)];
     layout.yaxis.autorangeoptions = { clipmin: 0.97 * Math.min(...levels.filter((y) => y !== null)) };
   }
   layout.shapes.push(...dimmerBands(timeline));
-  return curves(layout, [
+  const figure = curves(layout, [
     { name: "each second", line: power, colour: "faint", width: 1.2 },
     { name: "some devices silent", line: partial, colour: "muted", width: 1.2 },
     { name: "7 s mean", line: mean_7s, colour: "series-0", width: 2 },
     ...limitCurves(limit, timeline.trigger),
   ]);
+  if (envelope.length) {
+    figure.traces.unshift(...envelopeTraces(envelope));
+    figure.legend.unshift({ name: "lowest to highest sample", colour: "swing" });
+  }
+  return figure;
 }
 
 function devicesFigure(timeline) {
@@ -149,8 +177,9 @@ function devicesFigure(timeline) {
 }
 
 function capsFigure(timeline) {
-  const wanted = timeline.caps.jobs.flatMap(({ name, cap, draw }, i) => [
+  const wanted = timeline.caps.jobs.flatMap(({ name, cap, floor, draw }, i) => [
     { name, line: cap, colour: `series-${i}`, width: 2 },
+    { name: `${name} floor`, line: floor, colour: `series-${i}`, dash: "dash", listed: false },
     { name: `${name} draws`, line: draw, colour: `series-${i}`, width: 1, dash: "dot", listed: false },
   ]);
   return curves(timeLayout(timeline, 180, WATTS), wanted);

@@ -10,7 +10,7 @@ function findingCards(findings) {
 }
 
 function timelinePanels(timeline) {
-  const { devices, caps, lanes, gaps } = timeline;
+  const { spectrogram, devices, caps, lanes, gaps } = timeline;
   const shading = [
     lanes.some((lane) => lane.name === "Dimmer") && "blue shading: Dimmer episodes",
     gaps.length && "grey shading: no data",
@@ -19,10 +19,13 @@ function timelinePanels(timeline) {
     .filter(({ events, total }) => total > events.length)
     .map(({ name, events, total }) => `${name}: the ${events.length} gravest and longest of ${total}`);
   const someJobs = caps?.total > caps?.jobs.length ? `; ${caps.jobs.length} of ${caps.total} jobs` : "";
+  const floors = caps?.jobs.some(({ floor }) => floor.t.length);
+  const strokes = `${floors ? "dashed: its floor; " : ""}dotted: its draw`;
   return [
     ["Site power", shading.filter(Boolean).join("; "), siteFigure],
+    spectrogram && ["Spectrogram", "swing of the total; framed: episodes; grey: not assessed", spectrogramFigure],
     devices.length && ["Tightest devices", "7 s mean ÷ limit", devicesFigure],
-    caps && ["Caps", `for each GPU or traced device; dotted: its draw${someJobs}`, capsFigure],
+    caps && [floors ? "Caps and floors" : "Caps", `for each GPU or traced device; ${strokes}${someJobs}`, capsFigure],
     lanes.length && ["Events", cut.join("; "), eventsFigure],
   ].filter(Boolean);
 }
@@ -33,7 +36,7 @@ function timelineCard(timeline) {
   const charts = timelinePanels(timeline).map(([title, words, figureOf]) => {
     const figure = figureOf(timeline);
     const made = chart(title, figure);
-    const top = heading("h3", title, caption(words), legend(figure.legend));
+    const top = heading("h3", title, caption(words), figure.key ?? legend(figure.legend));
     panels.append(element("div", "panel", top, made.node));
     return made;
   });
