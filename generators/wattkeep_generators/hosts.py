@@ -31,12 +31,13 @@ class Hosts:
         self._leases: Leases | None = None
         self._unit: I64 = np.full(len(tree.racks), -1)
         self._now = 0
+        self._fill_w, self._fill_ramp_w = np.zeros((2, len(tree.racks)))
         self.slots: I64 = np.flatnonzero(workload.rack_gpus)
         """Positions among the racks, in the order of the placements."""
         self.slot_bounds = np.searchsorted(tree.racks[self.slots], tree.domain_bounds).tolist()
 
-    def seat(self, now: int) -> None:
-        """Follow a start or a stop."""
+    def seat(self, now: int, draw_w: F64) -> None:
+        """Follow a start or a stop. `draw_w` is what each rack's GPUs drew just before it."""
         workload, tree = self._workload, self._tree
         if self._leases is None:
             self._leases = self._first_leases(now)
@@ -44,10 +45,15 @@ class Hosts:
         if self._per_rack:
             unit = np.where(unit == workload.idle, len(unit), np.arange(len(unit)))
         moved = unit != self._unit
+        if staging := self._leases.staging:
+            stopped = moved & (workload.job == workload.idle)
+            self._fill_w[stopped] = np.minimum(draw_w[stopped], staging.stop_floor_w)
+            self._fill_ramp_w[stopped] = staging.stop_ramp_w_per_s
+        self._fill_w[workload.job != workload.idle] = 0
         self._leases.admit(np.isin(np.arange(len(self._jobs)), np.setdiff1d(unit, self._unit)))
         self._unit = unit
-        for cap_w in self._on_the_way:
-            cap_w[moved] = self._leased_w(now)[moved]
+        for bounds_w in self._on_the_way:
+            bounds_w[:, moved] = self._leased_w(now)[:, moved]
         self._jobs[-1] = Job(
             IDLE, int(workload.rack_gpus[workload.job == workload.idle].sum()), LOWEST_PRIORITY
         )
@@ -87,10 +93,13 @@ class Hosts:
 
     def _leased_w(self, now: int) -> F64:
         assert self._leases
-        return np.clip(np.floor(self._leases.caps(now)[self._unit]), self._min_w, self._max_w)
+        cap_w = np.clip(np.floor(self._leases.caps(now)[self._unit]), self._min_w, self._max_w)
+        return np.array([cap_w, self._leases.floors(now)[self._unit]])
 
-    def applied_w(self, now: int) -> F64:
-        """Step to this tick, and give the limit in force in each rack."""
+    def step(self, now: int) -> tuple[F64, F64]:
+        """Step to this tick, and give the limit and the floor in force in each rack."""
         self._now = now
         self._on_the_way.append(self._leased_w(now))
-        return self._on_the_way[0]
+        cap_w, floor_w = self._on_the_way[0]
+        self._fill_w -= self._fill_ramp_w
+        return cap_w, np.maximum(floor_w, self._fill_w)

@@ -10,7 +10,7 @@ from wattkeep.model.site import Site
 from wattkeep_generators.electrics import Electrics
 from wattkeep_generators.hosts import Hosts
 from wattkeep_generators.scenario import Scenario
-from wattkeep_generators.workload import Workload
+from wattkeep_generators.workload import Draw, Workload
 
 
 class Plant:
@@ -30,14 +30,14 @@ class Plant:
     def step(self, tick: int, elapsed_s: int, bandwidth: F64) -> None:
         tree, workload, electrics = self._tree, self.workload, self.electrics
         if workload.advance(elapsed_s) or elapsed_s == 0:
-            self.hosts.seat(tick)
+            self.hosts.seat(tick, self.draw.mean_w if elapsed_s else np.zeros(len(tree.racks)))
         electrics.advance(elapsed_s)
-        self.applied_w = self.hosts.applied_w(tick)
+        self.applied_w, floor_w = self.hosts.step(tick)
         room_w = np.maximum(electrics.capacity_w - tree.load_w[tree.racks], 0)
         brake_w = room_w / np.maximum(workload.rack_gpus, 1)
         self.braked = (workload.peak_w(self.applied_w) > brake_w) & ~electrics.dark
         cap_w = np.where(self.braked, brake_w, self.applied_w)
-        self.draw = workload.run(cap_w, self.braked, electrics.dark, bandwidth)
+        self.draw: Draw = workload.run(cap_w, floor_w, self.braked, electrics.dark, bandwidth)
         electrics.carry(self.draw.mean_w * workload.rack_gpus)
 
     def msb_samples_w(self, samples: int) -> F64:

@@ -19,6 +19,7 @@ class Scorer:
         self._faults = faults
         self._ticks = self._over_limit_s = self._trips = self._longest_brake_s = 0
         self._peak_heat = self._work = self._offered = self._energy_j = 0.0
+        self._filled_j = self._slowed = 0.0
         self._braked_s = np.zeros(len(tree.racks), np.int64)
         self._recent_load = np.zeros((_WINDOW_S, len(self._breakers)))
         self._denied: set[tuple[int, int]] = set()
@@ -37,6 +38,8 @@ class Scorer:
         self._energy_j += electrics.power_w[self._tree.msbs].sum()
         gpus = workload.job_gpus * workload.running
         self._work += float(gpus @ workload.speed)
+        self._slowed += float(gpus @ workload.slowdown)
+        self._filled_j += float(plant.draw.filled_w @ workload.rack_gpus)
         self._offered += gpus.sum()
         self._braked_s = (self._braked_s + 1) * plant.braked
         self._longest_brake_s = max(self._longest_brake_s, int(self._braked_s.max()))
@@ -57,4 +60,7 @@ class Scorer:
             "peak_7s_load": float(self.peak_7s_load),
             "longest_brake_s": self._longest_brake_s,
             "energy_kwh": float(self._energy_j / 3.6e6),
+            "smoothing_kwh": self._filled_j / 3.6e6,
+            "smoothing_energy": self._filled_j / max(float(self._energy_j), 1),
+            "smoothing_slowdown": self._slowed / max(float(self._offered), 1),
         }

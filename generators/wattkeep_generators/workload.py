@@ -12,6 +12,7 @@ from wattkeep_generators.scenario import Demand, JobPlan, Scenario
 
 # Assumptions. A power brake throttles far more crudely than a cap that saves the same power.
 _BRAKED_SPEED = 0.5
+_FILLING_SLOWDOWN = 0.02
 _CHECKPOINT_DRAW = 0.3
 _STEP_JITTER = 0.01
 
@@ -24,6 +25,8 @@ class Draw:
     compute_w: F64
     """While the job computes, counting the time spent waiting for slower racks."""
     mean_w: F64
+    filled_w: F64
+    """The part of `mean_w` that is dummy work, up to a floor."""
     at_cap: Bools
 
 
@@ -53,6 +56,8 @@ class Workload:
         """For each rack, the job on it now."""
         self.speed = np.ones(self.idle + 1)
         """For each job, against running uncapped on a sound network."""
+        self.slowdown: F64 = np.zeros(self.idle + 1)
+        """For each job, the share of its speed that filling gaps costs."""
 
     def advance(self, elapsed_s: int) -> bool:
         """Follow the timeline, and say whether any job has started or stopped."""
@@ -75,7 +80,7 @@ class Workload:
         wanted_w = np.minimum(self._demand[self.job] * self._highest_w, cap_w)
         return np.where(self.job == self.idle, self._platform.idle, wanted_w)
 
-    def run(self, cap_w: F64, braked: Bools, dark: Bools, bandwidth: F64) -> Draw:
+    def run(self, cap_w: F64, floor_w: F64, braked: Bools, dark: Bools, bandwidth: F64) -> Draw:
         """Run one tick. `cap_w` includes the brakes; `bandwidth` is that of the worst NIC."""
         job = self.job
         wanted_w = self._demand[job] * self._highest_w
@@ -87,7 +92,11 @@ class Workload:
         np.minimum.at(network, job, np.maximum(bandwidth, 1e-6))
         stalled = np.bincount(job, dark, self.idle + 1) > 0
         stretch = 1 - self._talk + self._talk / network
-        self.speed = pace / stretch * ~stalled
+        floor_w = np.minimum(floor_w, cap_w) * ~dark
+        gap_w = np.minimum(wanted_w * (1 - self._swing[job]), peak_w)
+        filling = np.bincount(job, floor_w > gap_w, self.idle + 1) > 0
+        self.slowdown = np.where(filling, _FILLING_SLOWDOWN, 0.0)
+        self.speed = pace / stretch * ~stalled * (1 - self.slowdown)
 
         self._phase = (self._phase + self._stride) % 1
         jitter = 1 + _STEP_JITTER * self._rng.standard_normal(self.idle + 1)
@@ -95,13 +104,15 @@ class Workload:
         self._computing = (1 - self._talk) / stretch
         resting = (stalled | ~self.running)[job]
         saving = self._saving[job] & ~resting
-        gap_w = np.minimum(wanted_w * (1 - self._swing[job]), peak_w)
         gap_w = np.where(saving, np.minimum(wanted_w * _CHECKPOINT_DRAW, peak_w), gap_w)
         gap_w = np.where(resting, self._platform.idle, gap_w)
         busy = pace[job] / rack_speed * ~(resting | saving)
         compute_w = gap_w + (peak_w - gap_w) * busy
-        mean_w = gap_w + (compute_w - gap_w) * self.computing(1)[job, 0]
-        return Draw(gap_w, compute_w, mean_w, (cap_w <= wanted_w) & (busy > 0))
+        computing = self.computing(1)[job, 0]
+        useful_w = gap_w + (compute_w - gap_w) * computing
+        gap_w, compute_w = np.maximum(gap_w, floor_w), np.maximum(compute_w, floor_w)
+        mean_w = gap_w + (compute_w - gap_w) * computing
+        return Draw(gap_w, compute_w, mean_w, mean_w - useful_w, (cap_w <= wanted_w) & (busy > 0))
 
     def computing(self, samples: int) -> F64:
         """For each job and each even part of the tick, the share of it spent computing."""

@@ -1,6 +1,7 @@
+import msgspec
 import numpy as np
 
-from wattkeep.model.commands import CapCommand
+from wattkeep.model.commands import CapCommand, Staging
 from wattkeep.model.frames import Origin
 from wattkeep.model.leases import Leases
 from wattkeep.model.settings.power import LeaseSettings
@@ -43,6 +44,24 @@ def test_after_the_lease_jobs_ramp_at_different_times_and_never_upwards():
     assert caps_w[-1].tolist() == [950, 950, 700]
     assert caps_w[5, 0] != caps_w[5, 1]
     assert np.diff(caps_w, axis=0).min() >= -50.001
+
+
+def test_a_floor_is_never_above_the_cap_and_ramps_away_with_the_lease():
+    held = leases()
+    floors = {"floor_w": np.array([800, 800, 0], np.int32)}
+    held.accept(msgspec.structs.replace(command(0, [1200, 600, 1200]), **floors), 0)
+
+    assert held.floors(20).tolist() == [800, 600, 0]
+    assert held.floors(30).tolist() == [0, 0, 0]
+
+
+def test_a_new_job_starts_as_the_newest_command_says():
+    held = leases()
+    held.accept(msgspec.structs.replace(command(3, [1200] * 3), staging=Staging(300, 250, 0, 1)), 3)
+    held.accept(command(2, [1200] * 3), 3)
+    held.admit(np.array([True, False, False]))
+
+    assert (held.caps(4).tolist(), held.floors(4).tolist()) == ([300, 1200, 1200], [250, 0, 0])
 
 
 def test_a_job_that_starts_with_no_controller_starts_at_the_fallback():

@@ -1,13 +1,15 @@
-"""The site stage: one cap for each job, oscillations, totals and alerts.
+"""The site stage: one cap and floor for each job, oscillations, totals and alerts.
 
 It reads one log, and decides a tick, with its input sorted by domain, once every domain has
 reported or a deadline says not to wait. So the same log gives the same decisions in any runtime,
 at any speed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from wattkeep.core.alerts import AlertBook
+from wattkeep.core.grid.control import GridControl
+from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.watch import OscillationWatch
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_board import DomainBoard
@@ -17,6 +19,7 @@ from wattkeep.core.power.site_limits import SiteLimits
 from wattkeep.core.power.totals import Totals
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.commands import Curtail
+from wattkeep.model.conditions import Condition
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin
 from wattkeep.model.reports import Deadline, DomainReport, FabricReport, SiteRecord
@@ -36,6 +39,9 @@ class SiteStage:
         self._jobs = JobHistory(settings.results.rollup_for(len(site.tree)))
         msbs = [site.tree.names[msb] for msb in site.tree.msbs]
         self._oscillations = OscillationWatch(msbs, settings.oscillation)
+        self._grid_limits = LimitWatch(site.domains, settings.grid)
+        profile = settings.grid.profile
+        self._grid = GridControl(site, settings, profile, self._arbiter) if profile else None
         self._alerts = AlertBook(settings.alerts.resolve_s)
         # Networks keep their own time, so that a late one neither delays caps nor changes alerts.
         self._network_alerts = [AlertBook(settings.alerts.resolve_s) for _ in site.networks]
@@ -99,22 +105,40 @@ class SiteStage:
         if board.take(tick, reports):
             results += arbiter.seat(tick, board.slots)
             results += self._jobs.seat(board.slots)
-        slots, state = board.slots, board.slot_state()
+        slots, state, grid = board.slots, board.slot_state(), self._grid
+        draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)
+        applied_w = slots.job_max(state.applied_w * ~state.blind)
+        results += self._oscillations.step(tick, board.heard)
+        results += self._grid_limits.step(tick, board.heard)
+
         ceiling_w = board.ceiling_w(state)
         results += limits.step(tick, board, state, ceiling_w)
+        if grid:
+            results += grid.before_caps(tick, board, draw_w, ceiling_w)
         demands = (*board.demands(tick, arbiter.fallback_w), *limits.demands)
-        applied_w = slots.job_max(state.applied_w * ~state.blind)
         results += arbiter.step(tick, demands, ceiling_w, applied_w)
+        if grid:
+            swing, culprits = self._grid_limits.swing, self._oscillations.culprits
+            figures = draw_w, throttle
+            results += grid.after_caps(tick, board, bool(limits.demands), figures, swing, culprits)
 
         results.append(self._totals.step(tick, board.heard, limits.limit_w))
         if board.heard:
-            draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)
             self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
-        results += self._oscillations.step(tick, board.heard)
-        conditions = (*board.conditions(tick), *limits.conditions, *self._oscillations.conditions)
-        results += self._alerts.step(tick, conditions)
+        results += self._alerts.step(tick, self._conditions(tick))
         self._origin = _least_live(reports) or self._origin
-        return [arbiter.command(tick, self._origin), *results] if self._origin else results
+        if self._origin is None:
+            return results
+        floor_w, staging = (grid.floor_w, grid.staging) if grid else (None, None)
+        return [arbiter.command(tick, self._origin, floor_w, staging), *results]
+
+    def _conditions(self, tick: int) -> Iterator[Condition]:
+        yield from self._board.conditions(tick)
+        yield from self._limits.conditions
+        yield from self._oscillations.conditions
+        yield from self._grid_limits.conditions
+        if self._grid:
+            yield from self._grid.conditions(tick)
 
 
 def _least_live(reports: Mapping[int, DomainReport]) -> Origin | None:

@@ -6,11 +6,24 @@ harmless, and it lapses at a time counted from its frame, so a backlog cannot ac
 
 from typing import TypeAlias
 
+import msgspec
+
 from wattkeep.model.arrays import I32
 from wattkeep.model.frames import Message, Origin
 
 NO_LIMIT_W = 2**31 - 1
 """Stands for the highest limit of hardware that is unknown."""
+
+
+class Staging(msgspec.Struct, frozen=True):
+    """What hosts do by themselves when a job starts or stops, for the grid's sake."""
+
+    start_cap_w: int
+    start_floor_w: int
+    """For a job that no command lists yet."""
+    stop_floor_w: int
+    stop_ramp_w_per_s: float
+    """After a job, its GPUs are filled to the lower of this floor and their draw, and ramp down."""
 
 
 class CapCommand(Message, frozen=True, tag="cap_command"):
@@ -24,6 +37,7 @@ class CapCommand(Message, frozen=True, tag="cap_command"):
     """Hosts fill gaps in the work up to this. Never above the cap; zero for none."""
     fallback_w: I32
     """What the job may draw once the lease has run out."""
+    staging: Staging | None = None
 
 
 class RerouteCommand(Message, frozen=True, tag="reroute_command"):

@@ -2,7 +2,8 @@
 
 A host takes the command with the highest tick, and of two with the same tick the lower cap. When
 a job's lease runs out, its cap ramps to the lower of where it was and the fallback. Jobs start
-that ramp at different moments, so that the whole site does not step at once.
+that ramp at different moments, so that the whole site does not step at once. Its floor
+ramps away in the same time.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wattkeep.model.arrays import F64, Bools
-from wattkeep.model.commands import CapCommand
+from wattkeep.model.commands import CapCommand, Staging
 from wattkeep.model.jobs import digest
 from wattkeep.model.settings.power import LeaseSettings
 
@@ -24,6 +25,8 @@ class Leases:
         self._index = {job: i for i, job in enumerate(jobs)}
         self._run_w = run_w
         self._cap_w, self._fallback_w = run_w.copy(), fallback_w.copy()
+        self._floor_w = np.zeros(len(jobs))
+        self.staging: Staging | None = None
         self._tick = np.full(len(jobs), -np.inf)
         self._newest_expiry = now + settings.lease_s
         self._expires = np.full(len(jobs), float(self._newest_expiry))
@@ -33,25 +36,36 @@ class Leases:
         """False if the command has already lapsed."""
         if command.expires <= now:
             return False
-        self._newest_expiry = max(self._newest_expiry, command.expires)
+        if command.expires >= self._newest_expiry:
+            self._newest_expiry, self.staging = command.expires, command.staging
         job = np.array([self._index.get(name, -1) for name in command.jobs], np.int64)
         rows = np.flatnonzero((job >= 0) & (command.tick >= self._tick[job]))
         job = job[rows]
         rival_w = np.where(self._tick[job] == command.tick, self._cap_w[job], np.inf)
         self._cap_w[job] = np.minimum(command.cap_w[rows], rival_w)
+        self._floor_w[job] = command.floor_w[rows]
         self._fallback_w[job] = command.fallback_w[rows]
         self._tick[job], self._expires[job] = command.tick, command.expires
         return True
 
     def admit(self, starting: Bools) -> None:
         """Jobs that the controller cannot know yet run on its newest lease."""
-        self._cap_w[starting] = self._run_w[starting]
+        staging = self.staging
+        start_w = staging.start_cap_w if staging else np.inf
+        self._cap_w[starting] = np.minimum(self._run_w[starting], start_w)
+        self._floor_w[starting] = staging.start_floor_w if staging else 0
         self._expires[starting] = self._newest_expiry
 
     def caps(self, now: int) -> F64:
         if not self._settings.fallback:
             return self._cap_w.copy()
+        return self._cap_w - self._lapsed(now) * np.maximum(self._cap_w - self._fallback_w, 0)
+
+    def floors(self, now: int) -> F64:
+        return np.minimum(self._floor_w * (1 - self._lapsed(now)), self.caps(now))
+
+    def _lapsed(self, now: int) -> F64:
+        """How far each job is along its ramp, from 0 to 1."""
         half_s = self._settings.ramp_s / 2
-        ramped = np.clip((now - self._expires) / half_s - self._stagger, 0, 1)
-        shed_w: F64 = ramped * np.maximum(self._cap_w - self._fallback_w, 0)
-        return self._cap_w - shed_w
+        lapsed: F64 = np.clip((now - self._expires) / half_s - self._stagger, 0, 1)
+        return lapsed

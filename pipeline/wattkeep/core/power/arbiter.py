@@ -11,8 +11,8 @@ import numpy as np
 
 from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
 from wattkeep.core.power.window import WINDOW_S
-from wattkeep.model.arrays import F64, I32, I64
-from wattkeep.model.commands import NO_LIMIT_W, CapCommand
+from wattkeep.model.arrays import F64, I32, I64, Bools
+from wattkeep.model.commands import NO_LIMIT_W, CapCommand, Staging
 from wattkeep.model.frames import Origin
 from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import CapChange, CapConfirmed
@@ -28,22 +28,22 @@ class Arbiter:
         self._settings = settings
         self._slots = NO_SLOTS
         self.cap_w: I64 = np.zeros(0, np.int64)
-        self._run_w = self.cap_w
+        self.run_w: I64 = self.cap_w
         self._changed_at = self.cap_w
         self._unconfirmed: dict[str, list[tuple[int, int]]] = {}
 
     def seat(self, tick: int, slots: Slots) -> list[CapChange]:
         """Follow a change in the jobs. A capped job that has gone gets its release on record."""
-        gone = ~np.isin(self._slots.job_keys, slots.job_keys) & (self.cap_w < self._run_w)
+        gone = ~np.isin(self._slots.job_keys, slots.job_keys) & (self.cap_w < self.run_w)
         ended = [
-            self._change(tick, job, int(self._run_w[job]), Cause.RELEASE)
+            self._change(tick, job, int(self.run_w[job]), Cause.RELEASE)
             for job in np.flatnonzero(gone).tolist()
         ]
         dimmer, highest_w = self._settings.dimmer, np.minimum(slots.max_cap_w, NO_LIMIT_W)
         run_w = np.clip(dimmer.gpu_limit_w or NO_LIMIT_W, slots.min_cap_w, highest_w)
-        self._run_w = run_w.astype(np.int64)
+        self.run_w = run_w.astype(np.int64)
         cap_w = carry(self.cap_w, self._slots.job_keys, slots.job_keys, NO_LIMIT_W)
-        self.cap_w = np.minimum(cap_w, self._run_w)
+        self.cap_w = np.minimum(cap_w, self.run_w)
         self._changed_at = carry(self._changed_at, self._slots.job_keys, slots.job_keys, -WINDOW_S)
         known = np.isfinite(slots.max_cap_w)
         self._step_w = np.ceil(highest_w * np.where(known, dimmer.max_raise, 1)).astype(np.int64)
@@ -56,12 +56,24 @@ class Arbiter:
         self._slots = slots
         return ended
 
+    def stage(self, tick: int, new: Bools, start_w: F64) -> list[CapChange]:
+        """Hold new jobs down to where their hosts started them."""
+        cap_w = np.clip(start_w, self._slots.min_cap_w, self.run_w).astype(np.int64)
+        staged = new & (cap_w < self.cap_w)
+        changes = [
+            self._change(tick, job, int(cap_w[job]), Cause.RAMP)
+            for job in np.flatnonzero(staged).tolist()
+        ]
+        self.cap_w = np.where(staged, cap_w, self.cap_w)
+        self._changed_at[staged] = tick
+        return changes
+
     def step(
         self, tick: int, demands: Iterable[Demand], ceiling_w: I64, applied_w: F64
     ) -> list[CapChange | CapConfirmed]:
         """`applied_w` is the highest limit that each job's hosts report, or zero."""
         results: list[CapChange | CapConfirmed] = [*self._confirm(tick, applied_w)]
-        wanted_w = self._run_w.copy()
+        wanted_w = self.run_w.copy()
         lowest: dict[int, Demand] = {}
         for demand in demands:
             job = self.index.get(demand.job)
@@ -90,11 +102,18 @@ class Arbiter:
         self.cap_w = cap_w
         return results
 
-    def command(self, tick: int, origin: Origin) -> CapCommand:
-        expires = tick + self._settings.lease.lease_s
-        cap_w = self.cap_w.astype(np.int32)
+    def command(
+        self, tick: int, origin: Origin, floor_w: I32 | None = None, staging: Staging | None = None
+    ) -> CapCommand:
         return CapCommand(
-            tick, origin, expires, self._names, cap_w, self._no_floor_w, self.fallback_w
+            tick=tick,
+            origin=origin,
+            expires=tick + self._settings.lease.lease_s,
+            jobs=self._names,
+            cap_w=self.cap_w.astype(np.int32),
+            floor_w=self._no_floor_w if floor_w is None else floor_w,
+            fallback_w=self.fallback_w,
+            staging=staging,
         )
 
     def _confirm(self, tick: int, applied_w: F64) -> Iterable[CapConfirmed]:
@@ -112,7 +131,7 @@ class Arbiter:
         self, tick: int, index: int, cap_w: int, cause: Cause, demand: Demand | None = None
     ) -> CapChange:
         job, platform = self._slots.jobs[index], self._site.platform
-        run_w, previous_w = int(self._run_w[index]), int(self.cap_w[index])
+        run_w, previous_w = int(self.run_w[index]), int(self.cap_w[index])
         speed = None
         if platform and np.isfinite(highest_w := self._slots.max_cap_w[index]):
             speeds = platform.speed(np.array([cap_w, run_w]) * platform.max_cap / highest_w)

@@ -63,6 +63,11 @@ class DomainBoard:
             self.slots = self._seat()
         return moved
 
+    @property
+    def all_known(self) -> bool:
+        """Every domain has told of its jobs."""
+        return len(self._loads) == self._site.domains
+
     def _rating_w(self, domain: int) -> float:
         return float(self._site.tree.rating_w[self._site.tree.msbs[domain]])
 
