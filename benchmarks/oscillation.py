@@ -2,6 +2,7 @@
 
 python -m benchmarks.oscillation detection --seeds 500
 python -m benchmarks.oscillation false-alarms --days 12
+python -m benchmarks.oscillation attribution --seeds 100 --msb-hz 60
 python -m benchmarks.oscillation speed
 """
 
@@ -10,7 +11,7 @@ import time
 
 import numpy as np
 
-from tests.core.grid import loads
+from tests.core.grid import loads, three_jobs
 from wattkeep.core.grid.watch import OscillationWatch
 from wattkeep.model.settings.grid import OscillationSettings
 
@@ -51,6 +52,15 @@ def false_alarms(days: int) -> None:
     print(f"{sum(counts)} false episodes in {days} days; at most {max(counts)} in one")
 
 
+def attribution(seeds: int, first_seed: int, msb_hz: int, site: str) -> None:
+    outcomes = []
+    for seed in range(first_seed, first_seed + seeds):
+        outcomes.append(outcome := three_jobs.outcome(three_jobs.trial(seed, msb_hz, site)))
+        for each in outcome.wrong:
+            print(f"seed {seed}: {each.id} names {each.job}, not {outcome.owner(each)}", flush=True)
+    print(three_jobs.summary(outcomes))
+
+
 def speed() -> None:
     for msbs, rate_hz, duration_s in ((1, 1, 20_000), (48, 1, 2000), (576, 1, 800), (48, 120, 300)):
         quiet_s, swinging_s = (_cpu_s(msbs, rate_hz, duration_s, swing) for swing in (0, 0.15))
@@ -86,6 +96,12 @@ def main() -> None:
     study = studies.add_parser("false-alarms", help="episodes in days without an oscillation")
     study.add_argument("--days", type=int, default=12)
     study.set_defaults(study=false_alarms)
+    study = studies.add_parser("attribution", help="whom the episodes of three jobs name")
+    study.add_argument("--seeds", type=int, default=100)
+    study.add_argument("--first-seed", type=int, default=0)
+    study.add_argument("--msb-hz", type=int, default=1, help="over 1 means fast MSB meters")
+    study.add_argument("--site", default="hall")
+    study.set_defaults(study=attribution)
     studies.add_parser("speed", help="processor time for a tick").set_defaults(study=speed)
     options = vars(parser.parse_args())
     options.pop("study")(**options)

@@ -1,4 +1,8 @@
 import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -27,3 +31,16 @@ def test_gpt3_training_swings_at_the_step_time_in_its_own_log(data):
     assert 15e3 <= episode.amplitude_w <= 28e3
     assert episode.end - episode.start >= len(power_w) / 2
     assert episode.visible_hz == 0.25
+
+
+def test_replay_finds_the_swing_and_does_not_assess_what_two_second_readings_hide(data, tmp_path):
+    command = [sys.executable, "-m", "wattkeep_cli", "replay", data / "mlperf_gpt3"]
+    subprocess.run([*command, "--out", tmp_path / "run"], check=True, capture_output=True)
+    with closing(sqlite3.connect(tmp_path / "run" / "run.db")) as store:
+        episodes = store.execute('select frequency_hz, amplitude_w, "end" - start from oscillation')
+        ((frequency_hz, amplitude_w, lasted_s),) = episodes.fetchall()
+        bands = store.execute("select distinct high_hz > 0.25, rms_w is null from band").fetchall()
+    assert frequency_hz == pytest.approx(1 / 10.78, rel=0.05)
+    assert 15e3 <= amplitude_w <= 28e3
+    assert lasted_s >= 150
+    assert sorted(bands) == [(False, False), (True, True)]

@@ -3,7 +3,7 @@ import pytest
 
 from tests.core.grid.loads import MEAN_W, START, reports, run, sine, times, white
 from wattkeep.core.grid.watch import OscillationWatch
-from wattkeep.model.results import Spectrum
+from wattkeep.model.results import Bands, Spectrum
 from wattkeep.model.settings.grid import OscillationSettings
 
 
@@ -50,3 +50,17 @@ def test_bands_that_the_sampling_cannot_show_are_not_assessed():
     found = bands(reports(np.full(300, MEAN_W), interval_ms=2000))
     assert [band for band, rms_w in found.items() if rms_w is None] == [(0.25, 1), (1, 5), (5, 60)]
     assert found[0.15, 0.25] == 0
+
+
+def test_every_spectrum_comes_with_the_bands():
+    results = run(reports(MEAN_W + 8000 * sine(0.1 * times(300)), interval_ms=2000))
+    sent = [each for each in results if isinstance(each, Bands)]
+    assert [each.tick for each in sent] == [e.tick for e in results if isinstance(e, Spectrum)]
+    assert sent[-1].rms_w[0] == pytest.approx(8000 / np.sqrt(2), rel=0.1)
+    assert np.isnan(sent[-1].rms_w).tolist() == (sent[-1].low_hz >= 0.25).tolist()
+
+
+def test_a_run_too_short_for_a_spectrum_says_that_no_band_was_assessed():
+    (sent,) = run(reports(np.full(5, MEAN_W), coverage=0.5))
+    assert np.isnan(sent.rms_w).all()
+    assert (sent.visible_hz, sent.coverage) == (0.5, 0.5)

@@ -8,25 +8,26 @@ The rule: a job is blamed only on evidence, and there are two kinds.
    fast tone, but alike for all jobs, so shares hold. Near whole hertz they show nothing.
 
 Telemetry divides the swing among the jobs that the spread leaves. Where it is blind, the spread
-must leave exactly one.
+must leave exactly one, not counting jobs that are known to step at another frequency.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wattkeep.core.grid.analyser import Analyser
 from wattkeep.core.grid.blame import Shares
-from wattkeep.core.grid.episode import Episode
 from wattkeep.core.grid.job_traces import KEPT_S, JobTraces, Seating
-from wattkeep.core.grid.lock_in import LockIn, Phasors
+from wattkeep.core.grid.lock_in import LockIn, Phasors, Swing
 from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.reports import DomainReport
 
 LEAST_SECONDS = 14
 """With fewer, the frequencies beside a tone, which give its noise, wrap round onto it."""
 OVER_NOISE = 3.5
+FAINTEST = 0.005
+"""Less of a tone than this, in a job's telemetry, is not evidence however quiet the job is."""
 LEAST_SHARE = 0.05
 SPREAD_ERROR = 0.015
 """What meters' gains and uneven racks may add to an MSB's part of a tone."""
@@ -60,23 +61,29 @@ class Attribution:
         """Those that are on the site now."""
         return self._traces.seating.present
 
-    def shares(self, analyser: Analyser, row: int, episode: Episode) -> Shares | None:
-        """Each job's part in an episode of subject `row`, or None if the evidence cannot tell."""
+    def shares(
+        self, analyser: Analyser, swing: Swing, elsewhere: Collection[str] = ()
+    ) -> Shares | None:
+        """Each job's part in a swing, or None if the evidence cannot tell.
+
+        `elsewhere` are the jobs that other swings name.
+        """
+        row = swing.row
         seating = self._traces.seating
         if not seating.names:
             return None
-        lock_in = LockIn(analyser.windows, row, episode, KEPT_S)
+        lock_in = LockIn(analyser.windows, swing, KEPT_S)
         if len(lock_in.ticks) < 2:
             return None
         domain = row - 1 if row else None
-        seen = self._telemetry(lock_in, domain, episode.amplitude_w)
+        seen = self._telemetry(lock_in, domain, swing.tone.amplitude_w)
         fast = analyser.view.visible_hz[row] > _TICK_NYQUIST_HZ
-        least, most = _telemetry_gain(episode.frequency_hz, fast=fast)
+        least, most = _telemetry_gain(swing.tone.frequency_hz, fast=fast)
         fitting = seen.able & _fits_spread(analyser, lock_in, seating, domain) & fast
         shares = np.zeros(len(seating.names))
         if len(lock_in.ticks) >= LEAST_SECONDS:
             size = np.abs(seen.tone)
-            in_step = size > OVER_NOISE * seen.noise
+            in_step = size > np.maximum(OVER_NOISE * seen.noise, FAINTEST)
             # A job that would show the tone if it made it, and does not, is cleared.
             fitting &= size + OVER_NOISE * seen.noise >= least / 2
             if fast:
@@ -86,6 +93,8 @@ class Attribution:
         elif len(seating.names) == 1:
             return None
         if shares.max() < LEAST_SHARE:
+            if np.count_nonzero(fitting) > 1:
+                fitting &= [name not in elsewhere for name in seating.names]
             if np.count_nonzero(fitting) != 1:
                 return None
             shares = fitting.astype(np.float64)

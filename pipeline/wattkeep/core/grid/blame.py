@@ -37,11 +37,19 @@ class Blame:
         """A swing that goes on is no longer the doing of a job that has left."""
         self.shares = {job: share for job, share in self.shares.items() if job in jobs}
 
+    @property
+    def job(self) -> str | None:
+        return single_out(self.shares)[0]
+
     def named(self, *, ongoing: bool) -> tuple[str, float] | tuple[None, None]:
         """The job and its share: at present, or on average through the episode."""
         shares = self.shares
         if not ongoing:
             shares = {job: share_s / self._told_s for job, share_s in self._share_s.items()}
-        # Jobs that partly cancel can each have a large share.
-        large = [(job, share) for job, share in shares.items() if share >= NAMING_SHARE]
-        return large[0] if len(large) == 1 else (None, None)
+        return single_out(shares)
+
+
+def single_out(shares: Shares) -> tuple[str, float] | tuple[None, None]:
+    # Jobs that partly cancel can each have a large share.
+    large = [(job, share) for job, share in shares.items() if share >= NAMING_SHARE]
+    return large[0] if len(large) == 1 else (None, None)

@@ -40,7 +40,6 @@ class Episode:
         self.subject = subject
         self.start = start
         self.sent: Oscillation | None = None
-        self.blame = Blame(now.tick)
         self.covered = now.tick - 1
         """The last tick at which an episode of the site stood for this one."""
         self._visible_hz = now.visible_hz
@@ -50,6 +49,7 @@ class Episode:
     def retune(self, window: Window, peak: Peak, now: Moment) -> None:
         """Forget all readings, and follow `peak` from here on."""
         self.window = window
+        self.blame = Blame(now.tick)
         self._recent: deque[_Reading] = deque(maxlen=_RECENT)
         self._path: deque[tuple[int, float]] = deque(maxlen=64)
         self._kept: list[_Reading] = []

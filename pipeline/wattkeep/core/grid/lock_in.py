@@ -5,12 +5,12 @@ wavers, and a series sampled too slowly for the tone still matches it, at its al
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wattkeep.core.grid.episode import Episode
+from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.periodogram import Window
 from wattkeep.model.arrays import F64, I64
 
@@ -20,13 +20,20 @@ _SAMPLES_A_CYCLE = 4
 _BESIDE_BINS = np.array([0, -6, -5, -4, -3, -2, 2, 3, 4, 5, 6])
 
 
-class LockIn:
-    """Over the newest `longest_s` of an episode, or as much of it as is remembered."""
+class Swing(NamedTuple):
+    row: int
+    """Its subject. The site is zero."""
+    tone: Tone
+    window: Window
+    """One that parts the tone from its neighbours."""
+    start: float
 
-    def __init__(
-        self, windows: Sequence[Window], row: int, episode: Episode, longest_s: int
-    ) -> None:
-        self._frequency_hz = frequency_hz = episode.tone.frequency_hz
+
+class LockIn:
+    """Over the newest `longest_s` of a swing, or as much of it as is remembered."""
+
+    def __init__(self, windows: Sequence[Window], swing: Swing, longest_s: int) -> None:
+        self._frequency_hz = frequency_hz = swing.tone.frequency_hz
         # The slowest octave that holds the tone remembers the longest.
         self._octave = octave = next(
             (
@@ -37,8 +44,8 @@ class LockIn:
             windows[0].octave,
         )
         length = octave.samples_w.shape[1]
-        width = min(round(episode.window.span_s * octave.rate_hz), octave.count, length)
-        lasted_s = min(octave.time_at(length) - episode.start, longest_s)
+        width = min(round(swing.window.span_s * octave.rate_hz), octave.count, length)
+        lasted_s = min(octave.time_at(length) - swing.start, longest_s)
         count = min(max(int(lasted_s * octave.rate_hz), width), octave.count, length)
         self._first_s = octave.time_at(length - count)
         self._time_s = np.arange(count) / octave.rate_hz
@@ -49,7 +56,7 @@ class LockIn:
         taper = _hann(width)
         kernel = taper * np.exp(2j * np.pi * frequency_hz * self._time_s[:width])
         kernel -= taper * kernel.sum() / taper.sum()
-        slid_w = np.correlate(octave.samples_w[row, -count:], kernel, "valid")
+        slid_w = np.correlate(octave.samples_w[swing.row, -count:], kernel, "valid")
         began_s = self._time_s[: len(slid_w)]
         self._envelope_w = slid_w * np.exp(-2j * np.pi * frequency_hz * began_s) * 2 / taper.sum()
         self._envelope_w /= octave.gain(np.array(frequency_hz))

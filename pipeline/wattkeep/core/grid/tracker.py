@@ -3,15 +3,17 @@
 It is hard to open an episode and easy to keep one. To open, a peak must be significant, large
 enough, no by-product of another tone, and present without a break for several cycles up to now.
 From then on the episode follows the peak in one window, until it has been gone for a pause.
+A tone is no by-product of one that another job makes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from wattkeep.core.grid.envelope import Envelope
 from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
 from wattkeep.core.grid.harmonics import Tone, explains, is_harmonic
 from wattkeep.core.grid.periodogram import MAX_CYCLES, MIN_FILL, Peak, Window
+from wattkeep.core.grid.suspects import Suspects
 from wattkeep.model.results import Oscillation
 from wattkeep.model.settings.grid import OscillationSettings
 
@@ -33,7 +35,15 @@ class _Waiting(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, subject: str, row: int, update_s: int, settings: OscillationSettings):
+    def __init__(
+        self,
+        subject: str,
+        row: int,
+        update_s: int,
+        settings: OscillationSettings,
+        suspects: Suspects,
+    ):
+        self._suspects = suspects
         self.episodes: list[Episode] = []
         self._waiting: list[_Waiting] = []
         self._subject = subject
@@ -63,7 +73,7 @@ class Tracker:
                 episode.sent is None
                 or episode.seen - episode.sent.tick >= self._update_s
                 or episode.severity(self._settings) != episode.sent.severity
-                or episode.blame.named(ongoing=True)[0] != episode.sent.job
+                or episode.blame.job != episode.sent.job
             ):
                 episode.sent = episode.result(tick, self._settings, ongoing=True)
                 results.append(episode.sent)
@@ -125,11 +135,9 @@ class Tracker:
         if any(not e.missing or (e.stopped and now.tick - e.end < span_s / 2) for e in owners):
             return
         tone = peak.tone
-        strangers = (episode.tone for episode in self.episodes if episode not in owners)
-        if any(explains(each, tone, span_s, now.visible_hz) for each in strangers):
-            return
+        strangers = [episode for episode in self.episodes if episode not in owners]
         beside = (other.tone for other in peaks if other.window == peak.window and other != peak)
-        if any(_outranks(each, tone, span_s, now.visible_hz) for each in beside):
+        if self._is_by_product(tone, window, strangers, beside, now.visible_hz):
             return
         envelope = Envelope(window, self._row, tone)
         start = envelope.began()
@@ -144,6 +152,27 @@ class Tracker:
         elif now.tick - (waiting := self._wait(peak, span_s, start, now.tick)).since >= span_s:
             self._open(peak, window, waiting.start, now)
 
+    def _is_by_product(
+        self,
+        tone: Tone,
+        window: Window,
+        episodes: Sequence[Episode],
+        beside: Iterable[Tone],
+        visible_hz: float,
+    ) -> bool:
+        job_of, span_s = self._suspects.job, window.span_s
+        for episode in episodes:
+            if explains(episode.tone, tone, span_s, visible_hz):
+                job = job_of(tone, window)
+                # A job that already has an episode is not a second job.
+                if not _differ(job, episode.blame.job) or any(e.blame.job == job for e in episodes):
+                    return True
+        return any(
+            _outranks(other, tone, span_s, visible_hz)
+            and not ((job := job_of(tone, window)) and _differ(job, job_of(other, window)))
+            for other in beside
+        )
+
     def _wait(self, peak: Peak, span_s: float, start: float, tick: int) -> _Waiting:
         """Beside a swing, a peak must also pass for a whole window: by-products come and go."""
         waiting = [each for each in self._waiting if tick - each.last <= each.span_s / 2]
@@ -155,10 +184,8 @@ class Tracker:
 
     def _open(self, peak: Peak, window: Window, start: float, now: Moment) -> None:
         for episode in self.episodes:
-            # A harmonic completes its cycles sooner, and so may have been noticed first.
-            together = abs(episode.start - start) <= window.span_s / 2
-            if together and is_harmonic(peak.tone, episode.tone, window.span_s):
-                episode.start = start
+            if self._is_fundamental_of(episode, peak.tone, window, start, now.visible_hz):
+                episode.start = min(start, episode.start) if episode.blame.job else start
                 episode.retune(window, peak, now)
                 episode.sent = None
                 return
@@ -167,6 +194,18 @@ class Tracker:
             if bins < PARTED_BINS and episode.window.number < window.number:
                 episode.window = window
         self.episodes.append(Episode(self._subject, start, window, peak, now))
+
+    def _is_fundamental_of(
+        self, episode: Episode, tone: Tone, window: Window, start: float, visible_hz: float
+    ) -> bool:
+        """A harmonic completes its cycles sooner, and so may have been noticed first."""
+        job = episode.blame.job and self._suspects.job(tone, window)
+        if job:
+            return job == episode.blame.job and explains(
+                tone, episode.tone, window.span_s, visible_hz
+            )
+        together = abs(episode.start - start) <= window.span_s / 2
+        return together and is_harmonic(tone, episode.tone, window.span_s)
 
     def _is_over(self, episode: Episode, tick: int) -> bool:
         if episode.missing:
@@ -179,6 +218,10 @@ class Tracker:
             and abs(older.frequency_hz - episode.frequency_hz) * episode.window.span_s < 0.5
             for older in self.episodes[: self.episodes.index(episode)]
         )
+
+
+def _differ(job: str | None, other: str | None) -> bool:
+    return job is not None and other is not None and job != other
 
 
 def _outranks(other: Tone, tone: Tone, span_s: float, visible_hz: float) -> bool:

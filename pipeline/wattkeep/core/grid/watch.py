@@ -12,8 +12,13 @@ import numpy as np
 
 from wattkeep.core.grid.analyser import MAX_RATE_HZ, Analyser
 from wattkeep.core.grid.attribution import Attribution
+from wattkeep.core.grid.blame import single_out
 from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
+from wattkeep.core.grid.harmonics import Tone
+from wattkeep.core.grid.lock_in import Swing
+from wattkeep.core.grid.periodogram import Window
 from wattkeep.core.grid.spectrum import Band
+from wattkeep.core.grid.suspects import Suspects
 from wattkeep.core.grid.tracker import Tracker
 from wattkeep.model.conditions import Condition
 from wattkeep.model.reports import DomainReport
@@ -29,6 +34,8 @@ SPECTRUM_EVERY_S = (16, 128)
 """At the start of a run, and once it is many hours old."""
 BLAME_EVERY_S = (32, 256)
 """For the site when it has several jobs, and otherwise."""
+SUSPECT_S = 48
+"""The least time over which a tone that has no episode is traced."""
 
 Finding: TypeAlias = Oscillation | Spectrum | Bands
 
@@ -39,10 +46,12 @@ class OscillationWatch:
     def __init__(self, subjects: Sequence[str], settings: OscillationSettings) -> None:
         self._domains = len(subjects)
         self._settings = settings
-        self._trackers = [Tracker(SITE, 0, SITE_UPDATE_S, settings)]
+        self._suspects = suspects = Suspects(self._trace)
+        self._trackers = [Tracker(SITE, 0, SITE_UPDATE_S, settings, suspects)]
         if len(subjects) > 1:
             self._trackers += (
-                Tracker(name, row, MSB_UPDATE_S, settings) for row, name in enumerate(subjects, 1)
+                Tracker(name, row, MSB_UPDATE_S, settings, suspects)
+                for row, name in enumerate(subjects, 1)
             )
         self._analyser: Analyser | None = None
         self._attribution = Attribution(self._domains)
@@ -95,12 +104,12 @@ class OscillationWatch:
 
     def finish(self) -> list[Finding]:
         """Close every episode, at the last tick seen if it was still swinging."""
-        analyser, self._analyser, self._conditions = self._analyser, None, ()
-        self._culprits = ()
+        analyser, self._conditions, self._culprits = self._analyser, (), ()
         if analyser is None:
             return []
         self._look(analyser, last=True)
         self._blame(analyser, last=True)
+        self._analyser = None
         closed = [result for tracker in self._trackers for result in tracker.close(self._tick)]
         summary = self._spectrum(analyser)
         if not self._bands_sent:
@@ -121,6 +130,7 @@ class OscillationWatch:
         return results
 
     def _look(self, analyser: Analyser, *, last: bool = False) -> None:
+        self._suspects.advance(self._tick)
         for fresh, peaks in analyser.read(self._tick, last=last):
             coverage, visible_hz = analyser.view.coverage, analyser.view.visible_hz
             for row, tracker in enumerate(self._trackers):
@@ -137,8 +147,18 @@ class OscillationWatch:
                 blame.keep_to(jobs)
                 if last or self._tick >= blame.due:
                     often_s, seldom_s = BLAME_EVERY_S
-                    shares = self._attribution.shares(analyser, row, episode)
+                    swing = Swing(row, episode.tone, episode.window, episode.start)
+                    others = (each for each in tracker.episodes if each is not episode)
+                    elsewhere = {each.blame.job for each in others if each.blame.job}
+                    shares = self._attribution.shares(analyser, swing, elsewhere)
                     blame.take(self._tick, shares, seldom_s if row or len(jobs) < 2 else often_s)
+
+    def _trace(self, tone: Tone, window: Window) -> str | None:
+        """The job behind a tone in the site's total, where there are jobs to tell apart."""
+        if self._analyser is None or len(self._attribution.jobs) < 2:
+            return None
+        swing = Swing(0, tone, window, self._tick - max(window.span_s, SUSPECT_S))
+        return single_out(self._attribution.shares(self._analyser, swing) or {})[0]
 
     def _alarming(self) -> list[Episode]:
         site = self._trackers[0].episodes
