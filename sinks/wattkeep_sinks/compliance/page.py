@@ -60,10 +60,10 @@ def _badge(verdict: Verdict) -> dict[str, str]:
 
 
 def _overview_row(judgement: Judgement) -> list[Any]:
-    worst = judgement.parts[0].worst
-    used = f"{worst.used:.1%}" if worst else ""
-    if worst and len(judgement.parts) > 1:
-        used += f" to {worst.visible_hz:g} Hz"
+    seen, *unseen = judgement.parts
+    used = f"{seen.worst.used:.1%}" if seen.worst else ""
+    if unseen and seen.band_hz:
+        used += f", up to {seen.band_hz[1]:g} Hz"
     return [wording.limit_text(judgement.limit), used, _badge(judgement.verdict)]
 
 

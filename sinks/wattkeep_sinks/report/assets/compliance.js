@@ -39,7 +39,7 @@ function limitCard({ title, verdict, facts, plot, method }) {
     heading("h2", title, badge(verdict)),
     element("dl", "facts", ...entries),
     ...panels.map((panel) => panel.node),
-    plot && caption("The worst interval is shaded. The dashed lines are the limit apart. Times are UTC."),
+    plot && caption("The worst interval is shaded. The gap between the dashed lines is the limit. Times are UTC."),
     caption(`Method: ${method}`),
   );
   return { node, panels };
