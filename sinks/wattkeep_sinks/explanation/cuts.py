@@ -87,7 +87,7 @@ def _confirmation(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
 def _why_unconfirmed(run: Run, cut: CapChange, stretch: Stretch) -> str:
     if run.origin is Origin.REPLAYED:
         return "open_loop"
-    if cut.device is None and cut.cause is not Cause.RAMP:
+    if cut.device is None:
         return "already_applied"
     (reported,) = run.rows(
         "SELECT min(applied_w) AS lowest_w FROM job "

@@ -116,6 +116,8 @@ def _floors(answer: Facts) -> Iterator[Line]:
     words += f": {floor_reason(change)}."
     if change["floor_w"] and (standing or not at):
         words += " Hosts fill the job's lulls up to a floor, which costs energy and some speed."
+    if answer["cap"] and standing and answer["cap"]["cap_w"] < standing["floor_w"]:
+        words += " The cap was lower then, and hosts never fill above it."
     yield Line("Floor", words)
 
 

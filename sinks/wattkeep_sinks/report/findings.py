@@ -71,6 +71,8 @@ def verdict(summary: Summary) -> Verdict:
         )
     if power["limit_w"] and power["peak_7s_w"] > power["limit_w"]:
         return Verdict("Power went over the limit, and nothing was capped", "critical")
+    if floored := (summary.get("smoother") or {}).get("jobs"):
+        return Verdict(f"The smoother gave {counted(floored, 'job')} a floor", "plain")
     return Verdict("Dimmer did not act", "good" if power["all_reporting"] else "plain")
 
 

@@ -83,4 +83,5 @@ def _on_rows(frequency_hz: F64, amplitude_w: F64, edges_hz: F64) -> F64:
     np.fmax.at(highest_w, rows, amplitude_w)
     # Where rows are finer than the spectrum, one between two frequencies was assessed too.
     known = np.unique(rows)
-    return np.interp(np.arange(ROWS), known, highest_w[known], left=np.nan, right=np.nan)
+    filled_w: F64 = np.interp(np.arange(ROWS), known, highest_w[known], left=np.nan, right=np.nan)
+    return filled_w

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wattkeep.model.reports import Cause
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_watts
 from wattkeep.store.reading import Run
@@ -144,6 +145,8 @@ def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
             end = min(end, power["tick"].iloc[-1] + power["span_s"].iloc[-1])
         # An uncapped job runs at its highest limit, which a bare trace does not tell.
         caps_w = [changes["max_cap_w"].iloc[0], *changes["cap_w"].fillna(changes["max_cap_w"])]
+        if changes["cause"].iloc[0] == Cause.RAMP:
+            caps_w[0] = math.nan  # A staged job has never run at it.
         ticks = np.array([min(start, changes["tick"].iloc[0]), *changes["tick"]])
         cap = line(ticks, caps_w, np.diff(ticks, append=max(end, ticks[-1] + 1)))
     cap["steps"] = True

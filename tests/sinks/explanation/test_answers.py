@@ -266,7 +266,7 @@ def test_a_staged_start_is_laid_to_the_grid_and_not_to_a_device_or_the_hosts(tmp
 
     assert "the job was new, so it started at a low cap" in words
     assert "rose to 500 W at 08:00:08, at the grid profile's ramp" in words
-    assert answer["cap"]["cut"]["confirmation"]["status"] == "eased"
+    assert answer["cap"]["cut"]["confirmation"]["status"] == "already_applied"
     assert next(listings.job_listings(answer)).rows[0][3] == "grid: ramp"
 
 

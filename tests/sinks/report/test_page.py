@@ -62,7 +62,9 @@ def busy_report(folder):
 
 
 def plot_area(page, title):
-    return page.get_by_role("img", name=title).locator(".nsewdrag").bounding_box()
+    chart = page.get_by_role("img", name=title)
+    chart.scroll_into_view_if_needed()
+    return chart.locator(".nsewdrag").bounding_box()
 
 
 def test_names_stay_text_everywhere(show, tmp_path):

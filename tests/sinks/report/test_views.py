@@ -1,10 +1,12 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from tests import runs
 from tests.runs import T0, alert, cap, episode, job_power, make_run, minute, power, summarise
 from wattkeep.model.conditions import Severity
+from wattkeep.model.reports import Cause
 from wattkeep_sinks.report.devices import tightest_devices
 from wattkeep_sinks.report.findings import findings, verdict
 from wattkeep_sinks.report.page import views
@@ -22,6 +24,7 @@ CAPPED = [power(0, 5), episode(1, 2), cap(1, "llm", 900)]
         ([power(0, 5)], {"score": SAFE | {"over_limit_s": 30}}, "Over a limit for 30 s", "warning"),
         ([power(0, 5, limit_w=4)], {}, "over the limit", "critical"),
         ([power(0, 5)], {"site": {"has_limits": False}}, "no limit set", "plain"),
+        ([power(0, 5), runs.floor(0, "llm", 800)], {}, "gave 1 job a floor", "plain"),
         ([], {}, "No power was measured", "warning"),
     ],
 )
@@ -53,6 +56,12 @@ def test_a_cap_is_drawn_from_the_highest_limit_down_and_back(tmp_path):
     (job,) = views(make_run(tmp_path, results))["timeline"]["caps"]["jobs"]
     assert [tick - T0 for tick in job["cap"]["t"]] == [0, 10, 20, 30]
     assert job["cap"]["y"] == [1200, 900, 1200, 1200]
+
+
+def test_the_cap_of_a_staged_job_begins_low(tmp_path):
+    results = [power(0, 5), power(29, 5), replace(cap(10, "llm", 200), cause=Cause.RAMP)]
+    (job,) = views(make_run(tmp_path, results))["timeline"]["caps"]["jobs"]
+    assert (job["cap"]["t"][0] - T0, job["cap"]["y"][0]) == (10, 200)
 
 
 def test_a_floor_is_drawn_only_while_it_stands_even_on_a_job_with_no_cap(tmp_path):

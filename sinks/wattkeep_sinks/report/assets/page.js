@@ -20,7 +20,7 @@ function timelinePanels(timeline) {
     .map(({ name, events, total }) => `${name}: the ${events.length} gravest and longest of ${total}`);
   const someJobs = caps?.total > caps?.jobs.length ? `; ${caps.jobs.length} of ${caps.total} jobs` : "";
   const floors = caps?.jobs.some(({ floor }) => floor.t.length);
-  const strokes = `${floors ? "dashed: its floor; " : ""}dotted: its draw`;
+  const strokes = `${floors ? "dashed: its floor, which a lower cap overrides; " : ""}dotted: its draw`;
   return [
     ["Site power", shading.filter(Boolean).join("; "), siteFigure],
     spectrogram && ["Spectrogram", "swing of the total; framed: episodes; grey: not assessed", spectrogramFigure],
@@ -52,10 +52,9 @@ function timelineCard(timeline) {
 }
 
 function spectrumCard(spectrum) {
-  const highestHz = +spectrum.frequency_hz.at(-1).toPrecision(2);
   const words =
     `Zero-to-peak swing of the total, ${clock(spectrum.start)} to ${clock(spectrum.end)}. ` +
-    `Above ${highestHz} Hz is not assessed.`;
+    "Higher frequencies than these are not assessed.";
   const { node, draw } = chart("Spectrum", spectrumFigure(spectrum));
   return { node: element("section", "card", heading("h2", "Spectrum", caption(words)), node), draw };
 }

@@ -1,7 +1,7 @@
 // The spectrogram of the timeline: its figure, and the key to its colours.
 
 // Colour is logarithmic, so that one large step does not hide every swing.
-const DECADES_COLOURED = 2;
+const DECADES_COLOURED = 1.5;
 const HEAT = ["#10123a", "#46207a", "#952c80", "#e0566a", "#fca36b", "#fcf6b8"];
 const EPISODES_NAMED = 3;
 
@@ -25,7 +25,7 @@ function frequencyAxis(low, top, visible) {
   const marksHz = [1e-3, 1e-2, 0.1, 1, 10, 100]
     .flatMap((decade) => steps.map((step) => step * decade))
     .filter((hz) => Math.log10(hz) <= visible);
-  return { range: [low, top], showgrid: false, tickvals: marksHz.map(Math.log10), ticktext: marksHz.map(roughHertz) };
+  return { range: [low, top], tickvals: marksHz.map(Math.log10), ticktext: marksHz.map(roughHertz) };
 }
 
 // A frame round the episode, since a line along it would hide the very cells that it marks.
@@ -53,7 +53,7 @@ function spectrogramFigure(timeline) {
   const top = visible + (visible - low) / 7;
   const layout = timeLayout(timeline, 220, frequencyAxis(low, top, visible));
   Object.assign(layout, { hovermode: "closest", plot_bgcolor: colour("rule") });
-  layout.xaxis.showgrid = false;
+  for (const axis of [layout.xaxis, layout.yaxis]) Object.assign(axis, { showgrid: false, ticks: "" });
   // A gap that is shorter than a column is painted over it.
   layout.shapes = timeline.gaps.map(([start, end]) => ({ ...band(start, end, "rule", 1), layer: "above" }));
   layout.annotations.push({
