@@ -27,7 +27,7 @@ class Run:
         (tmp_path / "grid.yaml").write_text(f"name: small\n{limits}")
         profile = f"grid.profile={tmp_path / 'grid.yaml'}"
         given = trial("oscillation", seed, profile, "dimmer.gpu_limit_w=960", *overrides)
-        jobs = (given.scenario.jobs[0].model_copy(update=job), *others)
+        jobs = (given.scenario.jobs[0].model_copy(update={"until": 480} | job), *others)
         self.outputs, samples_w, self.floors_w, self.caps_w = [], [], [], []
 
         def watch(simulator, outputs):

@@ -10,6 +10,7 @@ import typer
 from wattkeep.model.errors import InputError, RunError
 from wattkeep_cli.check import check
 from wattkeep_cli.compare import compare
+from wattkeep_cli.compliance import compliance
 from wattkeep_cli.explain import explain
 from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
@@ -25,7 +26,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (simulate, replay, compare, check, explain, generate, gateway, worker, record):
+for _command in (
+    simulate,
+    replay,
+    compare,
+    compliance,
+    check,
+    explain,
+    generate,
+    gateway,
+    worker,
+    record,
+):
     app.command()(_command)
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)

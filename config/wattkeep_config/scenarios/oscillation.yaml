@@ -1,5 +1,5 @@
 # One job on half the site, at 960 W with a 35% swing every 2 s, seen by MSB meters at 120 Hz and
-# held to the example profile `ercot`. It starts after 20 s and stops before the end.
+# held to the example profile `ercot`. It starts after 20 s.
 # `--set smoother.enabled=false` shows the same without floors.
 version: 1
 name: oscillation
@@ -19,4 +19,3 @@ jobs:
     communication: 0.3
     swing: 0.35
     at: 20s
-    until: 8m
