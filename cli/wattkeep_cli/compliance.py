@@ -71,7 +71,7 @@ def _print(assessment: "Assessment", page: Path, table: Path) -> None:
         say(console, (f"  {wording.limit_text(judgement.limit)}", "strong"))
         for part in judgement.parts:
             band, worst = part.band_hz and wording.band_text(part.band_hz), part.worst
-            value = worst and wording.worst_text(judgement.limit, worst)
+            value = wording.worst_text(judgement.limit, worst) if worst else None
             found = ": ".join(filter(None, (band, part.reason, value)))
             say(console, (f"    {part.verdict:<14}", wording.TONES[part.verdict]), (found, "plain"))
             if worst:

@@ -1,6 +1,8 @@
 """`compliance-<profile>.html` and its CSV: what is sent to a utility."""
 
 import re
+import sys
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,12 @@ from wattkeep_sinks.compliance.survey import Limit
 from wattkeep_sinks.compliance.verdicts import Assessment, Judgement, Part, Verdict
 from wattkeep_sinks.report.document import offline_page
 
-_LONGEST_NAME = 60
+_LONGEST_NAME = 56
 
 
 def write_files(assessment: Assessment, folder: Path) -> tuple[Path, Path]:
     """The page and the CSV. Raises InputError."""
-    name = re.sub(r"[^\w.-]+", "-", assessment.profile.name)[:_LONGEST_NAME]
+    name = _file_name(assessment.profile.name)
     page, table = folder / f"compliance-{name}.html", folder / f"compliance-{name}.csv"
     title = f"{assessment.run.title}: {assessment.profile.name} compliance"
     html = offline_page(title, views(assessment), "compliance.js")
@@ -53,6 +55,13 @@ def views(assessment: Assessment) -> dict[str, Any]:
         "basis": list(filter(None, method)),
         "written_by": run.metadata.get("written_by"),
     }
+
+
+def _file_name(name: str) -> str:
+    """Only what a file's name may hold here, and so no way out of the folder."""
+    encoding = sys.getfilesystemencoding()
+    name = unicodedata.normalize("NFC", name).encode(encoding, "replace").decode(encoding)
+    return re.sub(r"[^\w.-]+", "-", name)[:_LONGEST_NAME]
 
 
 def _badge(verdict: Verdict) -> dict[str, str]:

@@ -105,7 +105,7 @@ class Record:
         if len(rows):
             following = np.searchsorted(rows["tick"].to_numpy(int), ticks).clip(max=len(rows) - 1)
             visible_hz = rows["visible_hz"].to_numpy(float)[following]
-        return np.minimum(visible_hz, SECONDS_VISIBLE_HZ)
+        return np.asarray(np.minimum(visible_hz, SECONDS_VISIBLE_HZ), np.float64)
 
     def _between(self, select: str, ticks: range, *parameters: str) -> pd.DataFrame:
         sql = f"{select} tick >= ? AND tick < ? ORDER BY tick"

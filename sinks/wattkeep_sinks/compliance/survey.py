@@ -125,7 +125,7 @@ def _swings(limit: SwingLimit, stretch: Stretch, fast: Series | None) -> _Measur
 
 def _run_lengths(flags: Bools) -> F64:
     runs = np.cumsum(np.diff(flags, prepend=flags[:1]))
-    return np.bincount(runs)[runs].astype(np.float64)
+    return np.asarray(np.bincount(runs)[runs], np.float64)
 
 
 def _tally(found: Survey, measures: _Measures, own: np.ndarray, ticks: range) -> None:
