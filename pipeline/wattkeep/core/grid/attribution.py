@@ -8,7 +8,8 @@ The rule: a job is blamed only on evidence, and there are two kinds.
    fast tone, but alike for all jobs, so shares hold. Near whole hertz they show nothing.
 
 Telemetry divides the swing among the jobs that the spread leaves. Where it is blind, the spread
-must leave exactly one, not counting jobs that are known to step at another frequency.
+must leave exactly one. On fast meters a job that is known to step at another frequency is the
+last suspect, since the aliases of its harmonics can lie anywhere in its telemetry.
 """
 
 from collections.abc import Collection, Sequence
@@ -33,6 +34,8 @@ SPREAD_ERROR = 0.015
 """What meters' gains and uneven racks may add to an MSB's part of a tone."""
 POLLS_S = (1, 2, 3)
 """How often jobs are assumed to be polled, when judging what their telemetry must show."""
+WAVER = 0.03
+"""How far a tone may have been from its measured frequency, as a share."""
 GAIN_MARGIN = 0.7
 """A meter also sees the losses of conversion, which a GPU's own reading does not."""
 _TICK_NYQUIST_HZ = 0.5
@@ -66,7 +69,7 @@ class Attribution:
     ) -> Shares | None:
         """Each job's part in a swing, or None if the evidence cannot tell.
 
-        `elsewhere` are the jobs that other swings name.
+        `elsewhere` are the jobs known to step at another frequency.
         """
         row = swing.row
         seating = self._traces.seating
@@ -80,21 +83,21 @@ class Attribution:
         fast = analyser.view.visible_hz[row] > _TICK_NYQUIST_HZ
         least, most = _telemetry_gain(swing.tone.frequency_hz, fast=fast)
         fitting = seen.able & _fits_spread(analyser, lock_in, seating, domain) & fast
-        shares = np.zeros(len(seating.names))
+        in_step = np.zeros(len(seating.names), np.bool_)
         if len(lock_in.ticks) >= LEAST_SECONDS:
-            size = np.abs(seen.tone)
-            in_step = size > np.maximum(OVER_NOISE * seen.noise, FAINTEST)
+            size, doubt = np.abs(seen.tone), np.maximum(OVER_NOISE * seen.noise, FAINTEST)
+            in_step = size > doubt
             # A job that would show the tone if it made it, and does not, is cleared.
-            fitting &= size + OVER_NOISE * seen.noise >= least / 2
+            fitting &= size + doubt >= least / 2
             if fast:
                 # Far more than the tone could leave there is the alias of something else.
                 in_step &= size <= 2 * most
-            shares = _divide(seen.tone * (in_step & fitting if fitting.any() else in_step), least)
         elif len(seating.names) == 1:
             return None
+        free = fitting & [name not in elsewhere for name in seating.names]
+        fitting = free if free.any() else fitting
+        shares = _divide(seen.tone * (in_step & fitting if fitting.any() else in_step), least)
         if shares.max() < LEAST_SHARE:
-            if np.count_nonzero(fitting) > 1:
-                fitting &= [name not in elsewhere for name in seating.names]
             if np.count_nonzero(fitting) != 1:
                 return None
             shares = fitting.astype(np.float64)
@@ -119,10 +122,10 @@ class Attribution:
 
 def _telemetry_gain(frequency_hz: float, *, fast: bool) -> tuple[float, float]:
     """The least and the most of a metered tone that is left in its job's telemetry."""
-    mean = abs(float(np.sinc(frequency_hz))) if fast else 1.0
-    held = min(abs(np.exp(2j * np.pi * frequency_hz * np.arange(s)).mean()) for s in POLLS_S)
-    # A wavering step time leaves a little even at whole hertz.
-    return GAIN_MARGIN * mean * float(held), mean + 0.01
+    near_hz = frequency_hz * np.linspace(1 - WAVER, 1 + WAVER, 13)
+    mean = np.abs(np.sinc(near_hz)) if fast else np.ones(len(near_hz))
+    held = np.min([np.abs(np.sinc(near_hz * s) / np.sinc(near_hz)) for s in POLLS_S], axis=0)
+    return GAIN_MARGIN * float((mean * held).min()), float(mean.max())
 
 
 def _divide(tones: Phasors, least: float) -> F64:

@@ -41,6 +41,12 @@ def is_harmonic(parent: Tone, peak: Tone, span_s: float) -> bool:
     return weak and miss_hz <= _reach_hz(parent, order, span_s)
 
 
+def is_near_multiple(parent: Tone, peak: Tone) -> bool:
+    """Enough for a harmonic where one job is known to make both."""
+    ratio = peak.frequency_hz / parent.frequency_hz
+    return ratio > 1.5 and abs(ratio / round(ratio) - 1) <= 0.04
+
+
 def _is_sideband(parent: Tone, peak: Tone, span_s: float) -> bool:
     """The taper's side lobes, and the skirts that uneven step times put on a tone."""
     apart_hz = abs(peak.frequency_hz - parent.frequency_hz)

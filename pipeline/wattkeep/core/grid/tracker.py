@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from wattkeep.core.grid.envelope import Envelope
 from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
-from wattkeep.core.grid.harmonics import Tone, explains, is_harmonic
+from wattkeep.core.grid.harmonics import Tone, explains, is_harmonic, is_near_multiple
 from wattkeep.core.grid.periodogram import MAX_CYCLES, MIN_FILL, Peak, Window
 from wattkeep.core.grid.suspects import Suspects
 from wattkeep.model.results import Oscillation
@@ -167,6 +167,12 @@ class Tracker:
                 # A job that already has an episode is not a second job.
                 if not _differ(job, episode.blame.job) or any(e.blame.job == job for e in episodes):
                     return True
+            elif (
+                episode.blame.job
+                and is_near_multiple(episode.tone, tone)
+                and not _differ(job_of(tone, window), episode.blame.job)
+            ):
+                return True
         return any(
             _outranks(other, tone, span_s, visible_hz)
             and not ((job := job_of(tone, window)) and _differ(job, job_of(other, window)))
@@ -199,11 +205,13 @@ class Tracker:
         self, episode: Episode, tone: Tone, window: Window, start: float, visible_hz: float
     ) -> bool:
         """A harmonic completes its cycles sooner, and so may have been noticed first."""
-        job = episode.blame.job and self._suspects.job(tone, window)
-        if job:
-            return job == episode.blame.job and explains(
-                tone, episode.tone, window.span_s, visible_hz
-            )
+        job = self._suspects.job(tone, window)
+        if _differ(job, episode.blame.job):
+            return False
+        if job and is_near_multiple(tone, episode.tone):
+            return True
+        if job and episode.blame.job:
+            return explains(tone, episode.tone, window.span_s, visible_hz)
         together = abs(episode.start - start) <= window.span_s / 2
         return together and is_harmonic(tone, episode.tone, window.span_s)
 

@@ -14,7 +14,7 @@ from wattkeep.core.grid.analyser import MAX_RATE_HZ, Analyser
 from wattkeep.core.grid.attribution import Attribution
 from wattkeep.core.grid.blame import single_out
 from wattkeep.core.grid.episode import SAME_TONE, Episode, Moment
-from wattkeep.core.grid.harmonics import Tone
+from wattkeep.core.grid.harmonics import Tone, is_near_multiple
 from wattkeep.core.grid.lock_in import Swing
 from wattkeep.core.grid.periodogram import Window
 from wattkeep.core.grid.spectrum import Band
@@ -148,8 +148,7 @@ class OscillationWatch:
                 if last or self._tick >= blame.due:
                     often_s, seldom_s = BLAME_EVERY_S
                     swing = Swing(row, episode.tone, episode.window, episode.start)
-                    others = (each for each in tracker.episodes if each is not episode)
-                    elsewhere = {each.blame.job for each in others if each.blame.job}
+                    elsewhere = _slower_jobs(episode.tone, tracker.episodes)
                     shares = self._attribution.shares(analyser, swing, elsewhere)
                     blame.take(self._tick, shares, seldom_s if row or len(jobs) < 2 else often_s)
 
@@ -158,7 +157,8 @@ class OscillationWatch:
         if self._analyser is None or len(self._attribution.jobs) < 2:
             return None
         swing = Swing(0, tone, window, self._tick - max(window.span_s, SUSPECT_S))
-        return single_out(self._attribution.shares(self._analyser, swing) or {})[0]
+        elsewhere = _slower_jobs(tone, self._trackers[0].episodes)
+        return single_out(self._attribution.shares(self._analyser, swing, elsewhere) or {})[0]
 
     def _alarming(self) -> list[Episode]:
         site = self._trackers[0].episodes
@@ -196,6 +196,17 @@ class OscillationWatch:
             visible_hz=visible_hz,
             coverage=float(analyser.view.coverage[0]),
         )
+
+
+def _slower_jobs(tone: Tone, episodes: Sequence[Episode]) -> set[str]:
+    """Those named by slower swings, whose telemetry is clearer, if `tone` is not their harmonic."""
+    return {
+        job
+        for episode in episodes
+        if (1 + SAME_TONE) * episode.tone.frequency_hz < tone.frequency_hz
+        and not (episode.missing or is_near_multiple(episode.tone, tone))
+        and (job := episode.blame.job)
+    }
 
 
 def _culprits(episodes: Sequence[Episode]) -> tuple[tuple[str, float], ...]:
