@@ -154,9 +154,8 @@ class Dimmer:
         free_w = np.where(pressing, capped_w, np.where(fast[claims.device], peak_w, level_w))
         by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
         by_reading_w = devices.bound_w + self._sum(claims, free_w - peak_w)
-        by_reading = fast & (by_reading_w > by_mean_w)
-        power_w = np.where(by_reading, by_reading_w, by_mean_w)
-        return _Outlook(pressing, level_w, free_w, power_w, by_reading)
+        power_w = np.where(fast, np.maximum(by_reading_w, by_mean_w), by_mean_w)
+        return _Outlook(pressing, level_w, free_w, power_w, fast)
 
     def _guard_raises(
         self, claims: Claims, outlook: "_Outlook", rising_w: F64, limit_w: F64
@@ -207,7 +206,7 @@ class Dimmer:
             new_w = np.where(raising[device] & ~held, new_w, np.minimum(new_w, old_w))
             self.demand_w[rows] = np.where(moving[device], new_w, old_w)
             self.moved = np.unique(device[self.demand_w[rows] != old_w]).tolist()
-            self.stepped = np.where(moving, outlook.by_reading, self.stepped)
+            self.stepped = np.where(moving, outlook.fast, self.stepped)
 
         count = len(limit_w)
         demanding = np.bincount(device, np.isfinite(self.demand_w[rows]), count) > 0
@@ -226,5 +225,5 @@ class _Outlook:
     free_w: F64
     """For each claim, its level now and the level that it then reaches."""
     power_w: F64
-    by_reading: Bools
-    """The latest reading, not the mean, gave the device's `power_w`."""
+    fast: Bools
+    """The device's latest reading is over its fast trigger."""
