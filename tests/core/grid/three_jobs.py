@@ -92,11 +92,15 @@ def outcome(trial):
 def summary(outcomes):
     """A seed is right if it has episodes, and every one of them names the right job."""
     right = sum(bool(each.episodes) and not each.wrong for each in outcomes)
+    at_site = sum(
+        len(each.missed) < 3 and all(episode.subject != "site" for episode in each.wrong)
+        for each in outcomes
+    )
     wrong = [(episode.job, each.owner(episode)) for each in outcomes for episode in each.wrong]
     stray = sum(owner is None for _, owner in wrong)
     unnamed = sum(job is None and owner is not None for job, owner in wrong)
     return (
-        f"{right} of {len(outcomes)} seeds right. "
+        f"{right} of {len(outcomes)} seeds right, and {at_site} by the site's episodes alone. "
         f"Of {sum(len(each.episodes) for each in outcomes)} episodes, {unnamed} name no job, "
         f"{stray} match no job's frequency and {len(wrong) - stray - unnamed} name another job. "
         f"{sum(len(each.missed) for each in outcomes)} of {3 * len(outcomes)} jobs have no episode "

@@ -42,9 +42,12 @@ def is_harmonic(parent: Tone, peak: Tone, span_s: float) -> bool:
 
 
 def is_near_multiple(parent: Tone, peak: Tone) -> bool:
-    """Enough for a harmonic where one job is known to make both."""
+    """Enough for a harmonic where one job is known to make both.
+
+    Only low orders count: beyond them, so wide a tolerance would take in most frequencies.
+    """
     ratio = peak.frequency_hz / parent.frequency_hz
-    return ratio > 1.5 and abs(ratio / round(ratio) - 1) <= 0.04
+    return 1.5 < ratio < 4.5 and abs(ratio / round(ratio) - 1) <= 0.04
 
 
 def _is_sideband(parent: Tone, peak: Tone, span_s: float) -> bool:

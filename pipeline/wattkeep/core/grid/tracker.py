@@ -6,7 +6,7 @@ From then on the episode follows the peak in one window, until it has been gone 
 A tone is no by-product of one that another job makes.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wattkeep.core.grid.envelope import Envelope
@@ -60,7 +60,7 @@ class Tracker:
                 self._follow(episode, windows, peaks, now)
         candidates = [peak for peak in peaks if self._stands_out(peak, windows[peak.window])]
         for peak in sorted(candidates, key=lambda peak: (peak.window, -peak.amplitude_w)):
-            self._consider(peak, windows[peak.window], peaks, now)
+            self._consider(peak, windows, peaks, now)
 
     def news(self, tick: int) -> list[Oscillation]:
         """Episodes that have opened, worsened, changed job or ended, or are due again."""
@@ -128,7 +128,10 @@ class Tracker:
             and peak.frequency_hz >= self._settings.min_frequency_hz
         )
 
-    def _consider(self, peak: Peak, window: Window, peaks: Sequence[Peak], now: Moment) -> None:
+    def _consider(
+        self, peak: Peak, windows: Sequence[Window], peaks: Sequence[Peak], now: Moment
+    ) -> None:
+        window = windows[peak.window]
         span_s = window.span_s
         owners = [e for e in self.episodes if e.passed(peak.frequency_hz, span_s, now.tick)]
         # Another window may take over a lost tone, but only on samples from after it stopped.
@@ -136,7 +139,7 @@ class Tracker:
             return
         tone = peak.tone
         strangers = [episode for episode in self.episodes if episode not in owners]
-        beside = (other.tone for other in peaks if other.window == peak.window and other != peak)
+        beside = [other.tone for other in peaks if other.window == peak.window and other != peak]
         if self._is_by_product(tone, window, strangers, beside, now.visible_hz):
             return
         envelope = Envelope(window, self._row, tone)
@@ -147,6 +150,8 @@ class Tracker:
         if owners:
             owners[0].window = window
             owners[0].read(peak, now)
+        elif self._has_hidden_fundamental(tone, windows, window, beside):
+            return
         elif not self.episodes:
             self._open(peak, window, start, now)
         elif now.tick - (waiting := self._wait(peak, span_s, start, now.tick)).since >= span_s:
@@ -157,7 +162,7 @@ class Tracker:
         tone: Tone,
         window: Window,
         episodes: Sequence[Episode],
-        beside: Iterable[Tone],
+        beside: Sequence[Tone],
         visible_hz: float,
     ) -> bool:
         job_of, span_s = self._suspects.job, window.span_s
@@ -173,11 +178,35 @@ class Tracker:
                 and not _differ(job_of(tone, window), episode.blame.job)
             ):
                 return True
+        # A tone with no episode yet may be the peak's own fundamental, wrongly traced.
+        named_hz = [episode.tone.frequency_hz for episode in episodes if episode.blame.job]
         return any(
             _outranks(other, tone, span_s, visible_hz)
-            and not ((job := job_of(tone, window)) and _differ(job, job_of(other, window)))
+            and not (
+                any(abs(other.frequency_hz / hz - 1) <= SAME_TONE for hz in named_hz)
+                and _differ(job_of(tone, window), job_of(other, window))
+            )
             for other in beside
         )
+
+    def _has_hidden_fundamental(
+        self, tone: Tone, windows: Sequence[Window], window: Window, beside: Sequence[Tone]
+    ) -> bool:
+        """A job's fundamental can share one peak with a neighbour, which a longer window parts."""
+        longer = windows[min(window.number + 2, len(windows) - 1)]
+        for order in (2, 3):
+            lower = tone._replace(frequency_hz=tone.frequency_hz / order)
+            if (
+                any(
+                    abs(other.frequency_hz - lower.frequency_hz) * window.span_s <= 1.5
+                    and other.amplitude_w > tone.amplitude_w
+                    for other in beside
+                )
+                and (job := self._suspects.job(tone, window))
+                and not _differ(job, self._suspects.job(lower, longer))
+            ):
+                return True
+        return False
 
     def _wait(self, peak: Peak, span_s: float, start: float, tick: int) -> _Waiting:
         """Beside a swing, a peak must also pass for a whole window: by-products come and go."""
