@@ -28,6 +28,8 @@ def blocks(page, language):
 def shown(default):
     if default is None or isinstance(default, bool):
         return {None: "unset", True: "true", False: "false"}[default]
+    if default == ():
+        return "none"
     return f"{default:g}" if isinstance(default, float) else str(default)
 
 

@@ -31,6 +31,7 @@ from wattkeep.model.frames import (
     join_readings,
 )
 from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
+from wattkeep.model.results import JobRacks
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.model.tree import Level
@@ -48,6 +49,7 @@ class DomainStage:
         self._tree = tree = site.tree.part(self._domains)
         self._gate: TickGate[PowerFrame] = TickGate(self._domains)
         self._placements = [site.placements[domain] for domain in self._domains]
+        self._told: dict[int, int] = {}
         self._metering = Metering(tree, settings)
         self._trust = Trust(tree, settings.sensors)
         self._sensor_faults = SensorFaults(self._metering, self._trust, settings.sensors)
@@ -96,7 +98,7 @@ class DomainStage:
     def _step(self, tick: int, frames: Mapping[int, PowerFrame]) -> list[Message]:
         outputs: list[Message] = [*self._history.close_before(tick)]
         row = [frames.get(domain) for domain in self._domains]
-        self._follow_placements(row)
+        outputs += self._follow_placements(row)
         metering = self._metering
         bounds = metering.layout.domain_bounds
         sensors = [
@@ -135,13 +137,24 @@ class DomainStage:
             by_domain[self._tree.domain[device]].append(condition)
         return by_domain
 
-    def _follow_placements(self, row: Sequence[PowerFrame | None]) -> None:
-        moved = False
+    def _follow_placements(self, row: Sequence[PowerFrame | None]) -> list[JobRacks]:
+        moved, results = False, []
         for i, frame in enumerate(row):
-            if frame and frame.placement.key != self._placements[i].key:
-                self._placements[i], moved = frame.placement, True
+            if frame is None:
+                continue
+            placement = frame.placement
+            if placement.key != self._placements[i].key:
+                self._placements[i], moved = placement, True
+            if self._site.networks and self._told.get(i) != placement.key:
+                self._told[i] = placement.key
+                racks = tuple(
+                    self._tree.names[rack] for rack in placement.rack + self._tree.msbs[i]
+                )
+                jobs = tuple(placement.jobs[job].name for job in placement.job)
+                results.append(JobRacks(frame.tick, racks, jobs, placement.gpus))
         if moved:
             self._seat_jobs()
+        return results
 
     def _device_state(self, measured: Measured, slots: SlotState) -> DeviceState:
         tree, metering = self._tree, self._metering

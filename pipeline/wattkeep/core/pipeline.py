@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.core.site_stage import SiteStage
-from wattkeep.model.commands import Order
+from wattkeep.model.commands import Maintenance, Order
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Frame, Message, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport, FabricReport
@@ -30,17 +30,18 @@ class Pipeline:
         A domain with no frame counts as silent. A tick that was decided before is ignored.
         """
         for order in orders:
-            self._site.push(order)
+            if isinstance(order, Maintenance):
+                self._network(order.network).push(order)
+            else:
+                self._site.push(order)
         staged: list[Message] = []
         for frame in frames:
             if frame.tick != tick:
                 raise InputError(f"a frame of tick {frame.tick} was given with tick {tick}")
             if isinstance(frame, PowerFrame):
                 staged += self._domains.push(frame)
-            elif frame.network in self._networks:
-                staged += self._networks[frame.network].push(frame)
             else:
-                raise InputError(f"frame of network {frame.network}: the site has no such network")
+                staged += self._network(frame.network).push(frame)
         staged += self._domains.flush(tick)
         return self._route(staged) + self._site.push(Deadline(tick))
 
@@ -50,6 +51,11 @@ class Pipeline:
         for network in self._networks.values():
             staged += network.finish()
         return self._route(staged) + self._site.finish()
+
+    def _network(self, number: int) -> FabricStage:
+        if number not in self._networks:
+            raise InputError(f"the site has no network {number}; check the site file")
+        return self._networks[number]
 
     def _route(self, staged: Iterable[Message]) -> list[Message]:
         outputs: list[Message] = []

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from wattkeep.model.arrays import I32
+from wattkeep.model.arrays import F32, I32
 from wattkeep.model.frames import Message, Origin
 
 NO_LIMIT_W = 2**31 - 1
@@ -47,6 +47,9 @@ class RerouteCommand(Message, frozen=True, tag="reroute_command"):
     expires: int
     network: int
     denied: I32
+    """A NIC replaces a denied path with another of the same plane, and keeps probing the link."""
+    plane_weight: F32 | None = None
+    """The share of its traffic that a NIC sends on each plane that it can use."""
 
 
 Command: TypeAlias = CapCommand | RerouteCommand
@@ -69,4 +72,15 @@ class Curtail(Message, frozen=True, tag="curtail"):
     ramp_w_per_s: float
 
 
-Order: TypeAlias = Freeze | Resume | Curtail
+class Maintenance(Message, frozen=True, tag="maintenance"):
+    """From `start` to `end`, faults of what matches are routed around, and raise nothing."""
+
+    network: int
+    start: int
+    end: int
+    match: tuple[str, ...]
+    """Names of links, hosts or switches, with `*` for any text."""
+
+
+SiteOrder: TypeAlias = Freeze | Resume | Curtail
+Order: TypeAlias = SiteOrder | Maintenance

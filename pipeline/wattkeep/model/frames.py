@@ -114,6 +114,8 @@ class Counter(IntEnum):
     """The port's counters started again from zero."""
     SATURATED = 3
     """A counter stands at its maximum, and so says nothing."""
+    TRANSITIONS = 4
+    """Changes of carrier, in either direction."""
 
 
 class LinkStates(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import msgspec
 
 from wattkeep.model.arrays import F32, I32, U8
-from wattkeep.model.commands import Order
+from wattkeep.model.commands import SiteOrder
 from wattkeep.model.conditions import Condition
 from wattkeep.model.frames import Message, Origin
 from wattkeep.model.jobs import Job
@@ -85,4 +85,4 @@ class Deadline(Message, frozen=True, tag="deadline"):
     """Decide this tick, and all before it, with what has come."""
 
 
-SiteRecord: TypeAlias = DomainReport | FabricReport | Deadline | Order
+SiteRecord: TypeAlias = DomainReport | FabricReport | Deadline | SiteOrder

@@ -204,7 +204,7 @@ class FloorChange(Table, frozen=True, tag="floor"):
 
 
 class LinkFault(Table, frozen=True, tag="link_fault"):
-    """One incident on a link. Sent when it opens, changes and ends."""
+    """One incident on a link, a host or a switch. Sent when it opens, changes and ends."""
 
     KEY = ("link", "start")
     network: str
@@ -213,10 +213,52 @@ class LinkFault(Table, frozen=True, tag="link_fault"):
     action: str
     start: int
     end: int | None
+    links: int = 1
+    """How many links it took with it."""
+    flaps: int = 0
+
+
+class Reroute(Table, frozen=True, tag="reroute"):
+    """The links that a reroute command newly denies or readmits."""
+
+    KEY = ("link", "tick")
+    network: str
+    link: tuple[str, ...]
+    number: I32
+    denied: U8
+
+
+class Repairs(Table, frozen=True, tag="repair"):
+    """What to repair first, from rank 1. Sent each minute in which the list has changed."""
+
+    KEY = ("network", "rank", "tick")
+    network: str
+    rank: I32
+    link: tuple[str, ...]
+    incidents: I32
+    flaps: I32
+    out_s: I32
+
+
+class RackCapacity(Table, frozen=True, tag="rack_capacity"):
+    """The share of its bandwidth that a rack's worst NIC has. Sent for racks where it changes."""
+
+    KEY = ("rack", "tick")
+    rack: tuple[str, ...]
+    capacity: F32
+
+
+class JobRacks(Table, frozen=True, tag="job_rack"):
+    """The jobs on every rack of a domain, sent when they change, on sites with a fabric."""
+
+    KEY = ("rack", "job", "tick")
+    rack: tuple[str, ...]
+    job: tuple[str, ...]
+    gpus: I32
 
 
 class PlaneCapacity(Table, frozen=True, tag="plane"):
-    """The share of each plane's links that is in service. Sent when it changes."""
+    """The share of each plane's bandwidth that is in service. Sent when it changes."""
 
     KEY = ("network", "plane", "tick")
     network: str
@@ -252,6 +294,10 @@ Result: TypeAlias = (
     | Samples
     | FloorChange
     | LinkFault
+    | Reroute
+    | Repairs
+    | RackCapacity
+    | JobRacks
     | PlaneCapacity
     | Alert
 )

@@ -130,13 +130,21 @@ def _networks(
     fabric: FabricEntry, buildings: Sequence[Building], tree: Tree
 ) -> tuple[Network, ...]:
     """One for each building."""
-    networks = []
-    for building in buildings or [Building(SITE, tuple(range(len(tree.msbs))))]:
-        racks = [device for device in tree.part(building.domains).devices if device.gpus]
-        if racks:
-            names, nics = zip(*((rack.name, rack.gpus) for rack in racks), strict=True)
-            networks.append(Network(building.name, fabric.planes, fabric.port_gbps, names, nics))
-    return tuple(networks)
+    racks = {
+        building.name: [device for device in tree.part(building.domains).devices if device.gpus]
+        for building in buildings or [Building(SITE, tuple(range(len(tree.msbs))))]
+    }
+    return tuple(
+        Network(
+            name=name,
+            racks=tuple(rack.name for rack in own),
+            rack_nics=tuple(rack.gpus for rack in own),
+            peers=tuple(other for other, theirs in racks.items() if theirs and other != name),
+            **fabric.model_dump(),
+        )
+        for name, own in racks.items()
+        if own
+    )
 
 
 def _jobs(file: SiteFile, tree: Tree) -> dict[Job, tuple[str, ...]]:

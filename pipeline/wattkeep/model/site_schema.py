@@ -136,6 +136,8 @@ class JobClass(JobTerms):
 class FabricEntry(Schema):
     planes: int = Field(8, ge=1, le=64)
     port_gbps: PositiveFloat = 100.0
+    switch_ports: int = Field(512, ge=4, le=2048, multiple_of=2)
+    nics_per_host: int = Field(4, ge=1, le=1024)
 
 
 class TripCurves(Schema):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from wattkeep.model.commands import Curtail, Freeze, Order, Resume
+from wattkeep.model.commands import Curtail, Freeze, Resume, SiteOrder
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_time, format_watts
@@ -16,14 +16,14 @@ class Orders:
     """A new curtailment replaces the one before it."""
 
     def __init__(self) -> None:
-        self._waiting: list[Order] = []
+        self._waiting: list[SiteOrder] = []
         self.frozen = False
         self._curtail: Curtail | None = None
         self._line_w = math.inf
         self._last: int | None = None
         self._refusal: str | None = None
 
-    def add(self, order: Order) -> None:
+    def add(self, order: SiteOrder) -> None:
         self._waiting.append(order)
 
     def step(self, tick: int, power_w: float, full_w: float) -> float:
