@@ -93,6 +93,7 @@ def _describe_site(site: Site) -> dict[str, Any]:
         "name": site.name,
         "gpus": site.gpus,
         "networks": len(site.networks),
+        "has_power": site.domains > 0,
         "has_limits": any(map(math.isfinite, limits_w)),
     }
 

@@ -4,9 +4,10 @@ Everything is printed as `Text`, never as markup, so a job named `[red]` keeps i
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -17,6 +18,8 @@ from wattkeep_cli.plain_text import plain, say
 from wattkeep_sinks.report import findings
 
 _REFRESH_S = 0.1
+_FAULTS_LISTED = 10
+_REPAIRS_NAMED = 3
 
 
 @contextmanager
@@ -52,7 +55,7 @@ def progress_bar(
 def print_summary(summary: findings.Summary, console: Console) -> None:
     verdict = findings.verdict(summary)
     say(console, (summary["title"], "strong"), (f"  {findings.scope(summary)}", "dim"))
-    say(console, (findings.PROVENANCE[summary["origin"]], "dim"))
+    say(console, (findings.provenance(summary), "dim"))
     console.line()
     say(console, (verdict.text, verdict.tone))
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
@@ -64,9 +67,26 @@ def print_summary(summary: findings.Summary, console: Console) -> None:
         table.add_row(*(plain(console, *cell) for cell in cells))
     console.print(table)
     console.line()
+    if findings.links_only(summary) and summary["link_faults"]:
+        _print_link_faults(summary["link_faults"], console)
+    if repairs := summary.get("repairs"):
+        first = ", ".join(repair["link"] for repair in repairs[:_REPAIRS_NAMED])
+        say(console, ("Repair first: ", "plain"), (first, "strong"))
     for note in findings.notes(summary):
         say(console, ("Note: ", "warning"), (note, "plain"))
     if assumed := findings.assumptions(summary):
         listed = "; ".join(f"{name} = {value}" for name, value in assumed)
         say(console, (f"Assumed: {listed}", "dim"))
     say(console, ("Report: ", "plain"), (str(Path(summary["run"]) / REPORT), "strong"))
+
+
+def _print_link_faults(faults: Sequence[dict[str, Any]], console: Console) -> None:
+    for fault in faults[:_FAULTS_LISTED]:
+        words = findings.fault_words(fault)
+        if fault["end"] != fault["start"]:
+            words += f"; until {fault['end']}" if fault["end"] else "; still open"
+        when = f"  {fault['start']}  "
+        say(console, (when, "dim"), (fault["link"], "strong"), (f"  {words}", "plain"))
+    if left_out := len(faults[_FAULTS_LISTED:]):
+        say(console, (f"  and {left_out:,} more, which --json lists", "dim"))
+    console.line()

@@ -1,9 +1,11 @@
 """The summary of a run, built from its results as they pass. `docs/runs.md` lists the keys."""
 
+import heapq
 import math
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from wattkeep.model.results import (
     FloorChange,
     LinkFault,
     Oscillation,
+    Repairs,
     Result,
     Windows,
 )
@@ -25,6 +28,7 @@ from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
 
 SUMMARY_VERSION = 1
+REPAIRS_LISTED = 20
 FULL_COVERAGE = 1 - 1e-6
 """Coverage is a sum of float32 shares, so all devices together may fall just short of 1."""
 
@@ -145,6 +149,7 @@ class SummarySink:
         self._bands = _BandPeaks()
         self._oscillations: dict[str, Oscillation] = {}
         self._link_faults: dict[tuple[str, int], LinkFault] = {}
+        self._repairs: dict[str, Repairs] = {}
         self._alerts: dict[str, Alert] = {}
 
     async def start(self) -> None:
@@ -173,6 +178,8 @@ class SummarySink:
                     self._oscillations[result.id] = result
                 case LinkFault():
                     self._link_faults[result.link, result.start] = result
+                case Repairs():
+                    self._repairs[result.network] = result
                 case Alert():
                     self._alerts[result.id] = result
 
@@ -216,7 +223,10 @@ class SummarySink:
                 "jobs": len(self._highest_floor_w),
                 "max_floor_w": max(self._highest_floor_w.values(), default=None),
             },
-            "link_faults": _episodes(self._link_faults, "link", "kind", "action", "network"),
+            "link_faults": _episodes(
+                self._link_faults, "link", "kind", "action", "network", "links", "flaps"
+            ),
+            "repairs": _first_repairs(self._repairs.values()),
             "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
         }
         return strict_json(figures)
@@ -225,6 +235,22 @@ class SummarySink:
 def _is_climb(change: CapChange) -> bool:
     """A staged start is the grid's doing, so neither it nor its climb counts as Dimmer's cap."""
     return change.cause is Cause.RAMP or (change.previous_w or math.inf) < (change.cap_w or 0)
+
+
+def _first_repairs(lists: Iterable[Repairs]) -> list[dict[str, Any]]:
+    """The networks' lists as one. A merge keeps the order that each network gave its own."""
+    fields = ("rank", "link", "incidents", "flaps", "out_s")
+    ranked = (
+        [
+            {"network": each.network} | {field: getattr(each, field)[row] for field in fields}
+            for row in np.argsort(each.rank)
+        ]
+        for each in lists
+    )
+    merged = heapq.merge(
+        *ranked, key=lambda row: (row["flaps"], row["incidents"], row["out_s"]), reverse=True
+    )
+    return list(islice(merged, REPAIRS_LISTED))
 
 
 def _episodes(

@@ -62,6 +62,16 @@ class Run:
     def tables(self) -> tuple[str, ...]:
         return tuple(layout.RESULT_TABLES)
 
+    @property
+    def has_power(self) -> bool:
+        """False for a run of link counters alone, whose site has no power tree."""
+        return bool(self.rows("SELECT 1 FROM device WHERE level = 'msb' LIMIT 1"))
+
+    def has_table(self, name: str) -> bool:
+        """A run written by an earlier wattkeep lacks the newer tables."""
+        sql = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"
+        return bool(self.rows(sql, name))
+
     def devices(self) -> pd.DataFrame:
         """The site, its buildings and its power tree, indexed by name."""
         frame = _typed(self.query("SELECT * FROM device"), layout.DEVICES)
@@ -81,7 +91,8 @@ class Run:
         """The rows of one table in time order, with a `time` column in UTC.
 
         `start` is included and `end` is not. An episode counts if any part of it lies between
-        them, and its `time` is when it began.
+        them, and its `time` is when it began. A table that the run predates is empty, and a
+        column that it predates is unknown.
         """
         if name not in layout.RESULT_TABLES:
             raise InputError(f"{self.path}: {unknown('table', name, self.tables)}")
@@ -94,7 +105,10 @@ class Run:
         where = " AND ".join(clause for clause, _ in filters) or "TRUE"
         order = ", ".join(f'"{column}"' for column in (time, *schema.key))
         sql = f'SELECT * FROM "{name}" WHERE {where} ORDER BY {order}'
-        frame = _typed(self.query(sql, [value for _, value in filters]), schema)
+        values = [value for _, value in filters]
+        stored = self.query(sql, values) if self.has_table(name) else pd.DataFrame()
+        absent = [column.name for column in schema.columns if column.name not in stored]
+        frame = _typed(stored.reindex(columns=[*stored.columns, *absent]), schema)
         frame.insert(0, "time", pd.to_datetime(frame[time], unit="s", utc=True))
         return frame
 

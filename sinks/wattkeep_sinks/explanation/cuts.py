@@ -7,7 +7,6 @@ from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
 from wattkeep_sinks.explanation.circumstances import lag_s
 from wattkeep_sinks.explanation.stretches import Facts, Stretch, is_cut
-from wattkeep_sinks.run_tables import has_table
 
 # What a demand carries in place of an infinite limit.
 _UNLIMITED_W = 2**62
@@ -28,7 +27,7 @@ def describe_cut(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
 
 def jobs_under(run: Run, device: str, tick: int) -> list[Facts]:
     """Each job under a device that was cutting, and its demand on them, lowest priority first."""
-    if not has_table(run, "job_device"):
+    if not run.has_table("job_device"):
         return []
     return run.rows(
         "SELECT job, priority, gpus, cap_w, floor_w FROM job_device WHERE device = ? AND tick = "

@@ -3,7 +3,6 @@
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
 from wattkeep_sinks.explanation.stretches import Facts
-from wattkeep_sinks.run_tables import has_table
 
 
 def floor_changes(run: Run, job: str) -> list[Facts]:
@@ -23,7 +22,7 @@ def highest_floors_w(run: Run) -> dict[str, int]:
 
 
 def _rows(run: Run, clauses: str, *parameters: str | int) -> list[Facts]:
-    if not has_table(run, "floor"):
+    if not run.has_table("floor"):
         return []
     return run.rows(f"SELECT * FROM floor {clauses}", *parameters)
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, time
 from wattkeep.model.errors import InputError
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_seconds, format_time, parse_seconds
+from wattkeep.store.layout import REPORT
 from wattkeep.store.reading import Run
 
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d))?[Zz]?")
@@ -14,6 +15,11 @@ _DAY_S = 86_400
 
 
 def run_ticks(run: Run) -> range:
+    if not run.has_power:
+        raise InputError(
+            f"{run.path}: the run has link data only, and no power or jobs; its findings are in "
+            f"{REPORT}; give a run of a power trace or a scenario"
+        )
     (span,) = run.rows("SELECT min(tick) AS a, max(tick) AS b FROM power WHERE device = ?", SITE)
     if span["a"] is None:
         raise InputError(f"{run.path}: the run ended before its first second; repeat the run")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -47,10 +47,33 @@ def culprit(episode: Mapping[str, Any]) -> str:
     return f"from {job}" if share is None or math.isnan(share) else f"{share:.0%} from {job}"
 
 
+def links_only(summary: Summary) -> bool:
+    """Whether the run is of link counters alone, and so has nothing to say about power."""
+    return not summary["site"].get("has_power", True)
+
+
+def provenance(summary: Summary) -> str:
+    if links_only(summary) and summary["origin"] == Origin.REPLAYED:
+        return "Replayed link data, with no power: faults are reported, and nothing is rerouted."
+    return PROVENANCE[summary["origin"]]
+
+
+def fault_words(fault: Mapping[str, Any]) -> str:
+    """An incident's kind and action, and its links and flaps where they add something."""
+    parts = [fault["kind"], fault["action"]]
+    if fault.get("links", 1) > 1:
+        parts.append(counted(fault["links"], "link"))
+    if fault.get("flaps", 0) > 0:
+        parts.append(counted(fault["flaps"], "flap"))
+    return "; ".join(parts)
+
+
 def verdict(summary: Summary) -> Verdict:
     """The one sentence to read first."""
     power, score = summary["power"], summary.get("score") or {}
     episodes = summary["dimmer"]["episodes"]
+    if links_only(summary):
+        return _link_verdict(summary["link_faults"])
     if power["mean_w"] is None:
         return Verdict("No power was measured", "warning")
     if trips := score.get("breaker_trips"):
@@ -73,11 +96,26 @@ def verdict(summary: Summary) -> Verdict:
         return Verdict("Power went over the limit, and nothing was capped", "critical")
     if floored := (summary.get("smoother") or {}).get("jobs"):
         return Verdict(f"The smoother gave {counted(floored, 'job')} a floor", "plain")
+    if summary["link_faults"]:
+        return _link_verdict(summary["link_faults"])
     return Verdict("Dimmer did not act", "good" if power["all_reporting"] else "plain")
+
+
+def _link_verdict(faults: Sequence[Mapping[str, Any]]) -> Verdict:
+    if not faults:
+        return Verdict("No link fault was found", "good")
+    places = {fault["link"] for fault in faults}
+    where = f"on {faults[0]['link']}" if len(places) == 1 else f"in {len(places):,} places"
+    text = f"{counted(len(faults), 'link fault')} {where}"
+    if rerouted := sum(fault["action"] == "rerouted" for fault in faults):
+        text += f", {rerouted:,} routed around"
+    return Verdict(text, "warning")
 
 
 def findings(summary: Summary) -> list[Finding]:
     """One figure for each subject on which the run has something to say."""
+    if links_only(summary):
+        return [finding for subject in (_links, _alerts) if (finding := subject(summary))]
     subjects = (
         *(_power, _dimmer, _breakers, _throughput),
         *(_oscillation, _smoother, _links, _sensors, _alerts),

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.report.devices import TightDevice
-from wattkeep_sinks.report.findings import Summary, Tone, assumptions
+from wattkeep_sinks.report.findings import Summary, Tone, assumptions, links_only
 from wattkeep_sinks.report.timeline import SEVERITY_RANK
 
 ROWS_LISTED = 50
@@ -36,10 +36,11 @@ class Listing:
 
 
 def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) -> list[Listing]:
+    alerts = _alerts(summary)
+    links = _link_faults(summary), _repairs(summary.get("repairs") or ())
     found = [
         _bands(summary.get("bands") or ()),
-        _alerts(summary),
-        _link_faults(summary),
+        *((*links, alerts) if links_only(summary) else (alerts, *links)),
         _devices(tightest, trigger),
         _meters(summary["calibration"]),
         Listing("Assumed about the input", "", ("What", "Taken as"), [*assumptions(summary)]),
@@ -77,13 +78,35 @@ def _alerts(summary: Summary) -> Listing:
 
 
 def _link_faults(summary: Summary) -> Listing:
-    faults = sorted(summary["link_faults"], key=lambda fault: fault["end"] is not None)
+    def gravity(fault: dict[str, Any]) -> tuple[bool, int, bool]:
+        return fault["end"] is not None, -fault.get("links", 1), fault["end"] == fault["start"]
+
+    faults = sorted(summary["link_faults"], key=gravity)
     rows: list[tuple[Cell, ...]] = [
-        (fault["link"], fault["kind"], fault["action"], *_when(fault, summary, "still open"))
+        (
+            *(fault[key] for key in ("link", "kind", "action")),
+            *(f"{fault[key]:,}" if key in fault else _UNKNOWN for key in ("links", "flaps")),
+            *_when(fault, summary, "still open"),
+        )
         for fault in faults[:ROWS_LISTED]
     ]
-    columns = ("Link", "Fault", "Action", "Began (UTC)", "Lasted")
-    return Listing("Link faults", _cut(len(faults), "open or earliest"), columns, rows, (3, 4))
+    columns = ("Where", "Fault", "Action", "Links", "Flaps", "Began (UTC)", "Lasted")
+    caption = _cut(len(faults), "open, widest or earliest")
+    return Listing("Link faults", caption, columns, rows, (3, 4, 5, 6))
+
+
+def _repairs(repairs: Sequence[dict[str, Any]]) -> Listing:
+    rows: list[tuple[Cell, ...]] = [
+        (
+            f"{place}. {repair['link']}",
+            *(f"{repair[key]:,}" for key in ("incidents", "flaps")),
+            format_seconds(repair["out_s"]),
+        )
+        for place, repair in enumerate(repairs, 1)
+    ]
+    caption = "The top of the latest list, most urgent first."
+    columns = ("Where", "Incidents", "Flaps", "Out of service")
+    return Listing("Repair list", caption, columns, rows, (1, 2, 3))
 
 
 def _devices(tightest: Sequence[TightDevice], trigger: float) -> Listing:
@@ -136,6 +159,8 @@ def _when(episode: dict[str, Any], summary: Summary, if_open: str) -> tuple[str,
     began = f"{start:%Y-%m-%d %H:%M:%S}" if many_days else f"{start:%H:%M:%S}"
     if episode["end"] is None:
         return began, Badge(if_open, "warning")
+    if episode["end"] == episode["start"]:
+        return began, _UNKNOWN
     return began, format_seconds((datetime.fromisoformat(episode["end"]) - start).total_seconds())
 
 

@@ -20,7 +20,7 @@ def views(run: Run) -> dict[str, Any]:
     return {
         "title": run.title,
         "origin": run.origin.value,
-        "provenance": findings.PROVENANCE[run.origin],
+        "provenance": findings.provenance(summary),
         "scope": findings.scope(summary),
         "written_by": run.metadata["written_by"],
         "verdict": asdict(findings.verdict(summary)),

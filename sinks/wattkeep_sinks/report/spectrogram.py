@@ -16,7 +16,6 @@ from wattkeep.model.arrays import F64
 from wattkeep.model.site import SITE
 from wattkeep.store.reading import Run
 from wattkeep_sinks.report.findings import culprit
-from wattkeep_sinks.run_tables import has_table
 
 COLUMNS = 240
 ROWS = 64
@@ -71,7 +70,7 @@ def spectrogram_view(run: Run, start: int, end: int, measured: ArrayLike) -> dic
 def _visible_hz(run: Run, spectra: pd.DataFrame) -> float:
     """A spectrum's last frequency lies a little under the limit of the sampling."""
     highest_hz = float(spectra["frequency_hz"].max())
-    if not has_table(run, "band"):
+    if not run.has_table("band"):
         return highest_hz
     (assessed,) = run.rows("SELECT max(high_hz) AS high_hz FROM band WHERE rms_w IS NOT NULL")
     return max(highest_hz, float(assessed["high_hz"] or 0))

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from wattkeep.model.reports import Cause
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_watts
 from wattkeep.store.reading import Run
+from wattkeep_sinks.report.capacity import job_capacity, plane_capacity
 from wattkeep_sinks.report.devices import TightDevice
-from wattkeep_sinks.report.findings import culprit
+from wattkeep_sinks.report.findings import culprit, fault_words
 from wattkeep_sinks.report.lines import BUCKETS, Line, gaps, line
 from wattkeep_sinks.report.spectrogram import spectrogram_view
-from wattkeep_sinks.run_tables import has_table
 from wattkeep_sinks.summary import FULL_COVERAGE
 
 DEVICES_DRAWN = 5
@@ -49,7 +50,9 @@ ORDER BY lowest_w IS NULL AND job NOT IN (SELECT value FROM json_each(?)), gpus 
 
 
 def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] | None:
-    """None for a run with no ticks."""
+    """None for a run with no ticks, or with neither power nor a link fault."""
+    if not run.has_power:
+        return _links_timeline(run)
     extent = run.query("SELECT min(tick), max(tick) + 1 FROM power WHERE device = ?", [SITE])
     start, end = extent.iloc[0].tolist()
     if start is None:
@@ -71,6 +74,32 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         "spectrogram": spectrogram_view(run, start, end, total["tick"]),
         "devices": [_share_of_limit(run, each.device) for each in limited],
         "caps": _caps(run, start, end),
+        **_fabric_and_events(run, end),
+    }
+
+
+def _links_timeline(run: Run) -> dict[str, Any] | None:
+    (faults,) = run.rows('SELECT min(start) AS start, max(tick) + 1 AS "end" FROM link_fault')
+    start, end = faults["start"], faults["end"]
+    if start is None:
+        return None
+    if (given := run.summary.get("input") or {}).get("start"):
+        began = math.floor(datetime.fromisoformat(given["start"]).timestamp())
+        start, end = min(start, began), max(end, began + math.ceil(given["duration_s"]))
+    no_power: dict[str, Any] = {
+        "gaps": [],
+        "site": None,
+        "spectrogram": None,
+        "devices": [],
+        "caps": None,
+    }
+    return {"start": start, "end": end, **no_power, **_fabric_and_events(run, end)}
+
+
+def _fabric_and_events(run: Run, end: int) -> dict[str, Any]:
+    return {
+        "plane_capacity": plane_capacity(run, end),
+        "job_capacity": job_capacity(run, end),
         "lanes": [lane for lane in _lanes(run, end) if lane["events"]],
     }
 
@@ -90,7 +119,7 @@ def _site(total: pd.DataFrame) -> dict[str, Any]:
 
 def _envelope(run: Run, duration_s: int) -> list[dict[str, Any]]:
     """The range of the fast samples, whose swing the mean of a second hides."""
-    return run.rows(_ENVELOPE, math.ceil(duration_s / BUCKETS)) if has_table(run, "sample") else []
+    return run.rows(_ENVELOPE, math.ceil(duration_s / BUCKETS)) if run.has_table("sample") else []
 
 
 def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
@@ -120,7 +149,7 @@ def _caps(run: Run, start: int, end: int) -> dict[str, Any] | None:
 
 
 def _floored(run: Run) -> list[str]:
-    if not has_table(run, "floor"):
+    if not run.has_table("floor"):
         return []
     return [row["job"] for row in run.rows("SELECT DISTINCT job FROM floor WHERE floor_w > 0")]
 
@@ -157,7 +186,7 @@ def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
 def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
     def lane(name: str, rows: pd.DataFrame, words: _Words) -> dict[str, Any]:
         rows = rows.assign(open=rows["end"].isna(), end=rows["end"].fillna(end))
-        rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else 0
+        rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else rows.get("links", 0)
         ranked = rows.assign(rank=rank, length_s=rows["end"] - rows["start"])
         chosen = ranked.sort_values(["rank", "length_s"], ascending=False).head(EVENTS_DRAWN)
         events = [
@@ -187,7 +216,7 @@ def _oscillation_words(row: dict[str, Any]) -> dict[str, str]:
 
 
 def _link_words(row: dict[str, Any]) -> dict[str, str]:
-    return {"label": row["link"], "detail": f"{row['kind']}; {row['action']}", "colour": "link"}
+    return {"label": row["link"], "detail": fault_words(row), "colour": "link"}
 
 
 def _alert_words(row: dict[str, Any]) -> dict[str, str]:

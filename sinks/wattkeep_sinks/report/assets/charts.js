@@ -185,6 +185,17 @@ function capsFigure(timeline) {
   return curves(timeLayout(timeline, 180, WATTS), wanted);
 }
 
+// One link is a tiny share of a plane, so the axis fits the loss and its labels keep their digits.
+function capacityFigure(timeline, { worst }) {
+  const lowest = Math.min(...worst.flatMap(({ capacity }) => capacity.y.filter((y) => y !== null)));
+  const margin = 0.08 * Math.max(1 - lowest, 1e-4);
+  const yaxis = { tickformat: ".3~%", hoverformat: ".4~%", nticks: 4, range: [lowest - margin, 1 + margin] };
+  const wanted = worst.map(({ name, capacity }, i) => ({ name, line: capacity, colour: `series-${i}` }));
+  const figure = curves(timeLayout(timeline, 150, yaxis), wanted);
+  figure.traces.reverse(); // Where lines meet, the worst lies on top.
+  return figure;
+}
+
 // Each event takes the first row that is free, and in a crowd the one that is free soonest.
 function packRows(events, shortestS) {
   const freeFrom = [];
@@ -201,7 +212,8 @@ function packRows(events, shortestS) {
 
 function eventText({ label, detail, start, end, open }) {
   const lines = detail.match(/\S.{0,46}(?=\s|$)|\S{1,47}/g) ?? [];
-  const when = open ? `from ${clock(start)}, still open` : `${clock(start)} to ${clock(end)}`;
+  const ended = start === end ? `at ${clock(start)}` : `${clock(start)} to ${clock(end)}`;
+  const when = open ? `from ${clock(start)}, still open` : ended;
   return [`<b>${literal(label)}</b>`, ...lines.map(literal), when].join("<br>");
 }
 

@@ -9,8 +9,15 @@ function findingCards(findings) {
   return grid;
 }
 
+function capacityPanel(title, words, view) {
+  if (!view) return null;
+  const { worst, total } = view;
+  const which = total > worst.length ? `the ${worst.length} worst of ${total} that lost any` : "those that lost any";
+  return [title, `${words}; ${which}`, (timeline) => capacityFigure(timeline, view)];
+}
+
 function timelinePanels(timeline) {
-  const { spectrogram, devices, caps, lanes, gaps } = timeline;
+  const { site, spectrogram, devices, caps, lanes, gaps } = timeline;
   const shading = [
     lanes.some((lane) => lane.name === "Dimmer") && "blue shading: Dimmer episodes",
     gaps.length && "grey shading: no data",
@@ -22,10 +29,12 @@ function timelinePanels(timeline) {
   const floors = caps?.jobs.some(({ floor }) => floor.t.length);
   const strokes = `${floors ? "dashed: its floor, which a lower cap overrides; " : ""}dotted: its draw`;
   return [
-    ["Site power", shading.filter(Boolean).join("; "), siteFigure],
+    site && ["Site power", shading.filter(Boolean).join("; "), siteFigure],
     spectrogram && ["Spectrogram", "swing of the total; framed: episodes; grey: not assessed", spectrogramFigure],
     devices.length && ["Tightest devices", "7 s mean ÷ limit", devicesFigure],
     caps && [floors ? "Caps and floors" : "Caps", `for each GPU or traced device; ${strokes}${someJobs}`, capsFigure],
+    capacityPanel("Plane capacity", "bandwidth in service", timeline.plane_capacity),
+    capacityPanel("Job capacity", "bandwidth of its worst NIC", timeline.job_capacity),
     lanes.length && ["Events", cut.join("; "), eventsFigure],
   ].filter(Boolean);
 }
