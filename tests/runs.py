@@ -9,6 +9,7 @@ import numpy as np
 
 from wattkeep.model.conditions import Severity
 from wattkeep.model.frames import Origin
+from wattkeep.model.network import loose_ports
 from wattkeep.model.reports import Cause
 from wattkeep.model.results import (
     Alert,
@@ -17,9 +18,13 @@ from wattkeep.model.results import (
     DimmerEpisode,
     FloorChange,
     JobPower,
+    JobRacks,
     LinkFault,
     Oscillation,
+    PlaneCapacity,
+    RackCapacity,
     RackMinutes,
+    Repairs,
     Samples,
     Spectrum,
     Windows,
@@ -36,6 +41,15 @@ T0 = 1_800_000_000  # 2027-01-15T08:00:00Z
 
 def f32(*values):
     return np.array(values, np.float32)
+
+
+def i32(*values):
+    return np.array(values, np.int32)
+
+
+def ports_site():
+    """Link counters alone: no power tree."""
+    return Site("ports", grow_tree([]), networks=(loose_ports("net", {"leaf": ["e0", "e1"]}),))
 
 
 def small_site(rack="rack-1"):
@@ -100,8 +114,28 @@ def floor(second, job, floor_w, cause="swing"):
     return FloorChange(T0 + second, job, 4, floor_w, cause, *swing)
 
 
-def link_fault(start, end, link="nic0/plane0"):
-    return LinkFault(T0 + (end or start), "net", link, "down", "deny", T0 + start, end and T0 + end)
+def link_fault(start, end, link="nic0/plane0", kind="down", action="rerouted", **counts):
+    when = T0 + start, end and T0 + end
+    return LinkFault(T0 + (end or start), "net", link, kind, action, *when, **counts)
+
+
+def planes(second, *capacity, network="net"):
+    return PlaneCapacity(T0 + second, network, i32(*range(len(capacity))), f32(*capacity))
+
+
+def rack_capacity(second, by_rack):
+    return RackCapacity(T0 + second, tuple(by_rack), f32(*by_rack.values()))
+
+
+def job_racks(second, job_by_rack):
+    gpus = i32(*[4] * len(job_by_rack))
+    return JobRacks(T0 + second, tuple(job_by_rack), tuple(job_by_rack.values()), gpus)
+
+
+def repairs(second, flaps_by_link, network="net"):
+    flaps = i32(*flaps_by_link.values())
+    ranks = i32(*range(1, len(flaps) + 1))
+    return Repairs(T0 + second, network, ranks, tuple(flaps_by_link), flaps, flaps, 5 * flaps)
 
 
 def alert(start, end, subject="msb", severity=Severity.WARNING):
@@ -122,6 +156,12 @@ def summarise(results, **known):
     return frame | tally.figures() | known
 
 
+def links_only_run(folder, results, **known):
+    make_run(folder, results, ports_site())
+    save_summary(folder, summarise(results, **LINKS_ONLY, **known))
+    return open_run(folder)
+
+
 def make_run(folder, results, site=None, title="made", **known):
     async def write():
         writer = RunWriter(folder, site or small_site(), Settings(), Origin.SIMULATED, title)
@@ -133,6 +173,27 @@ def make_run(folder, results, site=None, title="made", **known):
     asyncio.run(write())
     save_summary(folder, summarise(results, title=title, **known))
     return open_run(folder)
+
+
+LINKS_ONLY = {
+    "origin": "replayed",
+    "site": {"name": "ports", "gpus": 0, "networks": 1, "has_power": False, "has_limits": False},
+}
+
+
+def before_rerouting(run):
+    """The same run as a wattkeep that knew only of NIC ports would have stored it."""
+    with closing(sqlite3.connect(run.path / "run.db")) as database:
+        for table in ("reroute", "repair", "rack_capacity", "job_rack"):
+            database.execute(f"DROP TABLE {table}")
+        for column in ("links", "flaps"):
+            database.execute(f"ALTER TABLE link_fault DROP COLUMN {column}")
+    summary = run.summary
+    del summary["repairs"]
+    for each in summary["link_faults"]:
+        del each["links"], each["flaps"]
+    save_summary(run.path, summary)
+    return open_run(run.path)
 
 
 def before_grid_control(run):

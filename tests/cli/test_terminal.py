@@ -2,6 +2,7 @@ import io
 
 from rich.console import Console
 
+from tests import runs
 from tests.runs import oscillation, power, summarise
 from wattkeep_cli.terminal import print_summary, progress_bar
 
@@ -17,6 +18,17 @@ def test_the_summary_gives_figures_provenance_and_where_the_report_is():
     text = printed(summarise([power(0, 435_400), oscillation(1, 30)], origin="replayed"))
     for words in ("435.4 kW", "0.1 Hz", "open loop", "runs/made/report.html"):
         assert words in text
+
+
+def test_link_counters_alone_list_their_faults_and_say_nothing_of_dimmer():
+    results = [runs.link_fault(s, s, "e0", "transition", "reported") for s in range(1, 13)]
+    text = printed(summarise([*results, runs.repairs(60, {"e0": 12})], **runs.LINKS_ONLY))
+    assert "12 link faults on e0" in text
+    assert "2027-01-15T08:00:01Z  e0  transition; reported\n" in text
+    assert "and 2 more" in text
+    assert "Repair first: e0" in text
+    assert "Dimmer" not in text
+    assert "Peak power" not in text
 
 
 def test_names_are_neither_markup_nor_escape_codes():

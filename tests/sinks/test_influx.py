@@ -15,7 +15,7 @@ from wattkeep.model.deployment import InfluxConfig
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
 from wattkeep.model.reports import Cause
-from wattkeep.model.results import CapChange, Result, Spectrum
+from wattkeep.model.results import CapChange, Reroute, Result, Spectrum
 from wattkeep_sinks.influx import InfluxSink
 from wattkeep_sinks.influx_lines import MEASUREMENTS, LineWriter
 from wattkeep_sinks.outbox import Patience
@@ -111,6 +111,22 @@ async def test_the_bands_and_floors_of_one_tick_all_survive_in_one_series_each(i
     floors_w = {row["job"]: row["floor_w"] for row in influx.query("SELECT * FROM floor")}
     assert floors_w == {f"job-{i}": 600 + i for i in range(50)}
     assert len(influx.query("SHOW SERIES")) == 2
+
+
+@pytest.mark.servers
+async def test_links_and_jobs_open_no_series_of_their_own(influx):
+    names = tuple(f"name-{i}" for i in range(30))
+    numbers = runs.i32(*range(30))
+    results = [
+        *(runs.link_fault(1, None, name, links=2, flaps=3) for name in names),
+        *(runs.job_racks(0, {"rack-1": name}) for name in names),
+        Reroute(TICK, "net", names, numbers, np.ones(30, np.uint8)),
+        runs.repairs(60, dict.fromkeys(names, 1)),
+    ]
+    await deliver(influx.url, results * 2, influx.bucket)
+    for measurement in ("link_fault", "job_rack", "reroute", "repair"):
+        assert len(influx.query(f"SELECT * FROM {measurement}")) == 30
+    assert len(influx.query("SHOW SERIES")) == 4
 
 
 @pytest.mark.servers

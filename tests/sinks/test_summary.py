@@ -79,6 +79,23 @@ def test_each_episode_counts_once_in_its_last_state():
     assert [each["end"] for each in summary["oscillations"]] == ["2027-01-15T08:00:40Z"]
 
 
+def test_repairs_merge_the_latest_list_of_each_network_in_its_own_order():
+    results = [runs.repairs(0, {"mended": 99}), runs.repairs(60, {"a": 5, "b": 6, "c": 1})]
+    results += [runs.repairs(0, {"x": 7, "y": 2}, "other")]
+    results += [runs.repairs(0, {"gone": 50}, "third"), runs.repairs(60, {}, "third")]
+    repairs = summarise(results)["repairs"]
+    assert [each["link"] for each in repairs] == ["x", "a", "b", "y", "c"]
+    assert repairs[1] == {
+        "network": "net",
+        "rank": 1,
+        "link": "a",
+        "incidents": 5,
+        "flaps": 5,
+        "out_s": 25,
+    }
+    assert len(summarise([runs.repairs(0, dict.fromkeys(map(str, range(99)), 1))])["repairs"]) == 20
+
+
 def test_bands_keep_their_highest_rms_and_the_edges_of_the_best_view():
     unseen = math.nan
     results = [

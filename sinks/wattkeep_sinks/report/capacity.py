@@ -27,10 +27,13 @@ SELECT * FROM (
 
 # A placement covers a whole domain, so the next one ends it even for a rack that it leaves out.
 _STAYS = """
-WITH RECURSIVE under (device, msb) AS (
+WITH RECURSIVE fed AS (
+    -- DISTINCT makes SQLite keep and index this, and not parse every feed for every device.
+    SELECT DISTINCT device, json_extract(feeds, '$[0]') AS feed FROM device
+), under (device, msb) AS (
     SELECT device, device FROM device WHERE level = 'msb'
     UNION ALL
-    SELECT device.device, msb FROM under JOIN device ON json_extract(feeds, '$[0]') = under.device
+    SELECT fed.device, msb FROM under JOIN fed ON feed = under.device
 ), placed AS (
     SELECT job_rack.*, msb FROM under JOIN job_rack ON rack = device
 ), placements AS (
@@ -108,7 +111,8 @@ def _during(dips: Sequence[_Dip], stay: _Stay) -> Iterator[_Dip]:
 
 def _job_history(job: str, stays: Sequence[_Stay], dips: Sequence[_Dip]) -> _History:
     distinct = set(dips)  # A switch's fault is the same dip on every rack under it.
-    edges = np.unique([tick for each in (*stays, *distinct) for tick in (each.start, each.stop)])
+    spans: list[_Stay | _Dip] = [*stays, *distinct]
+    edges = np.unique([tick for each in spans for tick in (each.start, each.stop)])
     at = {tick: i for i, tick in enumerate(edges.tolist())}
     gpus = np.zeros(len(edges) - 1)
     for stay in stays:
@@ -130,7 +134,6 @@ def _worst(histories: Sequence[_History], most: int) -> dict[str, Any] | None:
         return None
     drawn = []
     for each in sorted(hurt, key=lambda each: (-each.loss, each.name))[:most]:
-        capacity = line(each.edges[:-1], each.capacity, np.diff(each.edges))
-        capacity["steps"] = True
+        capacity = line(each.edges[:-1], each.capacity, np.diff(each.edges), steps=True)
         drawn.append({"name": each.name, "capacity": capacity})
     return {"total": len(hurt), "worst": drawn}

@@ -22,14 +22,24 @@ class Line(TypedDict):
     """Each value holds until the next."""
 
 
-def line(ticks: ArrayLike, values: ArrayLike, spans_s: ArrayLike, buckets: int = BUCKETS) -> Line:
-    """From samples in time order, each standing for `span_s` from its tick. NaN is no sample."""
+def line(
+    ticks: ArrayLike,
+    values: ArrayLike,
+    spans_s: ArrayLike,
+    buckets: int = BUCKETS,
+    *,
+    steps: bool = False,
+) -> Line:
+    """From samples in time order, each standing for `span_s` from its tick. NaN is no sample.
+
+    It is drawn as steps if any span is over a second, or if `steps` asks for that.
+    """
     y = np.asarray(values, np.float64)
     known = np.isfinite(y)
     starts = np.asarray(ticks, np.int64)[known]
     ends = starts + np.asarray(spans_s, np.int64)[known]
     y = y[known]
-    drawn = Line(t=[], y=[], steps=bool((ends - starts > 1).any()))
+    drawn = Line(t=[], y=[], steps=steps or bool((ends - starts > 1).any()))
     if not len(y):
         return drawn
 

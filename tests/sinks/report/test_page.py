@@ -57,6 +57,9 @@ def busy_report(folder):
     results += [runs.link_fault(1, None, NAME), runs.alert(1, 119, NAME)]
     results += [runs.oscillation(1, 50, job=NAME, share=0.9), runs.spectrum(40)]
     results += [runs.floor(20, NAME, 600), runs.bands(40, (0.01, 0.2, 1), (35, float("nan")))]
+    results += [runs.planes(0, 0.95, 0.9, network=NAME), runs.repairs(60, {NAME: 2})]
+    results += [runs.job_racks(0, {NAME: NAME, "rack-2": "b"})]
+    results += [runs.rack_capacity(5, {NAME: 0.875, "rack-2": 0.5})]
     known = {"notes": [NAME], "input": {"assumed": {"column": NAME}}}
     return report(folder, results, site=small_site(NAME), title=NAME, **known)
 
@@ -73,7 +76,7 @@ def test_names_stay_text_everywhere(show, tmp_path):
     expect(page.locator("main b, main script")).to_have_count(0)
     for place in (".masthead", ".note", ".finding", ".legend", "td", ".bartext", ".annotation"):
         expect(page.locator(place, has_text=NAME).first).to_be_visible()
-    for title in ("Tightest devices", "Caps", "Events"):
+    for title in ("Tightest devices", "Caps", "Plane capacity", "Job capacity", "Events"):
         area = plot_area(page, title)
         page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 12)
         expect(page.get_by_role("img", name=title).locator(".hoverlayer")).to_contain_text(NAME)
@@ -138,12 +141,21 @@ def test_a_run_with_no_readings_says_so(show, tmp_path):
     expect(show(report(tmp_path, [])).locator("h1")).to_have_text("No power was measured")
 
 
+def test_link_counters_alone_show_their_faults_and_no_power(show, tmp_path):
+    results = [runs.link_fault(s, s, "e0", "transition", "reported") for s in (10, 50)]
+    with ThreadPoolExecutor() as pool:
+        page = show(write_report(pool.submit(runs.links_only_run, tmp_path, results).result()))
+    expect(page.locator("h1")).to_have_text("2 link faults on e0")
+    expect(page.locator("h3")).to_have_text(["Events"])
+    expect(page.locator(".bars .point")).to_have_count(2)
+
+
 def test_the_demo_shows_its_overload_oscillation_and_link_faults(show, tmp_path):
     wattkeep_json("simulate", "demo", "--out", "run", cwd=tmp_path)
     page = show(tmp_path / "run" / "report.html")
     expect(page.locator("header")).to_contain_text("Simulated data")
-    panels = ["Site power", "Spectrogram", "Tightest devices", "Caps", "Events"]
-    expect(page.locator("h3")).to_have_text(panels)
+    panels = ["Site power", "Spectrogram", "Tightest devices", "Caps"]
+    expect(page.locator("h3")).to_have_text([*panels, "Plane capacity", "Job capacity", "Events"])
     lanes = page.get_by_role("img", name="Events").locator(".ytick")
     expect(lanes).to_have_text(["Dimmer", "Swings", "Links", "Alerts"])
     expect(page.get_by_role("img", name="Spectrum").locator(".js-line")).to_be_visible()
