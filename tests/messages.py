@@ -10,9 +10,10 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from wattkeep.model.commands import RerouteCommand
 from wattkeep.model.conditions import Severity
 from wattkeep.model.frames import Origin, PowerFrame, Readings
-from wattkeep.model.results import Alert, Windows
+from wattkeep.model.results import Alert, Reroute, Windows
 
 TICK = 1_800_000_000
 # Fields whose type allows more than the wire does.
@@ -51,6 +52,13 @@ def any_of(kind, rows):
         }
         if kind.__name__ == "Placement":
             fields["job"] = st.just(np.arange(rows, dtype=np.int32))
+        if kind.__name__ == "Maintenance":
+            fields["end"] = st.integers(2**32, 2**33)
+        if kind is RerouteCommand:
+            fields["denied"] = arrays(np.int32, rows, elements={"min_value": 0})
+            fields["plane_weight"] = st.none() | arrays(
+                np.float32, rows, elements=st.floats(0, 1, width=32)
+            )
         return st.builds(kind, **fields)
     return {
         int: st.integers(0, 2**32),
@@ -81,3 +89,13 @@ def windows(devices, tick=TICK, power_w=None):
 
 def alert(name="a", tick=TICK, start=TICK, end=None, subject="msb-1"):
     return Alert(tick, name, "overload", subject, Severity.CRITICAL, "too much", start, end)
+
+
+def reroute_command(denied, tick=TICK):
+    return RerouteCommand(tick, Origin.LIVE, tick + 20, 0, np.array(denied, np.int32))
+
+
+def reroute(denied_by_name, tick=TICK):
+    numbers = np.arange(len(denied_by_name), dtype=np.int32)
+    denied = np.array(list(denied_by_name.values()), np.uint8)
+    return Reroute(tick, "site", tuple(denied_by_name), numbers, denied)

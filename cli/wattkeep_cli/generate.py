@@ -48,6 +48,7 @@ def generate(
     from wattkeep.transport.cluster import ensure_topics
     from wattkeep.transport.topics import Topics
     from wattkeep_cli.choices import choose_trial
+    from wattkeep_cli.keys import trusted_keys
     from wattkeep_cli.signals import run_until_signal
     from wattkeep_cli.terminal import progress_bar
     from wattkeep_generators.samples import Samples
@@ -57,6 +58,7 @@ def generate(
             f"--speed {speed:g}: ticks behind the clock count as a backlog; use 1 or more"
         )
     deployment = load_deployment(config)
+    trusted = trusted_keys(deployment)
     trial = choose_trial(deployment, scenario, site, duration, seed, overrides)
     chosen, timeline = trial.site, trial.scenario
     topics = Topics(deployment.kafka, chosen)
@@ -71,7 +73,9 @@ def generate(
             log.warning("an earlier run was ahead of the clock; starting at %s", format_time(start))
         simulator = trial.simulator(start)
         to_samples = Samples(chosen).of if samples else None
-        control = RemoteControl(deployment.kafka, topics, simulator, Origin.SIMULATED, to_samples)
+        control = RemoteControl(
+            deployment.kafka, topics, simulator, Origin.SIMULATED, to_samples, trusted
+        )
         length_s = simulator.duration_s
         try:
             with progress_bar(timeline.name, lambda: control.traffic.ticks / length_s) as on_tick:
@@ -85,7 +89,7 @@ def generate(
     run_until_signal(run())
     if not summary:
         raise RunError("stopped before the first tick")
-    if not summary["commands"]:
+    if not summary["commands"] and not summary["refused"]:
         needed = "`wattkeep worker`" + " and `wattkeep gateway`" * samples
         log.warning("no command came back; run %s with the same --config and site", needed)
     summary = {"scenario": timeline.name, "site": chosen.name, "seed": seed, **summary}
@@ -95,6 +99,8 @@ def generate(
 def _describe(summary: dict[str, Any]) -> str:
     sent = "{samples:,} simulated samples" if summary["samples"] else "{frames:,} simulated frames"
     head = "Sent " + sent + " over {ticks:,} s, and obeyed {commands:,} commands."
+    if summary["refused"]:
+        head += " Refused {refused:,} that did not verify or could not be read."
     score = (
         f"  {name:<20}{'n/a' if value is None else f'{value:.4g}'}"
         for name, value in summary["score"].items()

@@ -14,6 +14,7 @@ from wattkeep_cli.compliance import compliance
 from wattkeep_cli.explain import explain
 from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
+from wattkeep_cli.keys import keys_new
 from wattkeep_cli.record import record
 from wattkeep_cli.replay import replay
 from wattkeep_cli.simulate import simulate
@@ -42,6 +43,9 @@ for _command in (
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)
 app.add_typer(_site, name="site")
+_keys = typer.Typer(no_args_is_help=True, help="Make the keys that sign commands.")
+_keys.command("new")(keys_new)
+app.add_typer(_keys, name="keys")
 
 
 def _show_version(asked: bool) -> None:

@@ -35,14 +35,15 @@ def history_sinks(deployment: Deployment, site: Site, origin: Origin, run: str) 
 
 
 def hooks(deployment: Deployment, site: Site, origin: Origin, run: str, notify: bool) -> list[Sink]:
-    """The sinks that reach a person."""
+    """The sinks that reach a person, or the site's own tooling."""
     from wattkeep.model.frames import Origin
 
     if not deployment.webhooks or not (notify or origin is Origin.LIVE):
         return []
     from wattkeep_sinks.webhook import WebhookSink
 
+    entries = zip(deployment.webhooks, deployment.webhook_urls(), strict=True)
     return [
-        WebhookSink(f"webhook {number}", url, site.name, origin, run)
-        for number, url in enumerate(deployment.webhook_urls(), 1)
+        WebhookSink(f"webhook {number}", url, site.name, origin, run, events=hook.events)
+        for number, (hook, url) in enumerate(entries, 1)
     ]

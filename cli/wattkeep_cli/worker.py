@@ -18,12 +18,14 @@ def worker(
     """
     from wattkeep.model.deployment import load_deployment
     from wattkeep_cli.choices import choose_site
+    from wattkeep_cli.keys import worker_signer
     from wattkeep_cli.outputs import history_sinks, hooks
     from wattkeep_cli.signals import run_until_signal
 
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     chosen = choose_site(deployment, site)
+    signer = worker_signer(deployment)
     # The same after a restart, so that a repeated point overwrites itself.
     run = deployment.kafka.prefix
 
@@ -37,6 +39,7 @@ def worker(
             history=lambda origin: history_sinks(deployment, chosen, origin, run),
             hooks=lambda origin: hooks(deployment, chosen, origin, run, notify),
             on_assigned=_announce,
+            signer=signer,
         )
     )
 

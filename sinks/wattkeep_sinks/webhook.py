@@ -1,22 +1,29 @@
-"""Alerts as JSON, posted to a URL. The URL is often the only credential, so it is never shown."""
+"""Alerts and reroutes as JSON, posted to a URL.
 
+The URL is often the only credential, so it is never shown. Each type of event has its own queue,
+so that a storm of reroutes neither delays an alert nor pushes one out.
+"""
+
+import asyncio
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from http import HTTPStatus
 
 import aiohttp
 import msgspec
 
 from wattkeep.model.frames import Origin
-from wattkeep.model.results import Alert, Result
+from wattkeep.model.results import Alert, Reroute, Result
 from wattkeep.model.units import format_time
 from wattkeep_sinks.outbox import Outbox, Patience, TryAgain
 
 log = logging.getLogger(__name__)
 
-PAYLOAD_VERSION = 1
-_CAPACITY_ALERTS = 10_000
+ALERT_VERSION = 1
+REROUTE_VERSION = 1
+_CAPACITY_POSTS = {"alert": 10_000, "reroute": 1_000}
+_LINKS_PER_POST = 500
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
@@ -29,6 +36,7 @@ class WebhookSink:
         origin: Origin,
         run: str,
         patience: Patience | None = None,
+        events: Collection[str] = tuple(_CAPACITY_POSTS),
     ) -> None:
         self.rejected = 0
         self._name = name
@@ -36,35 +44,44 @@ class WebhookSink:
         self._source = {"site": site, "origin": origin.value, "run": run}
         self._gone = False
         self._patience = patience or Patience()
-        self._outbox = Outbox(name, self._post, _CAPACITY_ALERTS, 1, self._patience)
+        self._outboxes = {
+            event: Outbox(name, self._post, _CAPACITY_POSTS[event], 1, self._patience)
+            for event in events
+        }
 
     @property
     def dropped(self) -> int:
-        return self._outbox.dropped
+        return sum(outbox.dropped for outbox in self._outboxes.values())
 
     async def start(self) -> None:
         timeout = aiohttp.ClientTimeout(total=self._patience.request_s)
         self._session = aiohttp.ClientSession(timeout=timeout)
-        self._outbox.start()
+        for outbox in self._outboxes.values():
+            outbox.start()
 
     def offer(self, results: Sequence[Result]) -> None:
-        self._outbox.put(result for result in results if isinstance(result, Alert))
+        for result in results:
+            if isinstance(result, Alert) and "alert" in self._outboxes:
+                self._outboxes["alert"].put([self._alert_body(result)])
+            elif isinstance(result, Reroute) and "reroute" in self._outboxes:
+                self._outboxes["reroute"].put(self._reroute_bodies(result))
 
     async def close(self) -> None:
-        await self._outbox.close()
+        await asyncio.gather(*(outbox.close() for outbox in self._outboxes.values()))
         await self._session.close()
         if self.dropped or self.rejected:
             log.warning(
-                "%s: %d alerts were dropped and %d rejected",
+                "%s: %d posts were dropped and %d rejected",
                 self._name,
                 self.dropped,
                 self.rejected,
             )
 
-    def _payload(self, alert: Alert) -> bytes:
+    def _alert_body(self, alert: Alert) -> bytes:
         return msgspec.json.encode(
             {
-                "version": PAYLOAD_VERSION,
+                "version": ALERT_VERSION,
+                "type": "alert",
                 "status": "firing" if alert.end is None else "resolved",
                 **self._source,
                 "id": alert.id,
@@ -77,12 +94,30 @@ class WebhookSink:
             }
         )
 
-    async def _post(self, alerts: list[Alert]) -> None:
-        (alert,) = alerts
+    def _reroute_bodies(self, reroute: Reroute) -> Iterator[bytes]:
+        rows = list(
+            zip(reroute.link, reroute.number.tolist(), reroute.denied.tolist(), strict=True)
+        )
+        for first in range(0, len(rows), _LINKS_PER_POST):
+            links: dict[str, list[object]] = {"denied": [], "readmitted": []}
+            for link, number, denied in rows[first : first + _LINKS_PER_POST]:
+                links["denied" if denied else "readmitted"].append({"link": link, "number": number})
+            yield msgspec.json.encode(
+                {
+                    "version": REROUTE_VERSION,
+                    "type": "reroute",
+                    **self._source,
+                    "network": reroute.network,
+                    "time": format_time(reroute.tick),
+                    **links,
+                }
+            )
+
+    async def _post(self, bodies: list[bytes]) -> None:
+        (body,) = bodies
         if self._gone:
             self.rejected += 1
             return
-        body = self._payload(alert)
         headers = {
             "content-type": "application/json",
             "webhook-id": hashlib.sha256(body).hexdigest()[:32],
@@ -100,4 +135,4 @@ class WebhookSink:
         if status >= HTTPStatus.MULTIPLE_CHOICES:
             self.rejected += 1
             self._gone = status == HTTPStatus.GONE
-            log.warning("%s refused an alert with HTTP %d; check its URL", self._name, status)
+            log.warning("%s refused a post with HTTP %d; check its URL", self._name, status)

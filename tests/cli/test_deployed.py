@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.keys import Pair
 from tests.outside import wattkeep, wattkeep_json
 from tests.servers.deployment import running_worker, write_deployment
 from tests.servers.programs import HOST, free_ports
@@ -16,15 +17,20 @@ def measurements(influx):
 
 @pytest.mark.servers
 def test_a_worker_holds_a_generated_site_and_reports_it(kafka, influx, receiver, tmp_path):
-    config = write_deployment(tmp_path, kafka, influx, receiver, site="hall")
+    signing = Pair().saved(tmp_path)
+    config = write_deployment(tmp_path, kafka, influx, receiver, site="hall", signing=signing)
     with running_worker(config, "--notify") as worker:
         run = wattkeep_json("generate", "demo", "--config", config, "--speed", 0, cwd=tmp_path)
         worker.wait_for(lambda: measurements(influx) >= FIVE_KINDS, "all five kinds of result")
         worker.wait_for(
-            lambda: {post.json["status"] for post in receiver.posts} == {"firing", "resolved"},
-            "an alert to fire and to resolve",
+            lambda: (
+                {(post.json["type"], post.json.get("status")) for post in receiver.posts}
+                == {("alert", "firing"), ("alert", "resolved"), ("reroute", None)}
+            ),
+            "an alert to fire and to resolve, and a reroute",
         )
     assert worker.process.returncode == 0
+    assert run["commands"] > run["refused"] == 0
     assert "Traceback" not in worker.output
 
     free = wattkeep_json("simulate", "demo", "--policy", "none", cwd=tmp_path)["score"]

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.messages import alert, reroute
 from wattkeep.model.deployment import load_deployment
 from wattkeep.model.frames import Origin
 from wattkeep.model.site_file import load_site
@@ -21,3 +22,21 @@ def test_data_that_is_not_live_calls_hooks_only_when_asked(tmp_path, origin, not
         load_deployment(tmp_path / "d.yaml"), load_site("row"), origin, "r", notify
     )
     assert [type(sink).__name__ for sink in sinks] == kinds
+
+
+@pytest.mark.parametrize(
+    ("events", "posted"),
+    [
+        ("", ["alert", "reroute"]),
+        ("events: [alert]", ["alert"]),
+        ("events: [reroute]", ["reroute"]),
+    ],
+)
+async def test_a_hook_gets_the_events_that_it_asks_for(receiver, tmp_path, events, posted):
+    (tmp_path / "d.yaml").write_text(f"webhooks:\n- url: {receiver.url}\n  {events}")
+    deployment = load_deployment(tmp_path / "d.yaml")
+    (hook,) = network_sinks(deployment, load_site("row"), Origin.LIVE, "r", notify=False)
+    await hook.start()
+    hook.offer([alert(), reroute({"a": 1})])
+    await hook.close()
+    assert sorted(post.json["type"] for post in receiver.posts) == posted

@@ -59,6 +59,7 @@ def test_a_missing_secret_is_an_error_only_for_whoever_needs_it(load):
         ("webhooks:\n  - http://127.0.0.1/s3cret", ":2: "),
         ("webhooks:\n  - url: htp://127.0.0.1/s3cret", ":2: .*not a URL"),
         ("webhooks:\n  - {}", ":2: .*exactly one"),
+        ("webhooks:\n  - url_env: A\n    events: [alerts]", ":3: .*'alert' or 'reroute'"),
     ],
 )
 def test_a_mistake_is_reported_at_its_line_without_any_secret(load, text, message):

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from tests.keys import Pair, manual_reader, trusting
 from tests.messages import plain
 from tests.servers.deployment import (
     committed,
@@ -74,7 +75,9 @@ def test_both_runtimes_make_identical_decisions_from_the_same_frames(kafka, tmp_
     publish(kafka, topics, inputs)
     expected = only(Command, outputs), stored_rows(only(Table, outputs))
 
-    with running_worker(write_deployment(tmp_path, kafka, site="hall")) as worker:
+    pair = Pair()
+    config = write_deployment(tmp_path, kafka, site="hall", signing=pair.saved(tmp_path))
+    with running_worker(config) as worker:
         worker.wait_for(
             lambda: len(read_raw(kafka, topics.commands)) >= len(expected[0]), "every command"
         )
@@ -94,6 +97,15 @@ def test_both_runtimes_make_identical_decisions_from_the_same_frames(kafka, tmp_
     for kind in (CapCommand, RerouteCommand):
         assert plain(only(kind, commands)) == plain(only(kind, outputs))
     assert stored_rows(read_messages(kafka, topics.results)) == expected[1]
+
+    assert "unsigned" not in worker.output
+    reader = manual_reader(pair, origin="simulated")
+    for record, command in zip(read_raw(kafka, topics.commands), commands, strict=True):
+        trusting(pair).verify(record.value, {name: raw.decode() for name, raw in record.headers})
+        is_reroute = isinstance(command, RerouteCommand)
+        assert reader.accept(record.value, record.headers, command.tick) == is_reroute
+        if is_reroute:
+            assert reader.in_force(command.network, command.tick)[0] == command.denied.tolist()
 
 
 def test_a_backlog_fills_in_history_without_commands_or_pages(kafka, influx, receiver, tmp_path):
@@ -143,3 +155,4 @@ def test_garbage_and_silence_stop_nothing_and_a_signal_ends_it_cleanly(kafka, in
     assert sorted(each.value for each in letters) == sorted(value or b"" for _, value in garbage)
     assert b"version 1, not 7" in reasons[b"WK\x07"]
     assert "Traceback" not in worker.output
+    assert worker.output.count("commands go out unsigned") == 1

@@ -1,9 +1,13 @@
+import json
 import time
 from email.utils import formatdate
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from tests.messages import TICK, alert, windows
+from tests.keys import manual_example
+from tests.messages import TICK, alert, reroute, windows
 from tests.servers.programs import HOST, free_ports
 from wattkeep.model.frames import Origin
 from wattkeep_sinks.outbox import Patience, TryAgain
@@ -12,7 +16,7 @@ from wattkeep_sinks.webhook import WebhookSink
 
 async def deliver(url, results, close_s=20):
     patience = Patience(first_retry_s=0.01, close_s=close_s)
-    sink = WebhookSink("webhook 1", f"{url}/s3cret", "hall", Origin.LIVE, "r", patience)
+    sink = WebhookSink("webhook 1", f"{url}/s3cret", "hall", Origin.LIVE, "wattkeep", patience)
     await sink.start()
     sink.offer(results)
     await sink.close()
@@ -24,10 +28,11 @@ async def test_an_alert_is_posted_when_it_fires_and_when_it_resolves(receiver):
     fired, resolved = receiver.posts
     assert fired.json == {
         "version": 1,
+        "type": "alert",
         "status": "firing",
         "site": "hall",
         "origin": "live",
-        "run": "r",
+        "run": "wattkeep",
         "id": "a",
         "rule": "overload",
         "subject": 'a"b',
@@ -38,6 +43,26 @@ async def test_an_alert_is_posted_when_it_fires_and_when_it_resolves(receiver):
     }
     assert (resolved.json["status"], resolved.json["end"]) == ("resolved", "2027-01-15T08:01:00Z")
     assert fired.headers["webhook-id"] != resolved.headers["webhook-id"]
+
+
+async def test_a_reroute_is_posted_as_the_manual_shows(receiver):
+    change = reroute({"rack-1/nic0/plane3": 1, "rack-1/nic1/plane0": 0})
+    await deliver(receiver.url, [replace(change, number=np.array([3, 8], np.int32))])
+    assert [post.json for post in receiver.posts] == [json.loads(manual_example("json"))]
+
+
+async def test_a_large_reroute_takes_several_posts(receiver):
+    names = [f"link-{i}" for i in range(1200)]
+    await deliver(receiver.url, [reroute(dict.fromkeys(names, 1))])
+    assert [len(post.json["denied"]) for post in receiver.posts] == [500, 500, 200]
+    assert [each["link"] for post in receiver.posts for each in post.json["denied"]] == names
+
+
+async def test_an_alert_does_not_wait_behind_reroutes(receiver):
+    busy, taken = (429, {"Retry-After": "120"}, b""), (204, {}, b"")
+    receiver.answer = lambda body: busy if b"reroute" in body else taken
+    await deliver(receiver.url, [reroute({"a": 1}), alert()], close_s=1)
+    assert [post.json["type"] for post in receiver.posts if post.status == 204] == ["alert"]
 
 
 async def test_a_retry_keeps_its_id_and_its_place(receiver):
@@ -64,7 +89,7 @@ async def test_a_refusal_is_not_retried_and_gone_stops_all(receiver, status, pos
 async def test_the_url_stays_out_of_the_log(caplog):
     (port,) = free_ports(1)
     await deliver(f"http://{HOST}:{port}", [alert()], close_s=0.5)
-    assert "1 alerts were dropped" in caplog.text
+    assert "1 posts were dropped" in caplog.text
     assert "s3cret" not in caplog.text
     assert str(port) not in caplog.text
 

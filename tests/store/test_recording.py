@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.messages import plain
-from wattkeep.model.commands import Curtail, Freeze
+from wattkeep.model.commands import Curtail, Freeze, Maintenance
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin, PowerFrame, absent_readings
+from wattkeep.model.frames import NicFrame, Origin, PowerFrame, absent_readings
 from wattkeep.model.reports import Deadline
 from wattkeep.model.settings import Settings
 from wattkeep.model.site_file import load_site
@@ -80,6 +80,13 @@ def test_an_order_is_played_when_it_took_effect_and_moves_with_its_ticks(tmp_pat
     ticks = played(recorded(tmp_path, [*orders, *frames(100, 101, 102)]), start=1100)
     expected = [[Curtail(1100, 10**6, 1150, 1160, 1e3)], [], [Freeze(1100)]]
     assert plain([each.orders for each in ticks]) == plain(expected)
+
+
+def test_maintenance_is_played_from_the_first_nic_frame_that_came_after_it(tmp_path):
+    nic = NicFrame(100, 0, Origin.LIVE, SITE.networks[0].digest)
+    order, stray = (Maintenance(100, network, 90, 160, ("*",)) for network in (0, 7))
+    ticks = played(recorded(tmp_path, [nic, Deadline(101), order, stray, *frames(100, 101, 102)]))
+    assert [each.orders for each in ticks] == [[], [order], []]
 
 
 def test_garbage_and_frames_of_another_site_are_not_recorded(tmp_path, whole):

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests.messages import power_frame
+from tests.messages import TICK, power_frame
+from wattkeep.model.commands import Maintenance
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.site_file import load_site
@@ -24,3 +25,13 @@ def test_a_frame_of_an_unknown_domain_has_no_place(domain):
     site = load_site("row")
     with pytest.raises(InputError, match=f"no domain {domain}"):
         Topics(KafkaConfig(), site).place(replace(power_frame(site), domain=domain))
+
+
+def test_maintenance_goes_to_its_networks_partition():
+    site = load_site("150mw")
+    topics, last = Topics(KafkaConfig(), site), len(site.networks) - 1
+    order = Maintenance(TICK, last, TICK, TICK + 60, ("*",))
+    assert last > 0
+    assert topics.place(order) == ("wattkeep.nic", last)
+    with pytest.raises(InputError, match=f"no network {last + 1}"):
+        topics.place(replace(order, network=last + 1))

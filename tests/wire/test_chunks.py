@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.messages import TICK, power_frame, windows
+from tests.messages import TICK, any_of, power_frame, windows
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import LinkCounts, LinkStates, NicFrame, Origin
+from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin
+from wattkeep.model.results import JobRacks, RackCapacity, Repairs, Reroute
 from wattkeep.model.site_file import load_site
 from wattkeep.model.tables import rows
 from wattkeep.wire.chunks import encode_chunks
@@ -15,7 +16,9 @@ from wattkeep.wire.codec import decode
 def test_a_busy_nic_frame_is_cut_into_numbered_chunks_under_a_megabyte():
     links = np.arange(1_000_000, dtype=np.int32)
     states = LinkStates(links, (links % 3).astype(np.uint8))
-    counts = LinkCounts(links[:2], np.zeros(2, np.uint8), np.array([7, 9], np.uint32))
+    counts = LinkCounts(
+        links[:2], np.full(2, Counter.TRANSITIONS, np.uint8), np.array([7, 9], np.uint32)
+    )
     payloads = encode_chunks(NicFrame(TICK, 0, Origin.LIVE, 1, states, counts))
     chunks = [decode(payload) for payload in payloads]
     assert max(map(len, payloads)) < 1_000_000
@@ -23,6 +26,7 @@ def test_a_busy_nic_frame_is_cut_into_numbered_chunks_under_a_megabyte():
     assert np.array_equal(np.concatenate([each.states.link for each in chunks]), links)
     assert np.array_equal(np.concatenate([each.states.state for each in chunks]), states.state)
     assert np.concatenate([each.counts.rise for each in chunks]).tolist() == [7, 9]
+    assert {code for each in chunks for code in each.counts.counter} == {Counter.TRANSITIONS}
 
 
 @given(st.lists(st.text(max_size=50), max_size=80))
@@ -30,6 +34,16 @@ def test_the_pieces_of_a_table_fit_and_hold_its_rows_in_order(devices):
     table = windows(devices)
     payloads = encode_chunks(table, limit_bytes=500)
     assert max(map(len, payloads)) <= 500
+    assert [row for payload in payloads for row in rows(decode(payload))] == list(rows(table))
+
+
+@pytest.mark.parametrize("kind", [Reroute, Repairs, RackCapacity, JobRacks])
+@settings(max_examples=3)
+@given(draws=st.data())
+def test_the_fabrics_tables_are_cut_between_rows(kind, draws):
+    table = draws.draw(any_of(kind, 60))
+    payloads = encode_chunks(table, limit_bytes=300)
+    assert len(payloads) > 1
     assert [row for payload in payloads for row in rows(decode(payload))] == list(rows(table))
 
 

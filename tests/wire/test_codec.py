@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests.messages import TICK, any_of, plain, power_frame, windows
+from tests.messages import TICK, any_of, plain, power_frame, reroute, reroute_command, windows
+from wattkeep.model.commands import Maintenance
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message
 from wattkeep.model.reports import Deadline
@@ -17,6 +18,10 @@ from wattkeep.model.site_file import load_site
 from wattkeep.wire.codec import AnyMessage, decode, encode
 
 FRAME = power_frame(load_site("row"))
+
+
+def with_weights(*shares):
+    return replace(reroute_command([]), plane_weight=np.array(shares, np.float32))
 
 
 def with_sensors(**columns):
@@ -73,6 +78,11 @@ def test_a_result_may_hold_unknowns():
         (encode(with_sensors(covered_ms=FRAME.sensors.covered_ms + 1)), "longer than a tick"),
         (encode(replace(FRAME, placement=replace(FRAME.placement, jobs=()))), "not listed"),
         (encode(replace(windows(["a", "b"]), level=("rack",))), "differ in length"),
+        (encode(replace(reroute({"a": 1}), link=())), "differ in length"),
+        (encode(reroute_command([-1])), "number is negative"),
+        (encode(with_weights(0.5, np.nan)), "plane_weight.*NaN"),
+        (encode(with_weights(1.5, -0.5)), "share is negative"),
+        (encode(Maintenance(TICK, 0, TICK, TICK - 1, ("*",))), "ends before it starts"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -5,9 +5,10 @@ Secrets are named in it, and read only by the command that needs them. No messag
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -19,6 +20,11 @@ from wattkeep.model.settings import Settings
 from wattkeep.model.units import PositiveSeconds
 
 _BROKER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):([0-9]{1,5})")
+# The title of a private key in PEM, or how the body of every Ed25519 one begins.
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY|MC4CAQAwBQYDK2Vw")
+_MAX_KEY_BYTES = 16_384
+
+K = TypeVar("K")
 
 
 def _brokers(value: object) -> object:
@@ -111,11 +117,26 @@ class WebhookConfig(Schema):
     url: Url | None = Field(None, repr=False)
     url_env: Variable | None = None
     url_file: Name | None = None
+    events: tuple[Literal["alert", "reroute"], ...] = Field(("alert", "reroute"), min_length=1)
 
     @model_validator(mode="after")
     def _one_url(self) -> Self:
         if sum(map(bool, (self.url, self.url_env, self.url_file))) != 1:
             raise ValueError("give exactly one of url, url_env and url_file")
+        return self
+
+
+class SigningConfig(Schema):
+    key_env: Variable | None = None
+    key_file: Name | None = None
+    """The private key, which only workers read."""
+    trusted: tuple[Name, ...] = Field((), min_length=1)
+    """Files of public keys. An empty list is refused, since it reads as trusting nobody."""
+
+    @model_validator(mode="after")
+    def _one_key(self) -> Self:
+        if self.key_env and self.key_file:
+            raise ValueError("give key_env or key_file, not both")
         return self
 
 
@@ -151,7 +172,16 @@ class DeploymentFile(Schema):
     kafka: KafkaConfig = KafkaConfig()
     influxdb: InfluxConfig | None = None
     webhooks: tuple[WebhookConfig, ...] = ()
+    signing: SigningConfig = SigningConfig()
     gateway: GatewayConfig = GatewayConfig()
+
+    @field_validator("signing", mode="before")
+    @classmethod
+    def _no_key_inside(cls, value: object) -> object:
+        # Taken for the name of a file or a variable, it would be quoted in the next error.
+        if _PRIVATE_KEY.search(repr(value)):
+            raise ValueError("a private key does not belong here; name it with key_file or key_env")
+        return value
 
     @field_validator("webhooks", mode="before")
     @classmethod
@@ -170,6 +200,7 @@ class Deployment:
     kafka: KafkaConfig
     influxdb: InfluxConfig | None
     webhooks: tuple[WebhookConfig, ...]
+    signing: SigningConfig
     gateway: GatewayConfig
     document: Document
 
@@ -197,6 +228,31 @@ class Deployment:
                 raise InputError(f"{self.document.place(('webhooks', i))}: {error}") from None
         return urls
 
+    def signing_key(self, parse: Callable[[bytes], K]) -> K | None:
+        """None if none is named. A ValueError from `parse` becomes an InputError with its place."""
+        if variable := self.signing.key_env:
+            place = self.document.place(("signing", "key_env"))
+            pem = os.fsencode(os.environ.get(variable, ""))
+            return _parsed(f"{place}: the environment variable {variable}", pem, parse)
+        if self.signing.key_file:
+            return self._key_in(("signing", "key_file"), self.signing.key_file, parse)
+        return None
+
+    def trusted_keys(self, parse: Callable[[bytes], K]) -> list[K]:
+        """Raises InputError, as `signing_key` does."""
+        files = enumerate(self.signing.trusted)
+        return [self._key_in(("signing", "trusted", i), file, parse) for i, file in files]
+
+    def _key_in(self, at: Location, file: str, parse: Callable[[bytes], K]) -> K:
+        path = Path(self.folder or "") / file
+        place = f"{self.document.place(at)}: {path}"
+        try:
+            with path.open("rb") as opened:
+                return _parsed(place, opened.read(_MAX_KEY_BYTES), parse)
+        except OSError as error:
+            cause = (error.strerror or "cannot be read").lower()
+            raise InputError(f"{place}: {cause}; name a file from `wattkeep keys new`") from None
+
     def _secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
         if variable:
             place = self.document.place((*at, f"{key}_env"))
@@ -217,6 +273,13 @@ class Deployment:
         return secret
 
 
+def _parsed(place: str, pem: bytes, parse: Callable[[bytes], K]) -> K:
+    try:
+        return parse(pem)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
 def load_deployment(path: Path | None) -> Deployment:
     """Read a deployment file. With no path, everything has its default. Raises InputError."""
     document = Document("the default deployment", {}, {}) if path is None else read_document(path)
@@ -229,6 +292,7 @@ def load_deployment(path: Path | None) -> Deployment:
         file.kafka,
         file.influxdb,
         file.webhooks,
+        file.signing,
         file.gateway,
         document,
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wattkeep.model.commands import Command
 from wattkeep.model.frames import Message
-from wattkeep.model.results import Alert, Result
+from wattkeep.model.results import Alert, Reroute, Result
 
 # Networks catch up at their own pace, so the end of an old alert may still be on its way.
 _SETTLE_S = 5.0
@@ -29,8 +29,12 @@ class PageGate:
         """Each with the time from which it may page."""
         self._paged: set[str] = set()
 
+    def pass_reroute(self, result: Result, wall_s: float) -> list[Reroute]:
+        """For a fabric stage's results. A reroute is told only if its command could still act."""
+        return [result] if isinstance(result, Reroute) and self._is_fresh(result, wall_s) else []
+
     def pass_on(self, result: Result, wall_s: float) -> list[Alert]:
-        fresh = result.tick + self._lease_s > wall_s
+        fresh = self._is_fresh(result, wall_s)
         pages = []
         if isinstance(result, Alert) and result.end is None:
             self._held[result.id] = result, wall_s if fresh else wall_s + _SETTLE_S
@@ -45,3 +49,6 @@ class PageGate:
             pages += [self._held.pop(name)[0] for name in due]
             self._paged.update(due)
         return pages
+
+    def _is_fresh(self, result: Result, wall_s: float) -> bool:
+        return result.tick + self._lease_s > wall_s

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.commands import Order
+from wattkeep.model.commands import Maintenance, Order
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame, PowerFrame
@@ -42,6 +42,8 @@ class Recorder:
         # Follows the site stage, to know from which tick an order took effect.
         self._decisions: TickGate[None] = TickGate(range(site.domains))
         self._decided = -1
+        # The same for each fabric stage: the last tick of which it had every chunk.
+        self._stepped = dict.fromkeys(range(len(site.networks)), -1)
 
     async def run(
         self, config: KafkaConfig, duration_s: float | None, on_listening: Callable[[], None]
@@ -77,17 +79,27 @@ class Recorder:
             else:
                 self._writer.append(Kind.NIC, tick, payload)
                 recorded.nic_frames += 1
+                stepped = tick if message.chunk + 1 == message.chunks else tick - 1
+                self._stepped[message.network] = max(self._stepped[message.network], stepped)
             recorded.origins.add(message.origin.value)
             recorded.first_tick = min(tick, recorded.first_tick or tick)
             recorded.last_tick = max(tick, recorded.last_tick or tick)
         elif isinstance(message, Order):
-            self._writer.append(Kind.ORDER, max(tick, self._decided + 1), payload)
+            self._writer.append(Kind.ORDER, max(tick, self._too_late_for(message) + 1), payload)
             recorded.orders += 1
         elif isinstance(message, DomainReport):
             decisions.add(tick, message.domain, None)
             self._decided = max([self._decided, *(whole for whole, _ in decisions.release())])
         elif isinstance(message, Deadline):
             self._decided = max([self._decided, tick, *(due for due, _ in decisions.release(tick))])
+
+    def _too_late_for(self, order: Order) -> int:
+        """The last tick that the order's stage had decided without it."""
+        if not isinstance(order, Maintenance):
+            return self._decided
+        if order.network not in self._stepped:
+            raise InputError(f"the site has no network {order.network}; check the site file")
+        return self._stepped[order.network]
 
 
 def _fits(site: Site, frame: PowerFrame | NicFrame) -> bool:

@@ -20,6 +20,7 @@ from wattkeep.transport.publisher import Publisher, open_publisher
 from wattkeep.transport.readers import Record, last_records, open_tail
 from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import decode
+from wattkeep.wire.signing import TrustedKeys
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ class Traffic:
     frames: int = 0
     samples: int = 0
     commands: int = 0
+    refused: int = 0
+    """Records of the command topic that did not verify, or could not be read."""
 
 
 async def first_free_tick(config: KafkaConfig, topics: Topics) -> int:
@@ -57,14 +60,19 @@ class RemoteControl:
         source: Source,
         origin: Origin,
         to_samples: ToSamples | None = None,
+        trusted: TrustedKeys | None = None,
     ) -> None:
-        """With `to_samples`, the frames go as samples, for a gateway to seal again."""
+        """With `to_samples`, the frames go as samples, for a gateway to seal again.
+
+        With `trusted`, only commands that one of those keys has signed are obeyed.
+        """
         self.traffic = Traffic()
         self._config = config
         self._topics = topics
         self._source = source
         self._origin = origin
         self._to_samples = to_samples
+        self._trusted = trusted
         self._answered = -1
         self._answer = asyncio.Event()
         self._answer.set()
@@ -82,7 +90,7 @@ class RemoteControl:
     ) -> None:
         pace = Pace(speed)
         async for given in self._source.ticks():
-            # Orders must be in the site log before the reports that complete their tick.
+            # Orders must reach their stage before what completes their tick.
             await publisher.publish(given.orders)
             await self._publish(publisher, given.frames)
             self.traffic.ticks += 1
@@ -111,14 +119,17 @@ class RemoteControl:
                     await self._answer.wait()
 
     async def _obey(self, records: AsyncIterator[Record]) -> None:
-        warned = False
         async for record in records:
             try:
+                if self._trusted is not None:
+                    self._trusted.verify(record.value, record.headers)
                 command = decode(record.value)
             except InputError as error:
-                if not warned:
-                    log.warning("%s@%d: %r", record.place.topic, record.offset, str(error))
-                    warned = True
+                self.traffic.refused += 1
+                # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
+                if self.traffic.refused.bit_count() == 1:
+                    place = f"{record.place.topic}@{record.offset}"
+                    log.warning("%s is not obeyed: %.300r", place, str(error))
                 continue
             if isinstance(command, Command) and command.origin is self._origin:
                 self._source.obey(command)

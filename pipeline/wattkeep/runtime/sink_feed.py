@@ -10,7 +10,7 @@ from wattkeep.model.frames import Origin
 from wattkeep.model.results import Result, Table
 from wattkeep.runtime.backlog import PageGate
 from wattkeep.runtime.ports import Sink
-from wattkeep.runtime.stage_host import ORIGIN_HEADER, SITE_STAGE, STAGE_HEADER
+from wattkeep.runtime.stage_host import FABRIC_STAGE, ORIGIN_HEADER, SITE_STAGE, STAGE_HEADER
 from wattkeep.transport.publisher import Publisher
 from wattkeep.transport.readers import Record
 from wattkeep.wire.codec import decode
@@ -33,17 +33,25 @@ class SinkFeed(AsyncExitStack):
 
     async def run(self, records: AsyncIterator[Record], publisher: Publisher) -> None:
         async for record in records:
-            # Only the site stage raises alerts, and only its ticks say how far they have come.
-            if self._gate and record.headers.get(STAGE_HEADER) != SITE_STAGE:
+            stage = record.headers.get(STAGE_HEADER)
+            if self._gate and stage not in (SITE_STAGE, FABRIC_STAGE):
                 continue
             try:
                 result, origin = _result_in(record)
             except InputError as error:
                 await publisher.dead_letter(record, str(error))
                 continue
-            results = self._gate.pass_on(result, time.time()) if self._gate else [result]
+            results = self._passed(result, stage)
             for sink in await self._started(origin):
                 sink.offer(results)
+
+    def _passed(self, result: Result, stage: str | None) -> Sequence[Result]:
+        if self._gate is None:
+            return [result]
+        # Only the site stage raises alerts, and only its ticks say how far they have come.
+        if stage == SITE_STAGE:
+            return self._gate.pass_on(result, time.time())
+        return self._gate.pass_reroute(result, time.time())
 
     async def _started(self, origin: Origin) -> Sequence[Sink]:
         if origin not in self._sinks:

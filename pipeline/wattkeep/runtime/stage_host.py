@@ -19,6 +19,7 @@ from wattkeep.transport.topics import Place, Topics
 ORIGIN_HEADER = "origin"
 STAGE_HEADER = "stage"
 SITE_STAGE = "site"
+FABRIC_STAGE = "fabric"
 
 # A stage ignores all ticks before its newest, so one from a wrong clock would blind it.
 _MAX_AHEAD_S = 10
@@ -96,5 +97,5 @@ class StageHost:
             pacer = Pacer(self._grace_s, settings.lease.lease_s)
             return _Seat(SITE_STAGE, SiteStage(site, settings), pacer)
         if place.topic == self._topics.nic.name:
-            return _Seat("fabric", FabricStage(site, settings, place.partition))
+            return _Seat(FABRIC_STAGE, FabricStage(site, settings, place.partition))
         return _Seat("domain", DomainStage(site, settings, self._topics.blocks[place.partition]))

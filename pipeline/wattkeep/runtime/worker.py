@@ -32,6 +32,7 @@ from wattkeep.transport.publisher import Publisher, Receipts, open_publisher
 from wattkeep.transport.readers import FETCH_WAIT_MS, HEARTBEAT_S, SESSION_S, Record, open_group
 from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import decode
+from wattkeep.wire.signing import Signer
 
 log = logging.getLogger(__name__)
 
@@ -175,6 +176,7 @@ async def run_worker(
     history: SinksFor,
     hooks: SinksFor,
     on_assigned: Callable[[Collection[Place]], None],
+    signer: Signer | None,
 ) -> None:
     """Work until cancelled. Raises InputError or RunError."""
     topics = Topics(config, site)
@@ -183,8 +185,13 @@ async def run_worker(
         "hooks": SinkFeed(hooks, PageGate(settings.lease.lease_s)),
     }
     await ensure_topics(config, topics.all)
+    if signer is None:
+        log.warning(
+            "commands go out unsigned; run `wattkeep keys new`, and set signing.key_file in the "
+            "--config file"
+        )
     async with AsyncExitStack() as opened:
-        publisher = await opened.enter_async_context(open_publisher(config, topics))
+        publisher = await opened.enter_async_context(open_publisher(config, topics, signer))
         readers = {}
         for group, feed in feeds.items():
             await opened.enter_async_context(feed)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from wattkeep.model.commands import Command
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Message
@@ -16,6 +17,7 @@ from wattkeep.transport.cluster import client_options, cluster_name, reaching
 from wattkeep.transport.readers import Record
 from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.chunks import MAX_MESSAGE_BYTES, encode_chunks
+from wattkeep.wire.signing import Signer
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +29,14 @@ Receipts: TypeAlias = Sequence[Awaitable[object]]
 
 
 class Publisher:
-    def __init__(self, config: KafkaConfig, topics: Topics, producer: AIOKafkaProducer) -> None:
+    def __init__(
+        self, config: KafkaConfig, topics: Topics, producer: AIOKafkaProducer, signer: Signer | None
+    ) -> None:
         self.dead_letters = 0
         self._config = config
         self._topics = topics
         self._producer = producer
+        self._signer = signer
 
     async def publish(self, messages: Iterable[Message]) -> None:
         """Returns once the brokers hold them all."""
@@ -39,18 +44,18 @@ class Publisher:
 
     async def enqueue(self, messages: Iterable[Message], headers: Mapping[str, str]) -> Receipts:
         """Waits only for room. Raises InputError, with nothing sent, for what cannot fit."""
-        payloads = [
-            (self._topics.place(message), payload)
+        letters = [
+            (self._topics.place(message), payload, {**headers, **self._signature(message, payload)})
             for message in messages
             for payload in encode_chunks(message)
         ]
-        return await self._send(payloads, headers) if payloads else []
+        return await self._send(letters) if letters else []
 
     async def enqueue_raw(
         self, place: Place, payloads: Iterable[bytes], headers: Mapping[str, str]
     ) -> Receipts:
         """For what is not in the wire format. Waits only for room."""
-        return await self._send([(place, payload) for payload in payloads], headers)
+        return await self._send([(place, payload, headers) for payload in payloads])
 
     async def confirm(self, receipts: Receipts) -> None:
         """Raises RunError if the brokers do not take what was enqueued."""
@@ -69,19 +74,19 @@ class Publisher:
         # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
         if self.dead_letters.bit_count() == 1:
             log.warning("%s: %.300r (%d so far in %s)", source, reason, self.dead_letters, topic)
-        return await self._send(
-            [(Place(topic, 0), payload[:MAX_MESSAGE_BYTES])],
-            {"source": source, "reason": reason[:_MAX_REASON]},
-        )
+        headers = {"source": source, "reason": reason[:_MAX_REASON]}
+        return await self.enqueue_raw(Place(topic, 0), [payload[:MAX_MESSAGE_BYTES]], headers)
 
-    async def _send(
-        self, payloads: Sequence[tuple[Place, bytes]], headers: Mapping[str, str]
-    ) -> Receipts:
-        pairs = [(name, value.encode(errors="replace")) for name, value in headers.items()]
+    def _signature(self, message: Message, payload: bytes) -> Mapping[str, str]:
+        return self._signer.sign(payload) if self._signer and isinstance(message, Command) else {}
+
+    async def _send(self, letters: Sequence[tuple[Place, bytes, Mapping[str, str]]]) -> Receipts:
         async with self._in_time():
             return [
-                await self._producer.send(topic, payload, partition=partition, headers=pairs)
-                for (topic, partition), payload in payloads
+                await self._producer.send(
+                    topic, payload, partition=partition, headers=_pairs(headers)
+                )
+                for (topic, partition), payload, headers in letters
             ]
 
     @asynccontextmanager
@@ -96,8 +101,15 @@ class Publisher:
             ) from None
 
 
+def _pairs(headers: Mapping[str, str]) -> list[tuple[str, bytes]]:
+    return [(name, value.encode(errors="replace")) for name, value in headers.items()]
+
+
 @asynccontextmanager
-async def open_publisher(config: KafkaConfig, topics: Topics) -> AsyncIterator[Publisher]:
+async def open_publisher(
+    config: KafkaConfig, topics: Topics, signer: Signer | None = None
+) -> AsyncIterator[Publisher]:
+    """With a `signer`, every command is signed."""
     # Idempotence keeps each partition in order through retries.
     producer = AIOKafkaProducer(
         **client_options(config), enable_idempotence=True, max_batch_size=256 * 1024
@@ -105,7 +117,7 @@ async def open_publisher(config: KafkaConfig, topics: Topics) -> AsyncIterator[P
     try:
         async with reaching(config):
             await producer.start()
-        yield Publisher(config, topics, producer)
+        yield Publisher(config, topics, producer, signer)
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(producer.stop(), _STOP_S)

@@ -7,7 +7,7 @@ and a stage's arrays cover a run of neighbouring domains.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wattkeep.model.commands import Command
+from wattkeep.model.commands import Command, Maintenance
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame, PowerFrame
@@ -58,7 +58,7 @@ class Topics:
             if not 0 <= message.domain < len(self._partition_of):
                 raise InputError(f"the site has no domain {message.domain}; check the site file")
             return Place(self.power.name, self._partition_of[message.domain])
-        if isinstance(message, NicFrame):
+        if isinstance(message, NicFrame | Maintenance):
             if not 0 <= message.network < self._networks:
                 raise InputError(f"the site has no network {message.network}; check the site file")
             return Place(self.nic.name, message.network)

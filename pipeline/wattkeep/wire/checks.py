@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from wattkeep.model.arrays import F32
-from wattkeep.model.commands import CapCommand, Curtail
+from wattkeep.model.commands import CapCommand, Curtail, Maintenance, RerouteCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
 from wattkeep.model.reports import DomainReport
@@ -29,6 +29,10 @@ def check(message: Message) -> None:
             _check_report(message)
         case CapCommand():
             _same_length("caps", message.jobs, message.cap_w, message.floor_w, message.fallback_w)
+        case RerouteCommand():
+            _check_reroute(message)
+        case Maintenance():
+            _require(message.start <= message.end, "the maintenance ends before it starts")
         case Curtail():
             _finite("ramp_w_per_s", message.ramp_w_per_s)
         case Table():
@@ -64,6 +68,13 @@ def _check_nic(frame: NicFrame) -> None:
     for name, part in (("states", frame.states), ("counts", frame.counts), ("paths", frame.paths)):
         if part is not None:
             _same_length(name, *astuple(part))
+
+
+def _check_reroute(command: RerouteCommand) -> None:
+    _require(bool((command.denied >= 0).all()), "denied: a link's number is negative")
+    if (weight := command.plane_weight) is not None:
+        _finite("plane_weight", weight)
+        _require(bool((weight >= 0).all()), "plane_weight: a share is negative")
 
 
 def _check_report(report: DomainReport) -> None:
