@@ -1,7 +1,7 @@
-"""NIC ports that go down, flap or corrupt packets, and the frames that tell of it."""
+"""The NICs of one network: their ports' states and counters, and the bandwidth that is left."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -9,96 +9,114 @@ from numpy.random import Generator
 from wattkeep.model.arrays import F64
 from wattkeep.model.commands import RerouteCommand
 from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin, PortState
-from wattkeep.model.site import Site
-from wattkeep_generators.scenario import LinkTrouble, Scenario
+from wattkeep.model.network import Network
+from wattkeep_generators.link_faults import InjectedFault
+from wattkeep_generators.spraying import Spraying
 
 _REFRESH_S = 60
-# Assumptions. A bad port left in the path sets makes its NIC resend, and a sound network still
-# sees a stray error now and then.
+# Fitted so that 1% of loss on all planes leaves a third of the bandwidth.
+_COST_OF_LOSS = 200
+# Assumptions. A port that falls while in use makes its NIC resend for that second.
 _RESENDING_BANDWIDTH = 0.5
 _ERRORS_PER_S = 400
 _STRAY_ERRORS_PER_PORT_S = 1e-5
 
 
-@dataclass(frozen=True)
-class InjectedFault:
-    network: int
-    link: int
-    event: LinkTrouble
-
-    def is_down(self, elapsed_s: int) -> bool:
-        event = self.event
-        if event.event == "link-flap":
-            return event.active(elapsed_s) and (elapsed_s - event.at) % event.period == 0
-        return event.event == "link-down" and event.active(elapsed_s)
-
-
 class Nics:
-    def __init__(self, site: Site, scenario: Scenario, delay_s: int, rng: Generator) -> None:
-        self._networks = site.networks
+    def __init__(
+        self,
+        network: Network,
+        number: int,
+        faults: Sequence[InjectedFault],
+        delay_s: int,
+        rng: Generator,
+    ) -> None:
+        self._network = network
+        self._number = number
+        self._faults = [fault for fault in faults if fault.network == number]
         self._delay_s = delay_s
-        self._rng = rng
-        self._rack = {site.tree.names[rack]: i for i, rack in enumerate(site.tree.racks)}
+        self._rng, path_rng = rng.spawn(2)
+        self._spraying = Spraying(network, path_rng)
         self._on_the_way: deque[tuple[int, RerouteCommand]] = deque()
-        self._commands: dict[int, RerouteCommand] = {}
-        self._down: set[tuple[int, int]] = set()
+        self._command: RerouteCommand | None = None
+        self._loss: dict[int, float] = {}
+        self._denied: set[int] = set()
+        self._down: set[int] = set()
+        self._was_down: set[int] = set()
         self._now = 0
-        self.faults = [
-            InjectedFault(network, int(rng.integers(site.networks[network].ports)), event)
-            for event in scenario.events
-            if isinstance(event, LinkTrouble) and site.networks
-            for network in rng.integers(len(site.networks), size=event.links).tolist()
-        ]
+        self.bandwidth: F64 = np.ones(network.nics)
+        """The share of its own that each NIC has."""
 
     def obey(self, command: RerouteCommand) -> None:
         self._on_the_way.append((self._now + 1 + self._delay_s, command))
 
-    def bandwidth(self, tick: int, elapsed_s: int) -> F64:
-        """Step to this tick, and give the share of its bandwidth that each rack's worst NIC has."""
+    def step(self, tick: int, elapsed_s: int) -> None:
         self._now = tick
         while self._on_the_way and self._on_the_way[0][0] <= tick:
             _, command = self._on_the_way.popleft()
-            if command.tick >= self._commands.get(command.network, command).tick:
-                self._commands[command.network] = command
-        shares = np.ones(len(self._rack))
-        for number, network in enumerate(self._networks):
-            leased = self._commands.get(number)
-            denied = set(leased.denied.tolist() if leased and leased.expires > tick else ())
-            bad = {f.link for f in self.faults if f.network == number and f.event.active(elapsed_s)}
-            for nic in {link // network.planes for link in denied | bad}:
-                ports = set(range(nic * network.planes, (nic + 1) * network.planes))
-                share = len(ports - denied - bad) / network.planes
-                share *= _RESENDING_BANDWIDTH if ports & bad - denied else 1
-                rack = self._rack[network.rack_of(nic)]
-                shares[rack] = min(shares[rack], share)
-        return shares
+            if self._command is None or command.tick >= self._command.tick:
+                self._command = command
+        before = self._loss, self._denied, self._down - self._was_down
+        leased = self._command and self._command.expires > tick and self._command
+        self._denied = set(leased.denied.tolist()) if leased else set()
+        losses = ((fault, fault.loss(elapsed_s)) for fault in self._faults)
+        self._loss = {link: loss for fault, loss in losses if loss for link in fault.links.tolist()}
+        self._was_down = self._down
+        self._down = {k for k, loss in self._loss.items() if loss == 1 and k < self._network.ports}
+        if before != (self._loss, self._denied, self._down - self._was_down):
+            self.bandwidth = self._bandwidth()
 
-    def frames(self, tick: int, elapsed_s: int) -> list[NicFrame]:
-        was_down = self._down
-        self._down = {(f.network, f.link) for f in self.faults if f.is_down(elapsed_s)}
-        frames = []
-        for number, network in enumerate(self._networks):
-            down = [link for at, link in self._down if at == number]
-            changed = sorted(link for at, link in self._down ^ was_down if at == number)
-            links = np.arange(elapsed_s % _REFRESH_S, network.ports, _REFRESH_S, dtype=np.int32)
-            links = np.union1d(links, changed).astype(np.int32) if changed else links
-            state = np.where(np.isin(links, down), PortState.DOWN, PortState.UP).astype(np.uint8)
-            counts = self._counts(number, elapsed_s, [link for link in changed if link in down])
-            states = LinkStates(links, state)
-            frames.append(NicFrame(tick, number, Origin.SIMULATED, network.digest, states, counts))
-        return frames
+    def _bandwidth(self) -> F64:
+        """A NIC leaves a dead port or a bad path by itself. A lossy port it cannot tell."""
+        network = self._network
+        usable, loss = (
+            np.ones((network.nics, network.planes)),
+            np.zeros((network.nics, network.planes)),
+        )
+        by_t0 = np.ones((network.planes, network.t0s))
+        for link in self._loss.keys() | self._denied:
+            if link < network.ports and (link in self._down or link in self._denied):
+                usable.flat[link] = 0
+            elif link < network.ports:
+                loss.flat[link] = self._loss[link]
+            elif link < network.first_long_link:
+                by_t0[network.uplink_parts(link)[:2]] -= 1 / network.t1s
+        share = (usable * by_t0.T[np.arange(network.nics) // network.t1s]).mean(axis=1)
+        share /= 1 + _COST_OF_LOSS * loss.sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
+        fallen = self._down - self._was_down - self._denied
+        share[[link // network.planes for link in fallen]] *= _RESENDING_BANDWIDTH
+        return np.asarray(share)
 
-    def _counts(self, number: int, elapsed_s: int, fallen: list[int]) -> LinkCounts | None:
-        rng, ports = self._rng, self._networks[number].ports
+    def frame(self, tick: int, elapsed_s: int) -> NicFrame:
+        network = self._network
+        links = np.arange(elapsed_s % _REFRESH_S, network.ports, _REFRESH_S, dtype=np.int32)
+        if changed := sorted(self._down ^ self._was_down):
+            links = np.union1d(links, changed).astype(np.int32)
+        state = np.where(np.isin(links, list(self._down)), PortState.DOWN, PortState.UP)
+        # Errors that a port counts are its own evidence; its probes add nothing to them.
+        counted = {
+            int(f.links[0]) for f in self._faults if f.event.event == "link-errors" and f.at_ports
+        }
+        silent = {link: loss for link, loss in self._loss.items() if link not in counted}
+        return NicFrame(
+            tick,
+            self._number,
+            Origin.SIMULATED,
+            network.digest,
+            LinkStates(links, state.astype(np.uint8)),
+            self._counts(elapsed_s, sorted(counted & self._loss.keys())),
+            self._spraying.report(elapsed_s, self._faults, silent, self._denied),
+        )
+
+    def _counts(self, elapsed_s: int, corrupting: Sequence[int]) -> LinkCounts | None:
+        rng, ports = self._rng, self._network.ports
         stray = rng.integers(ports, size=rng.poisson(ports * _STRAY_ERRORS_PER_PORT_S))
-        rows = [(link, Counter.DOWNS, 1) for link in fallen]
+        rows = [(link, Counter.DOWNS, 1) for link in sorted(self._down - self._was_down)]
         rows += [(link, Counter.ERRORS, 1) for link in stray.tolist()]
-        rows += [
-            (fault.link, Counter.ERRORS, int(rng.poisson(_ERRORS_PER_S)))
-            for fault in self.faults
-            if (fault.network, fault.event.event) == (number, "link-errors")
-            and fault.event.active(elapsed_s)
-        ]
+        rows += [(link, Counter.ERRORS, int(rng.poisson(_ERRORS_PER_S))) for link in corrupting]
+        for fault in self._faults:
+            if (fault.event.event, fault.event.until) == ("host-reboot", elapsed_s):
+                rows += [(link, Counter.RESETS, 1) for link in fault.links.tolist()]
         if not rows:
             return None
         link, counter, rise = np.array(rows).T

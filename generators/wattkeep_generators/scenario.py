@@ -117,7 +117,20 @@ class ControllerLoss(Span):
 
 
 class LinkTrouble(Span):
-    event: Literal["link-down", "link-flap", "link-errors"]
+    event: Literal[
+        "link-down",
+        "link-flap",
+        "link-errors",
+        "link-loss",
+        "congestion",
+        "switch-reboot",
+        "host-reboot",
+    ]
+    where: Literal["port", "uplink", "long"] = "port"
+    """A switch at a port is a T0, and otherwise a T1. With one building, `long` is an uplink."""
+    loss: float = Field(0.01, gt=0, lt=1)
+    planned: bool = False
+    """Announce it as a maintenance window."""
     links: PositiveInt = 1
     period: Annotated[Ticks, Field(ge=2)] = 6
     """Of a flap."""

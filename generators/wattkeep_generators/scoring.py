@@ -6,10 +6,12 @@ import numpy as np
 
 from wattkeep.model.commands import RerouteCommand
 from wattkeep.model.tree import Level, Tree
-from wattkeep_generators.nics import InjectedFault
+from wattkeep_generators.link_faults import InjectedFault
 from wattkeep_generators.plant import Plant
 
 _WINDOW_S = 7
+# A link that is denied this soon after its fault has ended was still rightly accused.
+_GRACE_S = 10
 
 
 class Scorer:
@@ -22,7 +24,9 @@ class Scorer:
         self._filled_j = self._slowed = 0.0
         self._braked_s = np.zeros(len(tree.racks), np.int64)
         self._recent_load = np.zeros((_WINDOW_S, len(self._breakers)))
-        self._denied: set[tuple[int, int]] = set()
+        self._denied: dict[int, set[int]] = {}
+        self._found: set[InjectedFault] = set()
+        self._wrong = 0
         self.peak_7s_load = 0.0
         """The highest 7 s mean of any breaker, as a share of its rating."""
 
@@ -44,18 +48,29 @@ class Scorer:
         self._braked_s = (self._braked_s + 1) * plant.braked
         self._longest_brake_s = max(self._longest_brake_s, int(self._braked_s.max()))
 
-    def note(self, command: RerouteCommand) -> None:
-        self._denied.update((command.network, link) for link in command.denied.tolist())
+    def note(self, command: RerouteCommand, elapsed_s: int) -> None:
+        """A fault is found when most of its links are denied. Any other denial is one mistake."""
+        denied = set(command.denied.tolist())
+        new = denied - self._denied.get(command.network, set())
+        self._denied[command.network] = denied
+        for fault in self._faults if new else ():
+            lately = any(map(fault.event.active, range(elapsed_s - _GRACE_S, elapsed_s + 1)))
+            if fault.network == command.network and fault.needs_reroute and lately:
+                links = set(fault.links.tolist())
+                new -= links
+                if 2 * len(links & denied) > len(links):
+                    self._found.add(fault)
+        self._wrong += len(new)
 
     def score(self) -> dict[str, float | int | None]:
-        faulty = {(f.network, f.link) for f in self._faults if f.event.at < self._ticks}
-        found = len(faulty & self._denied)
+        faulty = [f for f in self._faults if f.needs_reroute and f.event.at < self._ticks]
+        found, accused = len(self._found), len(self._found) + self._wrong
         return {
             "breaker_trips": self._trips,
             "peak_breaker_heat": min(float(self._peak_heat), 1.0),
             "over_limit_s": self._over_limit_s,
             "throughput": float(self._work / self._offered) if self._offered else 1.0,
-            "link_precision": found / len(self._denied) if self._denied else 1.0,
+            "link_precision": found / accused if accused else 1.0,
             "link_recall": found / len(faulty) if faulty else 1.0,
             "peak_7s_load": float(self.peak_7s_load),
             "longest_brake_s": self._longest_brake_s,

@@ -4,17 +4,25 @@ from collections.abc import AsyncIterator, Iterator
 
 import numpy as np
 
-from wattkeep.model.commands import CapCommand, Command, Curtail, Freeze, Order, Resume
+from wattkeep.model.commands import CapCommand, Command, Curtail, Freeze, Maintenance, Order, Resume
 from wattkeep.model.frames import Frame
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.runtime.ports import TickInput
+from wattkeep_generators.link_faults import inject
 from wattkeep_generators.nics import Nics
 from wattkeep_generators.plant import Plant
 from wattkeep_generators.power_telemetry import PowerTelemetry
-from wattkeep_generators.scenario import ControllerLoss, CurtailOrder, FreezeOrder, Scenario
+from wattkeep_generators.scenario import (
+    ControllerLoss,
+    CurtailOrder,
+    FreezeOrder,
+    LinkTrouble,
+    Scenario,
+)
 from wattkeep_generators.scoring import Scorer
 
+_MAINTENANCE_SLACK_S = 30
 DEFAULT_START = 1_767_225_600
 """2026-01-01T00:00:00Z. A fixed start makes a seed's run the same, down to its alert ids."""
 
@@ -40,13 +48,28 @@ class Simulator:
         self.plant = Plant(site, scenario, settings, plant_rng, per_rack)
         stale_s = settings.sensors.stale_s
         self.telemetry = PowerTelemetry(site, scenario, self.plant, stale_s, sensor_rng)
-        self._nics = Nics(site, scenario, self.plant.delay_s, nic_rng)
-        self.scorer = Scorer(site.tree, self._nics.faults)
+        troubles = [event for event in scenario.events if isinstance(event, LinkTrouble)]
+        self.link_faults = list(inject(site.networks, troubles, nic_rng))
+        self.nics = [
+            Nics(network, i, self.link_faults, self.plant.delay_s, nic_rng)
+            for i, network in enumerate(site.networks)
+        ]
+        position = {site.tree.names[rack]: i for i, rack in enumerate(site.tree.racks)}
+        self._racks_of = [
+            np.array([position[rack] for rack in each.racks]) for each in site.networks
+        ]
+        self.scorer = Scorer(site.tree, self.link_faults)
 
     def run_second(self) -> None:
         """Move the truth on by one tick, without reading any sensor."""
         tick = self.start + self.elapsed_s
-        self.plant.step(tick, self.elapsed_s, self._nics.bandwidth(tick, self.elapsed_s))
+        bandwidth = np.ones(len(self._site.tree.racks))
+        for network, nics, racks in zip(
+            self._site.networks, self.nics, self._racks_of, strict=True
+        ):
+            nics.step(tick, self.elapsed_s)
+            bandwidth[racks] = np.minimum.reduceat(nics.bandwidth, network.first_nic[:-1])
+        self.plant.step(tick, self.elapsed_s, bandwidth)
         self.scorer.watch(self.plant)
         self.elapsed_s += 1
 
@@ -56,7 +79,7 @@ class Simulator:
             self.run_second()
             frames: tuple[Frame, ...] = (
                 *self.telemetry.frames(tick, elapsed_s),
-                *self._nics.frames(tick, elapsed_s),
+                *(nics.frame(tick, elapsed_s) for nics in self.nics),
             )
             yield TickInput(tick, frames, tuple(self._orders(elapsed_s)))
 
@@ -70,14 +93,18 @@ class Simulator:
         if isinstance(command, CapCommand):
             self.plant.hosts.obey(command)
         else:
-            self._nics.obey(command)
-            self.scorer.note(command)
+            self.nics[command.network].obey(command)
+            self.scorer.note(command, command.tick - self.start)
 
     def score(self) -> dict[str, float | int | None]:
         return self.scorer.score()
 
     def _orders(self, elapsed_s: int) -> Iterator[Order]:
         tick, tree = self.start + elapsed_s, self._site.tree
+        for fault in self.link_faults:
+            if fault.event.planned and elapsed_s == fault.event.at:
+                end = self.start + (fault.event.until or self.duration_s) + _MAINTENANCE_SLACK_S
+                yield Maintenance(tick, fault.network, tick, end, (fault.name,))
         for event in self._events:
             if isinstance(event, FreezeOrder) and elapsed_s in (event.at, event.until):
                 yield Freeze(tick) if elapsed_s == event.at else Resume(tick)

@@ -1,112 +1,131 @@
-"""The fabric stage: from one network's NIC frames to link faults and reroutes.
+"""The fabric stage: from one network's NIC frames to incidents and reroutes.
 
 The NIC itself steps round a dead path in microseconds. This does the slow part: it names the bad
 link, keeps it out of the path sets, and lets it back when it has stayed well.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
 
+from wattkeep.core.fabric.advice import RepairList, fabric_conditions
+from wattkeep.core.fabric.capacity import Capacity
+from wattkeep.core.fabric.incidents import Incidents
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
+from wattkeep.core.fabric.maintenance import MaintenanceWindows
 from wattkeep.core.fabric.reroute import links_to_deny
-from wattkeep.model.arrays import I32
-from wattkeep.model.commands import RerouteCommand
-from wattkeep.model.conditions import Condition, Severity
+from wattkeep.core.fabric.voting import vote
+from wattkeep.model.commands import Maintenance, RerouteCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame
+from wattkeep.model.paths import fits
 from wattkeep.model.reports import FabricReport
-from wattkeep.model.results import LinkFault, PlaneCapacity
+from wattkeep.model.results import Reroute
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
-
-_ACTIONS = {"rerouted": "Traffic is sprayed over its NIC's other planes.", "reported": ""}
 
 
 class FabricStage:
     def __init__(self, site: Site, settings: Settings, network: int) -> None:
-        self._settings = settings
+        self._settings = settings.fabric
+        self._lease_s = settings.lease.lease_s
         self._number = network
         self._network = site.networks[network]
-        self._health = LinkHealth(settings.fabric)
+        self._health = LinkHealth(self._network, settings.fabric)
+        self._incidents = Incidents(self._network, self._health, settings.fabric.gather_s)
+        self._maintenance = MaintenanceWindows(self._network, settings.fabric.maintenance)
+        self._repairs = RepairList(self._network.name)
+        self._capacity = Capacity(self._network)
         self._chunks: dict[int, NicFrame] = {}
         self._tick: int | None = None
-        self._incidents: dict[int, LinkFault] = {}
-        self._out_by_plane: list[int] | None = None
+        self._denied: set[int] = set()
 
-    def push(self, frame: NicFrame) -> list[Message]:
-        self._check(frame)
-        if self._tick is not None and frame.tick < self._tick + (not self._chunks):
+    def push(self, message: NicFrame | Maintenance) -> list[Message]:
+        if isinstance(message, Maintenance):
+            self._maintenance.add(message)
             return []
-        outputs = self.finish() if frame.tick != self._tick else []
-        self._tick = frame.tick
-        self._chunks.setdefault(frame.chunk, frame)
-        return outputs + self.finish() if len(self._chunks) >= frame.chunks else outputs
+        self._check(message)
+        if self._tick is not None and message.tick < self._tick + (not self._chunks):
+            return []
+        outputs = self._flush() if message.tick != self._tick else []
+        self._tick = message.tick
+        self._chunks.setdefault(message.chunk, message)
+        return outputs + self._flush() if len(self._chunks) >= message.chunks else outputs
 
     def finish(self) -> list[Message]:
+        outputs = self._flush()
+        if self._tick is None:
+            return outputs
+        still_open = list(self._incidents.news(self._tick, self._denied, last=True))
+        self._repairs.add(still_open, last=True)
+        return [*outputs, *still_open, *self._repairs.news(self._tick, last=True)]
+
+    def _flush(self) -> list[Message]:
         """Step the tick being gathered, with the chunks that came."""
         frames = [self._chunks.pop(chunk) for chunk in sorted(self._chunks)]
         return self._step(frames) if frames else []
 
     def _check(self, frame: NicFrame) -> None:
-        place = f"frame of network {frame.network} at tick {frame.tick}"
-        if frame.network != self._number or frame.layout != self._network.digest:
+        network, place = self._network, f"frame of network {frame.network} at tick {frame.tick}"
+        if frame.network != self._number or frame.layout != network.digest:
             raise InputError(f"{place}: it differs from this site's; give both ends one site file")
-        for part in (frame.states, frame.counts):
-            if part is not None:
-                lengths = {len(column) for column in msgspec.structs.astuple(part)}
-                if len(lengths) > 1 or ((part.link < 0) | (part.link >= self._network.ports)).any():
-                    raise InputError(f"{place}: its links do not fit the network")
+        for part in filter(None, (frame.states, frame.counts, frame.paths)):
+            if len({len(column) for column in msgspec.structs.astuple(part)}) > 1:
+                raise InputError(f"{place}: its columns differ in length")
+        for links in (frame.states and frame.states.link, frame.counts and frame.counts.link):
+            if links is not None and ((links < 0) | (links >= network.links)).any():
+                raise InputError(f"{place}: its links do not fit the network")
+        if paths := frame.paths:
+            columns = (
+                each.astype(np.int64) for each in (paths.source, paths.destination, paths.entropy)
+            )
+            if not fits(network, *columns).all():
+                raise InputError(f"{place}: its paths do not fit the network")
 
-    def _step(self, frames: list[NicFrame]) -> list[Message]:
-        tick, origin = frames[0].tick, frames[0].origin
-        states = [frame.states for frame in frames if frame.states is not None]
-        counts = [frame.counts for frame in frames if frame.counts is not None]
-        faults = self._health.step(tick, states, counts)
-        denied = []
-        if self._settings.fabric.reroute:
-            denied = links_to_deny(faults, self._health.down, self._network.planes)
-        results = [*self._follow_incidents(tick, faults, set(denied)), *self._planes(tick, faults)]
-        expires = tick + self._settings.lease.lease_s
-        links: I32 = np.array(denied, np.int32)
-        conditions = tuple(map(_condition, self._incidents.values()))
+    def _step(self, frames: Sequence[NicFrame]) -> list[Message]:
+        tick, origin, health = frames[0].tick, frames[0].origin, self._health
+        faults = self._locate(tick, frames)
+        expected = self._maintenance.covered(tick, {*faults, *health.downs, *health.transitions})
+        self._incidents.gather(tick, {k: v for k, v in faults.items() if k not in expected})
+        rebooting = self._incidents.rebooting
+        health.pardon(rebooting | expected)
+        results = self._reroute(tick, {k: v for k, v in faults.items() if k not in rebooting})
+
+        news = [*self._incidents.news(tick, self._denied), *self._incidents.blips(tick, expected)]
+        self._repairs.add(news)
+        results += [*news, *self._repairs.news(tick)]
+        conditions = tuple(fabric_conditions(self._network, self._incidents))
+        results.append(FabricReport(tick, self._number, origin, conditions))
+        if self._network.loose:
+            return results
+        out = {link for link, fault in faults.items() if fault is not Fault.SATURATED}
+        results += self._capacity.step(tick, out)
+        denied = np.array(sorted(self._denied), np.int32)
+        weight = self._capacity.plane_weight if self._settings.reroute else None
         return [
-            RerouteCommand(tick, origin, expires, self._number, links),
-            FabricReport(tick, self._number, origin, conditions),
+            RerouteCommand(tick, origin, tick + self._lease_s, self._number, denied, weight),
             *results,
         ]
 
-    def _follow_incidents(
-        self, tick: int, faults: Mapping[int, Fault], denied: Collection[int]
-    ) -> list[LinkFault]:
-        changed = [
-            msgspec.structs.replace(self._incidents.pop(link), tick=tick, end=tick)
-            for link in sorted(self._incidents.keys() - faults.keys())
-        ]
-        for link, fault in faults.items():
-            action = "rerouted" if link in denied else "reported"
-            known = self._incidents.get(link)
-            if known is None or (known.kind, known.action) != (fault, action):
-                network, start = self._network, known.start if known else tick
-                name = network.link_name(link)
-                incident = LinkFault(tick, network.name, name, fault.value, action, start, None)
-                self._incidents[link] = incident
-                changed.append(incident)
-        return changed
+    def _locate(self, tick: int, frames: Sequence[NicFrame]) -> dict[int, Fault]:
+        health = self._health
+        states = [frame.states for frame in frames if frame.states]
+        health.take_ports(tick, states, [frame.counts for frame in frames if frame.counts])
+        if paths := [frame.paths for frame in frames if frame.paths]:
+            health.take_paths(
+                tick, vote(self._network, paths, health.suspects, self._settings.min_loss)
+            )
+        return health.judge(tick)
 
-    def _planes(self, tick: int, faulty: Collection[int]) -> list[PlaneCapacity]:
-        planes = self._network.planes
-        out = np.bincount(np.array(list(faulty), np.int64) % planes, minlength=planes)
-        if out.tolist() == self._out_by_plane:
+    def _reroute(self, tick: int, faults: Mapping[int, Fault]) -> list[Message]:
+        network, before = self._network, self._denied
+        if not self._settings.reroute or network.loose:
             return []
-        self._out_by_plane = out.tolist()
-        capacity = (1 - out / self._network.nics).astype(np.float32)
-        return [
-            PlaneCapacity(tick, self._network.name, np.arange(planes, dtype=np.int32), capacity)
-        ]
-
-
-def _condition(incident: LinkFault) -> Condition:
-    summary = f"{incident.link} is {incident.kind}. {_ACTIONS[incident.action]}".strip()
-    return Condition("link-fault", incident.link, Severity.WARNING, summary)
+        down = self._health.down | self._health.unused
+        self._denied = set(links_to_deny(network, faults, down, self._settings.max_held_out))
+        if not (moved := sorted(before ^ self._denied)):
+            return []
+        names = tuple(map(network.link_name, moved))
+        denied = np.array([link in self._denied for link in moved], np.uint8)
+        return [Reroute(tick, network.name, names, np.array(moved, np.int32), denied)]

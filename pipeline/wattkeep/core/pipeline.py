@@ -7,7 +7,7 @@ from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.model.commands import Maintenance, Order
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Frame, Message, PowerFrame
+from wattkeep.model.frames import Frame, Message, NicFrame
 from wattkeep.model.reports import Deadline, DomainReport, FabricReport
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
@@ -18,7 +18,7 @@ class Pipeline:
 
     def __init__(self, site: Site, settings: Settings | None = None) -> None:
         settings = settings or Settings()
-        self._domains = DomainStage(site, settings, range(site.domains))
+        self._domains = DomainStage(site, settings, range(site.domains)) if site.domains else None
         self._networks = {i: FabricStage(site, settings, i) for i in range(len(site.networks))}
         self._site = SiteStage(site, settings)
 
@@ -38,16 +38,19 @@ class Pipeline:
         for frame in frames:
             if frame.tick != tick:
                 raise InputError(f"a frame of tick {frame.tick} was given with tick {tick}")
-            if isinstance(frame, PowerFrame):
+            if isinstance(frame, NicFrame):
+                staged += self._network(frame.network).push(frame)
+            elif self._domains:
                 staged += self._domains.push(frame)
             else:
-                staged += self._network(frame.network).push(frame)
-        staged += self._domains.flush(tick)
-        return self._route(staged) + self._site.push(Deadline(tick))
+                raise InputError("the site has no power tree, and a power frame was given")
+        staged += self._domains.flush(tick) if self._domains else []
+        outputs = self._route(staged)
+        return outputs + self._site.push(Deadline(tick)) if self._domains else outputs
 
     def finish(self) -> list[Message]:
         """The results that were still being gathered: part minutes and open episodes."""
-        staged = self._domains.finish()
+        staged = self._domains.finish() if self._domains else []
         for network in self._networks.values():
             staged += network.finish()
         return self._route(staged) + self._site.finish()

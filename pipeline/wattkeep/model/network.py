@@ -90,10 +90,12 @@ class Network:
         return nic * self.planes + plane
 
     def uplink(self, plane: N, t0: N, t1: N) -> N:
-        return self.ports + (plane * self.t0s + t0) * self.t1s + t1
+        link: N = self.ports + (plane * self.t0s + t0) * self.t1s + t1
+        return link
 
     def long_link(self, plane: N, t1: N, peer: N) -> N:
-        return self.first_long_link + (plane * self.t1s + t1) * len(self.peers) + peer
+        link: N = self.first_long_link + (plane * self.t1s + t1) * len(self.peers) + peer
+        return link
 
     def uplink_parts(self, link: N) -> tuple[N, N, N]:
         """Its plane, T0 and T1."""

@@ -1,7 +1,8 @@
-"""Which links are sick, from their states and counters.
+"""Which links are sick, from their states, their counters and the vote of their paths.
 
 A link that goes down is out at once. Each down also adds to a penalty that decays, so a link that
-keeps flapping stays out between its flaps, and one that flapped long ago starts clean.
+keeps flapping stays out between its flaps, and one that flapped long ago starts clean. A link that
+was located by lost packets returns only on proof: probes that pass.
 """
 
 from collections.abc import Iterable
@@ -10,58 +11,132 @@ from enum import StrEnum
 
 import numpy as np
 
+from wattkeep.core.fabric.voting import PathEvidence
 from wattkeep.model.frames import Counter, LinkCounts, LinkStates, PortState
+from wattkeep.model.network import Network
 from wattkeep.model.settings.fabric import FabricSettings
 
 DOWN_PENALTY = 1000.0
-_FORGOTTEN_BELOW = 1.0
+_FORGOTTEN_BELOW = 0.1
+# Most of this many packets lost is a dead link. Less must win the vote three times to be believed.
+_DEAD_PACKETS = 20
+_WINS_FOR_LOSSY = 2.5
 
 
 class Fault(StrEnum):
+    """The worst first."""
+
     DOWN = "down"
     FLAPPING = "flapping"
     LOSSY = "lossy"
+    SATURATED = "saturated"
 
 
 @dataclass(slots=True)
 class _Record:
     penalty: float = 0.0
     errors: float = 0.0
+    wins: float = 0.0
     down: bool = False
+    saturated: bool = False
+    located: Fault | None = None
+    """What its paths show, until enough probes have passed."""
+    probes_passed: int = 0
     troubled: int = 0
+    pardoned: bool = False
     fault: Fault | None = None
 
 
 class LinkHealth:
-    """Keeps a record only of links that have lately had trouble, so size costs nothing."""
+    """Keeps a record only of links that have lately had trouble."""
 
-    def __init__(self, settings: FabricSettings) -> None:
+    def __init__(self, network: Network, settings: FabricSettings) -> None:
         self._settings = settings
+        # Nothing is rerouted among loose ports, so there an outage ends when the port is up.
+        self._readmit_s = 0 if network.loose else settings.readmit_s
         self._records: dict[int, _Record] = {}
         self._last: int | None = None
-
-    def step(
-        self, tick: int, states: Iterable[LinkStates], counts: Iterable[LinkCounts]
-    ) -> dict[int, Fault]:
-        """Take one tick's evidence, and return every link that is faulty now."""
-        self._decay(tick)
-        downs = self._take_states(states)
-        for link, rise in _rises(counts, Counter.DOWNS).items():
-            # The counter and the state tell of the same events, and the counter misses none.
-            downs[link] = max(downs.get(link, 0), rise)
-        for link, count in downs.items():
-            record = self._records.setdefault(link, _Record())
-            record.penalty, record.troubled = record.penalty + DOWN_PENALTY * count, tick
-        for link, rise in _rises(counts, Counter.ERRORS).items():
-            record = self._records.setdefault(link, _Record())
-            record.errors, record.troubled = record.errors + rise, tick
-        for record in self._records.values():
-            record.fault = self._judge(tick, record)
-        return {link: each.fault for link, each in sorted(self._records.items()) if each.fault}
+        self._state_known = np.zeros(network.links, np.bool_)
+        self.in_use = np.zeros(network.links, np.bool_)
+        self.unused: set[int] = set()
+        """Down since their first sample."""
+        self.downs: dict[int, int] = {}
+        self.transitions: dict[int, int] = {}
+        self.resets: set[int] = set()
+        """What the latest tick brought. Transitions are only of ports whose state is not known."""
 
     @property
     def down(self) -> set[int]:
+        """By their own state."""
         return {link for link, record in self._records.items() if record.down}
+
+    @property
+    def suspects(self) -> list[int]:
+        """The links that can explain lost packets."""
+        return [
+            link
+            for link, record in self._records.items()
+            if record.down or link in self.downs or record.fault not in (None, Fault.SATURATED)
+        ]
+
+    def take_ports(self, tick: int, states: Iterable[LinkStates], counts: list[LinkCounts]) -> None:
+        self._decay(tick)
+        counted = _rises(counts, Counter.DOWNS)
+        self.in_use[list(counted)] = True
+        self.downs = self._take_states(states)
+        # The counter and the state tell of the same events, and the counter misses none.
+        self.downs |= {link: max(self.downs.get(link, 0), rise) for link, rise in counted.items()}
+        changes = _rises(counts, Counter.TRANSITIONS).items()
+        self.transitions = {link: rise for link, rise in changes if not self._state_known[link]}
+        for link, rise in changes:
+            if self._state_known[link] and rise > 1:
+                self.downs[link] = max(self.downs.get(link, 0), rise // 2)
+        halves = {link: rise / 2 for link, rise in self.transitions.items()}
+        for link, count in (halves | self.downs).items():
+            self._trouble(tick, link).penalty += DOWN_PENALTY * count
+        for link, rise in _rises(counts, Counter.ERRORS).items():
+            self._trouble(tick, link).errors += rise
+        self.resets = set(_rises(counts, Counter.RESETS))
+        for link in self.resets & self._records.keys():
+            self._records[link].saturated = False
+        for link in _rises(counts, Counter.SATURATED):
+            self._records.setdefault(link, _Record()).saturated = True
+
+    def take_paths(self, tick: int, evidence: PathEvidence) -> None:
+        for link, packets in evidence.passed.items():
+            record = self._records[link]
+            record.probes_passed += packets
+            if record.probes_passed >= self._settings.clean_probes:
+                record.located = None
+        for link, (lost, sent) in (evidence.still_losing | evidence.blamed).items():
+            record = self._trouble(tick, link)
+            record.probes_passed = 0
+            record.wins += link in evidence.blamed
+            if record.down or link in self.downs or record.located is Fault.DOWN:
+                continue
+            if lost >= max(_DEAD_PACKETS, sent / 2):
+                record.located, record.penalty = Fault.DOWN, record.penalty + DOWN_PENALTY
+                self.downs[link] = 1
+            elif record.fault or record.wins > _WINS_FOR_LOSSY:
+                record.located, record.wins = Fault.LOSSY, 0.0
+
+    def pardon(self, links: Iterable[int]) -> None:
+        """These went down for a reason that is not theirs, and return as soon as they are up."""
+        for link in links:
+            record = self._records[link]
+            record.penalty, record.pardoned = 0.0, True
+
+    def judge(self, tick: int) -> dict[int, Fault]:
+        """Every link that is faulty now."""
+        for record in self._records.values():
+            record.fault = self._judge(tick, record)
+            record.pardoned &= record.fault is not None
+        return {link: each.fault for link, each in sorted(self._records.items()) if each.fault}
+
+    def _trouble(self, tick: int, link: int) -> _Record:
+        record = self._records.setdefault(link, _Record())
+        record.troubled = tick
+        return record
 
     def _decay(self, tick: int) -> None:
         elapsed_s, self._last = tick - (tick if self._last is None else self._last), tick
@@ -69,15 +144,23 @@ class LinkHealth:
         for link, record in list(self._records.items()):
             record.penalty *= kept
             record.errors *= kept
-            if not record.fault and max(record.penalty, record.errors) < _FORGOTTEN_BELOW:
+            record.wins *= kept
+            faint = max(record.penalty / DOWN_PENALTY, record.errors, record.wins)
+            if not record.fault and faint < _FORGOTTEN_BELOW:
                 del self._records[link]
 
     def _take_states(self, parts: Iterable[LinkStates]) -> dict[int, int]:
         downs = {}
         for states in parts:
             down = states.state != PortState.UP
-            news = down | np.isin(states.link, list(self._records))
+            self._state_known[states.link] = True
+            self.in_use[states.link[~down]] = True
+            news = down | np.isin(states.link, [*self._records, *self.unused])
             for link, is_down in zip(states.link[news].tolist(), down[news].tolist(), strict=True):
+                if not self.in_use[link]:
+                    self.unused.add(link)
+                    continue
+                self.unused.discard(link)
                 record = self._records.setdefault(link, _Record())
                 if is_down and not record.down:
                     downs[link] = 1
@@ -86,17 +169,18 @@ class LinkHealth:
 
     def _judge(self, tick: int, record: _Record) -> Fault | None:
         settings = self._settings
+        held = None if record.fault is Fault.SATURATED else record.fault
         if record.down:
             record.troubled = tick
-        if record.penalty > (
-            settings.reuse if record.fault is Fault.FLAPPING else settings.suppress
-        ):
+        if record.penalty > (settings.reuse if held is Fault.FLAPPING else settings.suppress):
             return Fault.FLAPPING
         if record.down:
-            return record.fault or Fault.DOWN
-        if record.errors > settings.error_threshold:
-            return record.fault or Fault.LOSSY
-        return record.fault if tick - record.troubled < settings.readmit_s else None
+            return held or Fault.DOWN
+        if record.located or record.errors > settings.error_threshold:
+            return held or record.located or Fault.LOSSY
+        if held and not record.pardoned and tick - record.troubled < self._readmit_s:
+            return held
+        return Fault.SATURATED if record.saturated else None
 
 
 def _rises(parts: Iterable[LinkCounts], counter: Counter) -> dict[int, int]:

@@ -1,0 +1,81 @@
+"""What the fabric asks of people: alerts for what hurts a job, and a list for the rest.
+
+A T0–T1 link is a 256th of one plane of one switch, and several flap every minute. Those go on the
+repair list, and page no one.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from wattkeep.core.fabric.incidents import Incidents
+from wattkeep.core.fabric.link_health import Fault
+from wattkeep.model.conditions import Condition, Severity
+from wattkeep.model.network import Box, Network
+from wattkeep.model.results import LinkFault, Repairs
+
+_LISTED = 100
+_REMEMBERED = 10_000
+_LIST_EVERY_S = 60
+# In the ranking, each incident or flap weighs as much as this long out of service.
+_EVENT_S = 60
+_WHAT_NEXT = {
+    "saturated": "An error counter stands at its maximum, and can tell nothing. Clear it.",
+    "host-down": "All its ports went together, so nothing is quarantined.",
+    "reboot": "Its counters started again, so nothing is quarantined.",
+}
+
+
+def fabric_conditions(network: Network, incidents: Incidents) -> Iterator[Condition]:
+    sick_ports: Counter[int] = Counter()
+    for subject, incident in incidents.open.items():
+        told = incident.told
+        if told is None or (not isinstance(subject, Box) and subject >= network.ports):
+            continue
+        what = told.kind.rpartition("-")[2].replace("reboot", "rebooting")
+        rerouted = "Traffic is routed around it." * (told.action == "rerouted")
+        summary = f"{told.link} is {what}. {_WHAT_NEXT.get(told.kind, rerouted)}".strip()
+        yield Condition("link-fault", told.link, Severity.WARNING, summary)
+        if not isinstance(subject, Box) and told.kind != Fault.SATURATED and not network.loose:
+            sick_ports[subject // network.planes] += 1
+    for nic, count in sick_ports.items():
+        if 2 * count >= network.planes:
+            host = network.box_name(network.boxes(network.port(nic, 0))[0])
+            summary = (
+                f"{count} of the {network.planes} ports of {network.nic_name(nic)} are faulty, "
+                f"which rerouting cannot mend. Swap in spare GPUs of "
+                f"{network.racks[network.rack_number(nic)]} for {host}."
+            )
+            yield Condition("swap-node", host, Severity.CRITICAL, summary)
+
+
+class RepairList:
+    def __init__(self, network: str) -> None:
+        self._network = network
+        self._tally: dict[str, tuple[int, int, int]] = {}
+        self._changed = False
+        self._due = 0
+
+    def add(self, results: Iterable[LinkFault], *, last: bool = False) -> None:
+        """Incidents count when they end, or at the `last` when they are still open."""
+        for fault in results:
+            if (last or fault.end is not None) and fault.kind not in ("reboot", "host-down"):
+                incidents, flaps, out_s = self._tally.get(fault.link, (0, 0, 0))
+                out_s += (fault.end or fault.tick) - fault.start
+                self._tally[fault.link] = incidents + 1, flaps + fault.flaps, out_s
+                self._changed = True
+
+    def news(self, tick: int, *, last: bool = False) -> list[Repairs]:
+        if not self._changed or (tick < self._due and not last):
+            return []
+        self._changed, self._due = False, tick + _LIST_EVERY_S
+        ranked = sorted(self._tally.items(), key=lambda item: (-_weight(*item[1]), item[0]))
+        self._tally = dict(ranked[:_REMEMBERED])
+        links, figures = zip(*ranked[:_LISTED], strict=True)
+        rank = np.arange(1, len(links) + 1, dtype=np.int32)
+        return [Repairs(tick, self._network, rank, links, *np.array(figures, np.int32).T)]
+
+
+def _weight(incidents: int, flaps: int, out_s: int) -> int:
+    return _EVENT_S * max(incidents, flaps) + out_s

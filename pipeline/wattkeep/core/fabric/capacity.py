@@ -1,0 +1,47 @@
+"""How much bandwidth is left on each plane and to each rack, with the faulty links out."""
+
+from collections.abc import Set
+
+import numpy as np
+
+from wattkeep.model.arrays import F32
+from wattkeep.model.network import Network
+from wattkeep.model.results import PlaneCapacity, RackCapacity
+
+
+class Capacity:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._out: Set[int] | None = None
+        self._planes: F32 = np.zeros(network.planes, np.float32)
+        self._racks = np.ones(len(network.racks), np.float32)
+
+    @property
+    def plane_weight(self) -> F32:
+        """A plane takes traffic in proportion to what is left of it."""
+        planes = self._planes if self._planes.any() else np.ones_like(self._planes)
+        return np.asarray(planes / planes.sum(), np.float32)
+
+    def step(self, tick: int, out: Set[int]) -> list[PlaneCapacity | RackCapacity]:
+        if out == self._out:
+            return []
+        network, self._out = self._network, out
+        links = np.fromiter(out, np.int64)
+        uplinks = links[(links >= network.ports) & (links < network.first_long_link)]
+        lost = np.bincount(
+            (uplinks - network.ports) // network.t1s, None, network.planes * network.t0s
+        )
+        by_t0 = 1 - lost.reshape(network.planes, network.t0s).T / network.t1s
+        usable = by_t0.astype(np.float32).repeat(network.t1s, axis=0)[: network.nics]
+        usable[np.divmod(links[links < network.ports], network.planes)] = 0
+        planes = usable.mean(axis=0, dtype=np.float64).astype(np.float32)
+        racks = np.minimum.reduceat(usable.mean(axis=1), network.first_nic[:-1])
+
+        results: list[PlaneCapacity | RackCapacity] = []
+        if not np.array_equal(planes, self._planes):
+            numbers = np.arange(network.planes, dtype=np.int32)
+            results.append(PlaneCapacity(tick, network.name, numbers, planes))
+        if len(moved := np.flatnonzero(racks != self._racks)):
+            results.append(RackCapacity(tick, tuple(network.racks[i] for i in moved), racks[moved]))
+        self._planes, self._racks = planes, racks
+        return results

@@ -1,0 +1,139 @@
+"""Merges the faults of links into incidents: one for one cause.
+
+When most links of a switch, or all of a host, fail within a few seconds, they are one incident,
+and any that follow join it. A lone fault is therefore told only after those seconds.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+
+from wattkeep.core.fabric.link_health import Fault, LinkHealth
+from wattkeep.model.network import Box, BoxKind, Network
+from wattkeep.model.results import LinkFault
+
+# Of loose ports we cannot know how many a switch has, or whether their owner is a switch at all.
+_LOOSE_TOGETHER = 8
+
+
+@dataclass
+class Incident:
+    subject: Box | int
+    start: int
+    kind: str
+    links: set[int] = field(default_factory=set)
+    """Those that are faulty now."""
+    size: int = 1
+    flaps: int = 0
+    told: LinkFault | None = None
+
+
+class Incidents:
+    def __init__(self, network: Network, health: LinkHealth, gather_s: int) -> None:
+        self._network = network
+        self._health = health
+        self._gather_s = gather_s
+        self._of_link: dict[int, Incident] = {}
+        self.open: dict[Box | int, Incident] = {}
+
+    @property
+    def rebooting(self) -> set[int]:
+        """The ports of hosts that are down as a whole. Nothing is wrong with those links."""
+        hosts = (each for each in self.open.values() if each.kind in ("host-down", "reboot"))
+        return {link for host in hosts for link in host.links}
+
+    def gather(self, tick: int, faults: Mapping[int, Fault]) -> None:
+        new = [link for link in faults if link not in self._of_link]
+        for link in new:
+            box = next((box for box in self._network.boxes(link) if box in self.open), None)
+            if box is None or faults[link] is Fault.SATURATED:
+                self.open[link] = Incident(link, tick, faults[link].value)
+            self._join(self.open.get(link) or self.open[box or link], link)
+        if new:
+            self._merge(faults)
+        for link, incident in list(self._of_link.items()):
+            if incident.subject == link:
+                incident.flaps += self._health.downs.get(link, 0)
+                incident.kind = faults.get(link, incident.kind)
+            elif link in self._health.resets:
+                incident.kind = "reboot"
+            if link not in faults:
+                incident.links.remove(link)
+                del self._of_link[link]
+
+    def _join(self, incident: Incident, link: int) -> None:
+        self._of_link[link] = incident
+        incident.links.add(link)
+        incident.size = max(incident.size, len(incident.links))
+
+    def _merge(self, faults: Mapping[int, Fault]) -> None:
+        boxes = {
+            link: self._network.boxes(link)
+            for link, incident in self._of_link.items()
+            if incident.subject == link
+            and incident.told is None
+            and faults.get(link) not in (None, Fault.SATURATED)
+        }
+        for box, count in Counter(box for each in boxes.values() for box in each).most_common():
+            if count < 2 or count < self._enough(box):
+                continue
+            links = [link for link, its in boxes.items() if box in its]
+            if len(links) < self._enough(box):
+                continue
+            start = min(self.open.pop(link).start for link in links)
+            self.open[box] = Incident(box, start, self._kind(box, [faults[each] for each in links]))
+            for link in links:
+                self._join(self.open[box], link)
+                del boxes[link]
+
+    def _enough(self, box: Box) -> int:
+        links = self._network.box_links(box)
+        if box.kind is BoxKind.OWNER:
+            return max(min(int(self._health.in_use[links].sum()), _LOOSE_TOGETHER), 2)
+        if box.kind is BoxKind.HOST:
+            return len(set(links.tolist()) - self._health.unused)
+        return max((len(links) + 1) // 2, 2)
+
+    def _kind(self, box: Box, faults: list[Fault]) -> str:
+        if 2 * faults.count(Fault.LOSSY) > len(faults):
+            return Fault.LOSSY.value
+        if box.kind is BoxKind.OWNER:
+            in_use = self._health.in_use[self._network.box_links(box)].sum()
+            small = in_use == len(faults) <= 2 * _LOOSE_TOGETHER
+            return "host-down" if small else "switch-down"
+        return "host-down" if box.kind is BoxKind.HOST else "switch-down"
+
+    def news(self, tick: int, denied: Set[int], *, last: bool = False) -> Iterator[LinkFault]:
+        """The incidents that have opened, changed or ended. `last` waits for nothing."""
+        for subject, incident in list(self.open.items()):
+            told = incident.told
+            if not incident.links:
+                del self.open[subject]
+                yield self._result(tick, incident, told.action if told else "reported", tick)
+            elif (
+                last or told or isinstance(subject, Box) or tick - incident.start >= self._gather_s
+            ):
+                rerouted = not incident.links.isdisjoint(denied) or (
+                    told and told.action == "rerouted"
+                )
+                action = "rerouted" if rerouted else "reported"
+                if not told or (told.kind, told.action) != (incident.kind, action) or last:
+                    incident.told = self._result(tick, incident, action, None)
+                    yield incident.told
+
+    def blips(self, tick: int, ignored: Set[int]) -> Iterator[LinkFault]:
+        """Flaps and changes of carrier that only a counter saw, and that make no fault."""
+        network, health = self._network, self._health
+        for kind, counts in (("flap", health.downs), ("transition", health.transitions)):
+            for link in sorted(counts.keys() - self._of_link.keys() - ignored):
+                name, flaps = network.link_name(link), health.downs.get(link, 0)
+                yield LinkFault(tick, network.name, name, kind, "reported", tick, tick, 1, flaps)
+
+    def name(self, incident: Incident) -> str:
+        subject, network = incident.subject, self._network
+        return network.box_name(subject) if isinstance(subject, Box) else network.link_name(subject)
+
+    def _result(self, tick: int, incident: Incident, action: str, end: int | None) -> LinkFault:
+        name, kind = self.name(incident), str(incident.kind)
+        figures = incident.start, end, incident.size, incident.flaps
+        return LinkFault(tick, self._network.name, name, kind, action, *figures)

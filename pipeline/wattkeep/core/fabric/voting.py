@@ -1,0 +1,85 @@
+"""Finds the links behind lossy paths, by a vote.
+
+A path that loses packets gives 1/h to each of its h links. The top link explains its paths, which
+then leave the vote, and so on. Only silent loss votes: a trimmed or marked packet is congestion,
+which clears by itself.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wattkeep.model.arrays import I64
+from wattkeep.model.frames import PathCounts
+from wattkeep.model.network import Network
+from wattkeep.model.paths import NO_LINK, Purpose, entropy_parts, links_crossed
+
+# One or two data paths fit any of their links. A probe is aimed, and counts alone.
+_MIN_PATHS = 3
+_MAX_ROUNDS = 32
+_SCATTER = 2_654_435_761
+
+
+@dataclass
+class PathEvidence:
+    blamed: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For each newly accused link, the packets lost and sent on the paths that it explains."""
+    still_losing: dict[int, tuple[int, int]] = field(default_factory=dict)
+    passed: dict[int, int] = field(default_factory=dict)
+    """Of the links already known: the same for their lossy paths, and the packets on clean ones."""
+
+
+def vote(
+    network: Network, parts: Sequence[PathCounts], known: Collection[int], min_loss: float
+) -> PathEvidence:
+    evidence = PathEvidence()
+    if not parts:
+        return evidence
+    source, destination, value, sent, lost = (
+        np.concatenate([getattr(part, name) for part in parts]).astype(np.int64)
+        for name in ("source", "destination", "entropy", "sent", "lost")
+    )
+    links = links_crossed(network, source, destination, value)
+    is_known = np.isin(links, list(known))
+    for row, column in np.argwhere(is_known).tolist():
+        link = int(links[row, column])
+        if lost[row]:
+            lost_so_far, sent_so_far = evidence.still_losing.get(link, (0, 0))
+            evidence.still_losing[link] = lost_so_far + int(lost[row]), sent_so_far + int(sent[row])
+        else:
+            evidence.passed[link] = evidence.passed.get(link, 0) + int(sent[row])
+
+    voting = (lost > 0) & (lost >= min_loss * sent) & ~is_known.any(axis=1)
+    weight = np.where(entropy_parts(value)[2] == Purpose.DATA, 1, _MIN_PATHS)
+    figures = np.array([weight, lost, sent])[:, voting]
+    for link, (support, lost_here, sent_here) in _winners(network, links[voting], figures):
+        if support >= _MIN_PATHS:
+            evidence.blamed[link] = lost_here, sent_here
+    return evidence
+
+
+def _winners(network: Network, links: I64, figures: I64) -> Iterator[tuple[int, list[int]]]:
+    """Links with the sums of the figures of their paths.
+
+    A link that every one of its paths prefers would be on top in its turn, so each round takes all
+    of those at once. A dead switch then needs a few rounds, and not one for each link.
+    """
+    names, index = np.unique(links, return_inverse=True)
+    index, real = index.reshape(links.shape), links != NO_LINK
+    # On a tie the link further out wins: the one nearer in has more paths, and they would show it.
+    tier = np.searchsorted([network.ports, network.first_long_link], names, side="right")
+    tie = tier * 1e-6 + names * _SCATTER % 2**32 * 1e-16
+    for _ in range(_MAX_ROUNDS):
+        if not len(index):
+            return
+        share = real / real.sum(axis=1, keepdims=True)
+        votes = np.bincount(index.ravel(), share.ravel(), len(names)).round(5) + tie
+        best = np.where(real, votes[index], -1).argmax(axis=1)
+        choice = index[np.arange(len(index)), best]
+        crossings = np.bincount(index[real], minlength=len(names))
+        won = (np.bincount(choice, minlength=len(names)) == crossings) & (crossings > 0)
+        sums = np.array([np.bincount(choice, each, len(names)) for each in figures], np.int64)
+        yield from zip(names[won].tolist(), sums[:, won].T.tolist(), strict=True)
+        left = ~won[choice]
+        index, real, figures = index[left], real[left], figures[:, left]
