@@ -93,6 +93,7 @@ def replay(
     """Replay recorded power, or watch it come down a pipe. The format is told from the content.
 
     With --limit or --set it shows what Dimmer would have decided. The load does not react.
+    Files of port counters and states, with no power, are searched for link faults.
 
     Example: wattkeep replay power.csv --limit 440kW
     """

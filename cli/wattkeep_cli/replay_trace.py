@@ -9,8 +9,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from wattkeep.ingest.files import TraceFile
+from wattkeep.ingest.files import TraceFile, find_files
 from wattkeep.ingest.jobs import JobRecord, read_job_file
+from wattkeep.ingest.links.reading import holds_power, read_ports, shows_ports
+from wattkeep.ingest.links.trace import PortTrace
 from wattkeep.ingest.pipe import OpenPipe
 from wattkeep.ingest.readers import read_batches
 from wattkeep.ingest.stream import Stream
@@ -21,7 +23,7 @@ from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.model.site_file import load_site
 from wattkeep.runtime.pipe_source import PipeSource, read_opening
-from wattkeep.runtime.trace_source import TraceSource
+from wattkeep.runtime.trace_source import PortSource, TraceSource
 from wattkeep_cli.alert_lines import AlertLines, tell
 from wattkeep_cli.replay_request import Request
 from wattkeep_sinks.report.findings import counted
@@ -35,9 +37,48 @@ class Traces:
     jobs: Sequence[JobRecord]
 
     def replay(self, inputs: Sequence[Path | TraceFile]) -> None:
+        files = find_files(each for each in inputs if isinstance(each, Path))
+        files += [each for each in inputs if isinstance(each, TraceFile)]
+        reading = self.request.reading
+        # Looking for ports reads a file more than once, which a named pipe does not allow.
+        may_be_ports = all(file.path.is_file() for file in files) and not (
+            reading.power_column or reading.reference_column or reading.unit
+        )
+        # Like-named columns of counters would pass for a wide table of power.
+        shown = may_be_ports and any(shows_ports(file, reading) for file in files)
+        if shown and self._replay_ports(files):
+            return
+        try:
+            trace = self._read_power(files)
+        except InputError:
+            if may_be_ports and not shown and self._replay_ports(files):
+                return
+            raise
+        with trace:
+            source = TraceSource(trace)
+            self.request.run(trace.site, trace.settings, source, source.progress, trace.describe)
+
+    def _replay_ports(self, files: Sequence[TraceFile]) -> bool:
+        """False if the files hold some power, or no ports."""
+        request = self.request
+        if any(holds_power(file, request.reading) for file in files):
+            return False
         with _reading_bar() as on_progress:
-            trace = read_trace(
-                inputs,
+            log = read_ports(files, request.reading, on_progress)
+        if log is None:
+            return False
+        if request.limit_w is not None or request.jobs:
+            flag = "--jobs" if request.jobs else "--limit"
+            raise InputError(f"{flag}: {request.title} holds ports and no power; leave it out")
+        trace = PortTrace(log, self.site, request.deployment.gateway.names)
+        source = PortSource(trace)
+        request.run(trace.site, self.settings, source, source.progress, trace.describe)
+        return True
+
+    def _read_power(self, files: Sequence[TraceFile]) -> Trace:
+        with _reading_bar() as on_progress:
+            return read_trace(
+                files,
                 site=self.site,
                 limit_w=self.request.limit_w,
                 settings=self.settings,
@@ -45,9 +86,6 @@ class Traces:
                 jobs=self.jobs,
                 on_progress=on_progress,
             )
-        with trace:
-            source = TraceSource(trace)
-            self.request.run(trace.site, trace.settings, source, source.progress, trace.describe)
 
     def follow(self, pipe: OpenPipe, grace_s: float) -> None:
         """A line that cannot be read ends the run, which is kept, and is then raised."""

@@ -39,20 +39,12 @@ class Account:
             "duration_s": (self.last_ms - self.first_ms) / 1000,
             "interval_s": interval_ms / 1000,
             "assumed": collection.assumed,
-            "skipped_by_reason": {
-                reason.value: {"count": count, "first": skips.first[reason]}
-                for reason, count in skips.counts.most_common()
-            },
+            "skipped_by_reason": describe_skips(skips),
             "gaps": describe_gaps(self.gaps_ms),
         }
-        skipped = [
-            f"Skipped {count:,} ({reason}), at {', '.join(skips.first[reason])}"
-            + (" and more." if count > len(skips.first[reason]) else ".")
-            for reason, count in skips.counts.most_common()
-        ]
         return {
             "input": described,
-            "notes": [*collection.notes, *notes, *skipped, *self._timing_notes()],
+            "notes": [*collection.notes, *notes, *note_skips(skips), *self._timing_notes()],
         }
 
     def _timing_notes(self) -> Iterator[str]:
@@ -73,6 +65,21 @@ class Account:
             else:
                 count = len(self.gaps_ms)
                 yield f"{count:,} gaps were jumped, the longest {longest} after {after}."
+
+
+def describe_skips(skips: SkipTally) -> dict[str, Any]:
+    return {
+        reason.value: {"count": count, "first": skips.first[reason]}
+        for reason, count in skips.counts.most_common()
+    }
+
+
+def note_skips(skips: SkipTally) -> list[str]:
+    return [
+        f"Skipped {count:,} ({reason}), at {', '.join(skips.first[reason])}"
+        + (" and more." if count > len(skips.first[reason]) else ".")
+        for reason, count in skips.counts.most_common()
+    ]
 
 
 def describe_gaps(gaps_ms: Sequence[Sequence[int]]) -> list[dict[str, Any]]:

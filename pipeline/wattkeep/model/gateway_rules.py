@@ -24,6 +24,7 @@ class Reads(StrEnum):
     PORT_STATE = "port_state"
     PORT_DOWNS = "port_downs"
     PORT_ERRORS = "port_errors"
+    PORT_TRANSITIONS = "port_transitions"
     NOTHING = "nothing"
 
 

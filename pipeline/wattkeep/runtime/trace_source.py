@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 
+from wattkeep.ingest.links.trace import PortTrace
 from wattkeep.ingest.trace import Trace
 from wattkeep.model.commands import Command
 from wattkeep.runtime.ports import TickInput
@@ -23,3 +24,20 @@ class TraceSource:
 
     def obey(self, command: Command) -> None:
         """Recorded load does not react, so a replay is open loop."""
+
+
+class PortSource:
+    def __init__(self, trace: PortTrace) -> None:
+        self._trace = trace
+        self._tick: int | None = None
+
+    def progress(self) -> float:
+        return 0.0 if self._tick is None else self._trace.share_done(self._tick)
+
+    async def ticks(self) -> AsyncIterator[TickInput]:
+        for tick, frames in self._trace.frames():
+            self._tick = tick
+            yield TickInput(tick, frames)
+
+    def obey(self, command: Command) -> None:
+        """Recorded ports do not react either."""

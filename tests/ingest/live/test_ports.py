@@ -61,3 +61,17 @@ def test_states_are_sent_when_they_change_and_once_a_minute():
 def test_a_fall_that_is_over_within_a_tick_still_counts():
     lab = Lab().each_second([0, 0.3, 0.6], lambda s: [f"{PORT} up={s != 0.3}"]).at(3)
     assert counts(lab, 0) == {(LINK, Counter.DOWNS): 1}
+
+
+def test_node_exporter_s_ports_are_read_and_its_other_interfaces_are_no_mistake():
+    lab = Lab(names={"eth3": "nic1/plane1"})
+    line = 'node_network_carrier_changes_total{{instance="n1:9100",device="{}"}} {}'.format
+    lab.each_second([0, 1], lambda s: [line("eth3", 4 + s), line("lo", s)]).at(4)
+    assert (counts(lab, 1), lab.reasons) == ({(LINK, Counter.TRANSITIONS): 1}, [])
+
+
+def test_ethtool_s_link_is_the_carrier_and_interface_up_the_operator_s_wish():
+    lab = Lab(names={"eth3": "nic1/plane1"})
+    line = "ethtool,host=n1,interface=eth3 interface_up={}i,link={}i".format
+    lab.each_second(range(3), lambda s: [line(*["11", "10", "00"][s])]).at(5)
+    assert [state for *_, state in states(lab)][:3] == list(PortState)

@@ -56,11 +56,25 @@ class CounterField:
     bits: int | None
 
 
-class Channels:
+class PortChannels:
+    """The blocks of ports, from the channel `first` on."""
+
+    def __init__(self, network_bounds: list[int], first: int, links: I64 | None = None) -> None:
+        self.network_bounds = network_bounds
+        self.ports = network_bounds[-1]
+        self.links = links
+        """Each port's link in its network, where they are not simply all its NIC ports."""
+        self.port_state = range(first, first + self.ports)
+        self.counters: dict[CounterField, range] = {}
+
+    def counter(self, field: CounterField) -> range:
+        last = next(reversed(self.counters.values()), self.port_state)
+        return self.counters.setdefault(field, _after(last, self.ports))
+
+
+class Channels(PortChannels):
     def __init__(self, site: Site) -> None:
         sensors, gpus = len(site.sensors), site.gpus
-        self.network_bounds = [0, *accumulate(network.ports for network in site.networks)]
-        self.ports = self.network_bounds[-1]
         self.gpu_power = range(sensors, sensors + gpus)
         self.held = range(sensors + gpus)
         """What is held and averaged over a tick: the sensors and GPU power."""
@@ -68,8 +82,8 @@ class Channels:
         self.gpu_limit = _after(self.alive, gpus)
         self.gpu_throttle = _after(self.gpu_limit, 3 * gpus)
         """For each bit of `Throttle`, a row of GPUs."""
-        self.port_state = _after(self.gpu_throttle, self.ports)
-        self.counters: dict[CounterField, range] = {}
+        bounds = [0, *accumulate(network.ports for network in site.networks)]
+        super().__init__(bounds, self.gpu_throttle.stop)
 
         tree = site.tree
         self.gpu_rack: I64 = np.repeat(np.arange(len(tree)), tree.gpus)
@@ -88,10 +102,6 @@ class Channels:
     def describe(self, channel: int, name: str, field: str) -> None:
         self.names[channel], self.fields[channel] = name, field
         self.watts[channel], self.cached[channel] = True, field.startswith("DCGM_")
-
-    def counter(self, field: CounterField) -> range:
-        last = next(reversed(self.counters.values()), self.port_state)
-        return self.counters.setdefault(field, _after(last, self.ports))
 
 
 def _after(block: range, count: int) -> range:

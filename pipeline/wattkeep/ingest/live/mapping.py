@@ -1,15 +1,17 @@
 """What each field of a series means. It is worked out once, and then looked up.
 
 A field takes the first of the deployment's rules that matches it. The other fields are read by
-the built-in rules for ports, and by what their names and tags say about power.
+the vocabulary of ports, and by what their names and tags say about power.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from wattkeep.ingest.links import vocabulary as links
 from wattkeep.ingest.live import values
 from wattkeep.ingest.live.channels import Channels, CounterField
 from wattkeep.ingest.live.devices import Devices
@@ -33,41 +35,13 @@ _BOARDS = frozenset({*power.EQUIPMENT_TAGS, "switchboard", "breaker"})
 _NVML_MASK = "clocks_event_reasons"
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
 _GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
-_COUNTERS = {Reads.PORT_DOWNS: Counter.DOWNS, Reads.PORT_ERRORS: Counter.ERRORS}
-_PORT_RULES = tuple(
-    Rule(metric=metric, field=name, reads=reads, device=device, bits=bits)
-    for metric, device, fields in (
-        (
-            "nic_port",
-            "{port}",
-            [
-                ("up", Reads.PORT_STATE, None),
-                ("downs", Reads.PORT_DOWNS, None),
-                ("errors", Reads.PORT_ERRORS, None),
-            ],
-        ),
-        (
-            "ethtool",
-            "{host}/{interface}",
-            [
-                ("interface_up", Reads.PORT_STATE, None),
-                ("link_down_events_phy", Reads.PORT_DOWNS, None),
-                ("rx_crc_errors*", Reads.PORT_ERRORS, None),
-                ("rx_symbol_err_phy", Reads.PORT_ERRORS, None),
-            ],
-        ),
-        (
-            "infiniband",
-            "{host}/{device}/{port}",
-            [
-                ("link_downed", Reads.PORT_DOWNS, 8),
-                ("symbol_error", Reads.PORT_ERRORS, 16),
-                ("port_rcv_errors", Reads.PORT_ERRORS, 16),
-            ],
-        ),
-    )
-    for name, reads, bits in fields
-)
+_COUNTERS = {
+    Reads.PORT_DOWNS: Counter.DOWNS,
+    Reads.PORT_ERRORS: Counter.ERRORS,
+    Reads.PORT_TRANSITIONS: Counter.TRANSITIONS,
+}
+# Collectors of these report loopbacks, bridges and management ports unless told otherwise.
+_OF_EVERY_INTERFACE = re.compile(r"net|node_(?:network|ethtool)_.*")
 
 
 class Route(NamedTuple):
@@ -92,7 +66,7 @@ class Mapper:
     def __init__(self, site: Site, channels: Channels, config: GatewayConfig) -> None:
         self._channels, self._job_tag = channels, config.jobs.label
         self._devices = Devices(site, channels, config.names)
-        self._rules = (*config.rules, *(_PORT_RULES if site.networks else ()))
+        self._rules = config.rules
         self._series: dict[tuple[object, ...], Series] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
         """By name and tags alone, so that it outlasts the power field."""
@@ -128,11 +102,11 @@ class Mapper:
                     self._follow(series, metric, key, rule, _fill(rule.device, metric))
             except ValueError as error:
                 series.refusal = str(error)
-        try:
-            if others:
-                self._recognise(series, metric._replace(fields=others))
-        except ValueError as error:
-            series.refusal = str(error)
+        for recognise in (self._recognise_port, self._recognise) if others else ():
+            try:
+                recognise(series, metric._replace(fields=others))
+            except ValueError as error:
+                series.refusal = str(error)
         label = metric.tags.get(self._job_tag) if self._job_tag else power.job_label(metric)
         series.job = "".join(each if each.isprintable() else " " for each in label or "").strip()
         identity = (metric.name, *metric.tags.items())
@@ -159,11 +133,29 @@ class Mapper:
                 self._add_reasons(series, key, name, "", spelt)
             case Reads.PORT_STATE:
                 channel = channels.port_state[devices.port(name)]
-                series.routes.append(Route(key, channel, values.port_state))
+                series.routes.append(Route(key, channel, links.port_state))
             case _:
                 port, label = devices.port(name), power.label_of(metric.name, "", key)
                 block = channels.counter(CounterField(label, _COUNTERS[rule.reads], rule.bits))
-                series.routes.append(Route(key, block[port], values.total))
+                series.routes.append(Route(key, block[port], links.total))
+
+    def _recognise_port(self, series: Series, metric: Metric) -> None:
+        channels, (machine, own_name) = self._channels, links.port_of(metric)
+        fields = [each for each in links.port_fields(metric) if not each.sense.aside]
+        if not (fields and channels.ports):
+            return
+        try:
+            name = self._devices.rename("/".join(filter(None, (machine, own_name))))
+            port = self._devices.port(name)
+        except ValueError:
+            if _OF_EVERY_INTERFACE.fullmatch(metric.name):
+                return
+            raise
+        for key, label, sense in fields:
+            block = channels.port_state
+            if sense.counter is not None:
+                block = channels.counter(CounterField(label, sense.counter, sense.bits))
+            series.routes.append(Route(key, block[port], sense.convert))
 
     def _recognise(self, series: Series, metric: Metric) -> None:
         subject, ruled = power.subject_of(metric), any(each.is_power for each in series.routes)

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from wattkeep.ingest.live.channels import Channels, CounterField, Rows
-from wattkeep.model.arrays import F64, I64
+from wattkeep.ingest.live.channels import CounterField, PortChannels, Rows
+from wattkeep.model.arrays import F64, I32, I64
 from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin, PortState
 from wattkeep.model.site import Site
 
@@ -36,23 +36,28 @@ class _Last:
 
 
 class Ports:
-    def __init__(self, site: Site, channels: Channels, origin: Origin) -> None:
+    def __init__(
+        self, site: Site, channels: PortChannels, origin: Origin, refresh_s: int | None = _REFRESH_S
+    ) -> None:
         self._site, self._channels, self._origin = site, channels, origin
+        self._refresh_s = refresh_s
         self._states = _Last(channels.ports)
         self._totals: dict[CounterField, _Last] = {}
 
     def frames(self, tick: int, rows: Rows) -> list[NicFrame]:
         changed, blips = self._follow_states(rows.within(self._channels.port_state))
-        refreshed = np.arange(tick % _REFRESH_S, self._channels.ports, _REFRESH_S)
-        told = np.union1d(changed, refreshed[~np.isnan(self._states.value[refreshed])])
+        told = np.unique(changed)
+        if self._refresh_s:
+            refreshed = np.arange(tick % self._refresh_s, self._channels.ports, self._refresh_s)
+            told = np.union1d(told, refreshed[~np.isnan(self._states.value[refreshed])])
         state = self._states.value[told].astype(np.uint8)
         port, counter, rise = self._counts(rows, blips)
         frames = []
         for number, (start, stop) in enumerate(pairwise(self._channels.network_bounds)):
             at, to = (slice(*np.searchsorted(each, [start, stop])) for each in (told, port))
-            states = LinkStates((told[at] - start).astype(np.int32), state[at])
+            states = LinkStates(self._links(told[at], start), state[at])
             counts = LinkCounts(
-                (port[to] - start).astype(np.int32),
+                self._links(port[to], start),
                 counter[to].astype(np.uint8),
                 rise[to].astype(np.uint32),
             )
@@ -67,9 +72,18 @@ class Ports:
             frames.append(frame)
         return frames
 
+    def quiet_frames(self, tick: int) -> list[NicFrame]:
+        networks = enumerate(self._site.networks)
+        return [NicFrame(tick, number, self._origin, each.digest) for number, each in networks]
+
+    def _links(self, ports: I64, first: int) -> I32:
+        links = self._channels.links
+        return (ports - first if links is None else links[ports]).astype(np.int32)
+
     def _follow_states(self, rows: Rows) -> tuple[I64, I64]:
         """The ports that changed, and the falls that were over before the tick was."""
-        rows, before = self._states.follow(rows)
+        # Where a port's admin and line states share a time, the worse comes last and stands.
+        rows, before = self._states.follow(rows.where(np.argsort(rows.value)))
         fell = rows.channel[(before == PortState.UP) & (rows.value != PortState.UP)]
         return rows.channel[rows.value != before], fell[self._states.value[fell] == PortState.UP]
 

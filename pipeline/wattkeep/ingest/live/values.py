@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
+from wattkeep.ingest.links.vocabulary import port_state
 from wattkeep.ingest.metrics.parsing import Metric, Value
 from wattkeep.ingest.metrics.power import amount, throttle_reasons
 from wattkeep.model.frames import PortState, Throttle
@@ -15,10 +16,6 @@ Convert: TypeAlias = Callable[[Value], float | None]
 # DCGM's codes for "no value" start here, and no meter reads as much.
 _FIRST_CODE = 0x7FFFFFF0
 _MOST_W = 1e11
-_GOOD = frozenset({"1", "true", "ok", "up", "on", "good", "active", "enabled", "warning"})
-_BAD = frozenset({"0", "false", "down", "off", "failed", "fault", "critical", "absent"})
-_SWITCHED_OFF = frozenset({"admin-down", "admin_down", "disabled"})
-_UNSAID = frozenset({"", "nan", "n/a", "unknown", "-"})
 
 
 def watts(name: str, factor: float, most_w: float) -> Convert:
@@ -42,23 +39,6 @@ def watts(name: str, factor: float, most_w: float) -> Convert:
 def psu_state(raw: Value) -> float | None:
     state = port_state(raw)
     return None if state is None else float(state == PortState.UP)
-
-
-@lru_cache(maxsize=256, typed=True)
-def port_state(raw: Value) -> float | None:
-    word = str(raw).strip().lower().removesuffix(".0")
-    if word in _UNSAID:
-        return None
-    if word in _GOOD | _BAD:
-        return PortState.UP if word in _GOOD else PortState.DOWN
-    if word in _SWITCHED_OFF:
-        return PortState.ADMIN_DOWN
-    raise ValueError(f'"{word[:40]}" is not a state; write 1, ok or up, and 0, failed or down')
-
-
-def total(raw: Value) -> float | None:
-    number, _ = amount(raw)
-    return number if number >= 0 else None
 
 
 def reasons_in(name: str, field: str) -> Throttle:

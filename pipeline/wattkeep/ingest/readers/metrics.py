@@ -15,6 +15,17 @@ _UNFINISHED_NOTE = "The last line has no line end and no timestamp, and was take
 
 
 def read_line_protocol(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
+    parts = parse_line_protocol_text(text)
+    return None if parts is None else to_batches(text, options, parts)
+
+
+def read_prometheus(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
+    parts = parse_prometheus_text(text)
+    return None if parts is None else to_batches(text, options, parts)
+
+
+def parse_line_protocol_text(text: Text) -> Iterator[Parsed] | None:
+    """None if the text is something else."""
     lines = _first_lines(text)
     # A log line such as `12:00:00 power=700` would parse, with its time as the measurement.
     points = [
@@ -22,10 +33,11 @@ def read_line_protocol(text: Text, options: ReadOptions) -> Iterator[Batch] | No
     ]
     if not points or 2 * len(points) < len(lines):
         return None
-    return to_batches(text, options, _parts(text, parse_line_protocol, Skip.BAD_LINE_PROTOCOL))
+    return _parts(text, parse_line_protocol, Skip.BAD_LINE_PROTOCOL)
 
 
-def read_prometheus(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
+def parse_prometheus_text(text: Text) -> Iterator[Parsed] | None:
+    """None if the text is something else."""
     lines = _first_lines(text)
     samples = [line for line in lines if _parses(parse_sample, line)]
     declared = any(line.startswith(("# HELP ", "# TYPE ")) for line in text.head)
@@ -33,7 +45,7 @@ def read_prometheus(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
     marked = any("{" in line or "_watts" in line.split()[0] for line in samples)
     if not (declared or marked) or 2 * len(samples) < len(lines):
         return None
-    return to_batches(text, options, _parts(text, parse_sample, Skip.NOT_POWER))
+    return _parts(text, parse_sample, Skip.NOT_POWER)
 
 
 def _first_lines(text: Text) -> list[str]:
