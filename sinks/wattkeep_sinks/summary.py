@@ -247,10 +247,12 @@ def _first_repairs(lists: Iterable[Repairs]) -> list[dict[str, Any]]:
         ]
         for each in lists
     )
-    merged = heapq.merge(
-        *ranked, key=lambda row: (row["flaps"], row["incidents"], row["out_s"]), reverse=True
-    )
-    return list(islice(merged, REPAIRS_LISTED))
+    return list(islice(heapq.merge(*ranked, key=_urgency_s, reverse=True), REPAIRS_LISTED))
+
+
+def _urgency_s(repair: Mapping[str, Any]) -> int:
+    """As within a network, each incident or flap weighs as much as a minute out of service."""
+    return int(60 * max(repair["incidents"], repair["flaps"]) + repair["out_s"])
 
 
 def _episodes(

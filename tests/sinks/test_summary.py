@@ -96,6 +96,12 @@ def test_repairs_merge_the_latest_list_of_each_network_in_its_own_order():
     assert len(summarise([runs.repairs(0, dict.fromkeys(map(str, range(99)), 1))])["repairs"]) == 20
 
 
+def test_a_long_outage_in_one_network_comes_before_a_few_flaps_in_another():
+    outage = replace(runs.repairs(0, {"dead": 0}, "other"), out_s=runs.i32(3600))
+    repairs = summarise([runs.repairs(0, {"flappy": 3}), outage])["repairs"]
+    assert [each["link"] for each in repairs] == ["dead", "flappy"]
+
+
 def test_bands_keep_their_highest_rms_and_the_edges_of_the_best_view():
     unseen = math.nan
     results = [

@@ -105,8 +105,11 @@ def _link_verdict(faults: Sequence[Mapping[str, Any]]) -> Verdict:
     if not faults:
         return Verdict("No link fault was found", "good")
     places = {fault["link"] for fault in faults}
-    where = f"on {faults[0]['link']}" if len(places) == 1 else f"in {len(places):,} places"
-    text = f"{counted(len(faults), 'link fault')} {where}"
+    text = counted(len(faults), "link fault")
+    if len(places) == 1:
+        text += f" on {faults[0]['link']}"
+    elif len(places) < len(faults):
+        text += f" in {len(places):,} places"
     if rerouted := sum(fault["action"] == "rerouted" for fault in faults):
         text += f", {rerouted:,} routed around"
     return Verdict(text, "warning")

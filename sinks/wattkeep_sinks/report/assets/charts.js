@@ -13,7 +13,8 @@ const clock = (unixS) => moment(unixS).slice(11, 19);
 
 const WATTS = { tickformat: "~s", hoverformat: ".4~s", ticksuffix: "W" };
 const HELD_POINTS = 300;
-const LANE_ROWS = 6;
+const LANE_ROWS = 12;
+const SERIES_COLOURS = 8;
 const LANE_ROW_PX = 23;
 
 function baseLayout(height, xaxis, yaxis) {
@@ -185,12 +186,20 @@ function capsFigure(timeline) {
   return curves(timeLayout(timeline, 180, WATTS), wanted);
 }
 
+// A name keeps the colour that it has in an earlier panel. Others take the unused colours first.
+function seriesColours(names, earlier) {
+  const free = Array.from({ length: SERIES_COLOURS }, (_, i) => (earlier.length + i) % SERIES_COLOURS)
+    .filter((i) => !names.includes(earlier[i]));
+  return names.map((name) => `series-${earlier.includes(name) ? earlier.indexOf(name) : free.shift()}`);
+}
+
 // One link is a tiny share of a plane, so the axis fits the loss and its labels keep their digits.
-function capacityFigure(timeline, { worst }) {
+function capacityFigure(timeline, { worst }, earlier) {
   const lowest = Math.min(...worst.flatMap(({ capacity }) => capacity.y.filter((y) => y !== null)));
   const margin = 0.08 * Math.max(1 - lowest, 1e-4);
   const yaxis = { tickformat: ".3~%", hoverformat: ".4~%", nticks: 4, range: [lowest - margin, 1 + margin] };
-  const wanted = worst.map(({ name, capacity }, i) => ({ name, line: capacity, colour: `series-${i}` }));
+  const colours = seriesColours(worst.map(({ name }) => name), earlier);
+  const wanted = worst.map(({ name, capacity }, i) => ({ name, line: capacity, colour: colours[i] }));
   const figure = curves(timeLayout(timeline, 150, yaxis), wanted);
   figure.traces.reverse(); // Where lines meet, the worst lies on top.
   return figure;

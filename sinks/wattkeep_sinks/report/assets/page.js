@@ -9,11 +9,11 @@ function findingCards(findings) {
   return grid;
 }
 
-function capacityPanel(title, words, view) {
+function capacityPanel(title, words, view, earlier = []) {
   if (!view) return null;
   const { worst, total } = view;
   const which = total > worst.length ? `the ${worst.length} worst of ${total} that lost any` : "those that lost any";
-  return [title, `${words}; ${which}`, (timeline) => capacityFigure(timeline, view)];
+  return [title, `${words}; ${which}`, (timeline) => capacityFigure(timeline, view, earlier)];
 }
 
 function timelinePanels(timeline) {
@@ -34,7 +34,7 @@ function timelinePanels(timeline) {
     devices.length && ["Tightest devices", "7 s mean ÷ limit", devicesFigure],
     caps && [floors ? "Caps and floors" : "Caps", `for each GPU or traced device; ${strokes}${someJobs}`, capsFigure],
     capacityPanel("Plane capacity", "bandwidth in service", timeline.plane_capacity),
-    capacityPanel("Job capacity", "bandwidth of its worst NIC", timeline.job_capacity),
+    capacityPanel("Job capacity", "bandwidth of its worst NIC", timeline.job_capacity, caps?.jobs.map(({ name }) => name)),
     lanes.length && ["Events", cut.join("; "), eventsFigure],
   ].filter(Boolean);
 }
