@@ -98,4 +98,4 @@ def reroute_command(denied, tick=TICK):
 def reroute(denied_by_name, tick=TICK):
     numbers = np.arange(len(denied_by_name), dtype=np.int32)
     denied = np.array(list(denied_by_name.values()), np.uint8)
-    return Reroute(tick, "site", tuple(denied_by_name), numbers, denied)
+    return Reroute(tick, "building-1", tuple(denied_by_name), numbers, denied)

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.keys import Pair, manual_reader, trusting
-from tests.messages import plain
+from tests.messages import alert, plain, reroute_command
 from tests.servers.deployment import (
     committed,
     publish,
@@ -20,14 +20,19 @@ from tests.servers.deployment import (
     write_raw,
 )
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand, Command, RerouteCommand
+from wattkeep.model.commands import CapCommand, Command, Maintenance, RerouteCommand
 from wattkeep.model.frames import PowerFrame
 from wattkeep.model.reports import Deadline
 from wattkeep.model.results import Alert, CapChange, LinkFault, Table
 from wattkeep.model.settings import Settings
 from wattkeep.model.site_file import load_site
 from wattkeep.model.tables import rows
-from wattkeep.transport.topics import Topics
+from wattkeep.runtime.stage_host import Outputs
+from wattkeep.runtime.worker import enqueue_outputs
+from wattkeep.transport.cluster import ensure_topics
+from wattkeep.transport.publisher import open_publisher
+from wattkeep.transport.readers import Record
+from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import encode
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
@@ -127,6 +132,22 @@ def test_a_backlog_fills_in_history_without_commands_or_pages(kafka, influx, rec
     assert not receiver.posts
 
 
+def test_a_command_too_large_to_send_is_set_aside_and_its_ticks_results_are_kept(kafka):
+    topics = Topics(kafka, SITE)
+    record = Record(Place(topics.nic.name, 0), 0, b"frame", {})
+    outputs = Outputs([reroute_command(range(250_000)), alert()], {})
+
+    async def send():
+        await ensure_topics(kafka, topics.all)
+        async with open_publisher(kafka, topics) as publisher:
+            await publisher.confirm(await enqueue_outputs(publisher, record, outputs))
+
+    asyncio.run(send())
+    (letter,) = read_raw(kafka, topics.dead_letters)
+    assert b"RerouteCommand" in dict(letter.headers)["reason"]
+    assert read_messages(kafka, topics.results) == [alert()]
+
+
 def test_garbage_and_silence_stop_nothing_and_a_signal_ends_it_cleanly(kafka, influx, tmp_path):
     topics = Topics(kafka, SITE)
     with running_worker(write_deployment(tmp_path, kafka, influx, site="hall")) as worker:
@@ -142,11 +163,13 @@ def test_garbage_and_silence_stop_nothing_and_a_signal_ends_it_cleanly(kafka, in
             (topics.results, b"{}"),
         ]
         write_raw(kafka, garbage)
+        publish(kafka, topics, [Maintenance(start, 0, start, start + 60, ("*",))])
         publish(kafka, topics, [each for each in frames if each.domain == 0 or each.tick == start])
 
         worker.wait_for(lambda: decided(kafka, topics) > start + 2, "a decision in total silence")
         worker.wait_for(lambda: len(read_raw(kafka, topics.dead_letters)) >= 6, "dead letters")
         worker.wait_for(lambda: committed(kafka, "stages", topics.power) == 6, "offsets")
+        worker.wait_for(lambda: committed(kafka, "stages", topics.nic) == 2, "the order")
         worker.process.send_signal(signal.SIGINT)
         assert worker.process.wait(30) == 0
 

@@ -46,7 +46,7 @@ async def test_an_alert_is_posted_when_it_fires_and_when_it_resolves(receiver):
 
 
 async def test_a_reroute_is_posted_as_the_manual_shows(receiver):
-    change = reroute({"rack-1/nic0/plane3": 1, "rack-1/nic1/plane0": 0})
+    change = reroute({"rack-1-1-1-1/nic0/plane3": 1, "rack-1-1-1-1/nic1/plane0": 0})
     await deliver(receiver.url, [replace(change, number=np.array([3, 8], np.int32))])
     assert [post.json for post in receiver.posts] == [json.loads(manual_example("json"))]
 

@@ -19,13 +19,14 @@ from typing import Any
 import faust
 from faust.transport.drivers import aiokafka as driver
 
+from wattkeep.model.commands import Command
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.runtime.backlog import PageGate
 from wattkeep.runtime.sink_feed import SinkFeed, SinksFor
-from wattkeep.runtime.stage_host import StageHost
+from wattkeep.runtime.stage_host import Outputs, StageHost
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.publisher import Publisher, Receipts, open_publisher
@@ -158,7 +159,7 @@ class _Stages:
         try:
             message = decode(record.value)
             outputs = self._host.push(record.place, message, time.monotonic(), time.time())
-            return await self._publisher.enqueue(outputs.messages, outputs.headers)
+            return await enqueue_outputs(self._publisher, record, outputs)
         except InputError as error:
             await self._publisher.dead_letter(record, str(error))
         except RunError:
@@ -167,6 +168,18 @@ class _Stages:
             log.exception("a stage failed on a record; this is a bug in wattkeep")
             await self._publisher.dead_letter(record, f"a stage failed: {error!r}")
         return []
+
+
+async def enqueue_outputs(publisher: Publisher, record: Record, outputs: Outputs) -> Receipts:
+    """A command too large to send must not take with it the alert about so large a fault."""
+    commands = [each for each in outputs.messages if isinstance(each, Command)]
+    others = [each for each in outputs.messages if not isinstance(each, Command)]
+    receipts: Receipts = []
+    try:
+        receipts = await publisher.enqueue(commands, outputs.headers)
+    except InputError as error:
+        await publisher.dead_letter(record, str(error))
+    return [*receipts, *await publisher.enqueue(others, outputs.headers)]
 
 
 async def run_worker(
