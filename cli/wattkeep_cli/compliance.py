@@ -36,8 +36,10 @@ def compliance(
     from wattkeep_sinks.compliance.figures import figures
     from wattkeep_sinks.compliance.page import write_files
     from wattkeep_sinks.compliance.verdicts import Verdict, assess
+    from wattkeep_sinks.explanation.moments import run_ticks
 
     run = open_run(folder)
+    run_ticks(run)  # Refuses a run that has no power.
     limits = run.settings.grid.profile if profile is None else load_profile(profile)
     if limits is None:
         raise InputError(

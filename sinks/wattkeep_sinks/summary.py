@@ -23,6 +23,7 @@ from wattkeep.model.results import (
     Repairs,
     Result,
     Windows,
+    repair_weight_s,
 )
 from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
@@ -251,8 +252,7 @@ def _first_repairs(lists: Iterable[Repairs]) -> list[dict[str, Any]]:
 
 
 def _urgency_s(repair: Mapping[str, Any]) -> int:
-    """As within a network, each incident or flap weighs as much as a minute out of service."""
-    return int(60 * max(repair["incidents"], repair["flaps"]) + repair["out_s"])
+    return repair_weight_s(repair["incidents"], repair["flaps"], repair["out_s"])
 
 
 def _episodes(

@@ -73,8 +73,8 @@ class FabricStage:
         for part in filter(None, (frame.states, frame.counts, frame.paths)):
             if len({len(column) for column in msgspec.structs.astuple(part)}) > 1:
                 raise InputError(f"{place}: its columns differ in length")
-        for links in (frame.states and frame.states.link, frame.counts and frame.counts.link):
-            if links is not None and ((links < 0) | (links >= network.links)).any():
+        for links in [each.link for each in (frame.states, frame.counts) if each is not None]:
+            if ((links < 0) | (links >= network.links)).any():
                 raise InputError(f"{place}: its links do not fit the network")
         if paths := frame.paths:
             columns = (

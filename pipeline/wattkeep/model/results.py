@@ -240,6 +240,11 @@ class Repairs(Table, frozen=True, tag="repair"):
     out_s: I32
 
 
+def repair_weight_s(incidents: int, flaps: int, out_s: int) -> int:
+    """What ranks a repair: each incident or flap weighs as much as a minute out of service."""
+    return 60 * max(incidents, flaps) + out_s
+
+
 class RackCapacity(Table, frozen=True, tag="rack_capacity"):
     """The share of its bandwidth that a rack's worst NIC has. Sent for racks where it changes."""
 

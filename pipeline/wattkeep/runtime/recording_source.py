@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from wattkeep.ingest.account import describe_gaps
-from wattkeep.model.commands import Command, Curtail, Order
+from wattkeep.model.commands import Command, Curtail, Maintenance, Order
 from wattkeep.model.frames import TICK_MS, Frame, Origin, PowerFrame
 from wattkeep.model.units import format_time
 from wattkeep.runtime.ports import TickInput
@@ -83,6 +83,6 @@ class RecordingSource:
 
 
 def _shifted(order: Order, by_s: int) -> Order:
-    if isinstance(order, Curtail):
+    if isinstance(order, Curtail | Maintenance):
         order = replace(order, start=order.start + by_s, end=order.end + by_s)
     return replace(order, tick=order.tick + by_s)

@@ -13,13 +13,11 @@ from wattkeep.core.fabric.incidents import Incidents
 from wattkeep.core.fabric.link_health import Fault
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.network import Box, Network
-from wattkeep.model.results import LinkFault, Repairs
+from wattkeep.model.results import LinkFault, Repairs, repair_weight_s
 
 _LISTED = 100
 _REMEMBERED = 10_000
 _LIST_EVERY_S = 60
-# In the ranking, each incident or flap weighs as much as this long out of service.
-_EVENT_S = 60
 _WHAT_NEXT = {
     "saturated": "An error counter stands at its maximum, and can tell nothing. Clear it.",
     "host-down": "All its ports went together, so nothing is quarantined.",
@@ -70,12 +68,8 @@ class RepairList:
         if not self._changed or (tick < self._due and not last):
             return []
         self._changed, self._due = False, tick + _LIST_EVERY_S
-        ranked = sorted(self._tally.items(), key=lambda item: (-_weight(*item[1]), item[0]))
+        ranked = sorted(self._tally.items(), key=lambda item: (-repair_weight_s(*item[1]), item[0]))
         self._tally = dict(ranked[:_REMEMBERED])
         links, figures = zip(*ranked[:_LISTED], strict=True)
         rank = np.arange(1, len(links) + 1, dtype=np.int32)
         return [Repairs(tick, self._network, rank, links, *np.array(figures, np.int32).T)]
-
-
-def _weight(incidents: int, flaps: int, out_s: int) -> int:
-    return _EVENT_S * max(incidents, flaps) + out_s
