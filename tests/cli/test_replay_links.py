@@ -130,3 +130,12 @@ def test_metrics_with_power_late_in_the_file_are_still_power(tmp_path):
     ports = [f"net,host=a,interface=e{i} err_in=0i {T0}\n" for i in range(400)]
     (tmp_path / "all.lp").write_text("".join(ports) + f"meter,device=m power_w=700 {T0}\n")
     assert replay(tmp_path, tmp_path / "all.lp")["power"]["mean_w"] == pytest.approx(700)
+
+
+def test_a_folder_s_other_tables_are_left_out_and_named(tmp_path):
+    (folder := tmp_path / "saved").mkdir()
+    table(folder, "host,port,state", lambda _: ["a,1,up"], 30)
+    (folder / "diary.csv").write_text(f"time,event,duration\n{T0},began,5\n{T0 + 9},ended,0\n")
+    found = replay(tmp_path, folder)
+    assert found["input"]["devices"] == 1
+    assert "diary.csv" in found["notes"][0]

@@ -12,6 +12,7 @@ from wattkeep.ingest.links.vocabulary import port_fields, port_of
 from wattkeep.ingest.metrics.batching import Parsed
 from wattkeep.ingest.readers import read_batches
 from wattkeep.ingest.readers.metrics import parse_line_protocol_text, parse_prometheus_text
+from wattkeep.ingest.tables.columns import NoSuchColumnError
 from wattkeep.ingest.text import NotATraceError, Text
 from wattkeep.model.errors import InputError
 
@@ -32,8 +33,10 @@ def holds_power(file: TraceFile, options: ReadOptions) -> bool:
     try:
         with open_text(file, lambda _: None) as text:
             return any(len(batch.line) for batch in read_batches(text, options))
-    except InputError as error:
-        return not isinstance(error, NotATraceError)
+    except (NotATraceError, NoSuchColumnError):
+        return False
+    except InputError:
+        return True
 
 
 def read_ports(

@@ -27,6 +27,10 @@ _VALUE = (["value"], ["reading"], ["val"])
 _METRIC = (["metric"], ["metric", "name"], ["field"], ["measurement"], ["variable"], ["quantity"])
 
 
+class NoSuchColumnError(InputError):
+    """No column can fill a role, as against several that could."""
+
+
 @dataclass(frozen=True)
 class Columns:
     time: tuple[int, ...]
@@ -285,4 +289,5 @@ class ColumnChoice:
             return found[0]
         listed = self.grid.listed(found or list(range(len(self.grid.header))))
         cause = "several columns could hold" if found else "no column is known to hold"
-        raise InputError(f"{self.place}: {cause} {what} ({listed}); name one with {flag}")
+        error = InputError if found else NoSuchColumnError
+        raise error(f"{self.place}: {cause} {what} ({listed}); name one with {flag}")
