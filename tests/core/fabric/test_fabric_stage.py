@@ -146,6 +146,12 @@ def test_32_ports_of_a_switch_that_fall_within_seconds_are_one_incident(network,
     assert run.rules == {("link-fault", name)}
 
 
+def test_a_host_with_a_port_that_flaps_but_reads_up_is_not_down():
+    run = Run({5: all_are([0, 1, 2], DOWN) | counted([3], Counter.DOWNS, 2)}, 9, network=LOOSE)
+
+    assert [kind for _, kind, _, _ in run.incidents] == ["down", "down", "down", "flapping"]
+
+
 def test_a_port_down_from_its_first_sample_is_unused_and_one_shut_down_is_an_outage():
     first = {"states": [(link, DOWN if link == 4 else UP) for link in range(68)]}
     run = Run({0: first, 9: all_are([5], ADMIN_DOWN), 30: all_are([5], UP)}, 60, network=LOOSE)

@@ -136,4 +136,5 @@ def test_any_messages_give_reasons_or_frames_that_the_stages_take(origin, messag
     for text, dated in messages:
         lab.at(lab.now + 0.3).send(text, dated=dated)
     for tick, frame in lab.at(lab.now + 5).power.items():
-        pipeline.step(T0 + tick, [decode(encode(each)) for each in (frame, lab.nic[tick])])
+        frames = [decode(encode(each)) for each in (frame, lab.nic[tick])]
+        assert T0 + tick in {output.tick for output in pipeline.step(T0 + tick, frames)}

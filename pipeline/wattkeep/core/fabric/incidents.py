@@ -67,11 +67,14 @@ class Incidents:
         incident.size = max(incident.size, len(incident.links))
 
     def _merge(self, faults: Mapping[int, Fault]) -> None:
+        # A link that flaps but reads up is proof that its box is alive.
+        up = {link for link, fault in faults.items() if fault is Fault.FLAPPING} - self._health.down
         boxes = {
             link: self._network.boxes(link)
             for link, incident in self._of_link.items()
             if incident.subject == link
             and incident.told is None
+            and link not in up
             and faults.get(link) not in (None, Fault.SATURATED)
         }
         for box, count in Counter(box for each in boxes.values() for box in each).most_common():
