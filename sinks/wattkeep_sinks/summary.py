@@ -1,9 +1,11 @@
 """The summary of a run, built from its results as they pass. `docs/runs.md` lists the keys."""
 
+import heapq
 import math
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,13 +20,16 @@ from wattkeep.model.results import (
     FloorChange,
     LinkFault,
     Oscillation,
+    Repairs,
     Result,
     Windows,
+    repair_weight_s,
 )
 from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
 
 SUMMARY_VERSION = 1
+REPAIRS_LISTED = 20
 FULL_COVERAGE = 1 - 1e-6
 """Coverage is a sum of float32 shares, so all devices together may fall just short of 1."""
 
@@ -145,6 +150,7 @@ class SummarySink:
         self._bands = _BandPeaks()
         self._oscillations: dict[str, Oscillation] = {}
         self._link_faults: dict[tuple[str, int], LinkFault] = {}
+        self._repairs: dict[str, Repairs] = {}
         self._alerts: dict[str, Alert] = {}
 
     async def start(self) -> None:
@@ -173,6 +179,8 @@ class SummarySink:
                     self._oscillations[result.id] = result
                 case LinkFault():
                     self._link_faults[result.link, result.start] = result
+                case Repairs():
+                    self._repairs[result.network] = result
                 case Alert():
                     self._alerts[result.id] = result
 
@@ -216,7 +224,10 @@ class SummarySink:
                 "jobs": len(self._highest_floor_w),
                 "max_floor_w": max(self._highest_floor_w.values(), default=None),
             },
-            "link_faults": _episodes(self._link_faults, "link", "kind", "action", "network"),
+            "link_faults": _episodes(
+                self._link_faults, "link", "kind", "action", "network", "links", "flaps"
+            ),
+            "repairs": _first_repairs(self._repairs.values()),
             "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
         }
         return strict_json(figures)
@@ -225,6 +236,23 @@ class SummarySink:
 def _is_climb(change: CapChange) -> bool:
     """A staged start is the grid's doing, so neither it nor its climb counts as Dimmer's cap."""
     return change.cause is Cause.RAMP or (change.previous_w or math.inf) < (change.cap_w or 0)
+
+
+def _first_repairs(lists: Iterable[Repairs]) -> list[dict[str, Any]]:
+    """The networks' lists as one. A merge keeps the order that each network gave its own."""
+    fields = ("rank", "link", "incidents", "flaps", "out_s")
+    ranked = (
+        [
+            {"network": each.network} | {field: getattr(each, field)[row] for field in fields}
+            for row in np.argsort(each.rank)
+        ]
+        for each in lists
+    )
+    return list(islice(heapq.merge(*ranked, key=_urgency_s, reverse=True), REPAIRS_LISTED))
+
+
+def _urgency_s(repair: Mapping[str, Any]) -> int:
+    return repair_weight_s(repair["incidents"], repair["flaps"], repair["out_s"])
 
 
 def _episodes(

@@ -19,19 +19,21 @@ from typing import Any
 import faust
 from faust.transport.drivers import aiokafka as driver
 
+from wattkeep.model.commands import Command
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.runtime.backlog import PageGate
 from wattkeep.runtime.sink_feed import SinkFeed, SinksFor
-from wattkeep.runtime.stage_host import StageHost
+from wattkeep.runtime.stage_host import Outputs, StageHost
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.publisher import Publisher, Receipts, open_publisher
 from wattkeep.transport.readers import FETCH_WAIT_MS, HEARTBEAT_S, SESSION_S, Record, open_group
 from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import decode
+from wattkeep.wire.signing import Signer
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +159,7 @@ class _Stages:
         try:
             message = decode(record.value)
             outputs = self._host.push(record.place, message, time.monotonic(), time.time())
-            return await self._publisher.enqueue(outputs.messages, outputs.headers)
+            return await enqueue_outputs(self._publisher, record, outputs)
         except InputError as error:
             await self._publisher.dead_letter(record, str(error))
         except RunError:
@@ -168,6 +170,18 @@ class _Stages:
         return []
 
 
+async def enqueue_outputs(publisher: Publisher, record: Record, outputs: Outputs) -> Receipts:
+    """A command too large to send must not take with it the alert about so large a fault."""
+    commands = [each for each in outputs.messages if isinstance(each, Command)]
+    others = [each for each in outputs.messages if not isinstance(each, Command)]
+    receipts: Receipts = []
+    try:
+        receipts = await publisher.enqueue(commands, outputs.headers)
+    except InputError as error:
+        await publisher.dead_letter(record, str(error))
+    return [*receipts, *await publisher.enqueue(others, outputs.headers)]
+
+
 async def run_worker(
     config: KafkaConfig,
     site: Site,
@@ -175,6 +189,7 @@ async def run_worker(
     history: SinksFor,
     hooks: SinksFor,
     on_assigned: Callable[[Collection[Place]], None],
+    signer: Signer | None,
 ) -> None:
     """Work until cancelled. Raises InputError or RunError."""
     topics = Topics(config, site)
@@ -183,8 +198,13 @@ async def run_worker(
         "hooks": SinkFeed(hooks, PageGate(settings.lease.lease_s)),
     }
     await ensure_topics(config, topics.all)
+    if signer is None:
+        log.warning(
+            "commands go out unsigned; run `wattkeep keys new`, and set signing.key_file in the "
+            "--config file"
+        )
     async with AsyncExitStack() as opened:
-        publisher = await opened.enter_async_context(open_publisher(config, topics))
+        publisher = await opened.enter_async_context(open_publisher(config, topics, signer))
         readers = {}
         for group, feed in feeds.items():
             await opened.enter_async_context(feed)

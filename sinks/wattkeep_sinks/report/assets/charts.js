@@ -13,7 +13,8 @@ const clock = (unixS) => moment(unixS).slice(11, 19);
 
 const WATTS = { tickformat: "~s", hoverformat: ".4~s", ticksuffix: "W" };
 const HELD_POINTS = 300;
-const LANE_ROWS = 6;
+const LANE_ROWS = 12;
+const SERIES_COLOURS = 8;
 const LANE_ROW_PX = 23;
 
 function baseLayout(height, xaxis, yaxis) {
@@ -185,6 +186,25 @@ function capsFigure(timeline) {
   return curves(timeLayout(timeline, 180, WATTS), wanted);
 }
 
+// A name keeps the colour that it has in an earlier panel. Others take the unused colours first.
+function seriesColours(names, earlier) {
+  const free = Array.from({ length: SERIES_COLOURS }, (_, i) => (earlier.length + i) % SERIES_COLOURS)
+    .filter((i) => !names.includes(earlier[i]));
+  return names.map((name) => `series-${earlier.includes(name) ? earlier.indexOf(name) : free.shift()}`);
+}
+
+// One link is a tiny share of a plane, so the axis fits the loss and its labels keep their digits.
+function capacityFigure(timeline, { worst }, earlier) {
+  const lowest = Math.min(...worst.flatMap(({ capacity }) => capacity.y.filter((y) => y !== null)));
+  const margin = 0.08 * Math.max(1 - lowest, 1e-4);
+  const yaxis = { tickformat: ".3~%", hoverformat: ".4~%", nticks: 4, range: [lowest - margin, 1 + margin] };
+  const colours = seriesColours(worst.map(({ name }) => name), earlier);
+  const wanted = worst.map(({ name, capacity }, i) => ({ name, line: capacity, colour: colours[i] }));
+  const figure = curves(timeLayout(timeline, 150, yaxis), wanted);
+  figure.traces.reverse(); // Where lines meet, the worst lies on top.
+  return figure;
+}
+
 // Each event takes the first row that is free, and in a crowd the one that is free soonest.
 function packRows(events, shortestS) {
   const freeFrom = [];
@@ -201,7 +221,8 @@ function packRows(events, shortestS) {
 
 function eventText({ label, detail, start, end, open }) {
   const lines = detail.match(/\S.{0,46}(?=\s|$)|\S{1,47}/g) ?? [];
-  const when = open ? `from ${clock(start)}, still open` : `${clock(start)} to ${clock(end)}`;
+  const ended = start === end ? `at ${clock(start)}` : `${clock(start)} to ${clock(end)}`;
+  const when = open ? `from ${clock(start)}, still open` : ended;
   return [`<b>${literal(label)}</b>`, ...lines.map(literal), when].join("<br>");
 }
 
