@@ -55,6 +55,21 @@ class RerouteCommand(Message, frozen=True, tag="reroute_command"):
 Command: TypeAlias = CapCommand | RerouteCommand
 
 
+class Seats(Message, frozen=True, tag="seats"):
+    """Tells the hosts of one domain which job's cap is theirs. Signed like a command.
+
+    Each entry is one job in one rack. It is sent when jobs move, and again every few ticks.
+    """
+
+    origin: Origin
+    expires: int
+    domain: int
+    rack: tuple[str, ...]
+    job: tuple[str, ...]
+    members: tuple[tuple[str, ...], ...]
+    """In a rack that jobs share, the job's GPUs that are known, as `host` or `host/index`."""
+
+
 class Freeze(Message, frozen=True, tag="freeze"):
     """From this tick no cap rises. Cuts that protect a device still happen."""
 

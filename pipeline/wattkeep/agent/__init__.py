@@ -1,0 +1,1 @@
+"""Applies caps on real hosts."""
