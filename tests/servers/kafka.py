@@ -1,5 +1,6 @@
 """One real Apache Kafka node in KRaft mode, from Maven's jars."""
 
+import fcntl
 import hashlib
 import subprocess
 from contextlib import contextmanager
@@ -32,12 +33,16 @@ transaction.state.log.min.isr=1
 def _jars():
     folder = ROOT / ".cache" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
     complete = folder / "complete"
-    if not complete.exists():
-        require(find_program("mvn"), "Kafka's jars come through Maven: apt install maven")
-        command = ["mvn", "-B", "-q", "-f", POM, _COPY, f"-DoutputDirectory={folder}"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=900)
-        require(done.returncode == 0, f"Maven could not fetch Kafka:\n{done.stdout[-2000:]}")
-        complete.touch()
+    folder.mkdir(parents=True, exist_ok=True)
+    # Tests run in several processes, and only one may fetch.
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            require(find_program("mvn"), "Kafka's jars come through Maven: apt install maven")
+            command = ["mvn", "-B", "-q", "-f", POM, _COPY, f"-DoutputDirectory={folder}"]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+            require(done.returncode == 0, f"Maven could not fetch Kafka:\n{done.stdout[-2000:]}")
+            complete.touch()
     return folder
 
 
