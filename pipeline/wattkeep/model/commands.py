@@ -70,6 +70,10 @@ class Seats(Message, frozen=True, tag="seats"):
     """In a rack that jobs share, the job's GPUs that are known, as `host` or `host/index`."""
 
 
+ForHosts: TypeAlias = Command | Seats
+"""All that is signed and leased."""
+
+
 class Freeze(Message, frozen=True, tag="freeze"):
     """From this tick no cap rises. Cuts that protect a device still happen."""
 

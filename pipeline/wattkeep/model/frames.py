@@ -96,6 +96,8 @@ class PowerFrame(Message, frozen=True, tag="power_frame"):
     """How often the total is really measured, which bounds the frequencies that it can show."""
     conditions: tuple[Condition, ...] = ()
     """What only the reader or the gateway can see, such as a power field that has vanished."""
+    members: tuple[tuple[str, ...], ...] = ()
+    """For each slot, what `Seats.members` is to say. Empty if no rack is shared."""
 
 
 class PortState(IntEnum):

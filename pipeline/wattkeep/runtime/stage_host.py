@@ -8,12 +8,13 @@ from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Message, Origin
+from wattkeep.model.frames import Message, Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.runtime.backlog import without_expired_commands
 from wattkeep.runtime.pacer import Pacer
+from wattkeep.runtime.ushering import Usher
 from wattkeep.transport.topics import Place, Topics
 
 ORIGIN_HEADER = "origin"
@@ -34,6 +35,7 @@ class _Seat:
     name: str
     stage: _Stage
     pacer: Pacer | None = None
+    usher: Usher | None = None
     origin: Origin | None = None
 
 
@@ -75,6 +77,8 @@ class StageHost:
         self._seats[place] = seat
         if seat.pacer and isinstance(message, DomainReport):
             seat.pacer.hear(message, now_s)
+        if seat.usher and isinstance(message, PowerFrame):
+            messages = [*seat.usher.seats(message, wall_s), *messages]
         headers = {STAGE_HEADER: seat.name} | ({ORIGIN_HEADER: seat.origin} if seat.origin else {})
         return Outputs(without_expired_commands(messages, wall_s), headers)
 
@@ -98,4 +102,5 @@ class StageHost:
             return _Seat(SITE_STAGE, SiteStage(site, settings), pacer)
         if place.topic == self._topics.nic.name:
             return _Seat(FABRIC_STAGE, FabricStage(site, settings, place.partition))
-        return _Seat("domain", DomainStage(site, settings, self._topics.blocks[place.partition]))
+        stage = DomainStage(site, settings, self._topics.blocks[place.partition])
+        return _Seat("domain", stage, usher=Usher(site, settings.lease.lease_s))

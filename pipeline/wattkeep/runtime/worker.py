@@ -19,7 +19,7 @@ from typing import Any
 import faust
 from faust.transport.drivers import aiokafka as driver
 
-from wattkeep.model.commands import Command
+from wattkeep.model.commands import ForHosts
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.settings import Settings
@@ -172,8 +172,8 @@ class _Stages:
 
 async def enqueue_outputs(publisher: Publisher, record: Record, outputs: Outputs) -> Receipts:
     """A command too large to send must not take with it the alert about so large a fault."""
-    commands = [each for each in outputs.messages if isinstance(each, Command)]
-    others = [each for each in outputs.messages if not isinstance(each, Command)]
+    commands = [each for each in outputs.messages if isinstance(each, ForHosts)]
+    others = [each for each in outputs.messages if not isinstance(each, ForHosts)]
     receipts: Receipts = []
     try:
         receipts = await publisher.enqueue(commands, outputs.headers)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from wattkeep.model.commands import Command
+from wattkeep.model.commands import ForHosts
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Message
@@ -78,7 +78,7 @@ class Publisher:
         return await self.enqueue_raw(Place(topic, 0), [payload[:MAX_MESSAGE_BYTES]], headers)
 
     def _signature(self, message: Message, payload: bytes) -> Mapping[str, str]:
-        return self._signer.sign(payload) if self._signer and isinstance(message, Command) else {}
+        return self._signer.sign(payload) if self._signer and isinstance(message, ForHosts) else {}
 
     async def _send(self, letters: Sequence[tuple[Place, bytes, Mapping[str, str]]]) -> Receipts:
         async with self._in_time():
@@ -109,7 +109,7 @@ def _pairs(headers: Mapping[str, str]) -> list[tuple[str, bytes]]:
 async def open_publisher(
     config: KafkaConfig, topics: Topics, signer: Signer | None = None
 ) -> AsyncIterator[Publisher]:
-    """With a `signer`, every command is signed."""
+    """With a `signer`, commands and seats are signed."""
     # Idempotence keeps each partition in order through retries.
     producer = AIOKafkaProducer(
         **client_options(config), enable_idempotence=True, max_batch_size=256 * 1024

@@ -7,7 +7,7 @@ and a stage's arrays cover a run of neighbouring domains.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wattkeep.model.commands import Command, Maintenance
+from wattkeep.model.commands import Command, Maintenance, Seats
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame, PowerFrame
@@ -43,6 +43,7 @@ class Topics:
         self.nic = Topic(f"{config.prefix}.nic", max(1, self._networks))
         self.site_log = Topic(f"{config.prefix}.site")
         self.commands = Topic(f"{config.prefix}.commands")
+        self.seats = Topic(f"{config.prefix}.seats", len(self.blocks))
         self.results = Topic(f"{config.prefix}.results")
         self.dead_letters = Topic(f"{config.prefix}.dead-letters")
         self.samples = {kind: Topic(f"{config.prefix}.samples.{kind}") for kind in SAMPLE_KINDS}
@@ -50,14 +51,21 @@ class Topics:
 
     @property
     def all(self) -> tuple[Topic, ...]:
-        return self.power, self.nic, self.site_log, self.commands, self.results, self.dead_letters
+        inputs = self.power, self.nic, self.site_log
+        return *inputs, self.commands, self.seats, self.results, self.dead_letters
+
+    def partition_of(self, domain: int) -> int:
+        """In the power and seats topics. Raises InputError."""
+        if not 0 <= domain < len(self._partition_of):
+            raise InputError(f"the site has no domain {domain}; check the site file")
+        return self._partition_of[domain]
 
     def place(self, message: Message) -> Place:
         """Raises InputError for a domain or network that the site does not have."""
         if isinstance(message, PowerFrame):
-            if not 0 <= message.domain < len(self._partition_of):
-                raise InputError(f"the site has no domain {message.domain}; check the site file")
-            return Place(self.power.name, self._partition_of[message.domain])
+            return Place(self.power.name, self.partition_of(message.domain))
+        if isinstance(message, Seats):
+            return Place(self.seats.name, self.partition_of(message.domain))
         if isinstance(message, NicFrame | Maintenance):
             if not 0 <= message.network < self._networks:
                 raise InputError(f"the site has no network {message.network}; check the site file")

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from wattkeep.model.arrays import F32
-from wattkeep.model.commands import CapCommand, Curtail, Maintenance, RerouteCommand
+from wattkeep.model.commands import CapCommand, Curtail, Maintenance, RerouteCommand, Seats
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
 from wattkeep.model.reports import DomainReport
@@ -29,6 +29,8 @@ def check(message: Message) -> None:
             _check_report(message)
         case CapCommand():
             _same_length("caps", message.jobs, message.cap_w, message.floor_w, message.fallback_w)
+        case Seats():
+            _same_length("seats", message.rack, message.job, message.members)
         case RerouteCommand():
             _check_reroute(message)
         case Maintenance():
@@ -47,6 +49,8 @@ def _check_power(frame: PowerFrame) -> None:
         bool(((slots.job >= 0) & (slots.job < len(slots.jobs))).all()),
         "placement: a slot names a job that is not listed",
     )
+    if frame.members:
+        _same_length("members", slots.job, frame.members)
     if frame.gpus is not None:
         _check_readings("gpus.power", frame.gpus.power)
         _same_length("gpus", slots.job, frame.gpus.power, frame.gpus.applied_w, frame.gpus.throttle)

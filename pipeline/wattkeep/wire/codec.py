@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, get_args
 import msgspec
 import numpy as np
 
-from wattkeep.model.commands import Command, Order
+from wattkeep.model.commands import Command, Order, Seats
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Frame, Message
 from wattkeep.model.reports import SiteRecord
@@ -26,7 +26,7 @@ ARRAY_CODES = {
     5: np.dtype("<u4"),
     6: np.dtype("<i8"),
 }
-AnyMessage: TypeAlias = Frame | SiteRecord | Order | Command | Result
+AnyMessage: TypeAlias = Frame | SiteRecord | Order | Command | Seats | Result
 
 _MAGIC = b"WK"
 _HEADER = _MAGIC + bytes([WIRE_VERSION])
