@@ -107,13 +107,14 @@ class DomainStage:
         ]
         bad_meter, bad_psus, bad_hosts = self._trust.disbelieved
         measured = metering.read(tick, join_readings(sensors), bad_meter, bad_psus)
+        gpus = join_gpus(row, self._placements)
+        self._racks.measure_sensorless(gpus, measured)
         metering.climb(measured)
         if metering.shelf_share is not self._shelf_share:
             self._seat_claims()
         mean_7s_w = self._window.push(tick, measured.power_w, measured.covered_s)
         self._history.add(tick, measured, mean_7s_w, metering.limit_w)
 
-        gpus = join_gpus(row, self._placements)
         slots = self._racks.read(gpus, bad_hosts, measured, self._dimmer.lowest_demands)
         devices = self._device_state(measured, slots)
         if self._has_limits or gpus is not None:

@@ -78,6 +78,8 @@ class GpuReadings(msgspec.Struct, frozen=True):
     applied_w: F32
     """The highest limit in force on one of them; zero if unknown. As old as `power`."""
     throttle: U8
+    silent: F32 | None = None
+    """How many of the slot's GPUs the figures leave out. Only a rack with no sensor has any."""
 
 
 class PowerFrame(Message, frozen=True, tag="power_frame"):

@@ -39,8 +39,8 @@ def option_problems(entry: DeviceEntry, device: Device | None) -> Iterator[tuple
                 yield key, f'only a rack has `{key}`, and "{entry.name}" is an {entry.level}'
     elif device and entry.second_feed and device.psus % 2:
         yield "psus", f"{device.psus} PSUs do not split between two feeds; give an even number"
-    elif device and not device.psus and not device.metered:
-        yield "meter", "a rack with no PSUs needs a meter, or nothing measures it"
+    elif device and not (device.psus or device.metered or device.gpus):
+        yield "meter", "a rack with no PSUs and no GPUs needs a meter, or nothing measures it"
     if device and device.load_w >= device.rating_w:
         yield "load", "the load beside the GPUs fills the whole rating; check the units of both"
 

@@ -91,6 +91,12 @@ class Tree:
         return self._floats("metered").astype(np.bool_)
 
     @cached_property
+    def sensorless(self) -> Bools:
+        """The racks with no meter and no PSUs, which only their GPUs measure."""
+        known_gpus = (self.gpus > 0) & np.isfinite(self.max_cap_w)
+        return np.asarray(known_gpus & ~self.metered & (self.psus == 0))
+
+    @cached_property
     def gpus(self) -> I64:
         """Of racks; zero above them."""
         return self._floats("gpus").astype(np.int64)

@@ -33,6 +33,7 @@ def _lengths_fit(frame: PowerFrame, site: Site) -> bool:
     if gpus is not None:
         power = gpus.power
         columns += [power.values, power.covered_ms, power.age_ms, gpus.applied_w, gpus.throttle]
+        columns += [] if gpus.silent is None else [gpus.silent]
     return len(set(map(len, columns))) == 1
 
 
@@ -60,10 +61,16 @@ def join_gpus(
         each or _absent_gpus(len(placement.job))
         for each, placement in zip(given, placements, strict=True)
     ]
+    silent = None
+    if any(part.silent is not None for part in parts):
+        silent = np.concatenate(
+            [np.zeros_like(p.applied_w) if p.silent is None else p.silent for p in parts]
+        )
     return GpuReadings(
         join_readings([part.power for part in parts]),
         np.concatenate([part.applied_w for part in parts]),
         np.concatenate([part.throttle for part in parts]),
+        silent,
     )
 
 

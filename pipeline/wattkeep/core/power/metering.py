@@ -29,7 +29,8 @@ class Measured:
     raw_w: F64
     """For racks, before correction: their PSUs, or else their meter. NaN unless complete."""
     unread_w: F64
-    """The ratings of a rack's missing PSUs; infinite when it has none and its meter is out."""
+    """The ratings of a rack's missing PSUs; infinite when it has none and its meter is out.
+    For a rack with no sensor, the most that its silent GPUs can draw."""
     shelf_share: F64
     all_fresh: bool
     meter_w: F64

@@ -8,7 +8,7 @@ from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.metering import Measured, fresh
 from wattkeep.core.power.roster import NO_SLOTS, Claims, Slots, carry, find_claims
 from wattkeep.model.arrays import F64, Bools
-from wattkeep.model.frames import GpuReadings, Throttle
+from wattkeep.model.frames import TICK_MS, GpuReadings, Throttle
 from wattkeep.model.jobs import Placement
 from wattkeep.model.tree import Level, Tree
 
@@ -19,6 +19,7 @@ class Racks:
     def __init__(self, tree: Tree, stale_s: float) -> None:
         self._tree = tree
         self._stale_s = stale_s
+        self._sensorless = np.flatnonzero(tree.sensorless)
         self.slots = NO_SLOTS
         self._applied_w, self._peak_w = np.zeros((2, 0))
 
@@ -66,11 +67,39 @@ class Racks:
             self.slots, np.concatenate(slots), np.concatenate(devices), np.concatenate(shares)
         )
 
+    def _speaking(self, gpus: GpuReadings) -> F64:
+        """How many GPUs stand behind each slot's reading."""
+        count = self.slots.gpus
+        if gpus.silent is not None:
+            count = np.clip(count - gpus.silent, 0, count)
+        return count * fresh(gpus.power, self._stale_s)
+
+    def measure_sensorless(self, gpus: GpuReadings | None, into: Measured) -> None:
+        """A rack with no sensor draws its declared load and what its GPUs report.
+
+        Whatever silences a GPU may also keep caps from it, so it counts at its highest limit.
+        """
+        tree, racks, place = self._tree, self._sensorless, self.slots.place
+        if not len(racks):
+            return
+        count, gpus_w, covered_s = np.zeros((3, len(tree)))
+        if gpus is not None:
+            speaking = self._speaking(gpus)
+            np.add.at(count, place, speaking)
+            np.add.at(gpus_w, place, gpus.power.values * (speaking > 0))
+            np.maximum.at(covered_s, place, gpus.power.covered_ms * (speaking > 0) / TICK_MS)
+        silent = np.maximum(tree.gpus - count, 0)[racks]
+        power_w = (tree.load_w + gpus_w)[racks]
+        into.power_w[racks], into.covered_s[racks] = power_w, covered_s[racks]
+        into.coverage[racks] = 1 - silent / tree.gpus[racks]
+        into.raw_w[racks] = np.where(silent > 0, np.nan, power_w)
+        into.unread_w[racks] = silent * tree.max_cap_w[racks]
+
     def hosts_w(self, gpus: GpuReadings | None) -> F64 | None:
         """What each rack's hosts say that its GPUs draw. NaN unless all of them report."""
         if gpus is None:
             return None
-        slot_w = np.where(fresh(gpus.power, self._stale_s), gpus.power.values, np.nan)
+        slot_w = np.where(self._speaking(gpus) == self.slots.gpus, gpus.power.values, np.nan)
         return np.where(
             self.occupied, np.bincount(self.slots.place, slot_w, len(self._tree)), np.nan
         )
@@ -93,8 +122,9 @@ class Racks:
         applied_w, throttle = self._none
         blind = ~rack_seen
         if gpus is not None:
-            heard = fresh(gpus.power, self._stale_s) & ~bad_hosts[slots.place]
-            draw_w = np.where(heard, gpus.power.values / slots.gpus, draw_w)
+            speaking = self._speaking(gpus)
+            heard = (speaking > 0) & ~bad_hosts[slots.place]
+            np.divide(gpus.power.values, speaking, out=draw_w, where=heard)
             applied_w = (gpus.applied_w * heard).astype(np.float64)
             throttle = gpus.throttle * heard
             blind &= ~heard
@@ -119,6 +149,7 @@ class Racks:
         # Missing PSUs can carry no more than their rating, and no more than the GPUs ask.
         ceiling_w = np.minimum(power_w + measured.unread_w, by_gpus_w)
         bound_w = np.maximum(power_w, np.where(degraded, by_gpus_w, ceiling_w))
+        bound_w[self._sensorless] = (power_w + measured.unread_w)[self._sensorless]
         braked = self.slots.place[(state.throttle & Throttle.BRAKE.value) > 0]
         braked = braked[degraded[braked]]
         bound_w[braked] = np.maximum(bound_w[braked], limit_w[braked])

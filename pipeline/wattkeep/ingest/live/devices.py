@@ -72,15 +72,20 @@ class Devices:
             raise ValueError(f'"{name}" is a meter, and only a PSU has a state')
         return position
 
+    def rack(self, host: str) -> int:
+        """A rack may stand for its own host."""
+        if (rack := self._site.tree.index.get(self._site.hosts.get(host, host))) is None:
+            raise _stranger("host", host)
+        return rack
+
     def gpu(self, name: str) -> int:
         """GPUs take their rack's numbers in the order in which they are first heard."""
         host, _, index = name.rpartition("/")
         key = host, index.removeprefix("gpu")
         if key not in self._gpus:
-            tree = self._site.tree
-            rack = tree.index.get(self._site.hosts.get(host, host))
-            if rack is None:
-                raise _stranger("host", host or name)
+            if not host:
+                raise _stranger("host", name)
+            tree, rack = self._site.tree, self.rack(host)
             if self._gpus_heard[rack] >= tree.gpus[rack]:
                 raise ValueError(
                     f'"{name}" is one GPU more than the {tree.gpus[rack]} of "{tree.names[rack]}"; '

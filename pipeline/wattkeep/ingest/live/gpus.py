@@ -1,7 +1,8 @@
 """From single GPUs to the slots of a placement.
 
 A slot has a reading only while every one of its GPUs has: a sum with some missing would pass for
-headroom. The stages then fall back on the rack's own power.
+headroom. The stages then fall back on the rack's own power. A rack with no sensor has none, so its
+slots give what there is, and say how many GPUs that leaves out.
 """
 
 from collections.abc import Mapping
@@ -11,8 +12,9 @@ import numpy as np
 
 from wattkeep.ingest.live.channels import Channels, Rows
 from wattkeep.ingest.live.seating import NO_SLOT, Seating
-from wattkeep.model.arrays import F64, I64
+from wattkeep.model.arrays import F32, F64, I64, Bools
 from wattkeep.model.frames import TICK_MS, GpuReadings, Readings, Throttle
+from wattkeep.model.tree import Tree
 
 
 class _Latest:
@@ -35,7 +37,8 @@ class _Latest:
 
 
 class Gpus:
-    def __init__(self, channels: Channels, stale_s: float) -> None:
+    def __init__(self, tree: Tree, channels: Channels, stale_s: float) -> None:
+        self._tree, self._gpu_rack, self._stale_ms = tree, channels.gpu_rack, stale_s * TICK_MS
         # The enforced limit is the lowest of all that were asked for.
         self._limits = _Latest(channels.gpu_limit, stale_s, lowest=True)
         self._reasons = _Latest(channels.gpu_throttle, stale_s, lowest=False)
@@ -54,29 +57,57 @@ class Gpus:
         """For each domain; None where no slot has a reading."""
         limit_w = self._limits.follow(tick, rows)
         reasons = self._reasons.follow(tick, rows).reshape(len(Throttle), -1) > 0
-        gpus = np.flatnonzero((covered_ms > 0) & (seating.slot != NO_SLOT))
+        sensorless = self._tree.sensorless
+        heard = (covered_ms > 0) & ~(sensorless[self._gpu_rack] & (age_ms > self._stale_ms))
+        gpus = np.flatnonzero(heard & (seating.slot != NO_SLOT))
         slot = seating.slot[gpus]
         expected = np.concatenate([placement.gpus for placement in seating.placements])
-        whole = np.bincount(slot, minlength=len(expected)) == expected
+        placed = zip(self._tree.msbs, seating.placements, strict=True)
+        rack = np.concatenate([msb + placement.rack for msb, placement in placed])
+        missing = expected - np.bincount(slot, minlength=len(expected))
+        usable = (missing == 0) | sensorless[rack]
 
         def highest(values: F64 | I64) -> F64:
             found = np.zeros(len(expected))
             np.maximum.at(found, slot, values[gpus].astype(np.float64))
-            return np.asarray(found * whole)
+            return np.asarray(found * usable)
 
         power = Readings(
-            (np.bincount(slot, power_w[gpus], len(expected)) * whole).astype(np.float32),
-            ((TICK_MS - highest(TICK_MS - covered_ms)) * whole).astype(np.uint16),
+            (np.bincount(slot, power_w[gpus], len(expected)) * usable).astype(np.float32),
+            ((TICK_MS - highest(TICK_MS - covered_ms)) * usable).astype(np.uint16),
             highest(age_ms).astype(np.uint32),
         )
+        silent = None
+        if sensorless.any():
+            loose = heard & (seating.slot == NO_SLOT)
+            silent = self._share_out(loose, power_w, rack, missing, power)
+            longest_ms = np.zeros(len(sensorless))
+            np.maximum.at(longest_ms, self._gpu_rack[heard], covered_ms[heard])
+            np.copyto(
+                power.covered_ms, longest_ms[rack] * (silent < expected), "unsafe", sensorless[rack]
+            )
         applied_w = highest(limit_w).astype(np.float32)
         throttle = np.zeros(len(expected), np.uint8)
         for reason, active in zip(Throttle, reasons, strict=True):
             throttle[highest(active) > 0] |= reason.value
         bounds = [0, *accumulate(len(placement.job) for placement in seating.placements)]
         return [
-            GpuReadings(power.cut(start, stop), applied_w[start:stop], throttle[start:stop])
-            if whole[start:stop].any()
+            GpuReadings(
+                power.cut(start, stop),
+                applied_w[start:stop],
+                throttle[start:stop],
+                None if silent is None else silent[start:stop],
+            )
+            if usable[start:stop].any()
             else None
             for start, stop in pairwise(bounds)
         ]
+
+    def _share_out(self, loose: Bools, power_w: F64, rack: I64, missing: I64, to: Readings) -> F32:
+        """Add GPUs whose job cannot be told to the slots that lack some; return what still lack."""
+        racks, of = len(self._tree), self._gpu_rack[loose]
+        vacant = np.maximum(missing, 0) * self._tree.sensorless[rack]
+        vacancies = np.maximum(np.bincount(rack, vacant, racks), 1)[rack]
+        to.values[:] += np.bincount(of, power_w[loose], racks)[rack] * vacant / vacancies
+        filled = np.bincount(of, minlength=racks)[rack] / vacancies
+        return np.asarray(vacant * (1 - filled), np.float32)

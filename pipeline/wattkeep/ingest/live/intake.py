@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattkeep.ingest.live.agents import AGENT_METRIC, read_trouble
 from wattkeep.ingest.live.channels import Channels, Rows
 from wattkeep.ingest.live.mapping import Mapper, Series
 from wattkeep.ingest.live.sealer import JobList, Sealer
@@ -49,6 +50,8 @@ class Intake:
         self._sealer: Sealer | None = None
         self._fresh: list[float] = []
         """Time, channel and value of each reading since the last `seal`, end to end."""
+        self._labelled_by: dict[int, str] = {}
+        """The metric that last named each GPU's job. An agent beside it knows no jobs."""
 
     def take(
         self, payload: bytes, origin: Origin, arrived_ms: int, wall_s: float, instance: str = ""
@@ -68,6 +71,9 @@ class Intake:
                     raise ValueError("a reading is dated in the future; check its writer's clock")
                 if metric.name in (JOB_METRIC, TICK_METRIC):
                     self._signal(metric, time_ms, self._sealer_of(origin, wall_s), wall_s)
+                elif metric.name == AGENT_METRIC:
+                    trouble, detail = read_trouble(metric, self.mapper.devices)
+                    self._sealer_of(origin, wall_s).open_tick(time_ms).troubles[trouble] = detail
                 else:
                     self._read(self.mapper.series(metric), metric, time_ms, origin, wall_s)
             except ValueError as error:
@@ -115,7 +121,10 @@ class Intake:
             sealer = self._sealer_of(origin, wall_s)
             self._fresh += found
             if powered and series.gpu is not None:
-                sealer.open_tick(time_ms).labels[series.gpu] = series.job
+                if series.job:
+                    self._labelled_by[series.gpu] = metric.name
+                if self._labelled_by.get(series.gpu) == metric.name:
+                    sealer.open_tick(time_ms).labels[series.gpu] = series.job
         if refusal:
             raise ValueError(refusal)
 

@@ -33,6 +33,7 @@ _MOST_RATINGS = 20
 _ASIDE_RANK = 100
 _BOARDS = frozenset({*power.EQUIPMENT_TAGS, "switchboard", "breaker"})
 _NVML_MASK = "clocks_event_reasons"
+_AGENTS_MASK = ("gpu", "throttle")
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
 _GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
 _COUNTERS = {
@@ -65,7 +66,7 @@ class Series:
 class Mapper:
     def __init__(self, site: Site, channels: Channels, config: GatewayConfig) -> None:
         self._channels, self._job_tag = channels, config.jobs.label
-        self._devices = Devices(site, channels, config.names)
+        self.devices = Devices(site, channels, config.names)
         self._rules = config.rules
         self._series: dict[tuple[object, ...], Series] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
@@ -117,7 +118,7 @@ class Mapper:
         return series
 
     def _follow(self, series: Series, metric: Metric, key: str, rule: Rule, given: str) -> None:
-        channels, devices = self._channels, self._devices
+        channels, devices = self._channels, self.devices
         name, factor = devices.rename(given), WATTS_PER_UNIT[rule.unit]
         match rule.reads:
             case Reads.POWER:
@@ -145,8 +146,8 @@ class Mapper:
         if not (fields and channels.ports):
             return
         try:
-            name = self._devices.rename("/".join(filter(None, (machine, own_name))))
-            port = self._devices.port(name)
+            name = self.devices.rename("/".join(filter(None, (machine, own_name))))
+            port = self.devices.port(name)
         except ValueError:
             if _OF_EVERY_INTERFACE.fullmatch(metric.name):
                 return
@@ -159,41 +160,42 @@ class Mapper:
 
     def _recognise(self, series: Series, metric: Metric) -> None:
         subject, ruled = power.subject_of(metric), any(each.is_power for each in series.routes)
-        named = self._devices.rename(f"{subject.machine}/{subject.part}")
+        named = self.devices.rename(f"{subject.machine}/{subject.part}")
         psus = [named] if subject.part.startswith("psu") else []
         for given, key, level, factor in () if ruled else _draws(metric, subject):
-            name = self._devices.without_collector(self._devices.rename(given))
+            name = self.devices.without_collector(self.devices.rename(given))
             if subject.part.startswith("gpu"):
                 self._add_gpu_power(series, metric, key, name, factor)
             # A server's own meter and PSUs are no part of the tree.
-            elif level in (Level.TOTAL, Level.PSU_INPUT) and not self._devices.is_host(name):
+            elif level in (Level.TOTAL, Level.PSU_INPUT) and not self.devices.is_host(name):
                 self._add_sensor(series, metric, key, name, factor)
                 psus = [name] if level is Level.PSU_INPUT else psus
         if subject.part.startswith("gpu"):
             self._recognise_gpu(series, metric, named)
-        elif psus and not self._devices.is_host(psus[0]):
+        elif psus and not self.devices.is_host(psus[0]):
             self._recognise_psu_state(series, metric, psus[0])
 
     def _recognise_psu_state(self, series: Series, metric: Metric, name: str) -> None:
         if key := next((key for key in _PSU_STATE_FIELDS if key in metric.fields), None):
-            series.routes.append(Route(key, self._devices.psu_state(name), values.psu_state))
+            series.routes.append(Route(key, self.devices.psu_state(name), values.psu_state))
         # Telegraf's redfish input gives the state in tags.
         elif said := [metric.tags[tag] for tag in ("state", "health") if tag in metric.tags]:
             with suppress(ValueError):
                 state = min((s for s in map(values.psu_state, said) if s is not None), default=None)
-                channel = self._devices.psu_state(name)
+                channel = self.devices.psu_state(name)
                 series.routes.append(Route(next(iter(metric.fields)), channel, lambda _: state))
 
     def _recognise_gpu(self, series: Series, metric: Metric, name: str) -> None:
         for key in metric.fields:
             if factor := power.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
                 self._add_limit(series, key, name, factor)
-            self._add_reasons(series, key, name, metric.name, key)
+            spelt = ("", _NVML_MASK) if (metric.name, key) == _AGENTS_MASK else (metric.name, key)
+            self._add_reasons(series, key, name, *spelt)
         for collector, expected in _GPU_POWER_FIELDS.items():
             if metric.name.startswith(collector):
                 # A stranger is refused for its power, and not again for each other field.
                 with suppress(ValueError):
-                    channel = self._channels.gpu_power[self._devices.gpu(name)]
+                    channel = self._channels.gpu_power[self.devices.gpu(name)]
                     series.alive = (self._channels.alive[channel],)
                     if channel not in self._channels.names:
                         self._channels.describe(channel, name, expected)
@@ -201,28 +203,28 @@ class Mapper:
     def _add_sensor(
         self, series: Series, metric: Metric, key: str, name: str, factor: float
     ) -> None:
-        channel = self._devices.sensor(name)
-        most_w = _MOST_RATINGS * self._devices.rating_w.item(channel)
+        channel = self.devices.sensor(name)
+        most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
         self._channels.describe(channel, name, _label(metric, key))
         series.routes.append(Route(key, channel, values.watts(name, factor, most_w), True))
 
     def _add_gpu_power(
         self, series: Series, metric: Metric, key: str, name: str, factor: float
     ) -> None:
-        series.gpu = self._devices.gpu(name)
+        series.gpu = self.devices.gpu(name)
         channel = self._channels.gpu_power[series.gpu]
         self._channels.describe(channel, name, _label(metric, key))
         series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W), True))
 
     def _add_limit(self, series: Series, key: str, name: str, factor: float) -> None:
-        channel = self._channels.gpu_limit[self._devices.gpu(name)]
+        channel = self._channels.gpu_limit[self.devices.gpu(name)]
         series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W)))
 
     def _add_reasons(self, series: Series, key: str, name: str, metric: str, spelt: str) -> None:
         told, block = values.reasons_in(metric, spelt), self._channels.gpu_throttle
         for row, reason in enumerate(Throttle):
             if reason in told:
-                channel = block[row * len(self._channels.gpu_power) + self._devices.gpu(name)]
+                channel = block[row * len(self._channels.gpu_power) + self.devices.gpu(name)]
                 series.routes.append(Route(key, channel, values.reason(metric, spelt, reason)))
 
 

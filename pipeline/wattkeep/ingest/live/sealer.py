@@ -12,6 +12,7 @@ import numpy as np
 
 from wattkeep.ingest.assembler import MAX_FAST_STEPS, SensorRow
 from wattkeep.ingest.jobs import JobRecord
+from wattkeep.ingest.live.agents import Agents, Trouble
 from wattkeep.ingest.live.channels import NO_ROWS, Channels, Rows
 from wattkeep.ingest.live.clocks import Clock, StreamClock, WallClock
 from wattkeep.ingest.live.collectors import Collectors
@@ -32,6 +33,7 @@ class OpenTick:
     rows: list[Rows] = field(default_factory=lambda: [NO_ROWS])
     labels: dict[int, str] = field(default_factory=dict)
     announced: dict[int, dict[Job, int]] = field(default_factory=dict)
+    troubles: dict[Trouble, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,10 @@ class Sealer:
         self._next: int | None = None
         self._row = SensorRow(len(channels.held), settings.stale_s)
         self._seating = Seating(site, channels, config.jobs.priorities)
-        self._gpus = Gpus(channels, settings.stale_s)
+        self._gpus = Gpus(site.tree, channels, settings.stale_s)
         self._ports = Ports(site, channels, origin)
         self._collectors = Collectors(site, channels, settings.stale_s)
+        self._agents = Agents(site.tree, settings.stale_s)
         layout = site.sensors
         meters = dict(zip(layout.metered.tolist(), layout.meter.tolist(), strict=True))
         self._msb_meter = [meters.get(msb) for msb in site.tree.msbs.tolist()]
@@ -72,7 +75,7 @@ class Sealer:
         self._next = tick
 
     def open_tick(self, time_ms: int) -> OpenTick:
-        """Where news of jobs goes. What is late is still the newest that is known."""
+        """Where news of jobs and agents goes. What is late is still the newest that is known."""
         return self._open[max(time_ms // TICK_MS, self._next or -(2**62))]
 
     def add(self, rows: Rows, wall_s: float) -> int:
@@ -120,6 +123,8 @@ class Sealer:
         )
         conditions = self._collectors.conditions(tick, rows)
         conditions.setdefault(0, []).extend(jobs.trouble)
+        for domain, condition in self._agents.conditions(tick, given.troubles):
+            conditions.setdefault(domain, []).append(condition)
         frames: list[Frame] = []
         for domain, interval_ms in enumerate(self._intervals_ms()):
             frame = PowerFrame(
@@ -133,6 +138,7 @@ class Sealer:
                 fast_w=self._fast_w(tick, domain, interval_ms, held),
                 interval_ms=interval_ms,
                 conditions=tuple(conditions.get(domain, ())),
+                members=self._seating.members[domain],
             )
             frames.append(frame)
         return [*frames, *self._ports.frames(tick, rows)]

@@ -8,6 +8,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Seating:
         self.placements = site.placements
         self.slot: I64 = np.full(site.gpus, NO_SLOT)
         """For each GPU, its position among the slots of all domains."""
+        self.members: list[tuple[tuple[str, ...], ...]] = [()] * site.domains
+        """For each domain, its `PowerFrame.members`."""
 
     def follow(
         self,
@@ -110,12 +113,46 @@ class Seating:
         spoken_for = {name for names in on_host.values() for name in names}
         if self._running is None:
             spoken_for = {*self._labels.values()} - {job.name for job in self._site.jobs}
-        for gpu, (host, _) in self._channels.gpu_names.items():
-            of_rack = slots[self._channels.gpu_rack.item(gpu)]
-            names = _with_label(of_rack, self._labels.get(gpu)) or on_host.get(host)
+
+        def slot_of(rack: int, host: str, label: str | None) -> int:
+            of_rack = slots[rack]
+            names = _with_label(of_rack, label) or on_host.get(host)
             names = names or [name for name in of_rack if name not in spoken_for]
             names = list(of_rack) if len(of_rack) == 1 else names
-            self.slot[gpu] = of_rack.get(names[0], NO_SLOT) if len(names) == 1 else NO_SLOT
+            return of_rack.get(names[0], NO_SLOT) if len(names) == 1 else NO_SLOT
+
+        shared: dict[str, dict[str, int]] = defaultdict(dict)
+        for gpu, (host, index) in self._channels.gpu_names.items():
+            rack = self._channels.gpu_rack.item(gpu)
+            self.slot[gpu] = slot = slot_of(rack, host, self._labels.get(gpu))
+            if len(slots[rack]) > 1:
+                shared[host][index] = slot
+        # A scheduler speaks for a host even while that host is silent.
+        scheduled = {
+            host: slot_of(rack, host, None)
+            for host, name in (self._site.hosts.items() if self._running else ())
+            if len(slots[rack := self._site.tree.index[name]]) > 1
+        }
+        self._list_members(shared, scheduled)
+
+    def _list_members(
+        self, heard: Mapping[str, Mapping[str, int]], scheduled: Mapping[str, int]
+    ) -> None:
+        """For the hosts of shared racks: the slot of each GPU, and that of the whole host."""
+        members: dict[int, list[str]] = defaultdict(list)
+        for host in sorted({*heard, *scheduled}):
+            gpus = heard.get(host, {})
+            found = set(gpus.values())
+            if len(gpus) != self._site.host_gpus.get(host):
+                found.add(scheduled.get(host, NO_SLOT))
+            if len(found) == 1:
+                members[found.pop()].append(host)
+            else:
+                for index, slot in sorted(gpus.items()):
+                    members[slot].append(f"{host}/{index}")
+        bounds = [0, *accumulate(len(placement.job) for placement in self.placements)]
+        rows = [tuple(tuple(members[slot]) for slot in range(*span)) for span in pairwise(bounds)]
+        self.members = [row if any(row) else () for row in rows]
 
     def _jobs_by_host(self, running: Iterable[JobRecord]) -> dict[str, list[str]]:
         """A job on part of a host shares it with an empty name."""
