@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli.agent import agent
 from wattkeep_cli.check import check
 from wattkeep_cli.compare import compare
 from wattkeep_cli.compliance import compliance
@@ -37,6 +38,7 @@ for _command in (
     generate,
     gateway,
     worker,
+    agent,
     record,
 ):
     app.command()(_command)

@@ -13,9 +13,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from wattkeep.model.agent_config import AgentConfig
 from wattkeep.model.documents import Document, Location, Name, Schema, Version, read_document
 from wattkeep.model.errors import InputError
 from wattkeep.model.gateway_rules import JobsConfig, Rule
+from wattkeep.model.references import Url, Variable, http_url
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import PositiveSeconds
 
@@ -44,17 +46,6 @@ def _prefix(prefix: str) -> str:
     return prefix
 
 
-def _http_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound or not url.isprintable() or " " in url:
-        raise ValueError("this is not a URL; write it like http://127.0.0.1:8086")
-    return url
-
-
 def _bare_url(url: str) -> str:
     if "@" in url or "?" in url:
         raise ValueError("the URL may hold no password or query; use token_env or token_file")
@@ -71,16 +62,6 @@ def _no_password(url: str) -> str:
     if "@" in urlsplit(url).netloc:
         raise ValueError("the URL may hold no user or password")
     return url
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
-        raise ValueError("give the name of an environment variable here, not its value")
-    return name
-
-
-Url = Annotated[str, AfterValidator(_http_url)]
-Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class KafkaConfig(Schema):
@@ -174,6 +155,7 @@ class DeploymentFile(Schema):
     webhooks: tuple[WebhookConfig, ...] = ()
     signing: SigningConfig = SigningConfig()
     gateway: GatewayConfig = GatewayConfig()
+    agent: AgentConfig = AgentConfig()
 
     @field_validator("signing", mode="before")
     @classmethod
@@ -202,6 +184,7 @@ class Deployment:
     webhooks: tuple[WebhookConfig, ...]
     signing: SigningConfig
     gateway: GatewayConfig
+    agent: AgentConfig
     document: Document
 
     @property
@@ -213,7 +196,7 @@ class Deployment:
         """Empty if none is named. Raises InputError."""
         if self.influxdb is None:
             return ""
-        return self._secret(
+        return self.secret(
             ("influxdb",), "token", self.influxdb.token_env, self.influxdb.token_file
         )
 
@@ -221,9 +204,9 @@ class Deployment:
         """Raises InputError."""
         urls = []
         for i, hook in enumerate(self.webhooks):
-            url = hook.url or self._secret(("webhooks", i), "url", hook.url_env, hook.url_file)
+            url = hook.url or self.secret(("webhooks", i), "url", hook.url_env, hook.url_file)
             try:
-                urls.append(_http_url(url))
+                urls.append(http_url(url))
             except ValueError as error:
                 raise InputError(f"{self.document.place(('webhooks', i))}: {error}") from None
         return urls
@@ -253,7 +236,8 @@ class Deployment:
             cause = (error.strerror or "cannot be read").lower()
             raise InputError(f"{place}: {cause}; name a file from `wattkeep keys new`") from None
 
-    def _secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
+    def secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
+        """What `<key>_env` or `<key>_file` names under `at`, or else empty. Raises InputError."""
         if variable:
             place = self.document.place((*at, f"{key}_env"))
             holder, secret = f"the environment variable {variable}", os.environ.get(variable, "")
@@ -294,5 +278,6 @@ def load_deployment(path: Path | None) -> Deployment:
         file.webhooks,
         file.signing,
         file.gateway,
+        file.agent,
         document,
     )

@@ -18,34 +18,49 @@ from wattkeep.model.settings.power import LeaseSettings
 
 class Leases:
     def __init__(
-        self, jobs: Sequence[str], run_w: F64, fallback_w: F64, now: int, settings: LeaseSettings
+        self, jobs: Sequence[str], run_w: F64, fallback_w: F64, now: float, settings: LeaseSettings
     ) -> None:
         """Jobs start at `run_w`, with one lease's time to hear from the controller."""
         self._settings = settings
-        self._index = {job: i for i, job in enumerate(jobs)}
-        self._run_w = run_w
-        self._cap_w, self._fallback_w = run_w.copy(), fallback_w.copy()
-        self._floor_w = np.zeros(len(jobs))
         self.staging: Staging | None = None
-        self._tick = np.full(len(jobs), -np.inf)
         self._newest_expiry = now + settings.lease_s
-        self._expires = np.full(len(jobs), float(self._newest_expiry))
-        self._stagger = np.array([digest(job.encode()) % 1000 / 1000 for job in jobs])
+        self._newest_tick = -np.inf
+        self.index: dict[str, int] = {}
+        """The place of each job in every array."""
+        self._cap_w, self._floor_w, self._fallback_w, self._tick, self._expires = np.zeros((5, 0))
+        self.follow(jobs, run_w, fallback_w)
 
-    def accept(self, command: CapCommand, now: int) -> bool:
-        """False if the command has already lapsed."""
-        if command.expires <= now:
+    def follow(self, jobs: Sequence[str], run_w: F64, fallback_w: F64) -> None:
+        """Jobs that stay keep their leases, new ones are admitted, and the rest are forgotten."""
+        before = np.array([self.index.get(job, -1) for job in jobs], np.int64)
+
+        def carried(amounts: F64) -> F64:
+            return np.append(amounts, -np.inf)[before]
+
+        self.index = {job: i for i, job in enumerate(jobs)}
+        self._run_w = run_w
+        self._cap_w, self._floor_w = carried(self._cap_w), carried(self._floor_w)
+        self._tick, self._expires = carried(self._tick), carried(self._expires)
+        self._fallback_w = np.where(before < 0, fallback_w, carried(self._fallback_w))
+        self._stagger = np.array([digest(job.encode()) % 1000 / 1000 for job in jobs])
+        self.admit(before < 0)
+
+    def accept(self, command: CapCommand, now: float, expires: float | None = None) -> bool:
+        """False if it has already lapsed. A host on a clock of its own gives `expires` on that."""
+        expires = command.expires if expires is None else expires
+        if expires <= now:
             return False
-        if command.expires >= self._newest_expiry:
-            self._newest_expiry, self.staging = command.expires, command.staging
-        job = np.array([self._index.get(name, -1) for name in command.jobs], np.int64)
+        if command.tick >= self._newest_tick:
+            self._newest_tick, self._newest_expiry = command.tick, expires
+            self.staging = command.staging
+        job = np.array([self.index.get(name, -1) for name in command.jobs], np.int64)
         rows = np.flatnonzero((job >= 0) & (command.tick >= self._tick[job]))
         job = job[rows]
         rival_w = np.where(self._tick[job] == command.tick, self._cap_w[job], np.inf)
         self._cap_w[job] = np.minimum(command.cap_w[rows], rival_w)
         self._floor_w[job] = command.floor_w[rows]
         self._fallback_w[job] = command.fallback_w[rows]
-        self._tick[job], self._expires[job] = command.tick, command.expires
+        self._tick[job], self._expires[job] = command.tick, expires
         return True
 
     def admit(self, starting: Bools) -> None:
@@ -56,15 +71,23 @@ class Leases:
         self._floor_w[starting] = staging.start_floor_w if staging else 0
         self._expires[starting] = self._newest_expiry
 
-    def caps(self, now: int) -> F64:
+    def commanded(self, now: float) -> Bools:
+        """The jobs that a command has named, and whose lease still runs."""
+        return np.isfinite(self._tick) & (now < self._expires)
+
+    def safe_caps(self) -> F64:
+        """Where each ramp ends."""
+        return np.minimum(self._cap_w, self._fallback_w)
+
+    def caps(self, now: float) -> F64:
         if not self._settings.fallback:
             return self._cap_w.copy()
         return self._cap_w - self._lapsed(now) * np.maximum(self._cap_w - self._fallback_w, 0)
 
-    def floors(self, now: int) -> F64:
+    def floors(self, now: float) -> F64:
         return np.minimum(self._floor_w * (1 - self._lapsed(now)), self.caps(now))
 
-    def _lapsed(self, now: int) -> F64:
+    def _lapsed(self, now: float) -> F64:
         """How far each job is along its ramp, from 0 to 1."""
         half_s = self._settings.ramp_s / 2
         lapsed: F64 = np.clip((now - self._expires) / half_s - self._stagger, 0, 1)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
 
 from wattkeep.model.deployment import KafkaConfig
-from wattkeep.transport.cluster import client_options, reaching
+from wattkeep.model.errors import RunError
+from wattkeep.transport.cluster import client_options, cluster_name, reaching
 from wattkeep.transport.topics import Place, Topic
 
 SESSION_S = 6.0
@@ -72,10 +74,24 @@ async def _consumer(config: KafkaConfig, **options: Any) -> AsyncIterator[AIOKaf
 @asynccontextmanager
 async def open_tail(config: KafkaConfig, topic: Topic) -> AsyncIterator[AsyncIterator[Record]]:
     """Every record from now on. Commits nothing."""
+    async with open_places(config, _places([topic])) as records:
+        yield records
+
+
+@asynccontextmanager
+async def open_places(
+    config: KafkaConfig, places: Sequence[Place]
+) -> AsyncIterator[AsyncIterator[Record]]:
+    """Every record of these partitions from now on. Commits nothing. Raises RunError."""
     async with _consumer(config) as consumer:
         async with reaching(config):
-            await _seek_tail(consumer, [topic], 0)
-        yield _records(consumer)
+            await _seek_tail(consumer, places, 0)
+        try:
+            yield _records(consumer)
+        except KafkaError as error:
+            raise RunError(
+                f"{cluster_name(config)} cannot be read ({type(error).__name__}); check the brokers"
+            ) from None
 
 
 @asynccontextmanager
@@ -83,7 +99,7 @@ async def open_batches(config: KafkaConfig, topics: Sequence[Topic]) -> AsyncIte
     """Every record of all the topics from now on. Commits nothing."""
     async with _consumer(config) as consumer:
         async with reaching(config):
-            await _seek_tail(consumer, topics, 0)
+            await _seek_tail(consumer, _places(topics), 0)
         yield Batches(consumer)
 
 
@@ -91,7 +107,7 @@ async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:
     """The newest record of each partition that has one."""
     found: dict[Place, Record] = {}
     async with _consumer(config) as consumer, reaching(config):
-        if filled := await _seek_tail(consumer, [topic], 1):
+        if filled := await _seek_tail(consumer, _places([topic]), 1):
             async for record in _records(consumer):
                 found[record.place] = record
                 if len(found) >= filled:
@@ -99,9 +115,13 @@ async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:
     return list(found.values())
 
 
-async def _seek_tail(consumer: AIOKafkaConsumer, topics: Sequence[Topic], back: int) -> int:
+def _places(topics: Sequence[Topic]) -> list[Place]:
+    return [Place(each.name, i) for each in topics for i in range(each.partitions)]
+
+
+async def _seek_tail(consumer: AIOKafkaConsumer, places: Sequence[Place], back: int) -> int:
     """Returns how many partitions hold records."""
-    partitions = [TopicPartition(each.name, i) for each in topics for i in range(each.partitions)]
+    partitions = [TopicPartition(*place) for place in places]
     consumer.assign(partitions)
     first = await consumer.beginning_offsets(partitions)
     end = await consumer.end_offsets(partitions)

@@ -1,0 +1,77 @@
+"""The agent's two ties to Kafka. Each mends itself, and nothing else ever waits for either."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Iterable
+
+from wattkeep.agent.gpu import back_off_s
+from wattkeep.agent.summary import Summary
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.errors import RunError
+from wattkeep.model.frames import Origin
+from wattkeep.transport.cluster import ensure_topics
+from wattkeep.transport.publisher import open_publisher
+from wattkeep.transport.readers import Record, open_places
+from wattkeep.transport.topics import Place, Topics
+
+log = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(self, config: KafkaConfig, topics: Topics, room: int, summary: Summary) -> None:
+        """`room` is how many messages of telemetry may wait. The oldest give way."""
+        self._config, self._topics, self._summary = config, topics, summary
+        self._waiting: deque[bytes] = deque(maxlen=room)
+        self._news = asyncio.Event()
+
+    def send(self, lines: Iterable[str | None]) -> None:
+        if text := "\n".join(filter(None, lines)):
+            self._summary.telemetry_dropped += len(self._waiting) == self._waiting.maxlen
+            self._waiting.append(text.encode())
+            self._news.set()
+
+    async def listen(self, domains: Collection[int], hear: Callable[[Record], None]) -> None:
+        topics = self._topics
+        seats = {Place(topics.seats.name, topics.partition_of(domain)) for domain in domains}
+        places = [Place(topics.commands.name, 0), *sorted(seats)]
+
+        async def session() -> None:
+            await ensure_topics(self._config, [topics.commands, topics.seats])
+            async with open_places(self._config, places) as records:
+                log.info("Listening to %s", topics.commands.name)
+                async for record in records:
+                    hear(record)
+
+        await _again_and_again("No commands", session)
+
+    async def report(self) -> None:
+        topic, headers = self._topics.samples["rack"], {"origin": Origin.LIVE.value}
+
+        async def session() -> None:
+            await ensure_topics(self._config, [topic])
+            async with open_publisher(self._config, self._topics) as publisher:
+                while await self._news.wait():
+                    self._news.clear()
+                    batch = list(self._waiting)
+                    self._waiting.clear()
+                    try:
+                        receipts = await publisher.enqueue_raw(Place(topic.name, 0), batch, headers)
+                        await publisher.confirm(receipts)
+                    except RunError:
+                        self._summary.telemetry_dropped += len(batch)
+                        raise
+
+        await _again_and_again("No telemetry", session)
+
+
+async def _again_and_again(outcome: str, session: Callable[[], Awaitable[None]]) -> None:
+    failures = 0
+    while True:
+        try:
+            await session()
+        except RunError as error:
+            if (failures + 1).bit_count() == 1:
+                log.warning("%s for now: %s", outcome, error)
+        failures += 1
+        await asyncio.sleep(back_off_s(failures))

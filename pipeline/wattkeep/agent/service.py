@@ -1,0 +1,166 @@
+"""The agent as a whole: commands in, a driver for each host, and telemetry out.
+
+However it ends, by a signal or by a bug of ours, it first takes every GPU to its safe limit.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from wattkeep.agent.actuator import Actuator
+from wattkeep.agent.driver import Driver
+from wattkeep.agent.gpu import Problem
+from wattkeep.agent.link import Link
+from wattkeep.agent.locks import GpuLocks
+from wattkeep.agent.scope import site_hosts
+from wattkeep.agent.screen import Refusal, Screen
+from wattkeep.agent.summary import Summary
+from wattkeep.agent.systemd import notify
+from wattkeep.agent.targets import Targets
+from wattkeep.agent.telemetry import printable, problem_line
+from wattkeep.model.commands import Seats
+from wattkeep.model.deployment import Deployment
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+from wattkeep.transport.readers import Record
+from wattkeep.transport.topics import Topics
+from wattkeep.wire.signing import TrustedKeys
+
+log = logging.getLogger(__name__)
+
+CLOSE_S = 5.0
+_REVIEW_S = 1.0
+_WAITING_PER_HOST = 8
+
+
+class Agent:
+    def __init__(
+        self,
+        deployment: Deployment,
+        site: Site,
+        settings: Settings,
+        actuators: Sequence[Actuator],
+        enforced: Collection[str],
+        keys: TrustedKeys | None,
+    ) -> None:
+        known, kafka = site_hosts(site), deployment.kafka
+        hosts = [known[actuator.host] for actuator in actuators]
+        self.summary = Summary(
+            gpus=sum(host.gpus for host in hosts),
+            enforced_gpus=sum(known[name].gpus for name in enforced),
+        )
+        self._config = deployment.agent
+        self._screen = Screen(keys)
+        self._targets = Targets(site, hosts, settings, time.monotonic())
+        self._locks = GpuLocks(Path(deployment.folder or "") / self._config.lock_folder)
+        self._link = Link(kafka, Topics(kafka, site), _WAITING_PER_HOST * len(hosts), self.summary)
+        self._drivers = [
+            Driver(
+                actuator,
+                host,
+                self._targets,
+                self._locks if host.name in enforced else None,
+                self._link.send,
+                self.summary,
+            )
+            for actuator, host in zip(actuators, hosts, strict=True)
+        ]
+        self._standing: set[tuple[str, int, Problem]] = set()
+        self._commanded = 0
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        enforced = self.summary.enforced_gpus
+        log.info("Enforcing on %d GPUs; %d in shadow", enforced, self.summary.gpus - enforced)
+        own = self._link.listen(self._targets.domains, self.hear), self._link.report()
+        ties = [asyncio.create_task(job) for job in (*own, self._keep_watch())]
+        rounds = [asyncio.create_task(each.run(self._config.interval_s)) for each in self._drivers]
+        notify("READY=1")
+        try:
+            done, _ = await asyncio.wait([*ties, *rounds], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            notify("STOPPING=1")
+            for task in ties:
+                task.cancel()
+            await self.fall_back(rounds)
+            await asyncio.wait(ties, timeout=CLOSE_S)
+        for task in done:
+            task.result()
+
+    async def fall_back(self, rounds: Sequence[asyncio.Task[None]] = ()) -> None:
+        """Takes at most `stop_s`, and `CLOSE_S` to close sessions."""
+        falls = [asyncio.create_task(driver.fall_back()) for driver in self._drivers]
+        try:
+            await asyncio.wait(falls, timeout=self._config.stop_s)
+        finally:
+            for task in (*falls, *rounds):
+                task.cancel()
+            self._sum_up()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CLOSE_S):
+                    await asyncio.wait([*falls, *rounds])
+                    await asyncio.gather(*(driver.actuator.close() for driver in self._drivers))
+            self._locks.close()
+
+    def hear(self, record: Record) -> None:
+        verdict = self._screen.check(record.value, record.headers, time.time())
+        if verdict is None:
+            return
+        if isinstance(verdict, Refusal):
+            self.summary.refused[verdict.reason] += 1
+            # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
+            if (count := self.summary.refused[verdict.reason]).bit_count() == 1:
+                log.warning(
+                    "%s: refused as %s (%d so far): %s",
+                    *(record.place.topic, verdict.reason, count, printable(verdict.detail)),
+                )
+            return
+        if isinstance(verdict.message, Seats):
+            self._targets.seat(verdict.message, verdict.left_s, time.monotonic())
+        else:
+            self.summary.commands += 1
+            self._targets.obey(verdict.message, verdict.left_s, time.monotonic())
+        for driver in self._drivers:
+            driver.nudge()
+
+    async def _keep_watch(self) -> None:
+        """Apart from the drivers, so that a host's problems are repeated even while it hangs."""
+        while True:
+            notify("WATCHDOG=1")
+            self._review()
+            await asyncio.sleep(_REVIEW_S)
+
+    def _review(self) -> None:
+        now, time_ns = time.monotonic(), time.time_ns()
+        standing: dict[tuple[str, int, Problem], str] = {}
+        commanded = 0
+        for driver in self._drivers:
+            host, lines = driver.host.name, []
+            for index, gpu in enumerate(driver.gpus):
+                target = driver.target(index)
+                commanded += target.commanded
+                for problem, detail in gpu.problems(target, driver.enforcing, now).items():
+                    standing[host, index, problem] = detail
+                    lines.append(problem_line(host, index, problem, detail, time_ns))
+            self._link.send(lines)
+        for key in sorted(standing.keys() - self._standing):
+            self.summary.problems[key[2]] += 1
+            log.warning("%s/%d: %s: %s", *key, printable(standing[key]))
+        for key in sorted(self._standing - standing.keys()):
+            log.info("%s/%d: %s is over", *key)
+        if commanded != self._commanded:
+            level = logging.INFO if commanded > self._commanded else logging.WARNING
+            log.log(level, "%d of %d GPUs hold a lease", commanded, self.summary.gpus)
+        self._standing, self._commanded = set(standing), commanded
+
+    def _sum_up(self) -> None:
+        self._review()
+        for driver in self._drivers:
+            if driver.enforcing:
+                names = [f"{driver.host.name}/{index}" for index in range(len(driver.gpus))]
+                limits_w = [gpu.state.limit_w if gpu.state else None for gpu in driver.gpus]
+                self.summary.limits_w.update(zip(names, limits_w, strict=True))
+                self.summary.unsafe += [names[index] for index in driver.unsafe()]

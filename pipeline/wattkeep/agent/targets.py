@@ -1,0 +1,99 @@
+"""What each GPU should be held to, from seats and commands. `now` is on a clock that never steps.
+
+A GPU takes the cap of the job that sits on it, or the lowest of its rack's jobs if that is unsure.
+A command counts in a domain only while the domain's seats stand, since a cap means nothing to a
+host that cannot tell its job. Anything short of a running lease gives a ceiling, never a raise.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wattkeep.agent.scope import Host
+from wattkeep.model.arrays import F64
+from wattkeep.model.commands import NO_LIMIT_W, CapCommand, Seats
+from wattkeep.model.jobs import unknown_job
+from wattkeep.model.leases import Leases
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    limit_w: int
+    floor_w: int
+    commanded: bool
+    """If not, both are ceilings: what is lower stays."""
+
+
+class Targets:
+    def __init__(self, site: Site, hosts: Iterable[Host], settings: Settings, now: float) -> None:
+        self._racks = {
+            name: _Rack(site, name, settings, now) for name in {host.rack for host in hosts}
+        }
+        self.domains = {rack.domain for rack in self._racks.values()}
+        self._newest: tuple[CapCommand, float] | None = None
+
+    def obey(self, command: CapCommand, left_s: float, now: float) -> None:
+        self._newest = command, now + left_s
+        for rack in self._racks.values():
+            if now < rack.seated_until:
+                rack.leases.accept(command, now, now + left_s)
+
+    def seat(self, seats: Seats, left_s: float, now: float) -> None:
+        jobs_in: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+        for name, job, members in zip(seats.rack, seats.job, seats.members, strict=True):
+            jobs_in[name][job] = members
+        for name in jobs_in.keys() & self._racks.keys():
+            rack = self._racks[name]
+            rack.seat(jobs_in[name], now + left_s)
+            # Commands and seats travel apart, so the newest command may know a new job already.
+            if self._newest:
+                rack.leases.accept(self._newest[0], now, self._newest[1])
+
+    def target(self, host: Host, index: int, now: float) -> Target:
+        rack = self._racks[host.rack]
+        jobs, leases = rack.jobs_on(host.name, index), rack.leases
+        return Target(
+            math.floor(leases.caps(now)[jobs].min()),
+            math.floor(leases.floors(now)[jobs].min()),
+            now < rack.seated_until and bool(leases.commanded(now)[jobs].all()),
+        )
+
+    def safe(self, host: Host, index: int) -> Target:
+        """The lower of the last cap and the fallback."""
+        rack = self._racks[host.rack]
+        safe_w = rack.leases.safe_caps()[rack.jobs_on(host.name, index)].min()
+        return Target(math.floor(safe_w), 0, commanded=False)
+
+
+class _Rack:
+    def __init__(self, site: Site, name: str, settings: Settings, now: float) -> None:
+        at = site.tree.index[name]
+        device, share = site.tree.devices[at], site.fallback_share
+        highest_w = min(device.max_cap_w, NO_LIMIT_W)
+        run_w = min(highest_w, settings.dimmer.gpu_limit_w or highest_w)
+        self._run_w = max(run_w, device.min_cap_w)
+        self._fallback_w = max(highest_w * (1 if share is None else share), device.min_cap_w)
+        self._sitting: dict[str, list[int]] = {}
+        self.domain: int = site.tree.domain.item(at)
+        self.seated_until = -math.inf
+        self.leases = Leases([unknown_job(name, 0).name], *self._terms(1), now, settings.lease)
+
+    def seat(self, members: dict[str, tuple[str, ...]], until: float) -> None:
+        self.leases.follow(list(members), *self._terms(len(members)))
+        self.seated_until = until
+        self._sitting = {}
+        for job, names in enumerate(members.values()):
+            for name in names:
+                self._sitting.setdefault(name, []).append(job)
+
+    def jobs_on(self, host: str, index: int) -> list[int]:
+        known = self._sitting.get(f"{host}/{index}") or self._sitting.get(host)
+        return known or list(self.leases.index.values())
+
+    def _terms(self, jobs: int) -> tuple[F64, F64]:
+        return np.full(jobs, self._run_w, np.float64), np.full(jobs, self._fallback_w, np.float64)

@@ -1,0 +1,40 @@
+"""Readings and problems as the line protocol that the gateway reads without rules."""
+
+import math
+
+from wattkeep.agent.actuator import GpuState
+
+_MAX_DETAIL = 500
+_TAG_ESCAPES = str.maketrans({",": r"\,", " ": r"\ ", "=": r"\="})
+_TEXT_ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\"})
+
+
+def printable(text: str) -> str:
+    """Hardware and strangers write part of it, and it goes into logs and lines."""
+    return "".join(letter if letter.isprintable() else " " for letter in text[:_MAX_DETAIL])
+
+
+def gpu_line(host: str, state: GpuState, time_ns: int) -> str | None:
+    """What the hardware does not give is left out, and never sent as zero."""
+    amounts = {
+        "power_w": state.power_w,
+        "power_limit_w": state.limit_w if state.enforced_w is None else state.enforced_w,
+        "temperature_c": state.temperature_c,
+    }
+    fields = [
+        f"{name}={float(amount)}"
+        for name, amount in amounts.items()
+        if amount is not None and math.isfinite(amount)
+    ]
+    if state.throttle is not None:
+        fields.append(f"throttle={state.throttle}i")
+    return f"gpu,{_tags(host, state.index)} {','.join(fields)} {time_ns}" if fields else None
+
+
+def problem_line(host: str, index: int, problem: str, detail: str, time_ns: int) -> str:
+    text = printable(detail).translate(_TEXT_ESCAPES)
+    return f'wattkeep_agent,{_tags(host, index)},problem={problem} detail="{text}" {time_ns}'
+
+
+def _tags(host: str, index: int) -> str:
+    return f"host={host.translate(_TAG_ESCAPES)},gpu={index}"
