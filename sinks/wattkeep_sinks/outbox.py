@@ -11,13 +11,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Generic, TypeVar
+
+from wattkeep.model.retry_after import retry_after_s
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-_LONGEST_RETRY_AFTER_S = 300.0
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,7 @@ class TryAgain(Exception):
 
     def __init__(self, cause: str, retry_after: str | None = None) -> None:
         super().__init__(cause)
-        self.after_s = _retry_after_s(retry_after) if retry_after else 0.0
-
-
-def _retry_after_s(header: str) -> float:
-    try:
-        wait_s = (
-            int(header)
-            if header.isdecimal()
-            else parsedate_to_datetime(header).timestamp() - time.time()
-        )
-    except (ValueError, OverflowError):
-        return 0.0
-    return max(0.0, min(wait_s, _LONGEST_RETRY_AFTER_S))
+        self.after_s = retry_after_s(retry_after, time.time())
 
 
 class Outbox(Generic[T]):

@@ -69,6 +69,8 @@ class Service:
         self.stale_etags = 0
         """So many writes find that the resource has changed since it was read."""
         self.weak_etags = False
+        self.accepts_any_etag = False
+        """Whether `If-Match: *` will do."""
         self.etag_in = "header"
         """Or "body". With None there are no ETags, and writes need none."""
         self.withheld_etags = 0
@@ -147,7 +149,7 @@ class Service:
         }
         for path, session in list(self.sessions.items()):
             resources[path] = {"UserName": self.user, "Context": session["Context"]}
-        for path, gpu in zip(processors, self.gpus, strict=False):
+        for path, gpu in zip(processors[:-1], self.gpus, strict=False):
             resources[path] = {
                 "ProcessorType": "GPU",
                 "UUID": gpu.uuid,
@@ -192,7 +194,7 @@ class Service:
         if self.stale_etags:
             self.stale_etags -= 1
             gpu.revision += 1
-        if self.etag_in and if_match != self._etag(gpu):
+        if self.etag_in and if_match not in [self._etag(gpu), *["*"] * self.accepts_any_etag]:
             return error(412, "PreconditionFailed")
         match body:
             case {"PowerLimitWatts": {"SetPoint": int(watts), **more}, **other} if not more | other:
