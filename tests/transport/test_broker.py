@@ -1,15 +1,19 @@
 import asyncio
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.messages import TICK, plain, power_frame, windows
+from wattkeep.model.commands import Seats
 from wattkeep.model.errors import RunError
+from wattkeep.model.frames import Origin
 from wattkeep.model.site_file import load_site
 from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.publisher import open_publisher
 from wattkeep.transport.readers import last_records, open_tail
 from wattkeep.transport.topics import Topic, Topics
 from wattkeep.wire.codec import decode
+from wattkeep.wire.signing import Signer, TrustedKeys
 
 pytestmark = pytest.mark.servers
 SITE = load_site("hall")
@@ -54,3 +58,14 @@ async def test_a_result_larger_than_the_brokers_limit_arrives_whole(kafka):
     assert found == devices
     assert record.offset > 0
     assert record.headers == {"origin": "live"}
+
+
+async def test_seats_are_signed_and_go_to_their_domains_partition(kafka):
+    topics, key = Topics(kafka, SITE), Ed25519PrivateKey.generate()
+    seats = Seats(TICK, Origin.LIVE, TICK + 20, 1, ("r1",), ("a",), (("n1", "n2/0"),))
+    await ensure_topics(kafka, topics.all)
+    async with open_publisher(kafka, topics, Signer(key)) as publisher:
+        await publisher.publish([seats])
+    (record,) = await last_records(kafka, topics.seats)
+    assert TrustedKeys([key.public_key()]).verify(record.value, record.headers)
+    assert (record.place.partition, decode(record.value)) == (topics.partition_of(1), seats)

@@ -13,6 +13,7 @@ from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.findings import Findings
 from wattkeep.core.power.frames import check_frame, join_gpus
 from wattkeep.core.power.history import History
+from wattkeep.core.power.laggards import Laggards
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.metering import Measured, Metering
 from wattkeep.core.power.rack_faults import rack_conditions
@@ -57,6 +58,7 @@ class DomainStage:
         rollup_s = settings.results.rollup_for(len(site.tree))
         self._history = History(tree, self._metering.calibration, rollup_s)
         self._racks = Racks(tree, settings.sensors.stale_s)
+        self._laggards = Laggards(settings.lease.actuation_s + settings.sensors.stale_s)
         self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
         self._findings = Findings(tree.names, self._dimmer, settings)
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
@@ -86,6 +88,7 @@ class DomainStage:
     def _seat_jobs(self) -> None:
         self._racks.seat(self._placements)
         slots = self._racks.slots
+        self._laggards.seat(slots)
         self._job_figures = [
             _whole_watts(column) for column in (slots.job_gpus, slots.min_cap_w, slots.max_cap_w)
         ]
@@ -118,7 +121,9 @@ class DomainStage:
         slots = self._racks.read(gpus, bad_hosts, measured, self._dimmer.lowest_demands)
         devices = self._device_state(measured, slots)
         if self._has_limits or gpus is not None:
-            self._dimmer.step(tick, devices, slots)
+            median_w = gpus.median_w if gpus else None
+            steered = self._laggards.discount(slots, median_w, self._dimmer.lowest_demands())
+            self._dimmer.step(tick, devices, steered)
             outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
         hosts_w = self._racks.hosts_w(gpus)
         self._trust.judge(measured, hosts_w)

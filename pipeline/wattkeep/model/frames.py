@@ -80,6 +80,8 @@ class GpuReadings(msgspec.Struct, frozen=True):
     throttle: U8
     silent: F32 | None = None
     """How many of the slot's GPUs the figures leave out. Only a rack with no sensor has any."""
+    median_w: F32 | None = None
+    """The median limit, where the slot's GPUs differ in theirs; otherwise zero."""
 
 
 class PowerFrame(Message, frozen=True, tag="power_frame"):

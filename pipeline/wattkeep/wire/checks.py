@@ -55,9 +55,9 @@ def _check_power(frame: PowerFrame) -> None:
         _check_readings("gpus.power", frame.gpus.power)
         _same_length("gpus", slots.job, frame.gpus.power, frame.gpus.applied_w, frame.gpus.throttle)
         _finite("gpus.applied_w", frame.gpus.applied_w)
-        if frame.gpus.silent is not None:
-            _same_length("gpus.silent", slots.job, frame.gpus.silent)
-            _finite("gpus.silent", frame.gpus.silent)
+        for name, column in (("silent", frame.gpus.silent), ("median_w", frame.gpus.median_w)):
+            _same_length(f"gpus.{name}", slots.job, *_columns((column,)))
+            _finite(f"gpus.{name}", column)
     _finite("fast_w", frame.fast_w)
     _require(frame.interval_ms > 0, "interval_ms must be above zero")
 

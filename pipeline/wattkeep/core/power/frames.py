@@ -4,6 +4,7 @@ from collections.abc import Sequence, Sized
 
 import numpy as np
 
+from wattkeep.model.arrays import F32
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import GpuReadings, PowerFrame, absent_readings, join_readings
 from wattkeep.model.jobs import Placement
@@ -33,7 +34,7 @@ def _lengths_fit(frame: PowerFrame, site: Site) -> bool:
     if gpus is not None:
         power = gpus.power
         columns += [power.values, power.covered_ms, power.age_ms, gpus.applied_w, gpus.throttle]
-        columns += [] if gpus.silent is None else [gpus.silent]
+        columns += [each for each in (gpus.silent, gpus.median_w) if each is not None]
     return len(set(map(len, columns))) == 1
 
 
@@ -61,17 +62,20 @@ def join_gpus(
         each or _absent_gpus(len(placement.job))
         for each, placement in zip(given, placements, strict=True)
     ]
-    silent = None
-    if any(part.silent is not None for part in parts):
-        silent = np.concatenate(
-            [np.zeros_like(p.applied_w) if p.silent is None else p.silent for p in parts]
-        )
     return GpuReadings(
         join_readings([part.power for part in parts]),
         np.concatenate([part.applied_w for part in parts]),
         np.concatenate([part.throttle for part in parts]),
-        silent,
+        _join_optional(parts, [part.silent for part in parts]),
+        _join_optional(parts, [part.median_w for part in parts]),
     )
+
+
+def _join_optional(parts: Sequence[GpuReadings], columns: Sequence[F32 | None]) -> F32 | None:
+    if all(column is None for column in columns):
+        return None
+    pairs = zip(parts, columns, strict=True)
+    return np.concatenate([np.zeros_like(p.applied_w) if c is None else c for p, c in pairs])
 
 
 def _absent_gpus(slots: int) -> GpuReadings:

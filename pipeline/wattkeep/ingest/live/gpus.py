@@ -87,6 +87,7 @@ class Gpus:
                 power.covered_ms, longest_ms[rack] * (silent < expected), "unsafe", sensorless[rack]
             )
         applied_w = highest(limit_w).astype(np.float32)
+        median_w = _median_limits(slot, limit_w[gpus], applied_w)
         throttle = np.zeros(len(expected), np.uint8)
         for reason, active in zip(Throttle, reasons, strict=True):
             throttle[highest(active) > 0] |= reason.value
@@ -97,6 +98,7 @@ class Gpus:
                 applied_w[start:stop],
                 throttle[start:stop],
                 None if silent is None else silent[start:stop],
+                None if median_w is None else median_w[start:stop],
             )
             if usable[start:stop].any()
             else None
@@ -111,3 +113,17 @@ class Gpus:
         to.values[:] += np.bincount(of, power_w[loose], racks)[rack] * vacant / vacancies
         filled = np.bincount(of, minlength=racks)[rack] / vacancies
         return np.asarray(vacant * (1 - filled), np.float32)
+
+
+def _median_limits(slot: I64, limit_w: F64, highest_w: F32) -> F32 | None:
+    """The lower median of each slot whose limits differ. None if there is no such slot."""
+    lower = (limit_w > 0) & (limit_w.astype(np.float32) < highest_w[slot])
+    if not lower.any():
+        return None
+    kept = (np.bincount(slot, lower) > 0)[slot] & (limit_w > 0)
+    slot, limit_w = slot[kept], limit_w[kept]
+    order = np.lexsort((limit_w, slot))
+    uneven, first, count = np.unique(slot[order], return_index=True, return_counts=True)
+    median_w = np.zeros_like(highest_w)
+    median_w[uneven] = limit_w[order[first + (count - 1) // 2]]
+    return median_w
