@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
@@ -16,6 +17,9 @@ from wattkeep.transport.readers import Record, open_places
 from wattkeep.transport.topics import Place, Topics
 
 log = logging.getLogger(__name__)
+
+_SOUND_S = 120.0
+"""A session that lasted this long had worked, so its end begins a new outage."""
 
 
 class Link:
@@ -68,10 +72,11 @@ class Link:
 async def _again_and_again(outcome: str, session: Callable[[], Awaitable[None]]) -> None:
     failures = 0
     while True:
+        began = time.monotonic()
         try:
             await session()
         except RunError as error:
-            if (failures + 1).bit_count() == 1:
+            failures = 1 if time.monotonic() - began > _SOUND_S else failures + 1
+            if failures.bit_count() == 1:
                 log.warning("%s for now: %s", outcome, error)
-        failures += 1
         await asyncio.sleep(back_off_s(failures))
