@@ -101,6 +101,16 @@ async def test_a_floor_falls_before_its_limit_and_is_cleared_at_the_end(bench):
     assert bench.driver.unsafe() == []
 
 
+async def test_a_gpu_with_a_raise_under_way_does_not_count_as_safe(bench):
+    bench.order(400)
+    await until(lambda: bench.driver.unsafe() == [])
+    bench.hardware.free.clear()
+    bench.order(700)
+    await bench.writes(2)
+
+    assert bench.driver.unsafe() == [0]
+
+
 async def test_a_gpu_that_the_site_does_not_list_is_named_and_never_written(bench, caplog):
     await bench.driver.fall_back()
 

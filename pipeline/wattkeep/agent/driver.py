@@ -52,6 +52,9 @@ class Driver:
         return self._targets.target(self.host, index, time.monotonic())
 
     def unsafe(self) -> list[int]:
+        """While a request is under way nothing is known: it may be a raise."""
+        if self._turn.locked():
+            return list(range(len(self.gpus)))
         gpus = enumerate(self.gpus)
         return [i for i, gpu in gpus if not gpu.is_safe(self._targets.safe(self.host, i))]
 
