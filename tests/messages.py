@@ -65,6 +65,7 @@ def any_of(kind, rows):
         float: st.floats(allow_nan=False, allow_infinity=False),
         str: st.text(max_size=8),
         bool: st.booleans(),
+        bytes: st.binary(max_size=8),
         NoneType: st.none(),
     }[kind]
 

@@ -29,9 +29,10 @@ def record(
     Example: wattkeep record --config deployment.yaml --out monday.wkr --duration 10m
     """
     from wattkeep.model.deployment import load_deployment
+    from wattkeep.model.setup import Setup
     from wattkeep.model.units import format_time, parse_seconds
     from wattkeep.runtime.recorder import Recorder
-    from wattkeep.store.recording import Heading, new_recording
+    from wattkeep.store.recording import new_recording
     from wattkeep_cli.choices import choose_site
     from wattkeep_cli.signals import run_until_signal
 
@@ -39,7 +40,7 @@ def record(
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     chosen, kafka = choose_site(deployment, site), deployment.kafka
-    with new_recording(out, Heading(chosen, settings)) as writer:
+    with new_recording(out, Setup(chosen, settings)) as writer:
         recorder = Recorder(chosen, writer)
         run_until_signal(
             recorder.run(kafka, duration_s, lambda: print(f"Recording to {out}", file=sys.stderr))

@@ -11,6 +11,7 @@ from wattkeep.model.commands import CapCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport
+from wattkeep.model.setup import Setup
 from wattkeep.model.site_file import load_site
 from wattkeep.wire.codec import encode
 from wattkeep_generators.scenario import load_scenario
@@ -37,16 +38,22 @@ def through(stage, messages):
 
 
 def reports_of(ticks):
-    outputs = through(DomainStage(HALL, settings(), [0, 1]), (f for row in ticks for f in row))
+    outputs = through(
+        DomainStage(Setup(HALL, settings()), [0, 1]), (f for row in ticks for f in row)
+    )
     return [output for output in outputs if isinstance(output, DomainReport)]
 
 
 def test_a_domain_gives_the_same_output_alone_as_in_company(ticks):
-    together = through(DomainStage(HALL, settings(), [0, 1]), (f for row in ticks for f in row))
+    together = through(
+        DomainStage(Setup(HALL, settings()), [0, 1]), (f for row in ticks for f in row)
+    )
     apart = [
         output
         for domain in (0, 1)
-        for output in through(DomainStage(HALL, settings(), [domain]), (r[domain] for r in ticks))
+        for output in through(
+            DomainStage(Setup(HALL, settings()), [domain]), (r[domain] for r in ticks)
+        )
     ]
 
     assert any(each.demands for each in together if isinstance(each, DomainReport))
@@ -66,22 +73,26 @@ def test_the_order_in_which_domains_report_changes_no_decision(ticks):
     random.Random(1).shuffle(turns)
     shuffled = [queues[turn].pop(0) for turn in turns]
 
-    expected, found = (through(SiteStage(HALL, settings()), log) for log in (reports, shuffled))
+    expected, found = (
+        through(SiteStage(Setup(HALL, settings())), log) for log in (reports, shuffled)
+    )
 
     assert list(map(encode, found)) == list(map(encode, expected))
 
 
 def test_the_site_waits_for_every_domain_until_a_deadline(ticks):
     first, second = reports_of(ticks[:1])
-    stage = SiteStage(HALL, settings())
+    stage = SiteStage(Setup(HALL, settings()))
 
     assert stage.push(first) == []
     assert any(isinstance(output, CapCommand) for output in stage.push(Deadline(first.tick)))
+    (row,) = stage.push(second)
+    assert (row.device, row.power_w[0]) == (("msb-2",), pytest.approx(second.power_w))
     assert stage.push(second) == []
 
 
 def test_a_silent_domain_delays_its_neighbour_only_at_first(ticks):
-    stage = DomainStage(HALL, settings(), [0, 1])
+    stage = DomainStage(Setup(HALL, settings()), [0, 1])
 
     answered = [[output.tick for output in stage.push(row[0])] for row in ticks[:5]]
 
@@ -112,7 +123,7 @@ def test_one_simulated_domain_keeps_a_decision_from_being_live(ticks):
     ],
 )
 def test_a_frame_that_does_not_fit_is_refused_and_harms_nothing(ticks, change, cause):
-    stage, frame = DomainStage(HALL, settings(), [0]), ticks[0][0]
+    stage, frame = DomainStage(Setup(HALL, settings()), [0]), ticks[0][0]
 
     with pytest.raises(InputError, match=cause):
         stage.push(msgspec.structs.replace(frame, **change(frame)))

@@ -12,10 +12,11 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.frames import NicFrame, Origin, PowerFrame, absent_readings
 from wattkeep.model.reports import Deadline
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site_file import load_site
 from wattkeep.runtime.recorder import Recorder
 from wattkeep.runtime.recording_source import RecordingSource
-from wattkeep.store.recording import MARK, Heading, Recording, new_recording
+from wattkeep.store.recording import MARK, Recording, new_recording
 from wattkeep.wire.codec import encode
 
 SITE = load_site("hall")
@@ -32,7 +33,7 @@ def frames(*ticks):
 
 
 def recorded(folder, messages):
-    with new_recording(folder / "run.wkr", Heading(SITE, SETTINGS)) as writer:
+    with new_recording(folder / "run.wkr", Setup(SITE, SETTINGS)) as writer:
         recorder = Recorder(SITE, writer)
         for each in messages:
             recorder.take("topic/0@0", each if isinstance(each, bytes) else encode(each))
@@ -118,7 +119,7 @@ def test_a_newer_version_is_refused(whole):
 
 
 def test_a_file_is_never_overwritten_and_an_empty_recording_is_not_kept(tmp_path):
-    with new_recording(tmp_path / "run.wkr", Heading(SITE, SETTINGS)):
+    with new_recording(tmp_path / "run.wkr", Setup(SITE, SETTINGS)):
         pass
     assert not list(tmp_path.iterdir())
     (tmp_path / "run.wkr").write_text("precious")

@@ -14,6 +14,8 @@ _RANK = {severity: rank for rank, severity in enumerate(Severity)}
 class AlertBook:
     """An alert's id comes from its rule, subject and start, so a replay gives the same one."""
 
+    STATE = ("_firing", "_seen")
+
     def __init__(self, resolve_s: int) -> None:
         self._resolve_s = resolve_s
         self._firing: dict[tuple[str, str], Alert] = {}

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from wattkeep.core.memory import Memory, remember
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.findings import Findings
 from wattkeep.core.power.frames import check_frame, join_gpus
@@ -21,6 +22,7 @@ from wattkeep.core.power.racks import Racks
 from wattkeep.core.power.sensor_faults import SensorFaults
 from wattkeep.core.power.trust import Trust
 from wattkeep.core.power.window import Window
+from wattkeep.core.stage import Stage
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F64, I32
 from wattkeep.model.commands import NO_LIMIT_W
@@ -33,19 +35,36 @@ from wattkeep.model.frames import (
 )
 from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
 from wattkeep.model.results import JobRacks
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.setup import Setup
 from wattkeep.model.tree import Level
 
 # How many ticks the domains of one stage may drift apart before the slowest is left behind.
 _MAX_OPEN_TICKS = 2
 
 
-class DomainStage:
-    def __init__(self, site: Site, settings: Settings, domains: Sequence[int]) -> None:
-        self._site = site
-        self._settings = settings
+class DomainStage(Stage):
+    STATE = (
+        "_gate",
+        "_placements",
+        "_told",
+        "_metering",
+        "_trust",
+        "_sensor_faults",
+        "_window",
+        "_history",
+        "_racks",
+        "_laggards",
+        "_dimmer",
+        "_findings",
+    )
+
+    def __init__(self, setup: Setup, domains: Sequence[int]) -> None:
         self._domains = sorted(domains)
+        super().__init__(setup)
+
+    def _build(self) -> None:
+        self._site = site = self.setup.site
+        self._settings = settings = self.setup.settings
         self._position = {domain: i for i, domain in enumerate(self._domains)}
         self._tree = tree = site.tree.part(self._domains)
         self._gate: TickGate[PowerFrame] = TickGate(self._domains)
@@ -64,13 +83,27 @@ class DomainStage:
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._seat_jobs()
 
+    def _recalled(self) -> None:
+        self._seat_jobs()
+
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
+        closed = self.flush(tick - 1)
+        if setup.wiring != self.setup.wiring:
+            closed += [*self._history.close_before(None), *self._findings.end(tick)]
+            return closed, self._memory_of("_gate")
+        if setup.settings.results != self._settings.results:
+            closed += self._history.close_rollup()
+        return closed, remember(self)
+
     def push(self, frame: PowerFrame) -> list[Message]:
+        site = self.setup_at(frame.tick).site
         position = self._position.get(frame.domain)
-        check_frame(frame, self._site, None if position is None else self._placements[position])
+        check_frame(frame, site, None if position is None else self._placements[position])
+        closed = self._reload_if_due(frame.tick)
         gate = self._gate
         gate.add(frame.tick, frame.domain, frame)
         overdue = min(gate.pending) if len(gate.pending) > _MAX_OPEN_TICKS else None
-        return self.flush(overdue)
+        return closed + self.flush(overdue)
 
     def flush(self, through: int | None) -> list[Message]:
         """Step the ticks that are whole, and all up to `through` with the frames that came."""
@@ -128,7 +161,7 @@ class DomainStage:
         hosts_w = self._racks.hosts_w(gpus)
         self._trust.judge(measured, hosts_w)
         conditions = self._conditions(measured, hosts_w)
-        return [*self._reports(row, measured, devices, slots, conditions), *outputs]
+        return [*self._reports(row, measured, mean_7s_w, devices, slots, conditions), *outputs]
 
     def _conditions(self, measured: Measured, hosts_w: F64 | None) -> dict[int, list[Condition]]:
         """By the position of their domain."""
@@ -180,6 +213,7 @@ class DomainStage:
         self,
         row: Sequence[PowerFrame | None],
         measured: Measured,
+        mean_7s_w: F64,
         devices: DeviceState,
         state: SlotState,
         conditions: Mapping[int, Sequence[Condition]],
@@ -222,6 +256,7 @@ class DomainStage:
                 conditions=(*conditions.get(i, ()), *frame.conditions),
                 fast_w=frame.fast_w,
                 interval_ms=frame.interval_ms,
+                mean_7s_w=mean_7s_w.item(msb),
             )
             reports.append(report)
         return reports

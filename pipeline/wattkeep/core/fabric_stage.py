@@ -16,22 +16,39 @@ from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.core.fabric.maintenance import MaintenanceWindows
 from wattkeep.core.fabric.reroute import links_to_deny
 from wattkeep.core.fabric.voting import vote
+from wattkeep.core.memory import Memory, remember
+from wattkeep.core.stage import Stage
 from wattkeep.model.commands import Maintenance, RerouteCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame
 from wattkeep.model.paths import fits
 from wattkeep.model.reports import FabricReport
 from wattkeep.model.results import Reroute
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.setup import Setup
 
 
-class FabricStage:
-    def __init__(self, site: Site, settings: Settings, network: int) -> None:
+class FabricStage(Stage):
+    STATE = (
+        "_health",
+        "_incidents",
+        "_maintenance",
+        "_repairs",
+        "_capacity",
+        "_chunks",
+        "_tick",
+        "_denied",
+    )
+    LASTING = ("_maintenance",)
+
+    def __init__(self, setup: Setup, network: int) -> None:
+        self._number = network
+        super().__init__(setup)
+
+    def _build(self) -> None:
+        settings = self.setup.settings
         self._settings = settings.fabric
         self._lease_s = settings.lease.lease_s
-        self._number = network
-        self._network = site.networks[network]
+        self._network = self.setup.site.networks[self._number]
         self._health = LinkHealth(self._network, settings.fabric)
         self._incidents = Incidents(self._network, self._health, settings.fabric.gather_s)
         self._maintenance = MaintenanceWindows(self._network, settings.fabric.maintenance)
@@ -41,6 +58,11 @@ class FabricStage:
         self._tick: int | None = None
         self._denied: set[int] = set()
 
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
+        if setup.site.networks[self._number].digest != self._network.digest:
+            return self.finish(), self._memory_of("_tick", *self.LASTING)
+        return self._flush(), remember(self)
+
     def push(self, message: NicFrame | Maintenance) -> list[Message]:
         if isinstance(message, Maintenance):
             self._maintenance.add(message)
@@ -49,6 +71,7 @@ class FabricStage:
         if self._tick is not None and message.tick < self._tick + (not self._chunks):
             return []
         outputs = self._flush() if message.tick != self._tick else []
+        outputs += self._reload_if_due(message.tick)
         self._tick = message.tick
         self._chunks.setdefault(message.chunk, message)
         return outputs + self._flush() if len(self._chunks) >= message.chunks else outputs
@@ -67,7 +90,8 @@ class FabricStage:
         return self._step(frames) if frames else []
 
     def _check(self, frame: NicFrame) -> None:
-        network, place = self._network, f"frame of network {frame.network} at tick {frame.tick}"
+        network = self.setup_at(frame.tick).site.networks[self._number]
+        place = f"frame of network {frame.network} at tick {frame.tick}"
         if frame.network != self._number or frame.layout != network.digest:
             raise InputError(f"{place}: it differs from this site's; give both ends one site file")
         for part in filter(None, (frame.states, frame.counts, frame.paths)):

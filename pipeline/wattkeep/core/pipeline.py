@@ -1,6 +1,6 @@
 """The three stages wired together in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
@@ -8,8 +8,9 @@ from wattkeep.core.site_stage import SiteStage
 from wattkeep.model.commands import Maintenance, Order
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Frame, Message, NicFrame
-from wattkeep.model.reports import Deadline, DomainReport, FabricReport
+from wattkeep.model.reports import Deadline, DomainReport, FabricReport, Late, Miss, Skipped
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site import Site
 
 
@@ -17,18 +18,26 @@ class Pipeline:
     """All the processors of one site. It has no clock: time is what `step` is told."""
 
     def __init__(self, site: Site, settings: Settings | None = None) -> None:
-        settings = settings or Settings()
-        self._domains = DomainStage(site, settings, range(site.domains)) if site.domains else None
-        self._networks = {i: FabricStage(site, settings, i) for i in range(len(site.networks))}
-        self._site = SiteStage(site, settings)
+        setup = Setup(site, settings or Settings())
+        self._domains = DomainStage(setup, range(site.domains)) if site.domains else None
+        self._networks = {i: FabricStage(setup, i) for i in range(len(site.networks))}
+        self._site = SiteStage(setup)
 
     def step(
-        self, tick: int, frames: Iterable[Frame], orders: Iterable[Order] = ()
+        self,
+        tick: int,
+        frames: Iterable[Frame],
+        orders: Iterable[Order] = (),
+        misses: Sequence[Miss] = (),
     ) -> list[Message]:
         """Decide one tick from all its frames, and return the commands and results.
 
         A domain with no frame counts as silent. A tick that was decided before is ignored.
+        `misses` come from a recording, and repeat what did not reach its workers in time.
         """
+        for miss in misses:
+            if isinstance(miss, Skipped):
+                self._site.skip(miss.last)
         for order in orders:
             if isinstance(order, Maintenance):
                 self._network(order.network).push(order)
@@ -45,8 +54,21 @@ class Pipeline:
             else:
                 raise InputError("the site has no power tree, and a power frame was given")
         staged += self._domains.flush(tick) if self._domains else []
+        late: list[Message] = []
+        if missed := {miss.domain for miss in misses if isinstance(miss, Late)}:
+            late = [r for r in staged if isinstance(r, DomainReport) and r.domain in missed]
+            staged = [r for r in staged if not (isinstance(r, DomainReport) and r.domain in missed)]
         outputs = self._route(staged)
-        return outputs + self._site.push(Deadline(tick)) if self._domains else outputs
+        if self._domains:
+            outputs += self._site.push(Deadline(tick))
+        return outputs + self._route(late)
+
+    def reload(self, tick: int, site: Site, settings: Settings) -> None:
+        """Decide from `tick` on with another site and settings, keeping windows and caps."""
+        setup = Setup(site, settings)
+        setup.must_follow(self._site.setup)
+        for stage in filter(None, (self._domains, *self._networks.values(), self._site)):
+            stage.coming = tick, setup
 
     def finish(self) -> list[Message]:
         """The results that were still being gathered: part minutes and open episodes."""

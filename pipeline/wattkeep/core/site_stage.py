@@ -11,29 +11,51 @@ from wattkeep.core.alerts import AlertBook
 from wattkeep.core.grid.control import GridControl
 from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.watch import OscillationWatch
+from wattkeep.core.memory import Memory, remember
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_board import DomainBoard
 from wattkeep.core.power.job_history import JobHistory
+from wattkeep.core.power.orders import Orders
 from wattkeep.core.power.roster import NO_SLOTS
 from wattkeep.core.power.site_limits import SiteLimits
 from wattkeep.core.power.totals import Totals
+from wattkeep.core.stage import Stage
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.commands import Curtail
 from wattkeep.model.conditions import Condition
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin
 from wattkeep.model.reports import Deadline, DomainReport, FabricReport, SiteRecord
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.setup import Setup
 
 
-class SiteStage:
-    def __init__(self, site: Site, settings: Settings) -> None:
-        self._site = site
+class SiteStage(Stage):
+    STATE = (
+        "_gate",
+        "_board",
+        "_totals",
+        "_orders",
+        "_limits",
+        "_arbiter",
+        "_jobs",
+        "_oscillations",
+        "_grid_limits",
+        "_grid",
+        "_alerts",
+        "_network_alerts",
+        "_network_ticks",
+        "_origin",
+    )
+    LASTING = ("_orders", "_alerts")
+
+    def _build(self) -> None:
+        self._site = site = self.setup.site
+        settings = self.setup.settings
         self._gate: TickGate[DomainReport] = TickGate(range(site.domains))
         self._board = DomainBoard(site, settings.dimmer)
         self._totals = Totals(site)
-        self._limits = SiteLimits(site, settings, self._totals)
+        self._orders = Orders()
+        self._limits = SiteLimits(site, settings, self._totals, self._orders)
         self._arbiter = Arbiter(site, settings)
         self._arbiter.seat(0, NO_SLOTS)
         self._jobs = JobHistory(settings.results.rollup_for(len(site.tree)))
@@ -48,6 +70,21 @@ class SiteStage:
         self._network_ticks: dict[int, int] = {}
         self._origin: Origin | None = None
 
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
+        old, new = self.setup.settings, setup.settings
+        closed: list[Message] = []
+        if new.oscillation != old.oscillation:
+            closed += self._oscillations.finish()
+        if self._grid and (new.grid.profile is None or not new.smoother.enabled):
+            closed += self._grid.release(tick)
+        self._board.doubt_limits()
+        memory = remember(self)
+        if new.grid.profile != old.grid.profile:
+            del memory["_grid_limits"]
+        if new.grid.profile is None:
+            del memory["_grid"]
+        return closed, memory
+
     @property
     def decided(self) -> int | None:
         return self._gate.closed
@@ -55,7 +92,10 @@ class SiteStage:
     def push(self, record: SiteRecord) -> list[Message]:
         if isinstance(record, DomainReport):
             self._check(record)
+            news, closed = self._totals.is_news(record), self.decided
             self._gate.add(record.tick, record.domain, record)
+            if closed is not None and record.tick <= closed:
+                return [self._totals.late(record)] if news and record.coverage > 0 else []
             return self._release(None)
         if isinstance(record, Deadline):
             outputs = self._release(record.tick)
@@ -69,8 +109,12 @@ class SiteStage:
             record.ramp_w_per_s > 0 and record.power_w > 0 and record.start < record.end
         ):
             raise InputError("a curtailment needs a power, a ramp, and a start before its end")
-        self._limits.orders.add(record)
+        self._orders.add(record)
         return []
+
+    def skip(self, last: int) -> None:
+        """Leave the ticks up to this one undecided, as a deadline beyond them does."""
+        self._gate.closed = max(last, self.decided or last)
 
     def finish(self) -> list[Message]:
         return [
@@ -96,12 +140,12 @@ class SiteStage:
         return [*self._network_alerts[report.network].step(report.tick, report.conditions)]
 
     def _release(self, through: int | None) -> list[Message]:
-        released = self._gate.release(through)
+        released = list(self._gate.release(through))
         return [output for tick, reports in released for output in self._decide(tick, reports)]
 
     def _decide(self, tick: int, reports: Mapping[int, DomainReport]) -> list[Message]:
+        results: list[Message] = [*self._jobs.close_before(tick), *self._reload_if_due(tick)]
         board, limits, arbiter = self._board, self._limits, self._arbiter
-        results: list[Message] = [*self._jobs.close_before(tick)]
         if board.take(tick, reports):
             results += arbiter.seat(tick, board.slots)
             results += self._jobs.seat(board.slots)

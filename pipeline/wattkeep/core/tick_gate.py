@@ -9,6 +9,8 @@ T = TypeVar("T")
 class TickGate(Generic[T]):
     """Ticks come out in order, each once. What arrives for a closed tick steers nothing."""
 
+    STATE = ("_open", "awaited", "closed", "late")
+
     def __init__(self, senders: Collection[int]) -> None:
         self._open: dict[int, dict[int, T]] = {}
         self.awaited = set(senders)

@@ -74,15 +74,24 @@ ForHosts: TypeAlias = Command | Seats
 """All that is signed and leased."""
 
 
-class Freeze(Message, frozen=True, tag="freeze"):
+class OperatorOrder(Message, frozen=True, kw_only=True):
+    issued_ms: int = 0
+    """By the sender's clock. It is signed with the rest, so a copy cannot be sent again later."""
+
+
+class Freeze(OperatorOrder, frozen=True, tag="freeze"):
     """From this tick no cap rises. Cuts that protect a device still happen."""
 
 
-class Resume(Message, frozen=True, tag="resume"):
+class Resume(OperatorOrder, frozen=True, tag="resume"):
     """Ends a freeze."""
 
 
-class Curtail(Message, frozen=True, tag="curtail"):
+class EndCurtail(OperatorOrder, frozen=True, tag="end_curtail"):
+    """Ends a curtailment early, at its own ramp."""
+
+
+class Curtail(OperatorOrder, frozen=True, tag="curtail"):
     """Hold the site at or under a power from `start` to `end`, ramping before and after."""
 
     power_w: int
@@ -91,7 +100,7 @@ class Curtail(Message, frozen=True, tag="curtail"):
     ramp_w_per_s: float
 
 
-class Maintenance(Message, frozen=True, tag="maintenance"):
+class Maintenance(OperatorOrder, frozen=True, tag="maintenance"):
     """From `start` to `end`, faults of what matches are routed around, and raise nothing."""
 
     network: int
@@ -101,5 +110,22 @@ class Maintenance(Message, frozen=True, tag="maintenance"):
     """Names of links, hosts or switches, with `*` for any text."""
 
 
-SiteOrder: TypeAlias = Freeze | Resume | Curtail
+class Reload(OperatorOrder, frozen=True, tag="reload"):
+    """From this tick, decide with another site and settings. It goes to every stage."""
+
+    setup: bytes
+
+
+class Receipt(Message, frozen=True, tag="receipt"):
+    """One stage's answer to an order."""
+
+    order: str
+    """A digest of the order's bytes."""
+    kind: str
+    stage: str
+    key_id: str | None
+    refusal: str | None
+
+
+SiteOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail
 Order: TypeAlias = SiteOrder | Maintenance

@@ -1,5 +1,6 @@
 """The site stage's log: what the other stages tell it, and when it must stop waiting."""
 
+import math
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -73,6 +74,7 @@ class DomainReport(Message, frozen=True, tag="domain_report"):
     conditions: tuple[Condition, ...] = ()
     fast_w: F32 | None = None
     interval_ms: int = 1000
+    mean_7s_w: float = math.nan
 
 
 class FabricReport(Message, frozen=True, tag="fabric_report"):
@@ -85,4 +87,17 @@ class Deadline(Message, frozen=True, tag="deadline"):
     """Decide this tick, and all before it, with what has come."""
 
 
+class Late(Message, frozen=True, tag="late"):
+    """In a recording: this domain's report came after its tick was decided."""
+
+    domain: int
+
+
+class Skipped(Message, frozen=True, tag="skipped"):
+    """In a recording: the ticks from this one to `last` were never decided."""
+
+    last: int
+
+
+Miss: TypeAlias = Late | Skipped
 SiteRecord: TypeAlias = DomainReport | FabricReport | Deadline | SiteOrder

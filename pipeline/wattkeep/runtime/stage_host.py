@@ -11,6 +11,7 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site import Site
 from wattkeep.runtime.backlog import without_expired_commands
 from wattkeep.runtime.pacer import Pacer
@@ -47,8 +48,7 @@ class Outputs:
 
 class StageHost:
     def __init__(self, site: Site, settings: Settings, topics: Topics, grace_s: float) -> None:
-        self._site = site
-        self._settings = settings
+        self._setup = Setup(site, settings)
         self._topics = topics
         self._grace_s = grace_s
         self._site_log = Place(topics.site_log.name, 0)
@@ -96,11 +96,12 @@ class StageHost:
             return seat
         if seat and seat.origin is Origin.LIVE:
             raise InputError(f"{origin} data in a live deployment; give it another kafka.prefix")
-        site, settings = self._site, self._settings
+        setup = self._setup
+        site, settings = setup.site, setup.settings
         if place == self._site_log:
             pacer = Pacer(self._grace_s, settings.lease.lease_s)
-            return _Seat(SITE_STAGE, SiteStage(site, settings), pacer)
+            return _Seat(SITE_STAGE, SiteStage(setup), pacer)
         if place.topic == self._topics.nic.name:
-            return _Seat(FABRIC_STAGE, FabricStage(site, settings, place.partition))
-        stage = DomainStage(site, settings, self._topics.blocks[place.partition])
+            return _Seat(FABRIC_STAGE, FabricStage(setup, place.partition))
+        stage = DomainStage(setup, self._topics.blocks[place.partition])
         return _Seat("domain", stage, usher=Usher(site, settings.lease.lease_s))

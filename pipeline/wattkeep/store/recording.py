@@ -11,21 +11,18 @@ import zlib
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
 import numpy as np
-from pydantic import BaseModel
 
 from wattkeep.model.arrays import I64
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.frames import Message
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.setup import Setup
 from wattkeep.wire.codec import decode
+from wattkeep.wire.setup import pack_setup, unpack_setup
 
 MARK = b"\x89wattkeep recording\n"
 FORMAT_VERSION = 1
@@ -41,12 +38,7 @@ class Kind(IntEnum):
     ORDER = 1
     POWER = 2
     NIC = 3
-
-
-@dataclass(frozen=True)
-class Heading:
-    site: Site
-    settings: Settings
+    MISS = 4
 
 
 class RecordingWriter:
@@ -72,7 +64,7 @@ class RecordingWriter:
 
 
 @contextmanager
-def new_recording(path: Path, heading: Heading) -> Iterator[RecordingWriter]:
+def new_recording(path: Path, heading: Setup) -> Iterator[RecordingWriter]:
     """Never overwrites, and leaves no file unless a message was appended. Raises InputError."""
     try:
         file = path.open("xb", buffering=0)
@@ -83,7 +75,7 @@ def new_recording(path: Path, heading: Heading) -> Iterator[RecordingWriter]:
     writer, heading_bytes = RecordingWriter(path, file), None
     try:
         with file:
-            writer.append(Kind.HEADING, 0, msgspec.msgpack.encode(heading, enc_hook=_plain))
+            writer.append(Kind.HEADING, 0, pack_setup(heading))
             heading_bytes = writer.size_bytes
             yield writer
     finally:
@@ -154,23 +146,10 @@ class Recording:
             raise InputError("the file changed while it was read; replay a copy")
         return zlib.decompressobj().decompress(entry[2], _MAX_BYTES)
 
-    def _heading(self, offset: int) -> Heading:
+    def _heading(self, offset: int) -> Setup:
         try:
-            return msgspec.msgpack.decode(self._payload(offset), type=Heading, dec_hook=_validated)
-        except (msgspec.DecodeError, zlib.error) as error:
+            return unpack_setup(self._payload(offset))
+        except (InputError, zlib.error) as error:
             raise InputError(
-                f"{self._source}: its site or settings cannot be read ({str(error)[:200]!r}); "
-                "replay it with the wattkeep that recorded it"
+                f"{self._source}: {error}; replay it with the wattkeep that recorded it"
             ) from None
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json")
-    if isinstance(value, np.generic):
-        return value.item()
-    raise TypeError(f"a recording has no form for {value!r}")
-
-
-def _validated(kind: type[BaseModel], value: object) -> BaseModel:
-    return kind.model_validate(value)

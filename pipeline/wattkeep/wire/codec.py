@@ -10,10 +10,10 @@ from typing import Any, TypeAlias, get_args
 import msgspec
 import numpy as np
 
-from wattkeep.model.commands import Command, Order, Seats
+from wattkeep.model.commands import Command, Order, Receipt, Reload, Seats
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Frame, Message
-from wattkeep.model.reports import SiteRecord
+from wattkeep.model.reports import Miss, SiteRecord
 from wattkeep.model.results import Result
 from wattkeep.wire.checks import check
 
@@ -26,7 +26,9 @@ ARRAY_CODES = {
     5: np.dtype("<u4"),
     6: np.dtype("<i8"),
 }
-AnyMessage: TypeAlias = Frame | SiteRecord | Order | Command | Seats | Result
+AnyMessage: TypeAlias = (
+    Frame | SiteRecord | Miss | Order | Reload | Receipt | Command | Seats | Result
+)
 
 _MAGIC = b"WK"
 _HEADER = _MAGIC + bytes([WIRE_VERSION])

@@ -1,24 +1,20 @@
 """A site and its settings as bytes: a version byte, then MessagePack in zlib."""
 
+import hashlib
 import zlib
-from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 from pydantic import BaseModel
 
 from wattkeep.model.errors import InputError
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.setup import Setup
 
 SETUP_VERSION = 1
 _MAX_BYTES = 256 << 20
-
-
-@dataclass(frozen=True)
-class Setup:
-    site: Site
-    settings: Settings
+# All the stages of a worker share a set-up, and that of a large site takes a while to convert.
+_CACHED = 4
 
 
 def pack_setup(setup: Setup) -> bytes:
@@ -34,21 +30,28 @@ def unpack_setup(data: bytes) -> Setup:
         raise InputError(f"its site or settings cannot be read ({str(error)[:200]!r})") from None
 
 
-def encode_setup(site: Site, settings: Settings) -> bytes:
-    return bytes([SETUP_VERSION]) + zlib.compress(pack_setup(Setup(site, settings)))
+@lru_cache(maxsize=_CACHED)
+def encode_setup(setup: Setup) -> bytes:
+    """Equal set-ups give equal bytes, wherever they came from."""
+    # Reading settles the types: a load that a file gave as 0 comes back as 0.0.
+    return bytes([SETUP_VERSION]) + zlib.compress(pack_setup(unpack_setup(pack_setup(setup))))
 
 
-def decode_setup(data: bytes) -> tuple[Site, Settings]:
+def setup_id(setup: Setup) -> str:
+    return hashlib.sha256(zlib.decompress(encode_setup(setup)[1:])).hexdigest()[:12]
+
+
+@lru_cache(maxsize=_CACHED)
+def decode_setup(data: bytes) -> Setup:
     """Raises InputError."""
     if data[:1] != bytes([SETUP_VERSION]):
         raise InputError(
             f"this wattkeep reads sites and settings of version {SETUP_VERSION} only; upgrade it"
         )
     try:
-        setup = unpack_setup(zlib.decompressobj().decompress(data[1:], _MAX_BYTES))
+        return unpack_setup(zlib.decompressobj().decompress(data[1:], _MAX_BYTES))
     except zlib.error:
         raise InputError("its site and settings are damaged") from None
-    return setup.site, setup.settings
 
 
 def _plain(value: object) -> object:

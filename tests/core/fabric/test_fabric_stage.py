@@ -14,6 +14,7 @@ from wattkeep.model.network import Network, loose_ports
 from wattkeep.model.paths import Purpose, entropy
 from wattkeep.model.reports import FabricReport
 from wattkeep.model.results import LinkFault, PlaneCapacity, RackCapacity, Repairs, Reroute
+from wattkeep.model.setup import Setup
 from wattkeep.model.site import Site
 from wattkeep.model.tree import Tree
 
@@ -43,7 +44,7 @@ def frame(network, tick, states=(), counts=(), paths=(), **chunking):
 
 
 def stage_of(network, *overrides):
-    return FabricStage(Site("site", Tree(()), networks=(network,)), settings(*overrides), 0)
+    return FabricStage(Setup(Site("site", Tree(()), networks=(network,)), settings(*overrides)), 0)
 
 
 class Run:
@@ -168,8 +169,12 @@ def test_a_rolling_update_in_a_maintenance_window_raises_nothing(by_order):
     timeline[50] = {"states": [*timeline[50]["states"], (1000, DOWN)]}
     window = {"start": "1970-01-01T00:00:05Z", "end": "1970-01-01T00:01:30Z", "match": ["r1/*"]}
     stage = FabricStage(
-        Site("site", Tree(()), networks=(NET,)),
-        type(settings()).model_validate({"fabric": {"maintenance": [] if by_order else [window]}}),
+        Setup(
+            Site("site", Tree(()), networks=(NET,)),
+            type(settings()).model_validate(
+                {"fabric": {"maintenance": [] if by_order else [window]}}
+            ),
+        ),
         0,
     )
     timeline[0] = all_are(range(NET.ports), UP)

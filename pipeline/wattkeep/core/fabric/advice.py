@@ -49,6 +49,8 @@ def fabric_conditions(network: Network, incidents: Incidents) -> Iterator[Condit
 
 
 class RepairList:
+    STATE = ("_tally", "_changed", "_due")
+
     def __init__(self, network: str) -> None:
         self._network = network
         self._tally: dict[str, tuple[int, int, int]] = {}

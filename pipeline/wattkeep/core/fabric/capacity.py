@@ -10,6 +10,8 @@ from wattkeep.model.results import PlaneCapacity, RackCapacity
 
 
 class Capacity:
+    STATE = ("_out", "_planes", "_racks")
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self._out: Set[int] | None = None

@@ -29,6 +29,8 @@ class Incident:
 
 
 class Incidents:
+    STATE = ("_of_link", "open")
+
     def __init__(self, network: Network, health: LinkHealth, gather_s: int) -> None:
         self._network = network
         self._health = health

@@ -50,6 +50,8 @@ class _Record:
 class LinkHealth:
     """Keeps a record only of links that have lately had trouble."""
 
+    STATE = ("_records", "_last", "_state_known", "in_use", "unused")
+
     def __init__(self, network: Network, settings: FabricSettings) -> None:
         self._settings = settings
         # Nothing is rerouted among loose ports, so there an outage ends when the port is up.

@@ -9,17 +9,21 @@ from wattkeep.model.settings.fabric import MaintenanceWindow
 
 
 class MaintenanceWindows:
+    STATE = ("_ordered",)
+
     def __init__(self, network: Network, standing: Iterable[MaintenanceWindow]) -> None:
         self._network = network
-        self._windows = [(w.start.timestamp(), w.end.timestamp(), w.match) for w in standing]
+        self._standing = [(w.start.timestamp(), w.end.timestamp(), w.match) for w in standing]
+        self._ordered: list[tuple[float, float, tuple[str, ...]]] = []
 
     def add(self, order: Maintenance) -> None:
-        self._windows.append((order.start, order.end, order.match))
+        self._ordered.append((order.start, order.end, order.match))
 
     def covered(self, tick: int, links: Iterable[int]) -> set[int]:
         """Those of the links that a window covers now, by their name or that of their box."""
-        self._windows = [window for window in self._windows if tick < window[1]]
-        patterns = [each for start, _, match in self._windows if start <= tick for each in match]
+        self._ordered = [window for window in self._ordered if tick < window[1]]
+        windows = (*self._standing, *self._ordered)
+        patterns = [each for start, end, match in windows if start <= tick < end for each in match]
         return {link for link in links if self._matches(link, patterns)} if patterns else set()
 
     def _matches(self, link: int, patterns: Sequence[str]) -> bool:

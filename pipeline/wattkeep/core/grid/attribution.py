@@ -52,6 +52,8 @@ class _Telemetry:
 
 
 class Attribution:
+    STATE = ("_traces",)
+
     def __init__(self, domains: int) -> None:
         self._traces = JobTraces(domains)
 

@@ -24,6 +24,8 @@ from wattkeep.model.site import Site
 
 
 class GridControl:
+    STATE = ("_ramps", "_smoother", "_slots", "_all_known")
+
     def __init__(
         self, site: Site, settings: Settings, profile: GridProfile, arbiter: Arbiter
     ) -> None:
@@ -88,6 +90,9 @@ class GridControl:
         jobs = JobState(draw_w, arbiter.cap_w, arbiter.run_w, at_cap, contested)
         most_w = self._ramps.burst_w if self._profile.ramps else np.inf
         return [*self._smoother.step(tick, jobs, swing, culprits, most_w)]
+
+    def release(self, tick: int) -> list[Message]:
+        return [*self._smoother.release(tick)]
 
     def conditions(self, tick: int) -> list[Condition]:
         return list(self._smoother.conditions(tick))

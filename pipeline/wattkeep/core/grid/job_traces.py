@@ -52,6 +52,8 @@ class _Trace:
 class JobTraces:
     """A tick costs one row copy for each domain. All other work waits until someone asks."""
 
+    STATE = ("_traces", "_seating")
+
     def __init__(self, domains: int) -> None:
         self._traces = [_Trace() for _ in range(domains)]
         self._seating: Seating | None = None

@@ -41,6 +41,22 @@ class SwingReading:
 
 
 class LimitWatch:
+    STATE = (
+        "_means_w",
+        "_tick",
+        "_swing_due",
+        "_swing",
+        "_swing_conditions",
+        "_ramp_conditions",
+        "_rate_hz",
+        "_splicer",
+        "_offsets_w",
+        "_seconds_w",
+        "_totals_w",
+        "_anchor_w",
+        "_best_coverage",
+    )
+
     def __init__(self, domains: int, settings: GridSettings) -> None:
         self._domains = domains
         self._profile = profile = settings.profile

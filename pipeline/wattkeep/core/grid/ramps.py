@@ -21,6 +21,8 @@ _SHARE_OF_SWING = 0.25
 
 
 class Ramps:
+    STATE = ("_allowance_w", "_last", "rate_w_per_s", "free_gpus", "busy_gpus")
+
     def __init__(self, profile: GridProfile, aim: float, site_gpus: int) -> None:
         self._profile = profile
         self._aim = aim

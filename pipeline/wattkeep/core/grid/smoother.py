@@ -41,6 +41,8 @@ class JobState:
 
 
 class Smoother:
+    STATE = ("_slots", "_state", "_judged_at", "_worst_w", "_over", "_guilty", "_limit_w")
+
     def __init__(self, settings: SmootherSettings, aim: float) -> None:
         self._settings = settings
         self._aim = aim
@@ -51,6 +53,15 @@ class Smoother:
         self._over = False
         self._guilty: list[int] = []
         self._limit_w = np.inf
+
+    def _recalled(self) -> None:
+        guilty = self._guilty
+        self.seat(0, self._slots)
+        self._guilty = guilty
+
+    def release(self, tick: int) -> list[FloorChange]:
+        """End every floor."""
+        return self.seat(tick, NO_SLOTS)
 
     def seat(self, tick: int, slots: Slots) -> list[FloorChange]:
         gone = ~np.isin(self._slots.job_keys, slots.job_keys) & (self._state[0] > 0)

@@ -22,6 +22,8 @@ class _Answer(NamedTuple):
 
 
 class Suspects:
+    STATE = ("_answers", "_allowed", "_tick")
+
     def __init__(self, trace: Callable[[Tone, Window], str | None]) -> None:
         self._trace = trace
         self._answers: list[_Answer] = []

@@ -35,6 +35,8 @@ class _Waiting(NamedTuple):
 
 
 class Tracker:
+    STATE = ("episodes", "_waiting")
+
     def __init__(
         self,
         subject: str,

@@ -43,6 +43,18 @@ Finding: TypeAlias = Oscillation | Spectrum | Bands
 class OscillationWatch:
     """`subjects` are the names of the MSBs, by domain number."""
 
+    STATE = (
+        "_suspects",
+        "_trackers",
+        "_analyser",
+        "_attribution",
+        "_culprits",
+        "_bands_sent",
+        "_tick",
+        "_spectrum_due",
+        "_conditions",
+    )
+
     def __init__(self, subjects: Sequence[str], settings: OscillationSettings) -> None:
         self._domains = len(subjects)
         self._settings = settings

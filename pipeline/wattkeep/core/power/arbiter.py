@@ -23,6 +23,8 @@ from wattkeep.model.site import Site
 class Arbiter:
     """Every amount here is whole watts."""
 
+    STATE = ("_slots", "cap_w", "run_w", "_changed_at", "_unconfirmed")
+
     def __init__(self, site: Site, settings: Settings) -> None:
         self._site = site
         self._settings = settings
@@ -31,6 +33,9 @@ class Arbiter:
         self.run_w: I64 = self.cap_w
         self._changed_at = self.cap_w
         self._unconfirmed: dict[str, list[tuple[int, int]]] = {}
+
+    def _recalled(self) -> None:
+        self.seat(0, self._slots)
 
     def seat(self, tick: int, slots: Slots) -> list[CapChange]:
         """Follow a change in the jobs. A capped job that has gone gets its release on record."""

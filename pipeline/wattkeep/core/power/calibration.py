@@ -26,6 +26,17 @@ _SETTLED_MINUTES = 2.5
 
 
 class Calibration:
+    STATE = (
+        "gain",
+        "offset_w",
+        "_psus",
+        "_reference_j",
+        "_doubted",
+        "_miss",
+        "_moments",
+        "conditions",
+    )
+
     def __init__(self, tree: Tree, settings: CalibrationSettings) -> None:
         self._tree = tree
         self._settings = settings

@@ -47,6 +47,18 @@ class DeviceState:
 class Dimmer:
     """After `step`, its arrays say what it decided."""
 
+    STATE = (
+        "_power",
+        "_levels",
+        "_calm_s",
+        "claims",
+        "mean_w",
+        "engaged",
+        "stepped",
+        "exhausted",
+        "demand_w",
+    )
+
     def __init__(self, hard: Bools, platform: Platform | None, settings: DimmerSettings) -> None:
         """`hard` marks the devices whose limit holds at every instant."""
         devices = len(hard)
@@ -71,6 +83,11 @@ class Dimmer:
         """For each claim; infinite for none."""
         self.ceiling_w = np.zeros(0)
         """For each job, how high its cap may rise."""
+
+    def _recalled(self) -> None:
+        if not self._settings.enabled:
+            self.engaged.fill(False)
+            self.demand_w.fill(np.inf)
 
     def seat(self, claims: Claims) -> None:
         """Follow a change of placement, or of the way that loads split between feeds."""

@@ -25,6 +25,8 @@ _ALERT_AFTER_S = 3
 
 
 class DomainBoard:
+    STATE = ("_loads", "_last_heard", "_first_tick", "slots", "bound_w", "_reseat")
+
     def __init__(self, site: Site, settings: DimmerSettings) -> None:
         self._site = site
         self._settings = settings
@@ -35,6 +37,7 @@ class DomainBoard:
         self.heard: list[DomainReport] = []
         self.silent: list[int] = []
         self.slots = NO_SLOTS
+        self._reseat = False
         self.bound_w = np.zeros(site.domains)
         """For each domain; a silent one counts at its rating, if it has one."""
 
@@ -58,10 +61,16 @@ class DomainBoard:
                 self.silent.append(domain)
                 if np.isfinite(rating_w := self._rating_w(domain)) and self._settings.worst_case:
                     self.bound_w[domain] = max(self.bound_w[domain], rating_w)
+        if self._reseat and not self.silent:
+            moved, self._reseat = True, False
         if moved:
             self._loads = dict(sorted(self._loads.items()))
             self.slots = self._seat()
         return moved
+
+    def doubt_limits(self) -> None:
+        """The GPUs' limits may have changed under the same placements. Read them again."""
+        self._reseat = True
 
     @property
     def all_known(self) -> bool:

@@ -20,6 +20,8 @@ _NAMES_SHOWN = 8
 class Findings:
     """After `step`, demands and conditions stand beside the index of their device."""
 
+    STATE = ("_open", "_over_s", "_any_over")
+
     def __init__(self, names: Sequence[str], dimmer: Dimmer, settings: Settings) -> None:
         self._names = names
         self._dimmer = dimmer
@@ -96,6 +98,10 @@ class Findings:
             elif mean_w > episode.peak_7s_w:
                 self._open[device] = msgspec.structs.replace(episode, tick=tick, peak_7s_w=mean_w)
         return changed
+
+    def end(self, tick: int) -> list[DimmerEpisode]:
+        """End every open episode."""
+        return [msgspec.structs.replace(each, tick=tick, end=tick) for each in self.finish()]
 
     def finish(self) -> list[DimmerEpisode]:
         """The episodes that are still open, with their peaks so far."""

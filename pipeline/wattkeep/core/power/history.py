@@ -14,6 +14,17 @@ from wattkeep.model.tree import Level, Tree
 class History:
     """Spans follow the clock, so that the same readings give the same rows from any start."""
 
+    STATE = (
+        "_last",
+        "_raw",
+        "_corrected_j",
+        "_energy_j",
+        "_covered_s",
+        "_coverage_s",
+        "_peak_w",
+        "_limit_w",
+    )
+
     def __init__(self, tree: Tree, calibration: Calibration, rollup_s: int) -> None:
         self._tree = tree
         self._calibration = calibration
@@ -53,6 +64,11 @@ class History:
             results += self._calibration.close_minute(last - last % MINUTE_S)
         self._last = None
         return results
+
+    def close_rollup(self) -> list[Windows]:
+        """End the open span early, for spans of another length to follow."""
+        last = self._last
+        return [] if last is None else self._close_rollup(last - last % self._rollup_s)
 
     def _close_rollup(self, start: int) -> list[Windows]:
         columns = (

@@ -9,6 +9,8 @@ from wattkeep.model.results import JobPower
 
 
 class JobHistory:
+    STATE = ("_slots", "_start", "_sums", "_throttle")
+
     def __init__(self, rollup_s: int) -> None:
         self._rollup_s = rollup_s
         self._slots = NO_SLOTS

@@ -19,6 +19,8 @@ _ROUNDING_W = 2.0
 
 
 class Laggards:
+    STATE = ("_slots", "_last_w", "_above_s")
+
     def __init__(self, patience_s: float) -> None:
         self._patience_s = patience_s
         self._slots = NO_SLOTS

@@ -42,6 +42,8 @@ class Levels:
 
 
 class LevelWindow:
+    STATE = ("_slots", "_ring", "_last")
+
     def __init__(self) -> None:
         self._slots = NO_SLOTS
         self._ring = np.zeros((WINDOW_S, 3, 0))

@@ -45,6 +45,8 @@ def fresh(readings: Readings, stale_s: float) -> Bools:
 
 
 class Metering:
+    STATE = ("calibration", "psu_failed")
+
     def __init__(self, tree: Tree, settings: Settings) -> None:
         self._tree = tree
         self._stale_s = settings.sensors.stale_s
@@ -57,6 +59,9 @@ class Metering:
         self.psu_failed: Bools = np.zeros(len(tree.psu_shelf), np.bool_)
         self.psu_absent: Bools = self.psu_failed
         self._unknown = np.full(len(tree), np.nan)
+        self._count_capacity()
+
+    def _recalled(self) -> None:
         self._count_capacity()
 
     def _count_capacity(self) -> None:

@@ -26,6 +26,8 @@ class MinuteFigures:
 class Minute:
     """One value a second for each column; NaN is a second without one."""
 
+    STATE = ("_seconds",)
+
     def __init__(self, columns: int) -> None:
         self._seconds = np.full((MINUTE_S, columns), np.nan, np.float32)
 

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from wattkeep.model.commands import Curtail, Freeze, Resume, SiteOrder
+from msgspec.structs import replace
+
+from wattkeep.model.commands import Curtail, EndCurtail, Freeze, Resume, SiteOrder
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_time, format_watts
@@ -14,6 +16,8 @@ LEAD_S = 15
 
 class Orders:
     """A new curtailment replaces the one before it."""
+
+    STATE = ("_waiting", "frozen", "_curtail", "_line_w", "_last", "_refusal")
 
     def __init__(self) -> None:
         self._waiting: list[SiteOrder] = []
@@ -32,6 +36,9 @@ class Orders:
             self._waiting.remove(due)
             if isinstance(due, Freeze | Resume):
                 self.frozen = isinstance(due, Freeze)
+            elif isinstance(due, EndCurtail):
+                if self._curtail:
+                    self._curtail = replace(self._curtail, end=min(tick, self._curtail.end))
             else:
                 self._curtail, self._refusal = due, _too_late(due, tick, power_w)
         elapsed_s, self._last = tick - (tick if self._last is None else self._last), tick

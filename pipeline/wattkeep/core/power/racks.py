@@ -16,6 +16,8 @@ from wattkeep.model.tree import Level, Tree
 class Racks:
     """A job that spans domains appears once for each, so that domains stay independent."""
 
+    STATE = ("slots", "_applied_w", "_peak_w")
+
     def __init__(self, tree: Tree, stale_s: float) -> None:
         self._tree = tree
         self._stale_s = stale_s

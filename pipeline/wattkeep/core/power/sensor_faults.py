@@ -26,6 +26,8 @@ _LABELS = {
 
 
 class SensorFaults:
+    STATE = ("_absent_s", "_any_absent")
+
     def __init__(self, metering: Metering, trust: Trust, settings: SensorSettings) -> None:
         self._metering = metering
         self._trust = trust

@@ -19,7 +19,9 @@ from wattkeep.model.site import Site
 
 
 class SiteLimits:
-    def __init__(self, site: Site, settings: Settings, totals: Totals) -> None:
+    STATE = ("_dimmer", "_findings")
+
+    def __init__(self, site: Site, settings: Settings, totals: Totals, orders: Orders) -> None:
         self._trigger = settings.dimmer.trigger
         self._totals = totals
         self._limited = bool(np.isfinite(totals.limit_w).any())
@@ -27,7 +29,7 @@ class SiteLimits:
         self._dimmer = Dimmer(hard, site.platform, settings.dimmer)
         self._findings = Findings(totals.groups, self._dimmer, settings)
         self._seated: Slots | None = None
-        self.orders = Orders()
+        self.orders = orders
         self.limit_w = totals.limit_w
         """For each group, with a curtailment's line where that is lower."""
         self.demands: list[Demand] = []

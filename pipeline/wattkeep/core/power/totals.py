@@ -12,6 +12,8 @@ from wattkeep.model.site import SITE, Site
 
 
 class Totals:
+    STATE = ("_window", "_newest")
+
     def __init__(self, site: Site) -> None:
         tree, buildings = site.tree, site.buildings
         self.groups = (SITE, *(building.name for building in buildings))
@@ -27,6 +29,20 @@ class Totals:
         self._levels = (SITE, *["building"] * len(buildings), *["msb"] * site.domains)
         self._ratings_w = tree.rating_w[tree.msbs]
         self._window = Window(len(self._names))
+        self._newest = [-1] * site.domains
+
+    def is_news(self, report: DomainReport) -> bool:
+        """False for a report that was seen before."""
+        news = report.tick > self._newest[report.domain]
+        self._newest[report.domain] = max(report.tick, self._newest[report.domain])
+        return news
+
+    def late(self, report: DomainReport) -> Windows:
+        """The row of an MSB whose report missed its tick. The totals stay as control saw them."""
+        row = slice(len(self.groups) + report.domain, len(self.groups) + report.domain + 1)
+        figures = report.power_w, report.mean_7s_w, self._ratings_w[report.domain]
+        columns = np.array([*figures, report.coverage, report.covered_s], np.float32)[:, None]
+        return Windows(report.tick, 1, self._names[row], self._levels[row], *columns)
 
     def step(self, tick: int, heard: Sequence[DomainReport], limit_w: F64) -> Windows:
         groups = len(self.groups)

@@ -30,6 +30,17 @@ class Source(IntEnum):
 
 
 class Trust:
+    STATE = (
+        "_last_w",
+        "_gap_at_change_w",
+        "_still_s",
+        "_doubted_s",
+        "_short_s",
+        "frozen",
+        "contradicted",
+        "disbelieved",
+    )
+
     def __init__(self, tree: Tree, settings: SensorSettings) -> None:
         self._tree = tree
         self._settings = settings

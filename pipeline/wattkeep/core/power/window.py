@@ -16,6 +16,8 @@ def rows_since(last: int | None, tick: int) -> list[int]:
 class Window:
     """The mean of each column over the last seven ticks. NaN where none had a value."""
 
+    STATE = ("_ring", "_last")
+
     def __init__(self, columns: int) -> None:
         self._ring = np.zeros((WINDOW_S, 2, columns))
         self._last: int | None = None
