@@ -4,6 +4,8 @@ from collections import deque
 
 import pytest
 
+from tests.agents import HOSTS
+from tests.agents import SITE as ONE_RACK
 from tests.gateways import T0, Lab
 from wattkeep import load_site
 from wattkeep.core.pipeline import Pipeline
@@ -18,15 +20,6 @@ from wattkeep.model.results import Alert, Windows
 from wattkeep.model.settings import Settings
 from wattkeep.wire.codec import decode, encode
 
-ONE_RACK = """\
-name: small
-platform: h100
-devices:
-  - {name: main, level: msb, rating: 24kW, meter: false}
-  - {name: r1, level: rack, parent: main, gpus: 40, psus: 0, meter: false, load: 2kW,
-     hosts: "gpu[01-10]"}
-"""
-HOSTS = [f"gpu{number:02}" for number in range(1, 11)]
 TEN_RACKS = ONE_RACK[: ONE_RACK.index("  - {name: r1")] + "".join(
     f"  - {{name: {host}, level: rack, parent: main, gpus: 4, psus: 0, meter: false, load: 200W}}\n"
     for host in HOSTS
