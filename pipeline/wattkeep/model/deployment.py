@@ -78,6 +78,8 @@ class KafkaConfig(Schema):
     retention_s: PositiveSeconds = Field(86400.0, ge=60, le=1e9)
     grace_s: PositiveSeconds = Field(2.0, le=60)
     """How long a tick waits for its last domain."""
+    snapshot_s: PositiveSeconds = Field(30.0, ge=1, le=3600)
+    """How often a stage is saved, and so the most that a takeover has to replay."""
 
 
 class InfluxConfig(Schema):
@@ -110,9 +112,11 @@ class WebhookConfig(Schema):
 class SigningConfig(Schema):
     key_env: Variable | None = None
     key_file: Name | None = None
-    """The private key, which only workers read."""
+    """The private key, with which workers sign commands, and operators their orders."""
     trusted: tuple[Name, ...] = Field((), min_length=1)
     """Files of public keys. An empty list is refused, since it reads as trusting nobody."""
+    operators: tuple[Name, ...] = Field((), min_length=1)
+    """Files of the public keys whose orders are taken. Unset, they are those of `trusted`."""
 
     @model_validator(mode="after")
     def _one_key(self) -> Self:
@@ -225,6 +229,12 @@ class Deployment:
         """Raises InputError, as `signing_key` does."""
         files = enumerate(self.signing.trusted)
         return [self._key_in(("signing", "trusted", i), file, parse) for i, file in files]
+
+    def operator_keys(self, parse: Callable[[bytes], K]) -> list[K]:
+        """Raises InputError, as `signing_key` does."""
+        files = enumerate(self.signing.operators)
+        keys = [self._key_in(("signing", "operators", i), file, parse) for i, file in files]
+        return keys or self.trusted_keys(parse)
 
     def _key_in(self, at: Location, file: str, parse: Callable[[bytes], K]) -> K:
         path = Path(self.folder or "") / file

@@ -73,11 +73,20 @@ async def find_topics(config: KafkaConfig, names: Sequence[str]) -> list[Topic]:
     return [Topic(name, found[name]) for name in dict.fromkeys(names)]
 
 
+def topic_settings(config: KafkaConfig, topic: Topic) -> dict[str, str]:
+    if topic.compact:
+        # Kafka compacts only the segments that it has closed, by default after a week.
+        return {"cleanup.policy": "compact", "segment.ms": "600000"}
+    settings = {"retention.ms": str(round(config.retention_s * 1000))}
+    return settings | ({"message.timestamp.type": "LogAppendTime"} if topic.stamped else {})
+
+
 async def _create(admin: AIOKafkaAdminClient, config: KafkaConfig, topics: Sequence[Topic]) -> None:
     existing = set(await admin.list_topics())
-    settings = {"retention.ms": str(round(config.retention_s * 1000))}
     missing = [
-        NewTopic(topic.name, topic.partitions, config.replication, topic_configs=settings)
+        NewTopic(
+            topic.name, topic.partitions, config.replication, None, topic_settings(config, topic)
+        )
         for topic in topics
         if topic.name not in existing
     ]

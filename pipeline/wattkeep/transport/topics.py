@@ -7,7 +7,7 @@ and a stage's arrays cover a run of neighbouring domains.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wattkeep.model.commands import Command, Maintenance, Seats
+from wattkeep.model.commands import Command, Maintenance, Receipt, Reload, Seats
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame, PowerFrame
@@ -15,6 +15,9 @@ from wattkeep.model.reports import SiteRecord
 from wattkeep.model.site import Site
 
 SAMPLE_KINDS = ("rack", "psu", "rpp", "nic")
+FEEDS = ("history", "hooks")
+"""The consumer groups that read the results, beside that of the stages."""
+STAGES = "stages"
 
 
 class Place(NamedTuple):
@@ -32,6 +35,10 @@ def domain_blocks(domains: int, partitions: int) -> tuple[range, ...]:
 class Topic:
     name: str
     partitions: int = 1
+    compact: bool = False
+    """It keeps the last record of each key for ever, and not a span of time."""
+    stamped: bool = False
+    """The broker dates its records, so every reader judges their age alike, then and later."""
 
 
 class Topics:
@@ -39,20 +46,35 @@ class Topics:
         self.blocks = domain_blocks(site.domains, config.partitions)
         self._partition_of = [i for i, block in enumerate(self.blocks) for _ in block]
         self._networks = len(site.networks)
-        self.power = Topic(f"{config.prefix}.power", len(self.blocks))
-        self.nic = Topic(f"{config.prefix}.nic", max(1, self._networks))
-        self.site_log = Topic(f"{config.prefix}.site")
+        self.power = Topic(f"{config.prefix}.power", len(self.blocks), stamped=True)
+        self.nic = Topic(f"{config.prefix}.nic", max(1, self._networks), stamped=True)
+        self.site_log = Topic(f"{config.prefix}.site", stamped=True)
+        self.reloads = Topic(f"{config.prefix}.reloads", stamped=True)
+        self.receipts = Topic(f"{config.prefix}.receipts")
         self.commands = Topic(f"{config.prefix}.commands")
         self.seats = Topic(f"{config.prefix}.seats", len(self.blocks))
         self.results = Topic(f"{config.prefix}.results")
         self.dead_letters = Topic(f"{config.prefix}.dead-letters")
         self.samples = {kind: Topic(f"{config.prefix}.samples.{kind}") for kind in SAMPLE_KINDS}
         """Read by the gateway, and made only where they are used."""
+        self.stages = (
+            Place(self.site_log.name, 0),
+            *(Place(self.nic.name, i) for i in range(self._networks)),
+            *(Place(self.power.name, i) for i in range(len(self.blocks))),
+        )
+        """The input of each stage."""
+        self._savers: list[str | Place] = [*FEEDS, *self.stages]
+        self.snapshots = Topic(f"{config.prefix}.snapshots", len(self._savers), compact=True)
 
     @property
     def all(self) -> tuple[Topic, ...]:
-        inputs = self.power, self.nic, self.site_log
-        return *inputs, self.commands, self.seats, self.results, self.dead_letters
+        inputs = self.power, self.nic, self.site_log, self.reloads
+        outputs = self.commands, self.seats, self.results, self.receipts, self.dead_letters
+        return *inputs, *outputs, self.snapshots
+
+    def shelf(self, saver: str | Place) -> Place:
+        """Where a feed, or the stage with this input, keeps its snapshots."""
+        return Place(self.snapshots.name, self._savers.index(saver))
 
     def partition_of(self, domain: int) -> int:
         """In the power and seats topics. Raises InputError."""
@@ -72,4 +94,6 @@ class Topics:
             return Place(self.nic.name, message.network)
         if isinstance(message, SiteRecord):
             return Place(self.site_log.name, 0)
+        if isinstance(message, Receipt | Reload):
+            return Place((self.reloads if isinstance(message, Reload) else self.receipts).name, 0)
         return Place((self.commands if isinstance(message, Command) else self.results).name, 0)
