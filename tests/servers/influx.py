@@ -1,10 +1,11 @@
 """A real InfluxDB 1.x. Debian's lacks `/api/v2/write`, so nginx maps that onto `/write`."""
 
 import json
+import signal
 import urllib.parse
 import urllib.request
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 from tests.outside import require
 from tests.servers.programs import HOST, find_program, free_ports, running
@@ -74,17 +75,62 @@ class Influx:
             return False
 
 
+class InfluxNode:
+    """A server of one's own, to kill, pause and start again. Its nginx stays up throughout.
+
+    nginx answers 502 while the server is dead, and nothing while it is paused.
+    """
+
+    def __init__(self, folder):
+        self._influxd, self._nginx = find_program("influxd"), find_program("nginx")
+        remedy = "needs InfluxDB 1.x and nginx: apt install influxdb nginx-light"
+        require(self._influxd and self._nginx, remedy)
+        ports = dict(zip(("front", "direct", "backup"), free_ports(3), strict=True))
+        for name, template in (("influxd.conf", _INFLUXD), ("nginx.conf", _NGINX)):
+            (folder / name).write_text(template.format(host=HOST, folder=folder, **ports))
+        self.server = Influx(f"http://{HOST}:{ports['front']}")
+        self._folder = folder
+        self._programs = ExitStack()
+        self._database = None
+
+    def __enter__(self):
+        try:
+            self._run([self._nginx, "-e", "stderr", "-c", self._folder / "nginx.conf"], "nginx")
+            self.start()
+        except BaseException:
+            self._programs.close()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._programs.close()
+
+    def start(self):
+        """On the same ports and data each time. Returns once the server answers."""
+        command = [self._influxd, "-config", self._folder / "influxd.conf"]
+        self._database = self._run(command, "influxd")
+        self._database.wait_for(self.server.answers, "InfluxDB to answer through nginx")
+
+    def kill(self):
+        self._database.process.kill()
+        self._database.process.wait()
+
+    def pause(self):
+        self._database.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self._database.process.send_signal(signal.SIGCONT)
+
+    def database(self, name):
+        """Creates it, and gives the server with that as its bucket."""
+        self.server.query(f'CREATE DATABASE "{name}"')
+        return replace(self.server, bucket=name)
+
+    def _run(self, command, name):
+        return self._programs.enter_context(running(command, self._folder / f"{name}.log"))
+
+
 @contextmanager
 def influx_server(folder):
-    influxd, nginx = find_program("influxd"), find_program("nginx")
-    require(influxd and nginx, "needs InfluxDB 1.x and nginx: apt install influxdb nginx-light")
-    ports = dict(zip(("front", "direct", "backup"), free_ports(3), strict=True))
-    for name, template in (("influxd.conf", _INFLUXD), ("nginx.conf", _NGINX)):
-        (folder / name).write_text(template.format(host=HOST, folder=folder, **ports))
-    server = Influx(f"http://{HOST}:{ports['front']}")
-    with (
-        running([influxd, "-config", folder / "influxd.conf"], folder / "influxd.log") as database,
-        running([nginx, "-e", "stderr", "-c", folder / "nginx.conf"], folder / "nginx.log"),
-    ):
-        database.wait_for(server.answers, "InfluxDB to answer through nginx")
-        yield server
+    with InfluxNode(folder) as node:
+        yield node.server

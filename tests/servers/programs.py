@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -64,6 +65,8 @@ def running(command, log, **options):
         yield Program(process, log)
     finally:
         process.terminate()
+        # One that a test paused cannot act on SIGTERM.
+        process.send_signal(signal.SIGCONT)
         try:
             process.wait(15)
         except subprocess.TimeoutExpired:
