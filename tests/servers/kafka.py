@@ -3,10 +3,11 @@
 import fcntl
 import hashlib
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.outside import ROOT, require
+from tests.servers.kafka_certificates import write_certificates
 from tests.servers.programs import HOST, find_program, free_ports, running
 
 POM = Path(__file__).with_name("pom.xml")
@@ -17,8 +18,8 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@{host}:{controller}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://{host}:{port},CONTROLLER://{host}:{controller}
-advertised.listeners=PLAINTEXT://{host}:{port}
+listeners={listeners},CONTROLLER://{host}:{controller}
+advertised.listeners={listeners}
 log.dirs={folder}/data
 auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0
@@ -28,6 +29,33 @@ offsets.topic.replication.factor=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 """
+PASSWORD = "opens-the-test-broker"
+"""Of both users: `wattkeep` may do anything, and `guest` only what a test's ACLs allow."""
+_SECURITY = """\
+ssl.keystore.type=PEM
+ssl.keystore.location={folder}/broker.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={folder}/ca.pem
+listener.name.ssl.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config={plain}
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={scram}
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={scram}
+listener.name.sasl_plaintext.sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config={scram}
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:wattkeep;User:CN=wattkeep
+"""
+_LOGINS = {
+    "plain": "org.apache.kafka.common.security.plain.PlainLoginModule required "
+    f'user_wattkeep="{PASSWORD}" user_guest="{PASSWORD}";',
+    "scram": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
+}
+_SCRAM_USERS = [
+    f"--add-scram=SCRAM-SHA-{bits}=[name={user},password={PASSWORD}]"
+    for bits in (256, 512)
+    for user in ("wattkeep", "guest")
+]
 
 
 def _jars():
@@ -46,28 +74,79 @@ def _jars():
     return folder
 
 
+class Broker:
+    """A broker that can be ended, and started again on the same ports and data.
+
+    As a context manager it starts on entry and is killed on exit. `address` takes plain text.
+    If `secured`, `addresses` also has a listener for each other security protocol, of which SSL
+    wants a client certificate, and `folder` has the files of `write_certificates`.
+    """
+
+    def __init__(self, folder, secured=False):
+        remedy = "Kafka needs Java 17 or later: apt install default-jre-headless"
+        require(find_program("java"), remedy)
+        protocols = ["PLAINTEXT", *(("SSL", "SASL_SSL", "SASL_PLAINTEXT") if secured else ())]
+        controller, *ports = free_ports(1 + len(protocols))
+        self.folder = folder
+        self.addresses = {
+            name: f"{HOST}:{port}" for name, port in zip(protocols, ports, strict=True)
+        }
+        self.address = self.addresses["PLAINTEXT"]
+        self.program = None
+        """The running broker, or None."""
+        self._starts = 0
+        self._stack = ExitStack()
+        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java += ["-cp", f"{_jars()}/*"]
+        self._properties = folder / "server.properties"
+        listeners = ",".join(f"{name}://{at}" for name, at in self.addresses.items())
+        text = _PROPERTIES.format(
+            host=HOST, listeners=listeners, controller=controller, folder=folder
+        )
+        if secured:
+            write_certificates(folder)
+            text += _SECURITY.format(folder=folder, **_LOGINS)
+        self._properties.write_text(text)
+        command = [*self._java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID]
+        command += ["-c", self._properties, *(_SCRAM_USERS if secured else ())]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        require("UnsupportedClassVersionError" not in done.stderr, remedy)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def start(self):
+        """Returns once it serves."""
+        assert self.program is None, "the broker is running already"
+        self._starts += 1
+        command = [*self._java, "kafka.Kafka", self._properties]
+        log = self.folder / f"kafka-{self._starts}.log"
+        self.program = self._stack.enter_context(running(command, log))
+        try:
+            self.program.wait_for_output("Kafka Server started")
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self):
+        """With SIGTERM. Returns once it has ended."""
+        self._stack.close()
+        self.program = None
+
+    def kill(self):
+        """With SIGKILL. Returns once it has ended."""
+        if self.program:
+            self.program.process.kill()
+        self.stop()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
 @contextmanager
 def kafka_broker(folder):
     """Gives the broker's address."""
-    remedy = "Kafka needs Java 17 or later: apt install default-jre-headless"
-    require(find_program("java"), remedy)
-    java = [
-        "java",
-        "-Xmx512m",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-cp",
-        f"{_jars()}/*",
-    ]
-    port, controller = free_ports(2)
-    properties = folder / "server.properties"
-    properties.write_text(
-        _PROPERTIES.format(host=HOST, port=port, controller=controller, folder=folder)
-    )
-    command = [*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", properties]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    require("UnsupportedClassVersionError" not in done.stderr, remedy)
-    assert done.returncode == 0, done.stdout + done.stderr
-    with running([*java, "kafka.Kafka", properties], folder / "kafka.log") as broker:
-        broker.wait_for_output("Kafka Server started")
-        yield f"{HOST}:{port}"
+    with Broker(folder) as broker:
+        yield broker.address
