@@ -54,6 +54,7 @@ def agent(
     from wattkeep.agent.scope import enforced_hosts
     from wattkeep.agent.service import Agent
     from wattkeep.model.deployment import load_deployment
+    from wattkeep.transport.cluster import client_options
     from wattkeep_cli.choices import choose_site
     from wattkeep_cli.keys import trusted_keys
     from wattkeep_cli.signals import run_until_signal
@@ -66,6 +67,9 @@ def agent(
     chosen = choose_site(deployment, site)
     # Falling back obeys no command, so a lost key file must not prevent it.
     keys = None if fall_back else trusted_keys(deployment)
+    if not fall_back:
+        # A missing secret must end the agent before it has touched a GPU.
+        client_options(deployment.kafka)
     ways_in = actuators(deployment, chosen, hosts)
     enforced = enforced_hosts(chosen, [each.host for each in ways_in], enforce, max_gpus)
     if enforce is not None and keys is None and not fall_back:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.servers.influx import influx_server
-from tests.servers.kafka import kafka_broker
+from tests.servers.kafka import Broker
 from tests.servers.receiver import http_receiver
 from wattkeep.model.deployment import KafkaConfig
 
@@ -14,9 +14,14 @@ _NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    with kafka_broker(tmp_path_factory.mktemp("kafka")) as address:
-        yield address
+def kafka_server(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka"), secured=True) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def broker(kafka_server):
+    return kafka_server.address
 
 
 @pytest.fixture

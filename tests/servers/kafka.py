@@ -32,6 +32,7 @@ transaction.state.log.min.isr=1
 PASSWORD = "opens-the-test-broker"
 """Of both users: `wattkeep` may do anything, and `guest` only what a test's ACLs allow."""
 _SECURITY = """\
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,{protocols}
 ssl.keystore.type=PEM
 ssl.keystore.location={folder}/broker.pem
 ssl.truststore.type=PEM
@@ -105,7 +106,8 @@ class Broker:
         )
         if secured:
             write_certificates(folder)
-            text += _SECURITY.format(folder=folder, **_LOGINS)
+            named = ",".join(f"{name}:{name}" for name in protocols)
+            text += _SECURITY.format(folder=folder, protocols=named, **_LOGINS)
         self._properties.write_text(text)
         command = [*self._java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID]
         command += ["-c", self._properties, *(_SCRAM_USERS if secured else ())]

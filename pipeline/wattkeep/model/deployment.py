@@ -11,13 +11,22 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    WrapSerializer,
+    field_validator,
+    model_validator,
+)
 
 from wattkeep.model.agent_config import AgentConfig
 from wattkeep.model.documents import Document, Location, Name, Schema, Version, read_document
 from wattkeep.model.errors import InputError
 from wattkeep.model.gateway_rules import JobsConfig, Rule
+from wattkeep.model.kafka_security import SaslConfig, TlsConfig, tls_switch
 from wattkeep.model.references import Url, Variable, http_url
+from wattkeep.model.secrets import read_secret
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import PositiveSeconds
 
@@ -80,6 +89,20 @@ class KafkaConfig(Schema):
     """How long a tick waits for its last domain."""
     snapshot_s: PositiveSeconds = Field(30.0, ge=1, le=3600)
     """How often a stage is saved, and so the most that a takeover has to replay."""
+    tls: Annotated[
+        TlsConfig | None,
+        BeforeValidator(tls_switch),
+        WrapSerializer(lambda value, dump: dump(value) if value else False),
+    ] = None
+    sasl: SaslConfig | None = None
+
+    @model_validator(mode="after")
+    def _no_password_in_the_clear(self) -> Self:
+        if self.sasl and self.sasl.mechanism == "PLAIN" and not self.tls:
+            raise ValueError(
+                "PLAIN without TLS sends the password in the clear; add kafka.tls, or use SCRAM"
+            )
+        return self
 
 
 class InfluxConfig(Schema):
@@ -248,23 +271,8 @@ class Deployment:
 
     def secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
         """What `<key>_env` or `<key>_file` names under `at`, or else empty. Raises InputError."""
-        if variable:
-            place = self.document.place((*at, f"{key}_env"))
-            holder, secret = f"the environment variable {variable}", os.environ.get(variable, "")
-        elif file:
-            place = self.document.place((*at, f"{key}_file"))
-            path = Path(self.folder or "") / file
-            try:
-                holder, secret = str(path), path.read_text("utf-8-sig", errors="replace")
-            except OSError as error:
-                cause = (error.strerror or "cannot be read").lower()
-                raise InputError(f"{place}: {path}: {cause}") from None
-        else:
-            return ""
-        secret = secret.strip()
-        if not (secret and secret.isascii() and secret.isprintable()):
-            raise InputError(f"{place}: {holder} holds no {key}; put it there, as one line")
-        return secret
+        place = self.document.place((*at, f"{key}_env" if variable else f"{key}_file"))
+        return read_secret(place, key, variable, Path(self.folder or "", file) if file else None)
 
 
 def _parsed(place: str, pem: bytes, parse: Callable[[bytes], K]) -> K:

@@ -6,10 +6,18 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    KafkaError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
+from aiokafka.protocol.metadata import MetadataRequest
 
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import RunError, unknown
+from wattkeep.transport.diagnosis import denial, diagnose
+from wattkeep.transport.security import security_options
 from wattkeep.transport.topics import Topic
 
 _REACH_S = 15.0
@@ -17,8 +25,9 @@ _POLL_S = 0.05
 
 
 def client_options(config: KafkaConfig) -> dict[str, Any]:
-    """What every client of ours connects with."""
-    return {"bootstrap_servers": list(config.bootstrap), "client_id": "wattkeep"}
+    """What every client of ours connects with. It reads the secrets, and so raises InputError."""
+    where = {"bootstrap_servers": list(config.bootstrap), "client_id": "wattkeep"}
+    return where | security_options(config)
 
 
 def cluster_name(config: KafkaConfig) -> str:
@@ -32,10 +41,25 @@ async def reaching(config: KafkaConfig) -> AsyncIterator[None]:
         async with asyncio.timeout(_REACH_S):
             yield
     except (KafkaError, OSError) as error:
-        raise RunError(
-            f"{cluster_name(config)} cannot be reached ({type(error).__name__}); "
-            "start it, or check kafka.bootstrap in the --config file"
-        ) from None
+        raise await explained(config, error) from None
+
+
+async def explained(config: KafkaConfig, error: BaseException) -> RunError:
+    """A client's failure in one line, with its remedy. It may connect again to learn the cause."""
+    cause = denial(config, error) or await diagnose(config)
+    if cause:
+        return RunError(f"{cluster_name(config)}: {cause}")
+    return RunError(
+        f"{cluster_name(config)} cannot be reached ({type(error).__name__}); "
+        "start it, or check kafka.bootstrap in the --config file"
+    )
+
+
+async def describe_topics(admin: AIOKafkaAdminClient, names: Sequence[str]) -> list[dict[str, Any]]:
+    """Each has an `error_code`, which tells a topic that is missing from one that is denied."""
+    # The client's own call would let the broker create them, with the wrong partitions.
+    reply = await admin._send_request(MetadataRequest(list(names), allow_auto_topic_creation=False))
+    return list(reply.to_object()["topics"])
 
 
 async def ensure_topics(config: KafkaConfig, topics: Sequence[Topic]) -> None:
@@ -63,6 +87,7 @@ async def find_topics(config: KafkaConfig, names: Sequence[str]) -> list[Topic]:
     try:
         async with reaching(config):
             await admin.start()
+            await _led_partitions(admin, names)
             existing = await admin.list_topics()
             if missing := [name for name in names if name not in existing]:
                 cause = unknown("topic", missing[0], existing)
@@ -94,6 +119,9 @@ async def _create(admin: AIOKafkaAdminClient, config: KafkaConfig, topics: Seque
         return
     reply = await admin.create_topics(missing)
     for name, code, *detail in reply.topic_errors:
+        if code == TopicAuthorizationFailedError.errno:
+            cause = denial(config, TopicAuthorizationFailedError(name), "Create or Describe")
+            raise RunError(f"{cluster_name(config)}: {cause}")
         # Another process of the deployment may have been quicker.
         if code not in (0, TopicAlreadyExistsError.errno):
             cause = next(filter(None, detail), for_code(code).__name__)
@@ -103,13 +131,20 @@ async def _create(admin: AIOKafkaAdminClient, config: KafkaConfig, topics: Seque
 async def _partitions_once_led(
     admin: AIOKafkaAdminClient, topics: Sequence[Topic]
 ) -> dict[str, int]:
-    # Asking for a topic by name could make the broker create it, with the wrong partitions.
     while True:
-        found = {
-            each["topic"]: len(each["partitions"])
-            for each in await admin.describe_topics()
-            if each["partitions"] and all(part["leader"] >= 0 for part in each["partitions"])
-        }
+        found = await _led_partitions(admin, [topic.name for topic in topics])
         if all(topic.name in found for topic in topics):
             return found
         await asyncio.sleep(_POLL_S)
+
+
+async def _led_partitions(admin: AIOKafkaAdminClient, names: Sequence[str]) -> dict[str, int]:
+    described = await describe_topics(admin, names)
+    for each in described:
+        if each["error_code"] == TopicAuthorizationFailedError.errno:
+            raise TopicAuthorizationFailedError(each["topic"])
+    return {
+        each["topic"]: len(each["partitions"])
+        for each in described
+        if each["partitions"] and all(part["leader"] >= 0 for part in each["partitions"])
+    }
