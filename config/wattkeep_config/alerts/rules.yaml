@@ -1,0 +1,397 @@
+# Every alert rule. docs/runbook.md is generated from this file.
+# `did` and `next` are quoted on their own, so each must stand alone and hold for every case.
+version: 1
+rules:
+  overload:
+    group: Power
+    severities: [critical]
+    subject: a rack, panel, switchboard, MSB or building, or the site
+    meaning: >-
+      Its measured 7 s mean has stayed over its limit for longer than `alerts.overload_s`, so a
+      breaker may be heating. During a curtailment the site's limit follows the order.
+    did: >-
+      Unless `dimmer.enabled` is off, wattkeep commands lower caps for the jobs under the device, as
+      far as it may. The power has not come under the limit.
+    next: >-
+      Pause jobs under the device now, lowest priority first. Then check that `dimmer.enabled` is
+      on and that its hosts run `wattkeep agent --enforce SCOPE`, and look for `agent-write-failed`
+      or `caps-exhausted`.
+
+  caps-exhausted:
+    group: Power
+    severities: [critical]
+    subject: a rack, panel, switchboard, MSB or building, or the site
+    meaning: >-
+      Every job under it is at the lowest cap that it may have, and it is still over its target.
+    did: >-
+      wattkeep can cut no further, since no job under the device draws more than its lowest allowed
+      cap. It never pauses a job.
+    next: >-
+      Pause the jobs that the alert names, or shed other load if it names none. Afterwards check
+      whether a job's minimum cap is set too high.
+
+  capping:
+    group: Power
+    severities: [info]
+    subject: a rack, panel, switchboard, MSB or building, or the site
+    meaning: >-
+      It has passed `dimmer.trigger` of its limit, by measurement or by the worst case of missing
+      readings. This is normal on a full site.
+    did: >-
+      wattkeep commands lower caps for jobs under the device, lowest priority first, and raises
+      them in steps once there is room.
+    next: >-
+      Nothing is needed now. If it keeps returning, move work away from the device;
+      `wattkeep explain RUN --job NAME` shows what a job lost in a saved run.
+
+  capacity-lost:
+    group: Power
+    severities: [warning]
+    subject: a rack
+    meaning: Some of its PSUs have failed or lost their feed. The alert names them.
+    did: >-
+      While any PSU works, wattkeep limits the rack to what the working ones can carry. Unless
+      `dimmer.enabled` is off, it commands lower caps for the rack's jobs if they need more.
+    next: >-
+      Check the feed's breaker if a whole shelf or several racks are affected. Otherwise replace
+      the PSUs that the alert names.
+
+  drain-rack:
+    group: Power
+    severities: [critical]
+    subject: a rack
+    meaning: >-
+      It has lost PSUs, and the cap that it needs costs a job more than `dimmer.drain_slowdown` of
+      its speed.
+    did: >-
+      wattkeep commands the rack's cap for every GPU of the job, since a job runs at the speed of
+      its slowest GPU. It does not move the job.
+    next: >-
+      Drain the rack in the scheduler, and restart the job on other racks. Then restore the rack's
+      feed or replace its failed PSUs.
+
+  frozen:
+    group: Orders
+    severities: [info]
+    subject: the site
+    meaning: An operator has frozen the caps. A freeze does not end by itself.
+    did: wattkeep raises no job's cap. It still cuts caps to protect a device or to curtail.
+    next: >-
+      Run `wattkeep control resume` once the reason for the freeze has passed. Until then, every
+      job that is cut stays slow.
+
+  curtailment:
+    group: Orders
+    severities: [info]
+    subject: the site
+    meaning: >-
+      An operator has ordered the site under a power. The alert lasts from the order until the
+      limit has ramped back up.
+    did: >-
+      wattkeep ramps the site's limit down to the ordered power, and back up after the end. Unless
+      `dimmer.enabled` is off, it commands caps to stay under that limit.
+    next: >-
+      Nothing is needed if the order is right. `wattkeep control curtail` replaces it, and
+      `wattkeep control curtail --end` ends it early.
+
+  curtailment-infeasible:
+    group: Orders
+    severities: [critical]
+    subject: the site
+    meaning: >-
+      Caps cannot meet the order: the site draws too much with every job at its lowest cap, or the
+      ordered ramp arrives after the start. The alert says which.
+    did: >-
+      wattkeep keeps the order, and lowers the site's limit no faster than the ordered ramp. It
+      cuts no job below its lowest allowed cap, and pauses none.
+    next: >-
+      Pause jobs worth the power that the alert gives or, if the ramp is too slow, run
+      `wattkeep control curtail` again with a steeper ramp or a later start. Tell the grid operator
+      if the order will be missed.
+
+  no-data:
+    group: Sensors
+    severities: [critical]
+    subject: an MSB
+    meaning: >-
+      No reading from under it has reached a decision for 3 s. Its other alerts stay open until it
+      is heard again.
+    did: >-
+      wattkeep raises no cap of a job under the MSB. Unless `dimmer.enabled` is off, after
+      `dimmer.silent_hold_s` it commands the fallback cap for those jobs, where the site has one.
+    next: >-
+      Run `wattkeep check --config FILE` to test the live set-up. If every MSB is silent, look at
+      the gateway and the workers; if only this one, at its collectors and their network.
+
+  sensor-missing:
+    group: Sensors
+    severities: [warning]
+    subject: a device, or its MSB when more than five under it are affected
+    meaning: >-
+      Its meter, PSUs or hosts have given no fresh reading for longer than `sensors.missing_s`,
+      while others under the same MSB report.
+    did: >-
+      wattkeep uses other sensors where they measure the same power, and counts the rest at its
+      worst case. That can cap jobs which would otherwise run free.
+    next: >-
+      Check the collector of the sensors that the alert names. If it is sending, compare its names
+      with the site file and `gateway.names`, and read the dead-letter topic.
+
+  sensor-frozen:
+    group: Sensors
+    severities: [warning]
+    subject: a device, or its MSB when more than five under it are affected
+    meaning: >-
+      A reading has stood exactly still while another sensor of the same power moved away by more
+      than `sensors.frozen_gap`.
+    did: >-
+      wattkeep ignores the sensor until its value moves. It uses other sensors where they measure
+      the same power, and counts the rest at its worst case.
+    next: >-
+      Restart the collector of the sensors that the alert names. If the value still stands, restart
+      the meter's or the power shelf's controller.
+
+  sensor-contradicted:
+    group: Sensors
+    severities: [warning]
+    subject: a device, or its MSB when more than five under it are affected
+    meaning: >-
+      A meter or a rack's PSUs read less than what passes through them, by more than
+      `sensors.contradiction`.
+    did: >-
+      wattkeep ignores the sensor until it agrees again. It uses other sensors where they measure
+      the same power, and counts the rest at its worst case.
+    next: >-
+      Check the sensor's unit in `gateway.rules`, then its wiring and current transformers. If it
+      is right, the site file puts load under it that hangs elsewhere.
+
+  calibration-drift:
+    group: Sensors
+    severities: [warning]
+    subject: a device with a meter
+    meaning: >-
+      The meter and the PSUs under it differ by more than `calibration.max_correction`, or the
+      learnt correction has missed two minutes in a row by more than `calibration.drift`.
+    did: >-
+      wattkeep goes on correcting the PSUs' readings towards the meter, by at most
+      `calibration.max_correction`. It cannot tell which of the two is wrong.
+    next: >-
+      Look for a load on the device that the site file lacks, or one that was just added or
+      removed. If there is none, check the meter and the PSUs against a portable meter.
+
+  wrong-panel:
+    group: Sensors
+    severities: [warning]
+    subject: the metered device that reads more than its PSUs
+    meaning: >-
+      One meter reads more than its PSUs, and another under the same MSB about as much less. A rack
+      probably hangs on the first, while the site file puts it under the second.
+    did: >-
+      wattkeep keeps to the site file, so in an overload of either device it may cap the wrong jobs.
+    next: >-
+      Trace the feeds of the racks under the two devices that the alert names. Correct the site
+      file, test it with `wattkeep check SITE`, and put it in force with `wattkeep control reload`.
+
+  field-missing:
+    group: Collectors
+    severities: [warning]
+    subject: an MSB and a field or, in a replay, a device
+    meaning: A device's other fields go on arriving, and one that wattkeep reads does not.
+    did: wattkeep treats the reading as absent, and never as zero.
+    next: >-
+      Check that the field that the alert names is still in the collector's list. Then check the
+      driver or firmware of the devices, since an upgrade can drop or rename a field.
+
+  collector-slow:
+    group: Collectors
+    severities: [warning]
+    subject: an MSB
+    meaning: >-
+      Power readings under it come, or change, more than 7 s apart. That is too slow for the window
+      that protects breakers.
+    did: >-
+      wattkeep holds each reading for up to `sensors.stale_s`, and then treats it as absent. It can
+      see an overload only as often as the readings change.
+    next: >-
+      Set `interval = "1s"` and `flush_interval = "1s"` in Telegraf, or `--collect-interval 1000`
+      in dcgm-exporter. For what the gateway scrapes itself, lower `gateway.scrape.interval_s`.
+
+  collector-late:
+    group: Collectors
+    severities: [warning]
+    subject: an MSB
+    meaning: All the power readings of some devices under it arrive after their tick is sealed.
+    did: wattkeep counts the late readings and drops them, so those sensors are treated as absent.
+    next: >-
+      Set `flush_interval = "1s"` in Telegraf, and check the clocks of the collectors and the
+      gateway. If the delay cannot be removed, raise `gateway.grace_s` and restart the gateway.
+
+  jobs-stale:
+    group: Collectors
+    severities: [warning]
+    subject: the word "jobs"
+    meaning: The gateway could not refresh its list of jobs. The alert gives the cause.
+    did: >-
+      wattkeep keeps the last list that it read, if any, and tries again every
+      `gateway.jobs.refresh_s`. Jobs that have started or moved since may be capped with the wrong
+      priority.
+    next: >-
+      As the gateway's user, run the command or read the file that `gateway.jobs` names, and mend
+      the error that the alert quotes.
+
+  new-device:
+    group: Collectors
+    severities: [warning]
+    subject: the site
+    meaning: In a replay from a pipe, a device has appeared that was not there at the start.
+    did: wattkeep leaves the device out of the total, which is therefore too low.
+    next: >-
+      Start the replay again while every device reports, or list every meter and PSU in a site file
+      and give it to `wattkeep replay --site FILE`.
+
+  agent-write-failed:
+    group: Agents
+    severities: [critical]
+    subject: a host, or its MSB when more than five under it are affected
+    meaning: >-
+      A GPU refuses or ignores a limit or floor, or its lowest limit is above the cap. Caps may not
+      hold there.
+    did: >-
+      The agent tries a failed write again, with a back-off. If the cap is under the hardware's
+      lowest limit, it sets that lowest limit.
+    next: >-
+      Read the cause in the alert or the agent's log, and check the agent's permissions, that power
+      capping is not locked, and the platform's lowest cap. Drain the host if that cannot be mended.
+
+  agent-unreachable:
+    group: Agents
+    severities: [warning]
+    subject: a host, or its MSB when more than five under it are affected
+    meaning: The agent can neither read nor cap a GPU, through NVML or through its BMC.
+    did: >-
+      The agent keeps trying, with a back-off, and the GPU keeps the limit that it had. Power that
+      no other sensor measures counts at its worst case.
+    next: >-
+      Run `nvidia-smi` on the host or, with Redfish, check the BMC and its address and credentials
+      in `agent.bmcs`. Drain the host if it stays out of reach.
+
+  agent-drift:
+    group: Agents
+    severities: [warning]
+    subject: a host, or its MSB when more than five under it are affected
+    meaning: Something other than wattkeep has raised a GPU's limit, or holds it under the cap.
+    did: >-
+      The agent sets a limit that was raised over the cap back at its next reading. It leaves a
+      lowered limit alone.
+    next: >-
+      Find the other writer, such as a job prolog, a BMC policy or a second agent, and stop it.
+      Then raise a lowered limit by hand, or restart the agent.
+
+  agent-floor-unsupported:
+    group: Agents
+    severities: [info]
+    subject: an MSB
+    meaning: A power floor is commanded, and the agent cannot set one on GPUs under it.
+    did: >-
+      The agent applies caps as usual, and no floor, so the swings of these GPUs are not smoothed.
+    next: >-
+      Smooth the job's load in the job itself, if the grid's limit is at risk. To stop asking for
+      floors, turn `smoother.enabled` off and run `wattkeep control reload`.
+
+  oscillation:
+    group: Grid
+    severities: [info, warning, critical]
+    subject: the site, or an MSB with a swing that the site does not show
+    meaning: >-
+      Power swings at a steady frequency. It is a warning from `oscillation.warning_amplitude` of
+      the mean, and critical from `oscillation.critical_amplitude`.
+    did: >-
+      wattkeep measures the swing, and names the job behind it if one stands out. It commands a
+      power floor only where a swing limit of `grid.profile` calls for one.
+    next: >-
+      Ask the owner of the job that the alert names to smooth its load; if none is named, look for
+      jobs or plant with that cycle. For floors, set `grid.profile` to the grid operator's limits
+      and run `wattkeep control reload`.
+
+  swing-limit:
+    group: Grid
+    severities: [critical]
+    subject: the site
+    meaning: The site's power swings by more than `grid.profile` allows.
+    did: >-
+      Unless `smoother.enabled` is off, wattkeep commands a rising power floor for the jobs that it
+      finds behind the swing, except where power is short. It lowers no cap for a swing.
+    next: >-
+      Pause or slow the job that the site's `oscillation` alert names, if the swing lasts. Then look
+      for `smoothing-insufficient`, `smoothing-shed` or `agent-floor-unsupported`, which say why a
+      floor did not hold it.
+
+  ramp-limit:
+    group: Grid
+    severities: [critical]
+    subject: the site
+    meaning: The site's power has risen or fallen faster than `grid.profile` allows.
+    did: >-
+      With `grid.stage_ramps` on and a known platform, wattkeep tells hosts to ramp job starts and
+      stops, and paces cap releases. It never slows a cut, and cannot slow other load.
+    next: >-
+      Find what moved at the alert's start: a large job, a protective cut, a lost feed or other
+      plant. If it was a job, check that `grid.stage_ramps` is on and that its hosts run
+      `wattkeep agent --enforce SCOPE`, or lower `grid.aim`.
+
+  smoothing-shed:
+    group: Grid
+    severities: [warning]
+    subject: a job
+    meaning: >-
+      The site swings past the grid's limit, and the job can have no floor, because power is short
+      or unknown where it runs.
+    did: >-
+      wattkeep commands no floor for the job, since a floor burns power and protection comes first.
+      It allows one again after `smoother.shed_s` without a shortage.
+    next: >-
+      Pause the job, or make room by pausing lower-priority work under the devices that have a
+      `capping` alert. If an MSB has `no-data`, restore its readings.
+
+  smoothing-insufficient:
+    group: Grid
+    severities: [critical]
+    subject: a job
+    meaning: The job has the highest floor allowed, and the site still swings past the grid's limit.
+    did: >-
+      wattkeep keeps commanding the floor that `smoother.max_floor` allows. It does not lower the
+      job's cap for a swing.
+    next: >-
+      Pause the job, or hold it to the cap that the alert gives: `dimmer.gpu_limit_w` and
+      `wattkeep control reload` do that for every job. Raise `smoother.max_floor` only if the
+      hardware takes a higher floor.
+
+  link-fault:
+    group: Fabric
+    severities: [warning]
+    subject: a port, a host or a switch
+    meaning: >-
+      It is down, flapping, lossy or rebooting, or an error counter stands at its maximum. A single
+      link between two switches of a fabric goes on the repair list instead.
+    did: >-
+      With `fabric.reroute` on, wattkeep commands a fabric's faulty links out of the path sets, as
+      far as is safe, until they are clean. It only reports a host that is down or rebooting, a full
+      counter, and ports outside a fabric.
+    next: >-
+      Check the cable and optics of a port, or the power of a host or switch, and clear a counter
+      that is full. Announce repairs with `wattkeep control maintenance`, so that they raise
+      nothing.
+
+  swap-node:
+    group: Fabric
+    severities: [critical]
+    subject: a host
+    meaning: >-
+      At least half of the ports of one of its NICs are faulty, which slows the whole job that uses
+      it.
+    did: >-
+      wattkeep reroutes what it safely can, unless `fabric.reroute` is off, but that cannot restore
+      the NIC's bandwidth. It does not move the job.
+    next: >-
+      Drain the host, and give its job spare GPUs of the same rack. Then check the NIC and its
+      cables, under `wattkeep control maintenance`.
