@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo stack test lint
 
 demo: .venv/installed
 	$(BIN)/wattkeep simulate demo
+
+# The pipeline of docker/compose.yaml, on the servers that the tests use.
+stack: .venv/installed-dev
+	@$(BIN)/python -m tests.docker.stack
 
 # Many tests wait on a real clock, so three processes pay even on two cores.
 test: .venv/installed-dev

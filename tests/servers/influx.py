@@ -57,13 +57,13 @@ class Influx:
     bucket: str = ""
 
     def query(self, statement):
-        """InfluxQL's answer as a list of rows, with times in nanoseconds."""
+        """InfluxQL's answer as a list of rows, with their tags, and times in nanoseconds."""
         form = urllib.parse.urlencode({"q": statement, "db": self.bucket, "epoch": "ns"})
         with _DIRECT.open(f"{self.url}/query", form.encode(), timeout=30) as reply:
             (result,) = json.load(reply)["results"]
         assert "error" not in result, result
         return [
-            dict(zip(series["columns"], values, strict=True))
+            series.get("tags", {}) | dict(zip(series["columns"], values, strict=True))
             for series in result.get("series", ())
             for values in series.get("values", ())
         ]
