@@ -22,6 +22,14 @@ def check(
         Path | None, typer.Option(help="Jobs to check too: from squeue or sacct, or a table.")
     ] = None,
     config: options.Config = None,
+    live: Annotated[
+        bool | None,
+        typer.Option(
+            "--live/--no-live",
+            help="Check Kafka and InfluxDB too. By default, those that --config has a section for.",
+            show_default=False,
+        ),
+    ] = None,
     overrides: options.Overrides = None,
     platform: Platform = None,
     voltage: Voltage = None,
@@ -30,6 +38,9 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Check that a site is well formed, and that caps land before its breakers trip.
+
+    With --config, also check the live set-up, without changing it: brokers, topics, workers,
+    InfluxDB, clocks, collectors and keys.
 
     Example: wattkeep check hall --set lease.lease_s=30s
     """
@@ -49,7 +60,7 @@ def check(
     if name is not None and site not in (None, name):
         raise InputError(f'--site: "{site}" is a second site beside "{name}"; give one of them')
     name = site if name is None else name
-    if name is None and config is None:
+    if name is None and config is None and not live:
         raise InputError("check: there is no site to check; name one, or give --config")
     sheet = Path(name) if name and is_sheet(name) else None
     if not sheet and any((platform, voltage, power_factor, derating)):
@@ -84,6 +95,15 @@ def check(
     verdict["findings"] += [
         {"severity": "warning", "subject": str(jobs), "message": each} for each in warnings
     ]
+    verdict["live"], lines = None, []
+    with_kafka = bool(live) or "kafka" in deployment.document.data
+    if live is not False and (with_kafka or deployment.influxdb):
+        from wattkeep_cli.live_check.verdict import describe_live, live_verdict
+
+        verdict["live"], findings = live_verdict(deployment, chosen, settings, with_kafka)
+        verdict["findings"] += findings
+        verdict["ok"] &= all(each["severity"] != "error" for each in findings)
+        lines = list(describe_live(verdict["live"]))
     if as_json:
         print(json.dumps(verdict, indent=2, allow_nan=False))
     else:
@@ -92,6 +112,6 @@ def check(
             say(console, ("note: ", "warning"), (note, "plain"))
         if figures:
             say(console, (describe_jobs(figures, chosen.gpus), "plain"))
-        print_verdict(verdict, console)
+        print_verdict(verdict, console, lines)
     if not verdict["ok"]:
         raise typer.Exit(1)

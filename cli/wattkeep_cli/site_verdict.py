@@ -1,6 +1,6 @@
 """What `check` says of a site, as JSON and in the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -68,7 +68,9 @@ def _tightest(site: Site, power_w: F64) -> list[dict[str, Any]]:
     ]
 
 
-def print_verdict(verdict: Mapping[str, Any], console: Console) -> None:
+def print_verdict(
+    verdict: Mapping[str, Any], console: Console, live: Sequence[tuple[str, str]]
+) -> None:
     site, findings = verdict["site"], verdict["findings"]
     devices = (
         counted(count, level if level == "rack" else level.upper())
@@ -84,6 +86,10 @@ def print_verdict(verdict: Mapping[str, Any], console: Console) -> None:
             fallback = f"The fallback is {caps}, reached within {format_seconds(after)}."
         say(console, (f"GPUs run at up to {_span(verdict['run_caps_w'])}. {fallback}", "plain"))
     console.print("", _tightest_table(verdict["tightest"], console), "")
+    for label, words in live:
+        say(console, (f"  {label:<14}", "dim"), (words, "plain"))
+    if live:
+        console.line()
     for each in findings:
         tone = "critical" if each["severity"] == Severity.ERROR else "warning"
         words = f"{each['subject']}: {each['message']}"

@@ -19,7 +19,7 @@ node.id=1
 controller.quorum.voters=1@{host}:{controller}
 controller.listener.names=CONTROLLER
 listeners={listeners},CONTROLLER://{host}:{controller}
-advertised.listeners={listeners}
+advertised.listeners={advertised}
 log.dirs={folder}/data
 auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0
@@ -30,7 +30,9 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 """
 PASSWORD = "opens-the-test-broker"
-"""Of both users: `wattkeep` may do anything, and `guest` only what a test's ACLs allow."""
+"""Of every user. `wattkeep` may do anything, and the others only what a test's ACLs allow."""
+_PLAIN_USERS = ("wattkeep", "worker", "gateway", "generate", "check")
+_SECURED = ("SSL", "SASL_SSL", "SASL_PLAINTEXT", "MISNAMED")
 _SECURITY = """\
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,{protocols}
 ssl.keystore.type=PEM
@@ -49,7 +51,8 @@ super.users=User:ANONYMOUS;User:wattkeep;User:CN=wattkeep
 """
 _LOGINS = {
     "plain": "org.apache.kafka.common.security.plain.PlainLoginModule required "
-    f'user_wattkeep="{PASSWORD}" user_guest="{PASSWORD}";',
+    + " ".join(f'user_{name}="{PASSWORD}"' for name in _PLAIN_USERS)
+    + ";",
     "scram": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
 }
 _SCRAM_USERS = [
@@ -80,13 +83,14 @@ class Broker:
 
     As a context manager it starts on entry and is killed on exit. `address` takes plain text.
     If `secured`, `addresses` also has a listener for each other security protocol, of which SSL
-    wants a client certificate, and `folder` has the files of `write_certificates`.
+    wants a client certificate, and `folder` has the files of `write_certificates`. MISNAMED
+    speaks TLS, and advertises a name that the certificate lacks.
     """
 
     def __init__(self, folder, secured=False):
         remedy = "Kafka needs Java 17 or later: apt install default-jre-headless"
         require(find_program("java"), remedy)
-        protocols = ["PLAINTEXT", *(("SSL", "SASL_SSL", "SASL_PLAINTEXT") if secured else ())]
+        protocols = ["PLAINTEXT", *(_SECURED if secured else ())]
         controller, *ports = free_ports(1 + len(protocols))
         self.folder = folder
         self.addresses = {
@@ -101,12 +105,17 @@ class Broker:
         self._java += ["-cp", f"{_jars()}/*"]
         self._properties = folder / "server.properties"
         listeners = ",".join(f"{name}://{at}" for name, at in self.addresses.items())
+        advertised = listeners.replace(f"MISNAMED://{HOST}", "MISNAMED://localhost")
         text = _PROPERTIES.format(
-            host=HOST, listeners=listeners, controller=controller, folder=folder
+            host=HOST,
+            listeners=listeners,
+            advertised=advertised,
+            controller=controller,
+            folder=folder,
         )
         if secured:
             write_certificates(folder)
-            named = ",".join(f"{name}:{name}" for name in protocols)
+            named = ",".join(f"{name}:{name}" for name in protocols).replace(":MISNAMED", ":SSL")
             text += _SECURITY.format(folder=folder, protocols=named, **_LOGINS)
         self._properties.write_text(text)
         command = [*self._java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID]

@@ -1,4 +1,4 @@
-"""Ways into the test broker's secured listeners, and ACLs for its user `guest`."""
+"""Ways into the test broker's secured listeners, and ACLs for its users."""
 
 import asyncio
 
@@ -27,7 +27,7 @@ def secured(server, kafka, listener="SASL_SSL", **changes):
     return KafkaConfig.model_validate(kafka.model_dump() | keys | changes)
 
 
-def allow_guest(server, resource, prefix, *operations):
+def allow(server, user, resource, prefix, *operations):
     """On every topic or group whose name begins with `prefix`."""
 
     async def create():
@@ -35,7 +35,7 @@ def allow_guest(server, resource, prefix, *operations):
         await admin.start()
         try:
             for name in operations:
-                rule = _RESOURCES[resource], prefix, _PREFIXED, "User:guest", "*"
+                rule = _RESOURCES[resource], prefix, _PREFIXED, f"User:{user}", "*"
                 request = CreateAclsRequest(*rule, _OPERATIONS[name], _ALLOW)
                 reply = await admin._send_request(request)
                 assert [code for code, _ in reply.creation_responses] == [0]

@@ -6,7 +6,7 @@ import logging
 import pytest
 
 from tests.servers.kafka import PASSWORD
-from tests.servers.kafka_access import VARIABLE, allow_guest, login, secured
+from tests.servers.kafka_access import VARIABLE, allow, login, secured
 from tests.servers.kafka_certificates import KEY_PASSWORD, write_certificates
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError, RunError
@@ -86,6 +86,7 @@ MISTAKES = {
     "no-login": ("SASL_SSL", {"sasl": None}, "wants a login; add kafka.sasl"),
     "needless-login": ("PLAINTEXT", {"tls": False}, "takes no login"),
     "no-certificate": ("SSL", {"sasl": None}, "wants a client certificate"),
+    "advertised": ("MISNAMED", {"sasl": None}, 'and there its certificate is not for "localhost"'),
     "other-mechanism": (
         "SASL_PLAINTEXT",
         {"tls": False, "sasl": login(mechanism="SCRAM-SHA-256")},
@@ -113,12 +114,12 @@ def test_a_denied_topic_is_named_until_it_is_granted(kafka_server, kafka):
     guest, name = secured(kafka_server, kafka, sasl=login("guest")), f"{kafka.prefix}.made"
     assert f'user "guest" is denied Create or Describe on topic {name};' in refusal(guest)
 
-    allow_guest(kafka_server, "topic", name, "Create")
+    allow(kafka_server, "guest", "topic", name, "Create")
     assert f"is denied access on topic {name};" in refusal(guest)
     with pytest.raises(RunError, match="is denied access"):
         asyncio.run(find_topics(guest, [name]))
 
-    allow_guest(kafka_server, "topic", name, "Describe")
+    allow(kafka_server, "guest", "topic", name, "Describe")
     assert_works(guest, kafka)
 
 

@@ -1,0 +1,64 @@
+"""Whether each consumer group has members, and how far behind it is."""
+
+from collections.abc import Mapping
+
+from wattkeep.model.deployment import Deployment
+from wattkeep.model.units import format_seconds
+from wattkeep.transport.survey import GroupState, Survey
+from wattkeep.transport.topics import FEEDS, STAGES, Place
+from wattkeep_cli.live_check.report import Report
+
+
+async def check_groups(
+    report: Report,
+    survey: Survey,
+    deployment: Deployment,
+    spans: Mapping[Place, range],
+    flowing: bool,
+    lease_s: float,
+) -> None:
+    """`flowing` says that frames are arriving now."""
+    kafka = deployment.kafka
+    names = {role: f"{kafka.prefix}.{role}" for role in (STAGES, *FEEDS)}
+    needed = {STAGES: True, "history": deployment.influxdb, "hooks": deployment.webhooks}
+    found = await survey.groups(names.values())
+    report.figures["groups"] = []
+    for role, name in names.items():
+        group = found.get(name)
+        lag, lag_s = await _lag(survey, group, spans) if group and group.offsets else (None, None)
+        members, state = (group.members, group.state) if group else (0, None)
+        report.figures["groups"].append(
+            {"name": name, "state": state, "members": members, "lag": lag, "lag_s": lag_s}
+        )
+        if not needed[role]:
+            continue
+        if not members:
+            unseen = ", or grant Describe on the group" if group is None and kafka.sasl else ""
+            remedy = f"start `wattkeep worker` with this file{unseen}"
+            if role == STAGES and flowing:
+                report.error(name, f"frames arrive and no worker reads them; {remedy}")
+            else:
+                report.warn(name, f"no member; {remedy}")
+        # An offset may wait for the next snapshot, so that much lag is no backlog.
+        elif lag_s is not None and lag_s > kafka.snapshot_s + lease_s:
+            behind = f"{lag:,} records and {format_seconds(lag_s)} behind"
+            if role == STAGES:
+                report.error(name, f"{behind}, and a backlog sends no command; add workers")
+            else:
+                report.warn(name, f"{behind}; see the workers' log for the server that is slow")
+
+
+async def _lag(
+    survey: Survey, group: GroupState, spans: Mapping[Place, range]
+) -> tuple[int, float]:
+    """The records that are not committed, and the longest time that they span in a partition."""
+    unread = {
+        place: range(max(offset, spans[place].start), spans[place].stop)
+        for place, offset in group.offsets.items()
+        if place in spans
+    }
+    oldest = await survey.read({place: span[:1] for place, span in unread.items()})
+    newest = await survey.read({place: span[-1:] for place, span in unread.items()})
+    began_s = {each.place: each.time_s for each in oldest}
+    lags_s = (each.time_s - began_s.get(each.place, each.time_s) for each in newest)
+    return sum(map(len, unread.values())), max([0.0, *lags_s])

@@ -1,0 +1,141 @@
+"""The live check of Kafka, in order: broker, topics, frames, clocks, collectors, groups."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wattkeep.ingest.live.intake import Intake
+from wattkeep.model.deployment import Deployment
+from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.frames import PowerFrame
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
+from wattkeep.model.units import format_seconds, format_time
+from wattkeep.transport.security import security_protocol
+from wattkeep.transport.survey import Survey, open_survey
+from wattkeep.transport.topics import Place, Topics
+from wattkeep_cli.live_check import frames
+from wattkeep_cli.live_check.groups import check_groups
+from wattkeep_cli.live_check.report import Report, least_offset_s, some
+from wattkeep_cli.live_check.samples import check_samples
+from wattkeep_cli.live_check.topics import judge_topics
+
+# Long enough for the next tick's frame, after a tick that was sealed early.
+_WATCH_S = 3.0
+# Orders and garbage may stand between the frames.
+_SPARE_RECORDS = 8
+
+
+async def check_kafka(deployment: Deployment, site: Site, settings: Settings) -> Report:
+    config, report = deployment.kafka, Report()
+    report.figures.update(
+        bootstrap=config.bootstrap,
+        protocol=security_protocol(config),
+        **dict.fromkeys(("brokers", "topics", "frames", "clocks", "sensors", "samples")),
+        **dict.fromkeys(("groups", "dead_letters")),
+    )
+    for each in deployment.gateway.scrape:
+        if each.interval_s > frames.WINDOW_S:
+            report.warn(
+                some(each.urls),
+                f"scraped every {format_seconds(each.interval_s)}, which is too slow for a "
+                f"{frames.WINDOW_S} s window; set interval_s to 1s under gateway.scrape",
+            )
+    try:
+        async with open_survey(config) as survey:
+            report.figures["brokers"] = await survey.brokers()
+            await _Look(report, survey, deployment, site, settings, Topics(config, site)).run()
+    except (InputError, RunError) as error:
+        report.error("kafka", str(error))
+    return report
+
+
+@dataclass(frozen=True)
+class _Look:
+    report: Report
+    survey: Survey
+    deployment: Deployment
+    site: Site
+    settings: Settings
+    topics: Topics
+
+    async def run(self) -> None:
+        gateway = self.deployment.gateway
+        inputs = gateway.topics
+        if inputs is None:
+            inputs = tuple(each.name for each in self.topics.samples.values())
+        spans = await self.survey.spans(await self._topics(inputs))
+        flowing = await self._frames(spans)
+        if not flowing:
+            intake = Intake(self.site, gateway, self.settings.sensors)
+            samples = {place: span for place, span in spans.items() if place.topic in inputs}
+            await check_samples(self.report, self.survey, samples, intake, gateway.grace_s)
+        lease_s = self.settings.lease.lease_s
+        await check_groups(self.report, self.survey, self.deployment, spans, flowing, lease_s)
+        await self._dead_letters(spans)
+
+    async def _topics(self, inputs: tuple[str, ...]) -> list[Place]:
+        """Gives the partitions that can be read."""
+        config, report, own = self.deployment.kafka, self.report, self.topics.all
+        found, denied = await self.survey.topics([*(each.name for each in own), *inputs])
+        present = sum(each.name in found for each in own)
+        report.figures["topics"] = {"needed": len(own), "present": present}
+        if denied:
+            report.error(
+                some(sorted(denied)), "access is denied; grant the ACLs in docs/security.md"
+            )
+        report.findings += judge_topics(config, [t for t in own if t.name not in denied], found)
+        known = {*found, *denied, *(each.name for each in self.topics.samples.values())}
+        if missing := [name for name in inputs if name not in known]:
+            report.error(some(missing), "missing; create it, or correct gateway.topics")
+        if config.replication > (brokers := report.figures["brokers"]) and present < len(own):
+            report.error(
+                "kafka.replication",
+                f"{config.replication} is more than the brokers, so no topic can be created; "
+                f"lower it to {brokers}, or start more brokers",
+            )
+        led = {name: state for name, state in found.items() if not state.leaderless}
+        return [Place(name, i) for name, state in led.items() for i in range(state.partitions)]
+
+    async def _frames(self, spans: Mapping[Place, range]) -> bool:
+        """Returns whether frames are arriving."""
+        report, stale_s = self.report, self.settings.sensors.stale_s
+        stages = (place for place in self.topics.stages if place.topic != self.topics.site_log.name)
+        places = sorted(place for place in stages if place in spans)
+        depth = 2 * max(map(len, self.topics.blocks)) + _SPARE_RECORDS
+        records = await self.survey.read({place: spans[place][-depth:] for place in places})
+        seen, now_s = frames.frames_in(records), time.time()
+        low_s, high_s = -math.inf, math.inf
+        # Records that look old may be new, and dated by a clock that is behind.
+        if stamped := [each.record for each in seen if each.record.by_broker]:
+            watched = await self.survey.clock_ahead_s(stamped[-1].place, _WATCH_S)
+            low_s, high_s = watched or (stamped[-1].time_s - now_s, math.inf)
+        known = math.isfinite(high_s) or low_s > 0
+        report.figures["clocks"] = {
+            "broker_ahead_s": [low_s, high_s] if known else None,
+            "frame_delay_s": None,
+        }
+        frames.judge_broker_clock(report, low_s, high_s)
+        now_s += least_offset_s(low_s, high_s)
+        frames.judge_ages(report, places, seen, now_s, stale_s)
+        fresh = [each for each in seen if now_s - each.record.time_s <= stale_s]
+        frames.judge_writer_clock(report, fresh, self.deployment.gateway.grace_s)
+        if power := [each.frame for each in fresh if isinstance(each.frame, PowerFrame)]:
+            frames.judge_collectors(report, self.site, power)
+        return bool(fresh)
+
+    async def _dead_letters(self, spans: Mapping[Place, range]) -> None:
+        place = Place(self.topics.dead_letters.name, 0)
+        if (span := spans.get(place)) is None:
+            return
+        figures = self.report.figures["dead_letters"] = {"count": len(span), "newest": None}
+        for record in await self.survey.read({place: span[-1:]}):
+            reason, source = (record.headers.get(key, "unknown") for key in ("reason", "source"))
+            at = format_time(record.time_s)
+            figures["newest"] = {"at": at, "source": source, "reason": reason}
+            self.report.warn(
+                place.topic,
+                f"holds {len(span):,}, the newest at {at} from {source}: {reason}; "
+                "mend what writes there",
+            )

@@ -1,0 +1,58 @@
+"""Whether the topics are there, in the shape and with the settings that we give them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.site_safety import Finding, Severity
+from wattkeep.transport.cluster import topic_settings
+from wattkeep.transport.survey import TopicState
+from wattkeep.transport.topics import Topic
+from wattkeep_cli.live_check.report import some
+
+# Our largest message, with its headers and Kafka's framing.
+_MESSAGE_BYTES = 1_000_000
+# With another value of these, records are lost or misjudged. The others only cost disk or history.
+_VITAL = ("cleanup.policy", "message.timestamp.type")
+_ALTER = "with kafka-configs.sh --alter"
+
+
+def judge_topics(
+    config: KafkaConfig, topics: Sequence[Topic], found: Mapping[str, TopicState]
+) -> list[Finding]:
+    """Topics that are wrong in the same way share a finding."""
+    struck = defaultdict(list)
+    for topic in topics:
+        for fault in _faults(config, topic, found.get(topic.name)):
+            struck[fault].append(topic.name)
+    return [Finding(severity, some(names), words) for (severity, words), names in struck.items()]
+
+
+def _faults(
+    config: KafkaConfig, topic: Topic, state: TopicState | None
+) -> Iterator[tuple[Severity, str]]:
+    if state is None:
+        yield Severity.WARNING, "missing; start `wattkeep worker`, which creates the topics"
+        return
+    if state.partitions != topic.partitions:
+        words = f"{state.partitions} partitions, and this deployment needs {topic.partitions}"
+        remedy = "use the site and kafka.partitions that made it, or another kafka.prefix"
+        yield Severity.ERROR, f"{words}; {remedy}"
+    if state.leaderless:
+        yield Severity.ERROR, "a partition has no leader; start the brokers that hold it"
+    elif state.out_of_sync:
+        yield Severity.WARNING, "a replica is out of sync; check the brokers that hold it"
+    if state.replicas < config.replication:
+        words = f"replication is {state.replicas}, and kafka.replication is {config.replication}"
+        yield Severity.WARNING, f"{words}; add replicas with kafka-reassign-partitions.sh"
+    if state.settings is None:
+        yield Severity.WARNING, "settings not checked; grant DescribeConfigs to check them"
+        return
+    wanted = {"cleanup.policy": "delete"} | topic_settings(config, topic)
+    for key, value in wanted.items():
+        if (actual := state.settings.get(key, value)) != value:
+            severity = Severity.ERROR if key in _VITAL else Severity.WARNING
+            yield severity, f"{key} is {actual}; set it to {value} {_ALTER}"
+    if (limit := int(state.settings.get("max.message.bytes", _MESSAGE_BYTES))) < _MESSAGE_BYTES:
+        words = f"max.message.bytes is {limit}, so a large message would be refused"
+        yield Severity.ERROR, f"{words}; set it to {_MESSAGE_BYTES} or more {_ALTER}"
