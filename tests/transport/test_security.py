@@ -8,10 +8,12 @@ import pytest
 from tests.servers.kafka import PASSWORD
 from tests.servers.kafka_access import VARIABLE, allow, login, secured
 from tests.servers.kafka_certificates import KEY_PASSWORD, write_certificates
+from wattkeep import load_site
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.transport.cluster import client_options, ensure_topics, find_topics
-from wattkeep.transport.topics import Topic
+from wattkeep.transport.publisher import open_publisher
+from wattkeep.transport.topics import Topic, Topics
 
 
 @pytest.fixture(autouse=True)
@@ -121,6 +123,18 @@ def test_a_denied_topic_is_named_until_it_is_granted(kafka_server, kafka):
 
     allow(kafka_server, "guest", "topic", name, "Describe")
     assert_works(guest, kafka)
+
+
+@pytest.mark.servers
+def test_a_user_who_may_write_nothing_is_told_so(kafka_server, kafka):
+    guest = secured(kafka_server, kafka, sasl=login("guest"))
+
+    async def connect():
+        async with open_publisher(guest, Topics(guest, load_site("row"))):
+            pass
+
+    with pytest.raises(RunError, match='user "guest" is denied Write on every topic'):
+        asyncio.run(connect())
 
 
 BAD_FILES = {

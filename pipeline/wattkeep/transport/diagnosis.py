@@ -22,15 +22,19 @@ _MAX_BROKERS = 8
 # OpenSSL's X509_V_ERR codes.
 _WRONG_NAME = (62, 64)
 _OUT_OF_DATE = (9, 10)
+_GRANT = "grant the ACLs in docs/security.md"
 _DENIED: dict[type[BaseException], str] = {
     errors.TopicAuthorizationFailedError: "topic",
     errors.GroupAuthorizationFailedError: "group",
-    errors.ClusterAuthorizationFailedError: "the cluster",
 }
 
 
 def denial(config: KafkaConfig, error: BaseException, operation: str = "access") -> str | None:
     """None unless the error is an ACL's refusal."""
+    who = f'user "{config.sasl.username}"' if config.sasl else "this client"
+    if isinstance(error, errors.ClusterAuthorizationFailedError):
+        # All that we ask of the cluster is a producer's id, which Write on any topic allows.
+        return f"{who} is denied Write on every topic; {_GRANT}"
     if (kind := _DENIED.get(type(error))) is None:
         return None
     named = error.args[0] if error.args else ""
@@ -38,9 +42,8 @@ def denial(config: KafkaConfig, error: BaseException, operation: str = "access")
     if names and " " not in names.replace(", ", ""):
         what = f"{kind} {names}"
     else:
-        what = kind if kind == "the cluster" else f"a {kind} of {config.prefix}"
-    who = f'user "{config.sasl.username}"' if config.sasl else "this client"
-    return f"{who} is denied {operation} on {what}; grant the ACLs in docs/security.md"
+        what = f"a {kind} of {config.prefix}"
+    return f"{who} is denied {operation} on {what}; {_GRANT}"
 
 
 async def diagnose(config: KafkaConfig) -> str | None:

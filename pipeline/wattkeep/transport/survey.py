@@ -128,6 +128,7 @@ class Survey:
             return []
         for partition in self._assign([Place(*each) for each in left]):
             self._consumer.seek(partition, left[partition].start)
+            self._consumer.resume(partition)
         records: list[Dated] = []
         size, deadline = 0, time.monotonic() + wait_s
         async with reaching(self._config):
@@ -168,6 +169,8 @@ class Survey:
     def _assign(self, places: Collection[Place]) -> list[TopicPartition]:
         partitions = [TopicPartition(*place) for place in places]
         self._consumer.assign(partitions)
+        # Or it would fetch ahead, from topics that we need not and may not read.
+        self._consumer.pause(*partitions)
         return partitions
 
 
