@@ -1,11 +1,18 @@
 """`wattkeep gateway`."""
 
 import json
-import sys
-from collections.abc import Sequence
 from dataclasses import asdict
 
-from wattkeep_cli.options import Config, Json, Overrides, SiteName
+from wattkeep_cli.options import (
+    Config,
+    Json,
+    Listen,
+    LogFormat,
+    LogStyle,
+    Overrides,
+    SiteName,
+    address,
+)
 
 _SUMMARY = (
     "Sealed {ticks:,} ticks from {readings:,} readings in {messages:,} messages. Late: {late:,}; "
@@ -16,6 +23,8 @@ _SUMMARY = (
 def gateway(
     config: Config = None,
     site: SiteName = None,
+    listen: Listen = None,
+    log_format: LogFormat = LogStyle.TEXT,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -23,29 +32,33 @@ def gateway(
 
     Example: wattkeep gateway --config deployment.yaml
     """
-    from wattkeep.ingest.live.intake import Intake
     from wattkeep.model.deployment import load_deployment
-    from wattkeep.runtime.gateway import run_gateway
+    from wattkeep.model.setup import Setup
+    from wattkeep.runtime.gateway import Gateway
+    from wattkeep.runtime.gateway_intake import GatewayIntake
     from wattkeep.runtime.gateway_jobs import JobSource
-    from wattkeep.transport.topics import Topics
+    from wattkeep.runtime.meters import Meters
+    from wattkeep.runtime.monitor import monitored
     from wattkeep_cli.choices import choose_site
+    from wattkeep_cli.keys import operator_keys
+    from wattkeep_cli.logs import log_as
     from wattkeep_cli.signals import run_until_signal
 
+    log_as(log_format)
+    listening = address(listen)
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
-    chosen, own = choose_site(deployment, site), deployment.gateway
-    intake = Intake(chosen, own, settings.sensors)
+    own, meters = deployment.gateway, Meters()
+    intake = GatewayIntake(Setup(choose_site(deployment, site), settings), own)
     deployment.document.refuse(intake.mapper.problems())
     listed = own.jobs.scheduler or own.jobs.command or own.jobs.file
     jobs = JobSource(deployment) if listed else None
-    endpoints = sum(len(each.urls) for each in own.scrape)
+    process = Gateway(deployment.kafka, own, intake, operator_keys(deployment), meters)
 
-    def announce(topics: Sequence[str]) -> None:
-        scraped = [f"{endpoints:,} endpoint{'s' * (endpoints > 1)}"] if endpoints else []
-        sources = ", ".join([*topics, *scraped])
-        print(f"Reading {sources}. Frames begin with the first reading.", file=sys.stderr)
+    async def work() -> None:
+        async with monitored(meters, listening):
+            await process.run(jobs)
 
-    kafka = deployment.kafka
-    run_until_signal(run_gateway(kafka, own, Topics(kafka, chosen), intake, jobs, announce))
+    run_until_signal(work())
     counts = asdict(intake.counts)
     print(json.dumps(counts) if as_json else _SUMMARY.format(**counts))

@@ -48,7 +48,7 @@ def generate(
     from wattkeep.transport.cluster import ensure_topics
     from wattkeep.transport.topics import Topics
     from wattkeep_cli.choices import choose_trial
-    from wattkeep_cli.keys import trusted_keys
+    from wattkeep_cli.keys import order_signer, trusted_keys
     from wattkeep_cli.signals import run_until_signal
     from wattkeep_cli.terminal import progress_bar
     from wattkeep_generators.samples import Samples
@@ -61,6 +61,8 @@ def generate(
     trusted = trusted_keys(deployment)
     trial = choose_trial(deployment, scenario, site, duration, seed, overrides)
     chosen, timeline = trial.site, trial.scenario
+    # The private key is read only if there is something to sign.
+    signer = order_signer(deployment) if timeline.gives_orders else None
     topics = Topics(deployment.kafka, chosen)
     summary: dict[str, Any] = {}
 
@@ -74,7 +76,7 @@ def generate(
         simulator = trial.simulator(start)
         to_samples = Samples(chosen).of if samples else None
         control = RemoteControl(
-            deployment.kafka, topics, simulator, Origin.SIMULATED, to_samples, trusted
+            deployment.kafka, topics, simulator, Origin.SIMULATED, to_samples, trusted, signer
         )
         length_s = simulator.duration_s
         try:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_MAX_KEY_BYTES = 16_384
+
 
 def keys_new(
     out: Annotated[str, typer.Option(metavar="NAME", help="Writes NAME.key and NAME.pub.")],
@@ -71,13 +73,37 @@ def trusted_keys(deployment: Deployment) -> TrustedKeys | None:
     return TrustedKeys(keys) if keys else None
 
 
-def worker_signer(deployment: Deployment) -> Signer | None:
-    """None if the deployment names no key. Raises InputError."""
+def operator_keys(deployment: Deployment) -> TrustedKeys | None:
+    """Whose orders count: the operators, else the trusted, else our own key. Raises InputError."""
+    from wattkeep.wire.signing import TrustedKeys, read_private_key, read_public_key
+
+    if keys := deployment.operator_keys(read_public_key):
+        return TrustedKeys(keys)
+    own = deployment.signing_key(read_private_key)
+    return None if own is None else TrustedKeys([own.public_key()])
+
+
+def order_signer(deployment: Deployment, key_file: Path | None = None) -> Signer | None:
+    """With the key in the file, else the deployment's. Raises InputError."""
     from wattkeep.wire.signing import Signer, read_private_key
 
-    if (key := deployment.signing_key(read_private_key)) is None:
+    if key_file is None:
+        key = deployment.signing_key(read_private_key)
+        return None if key is None else Signer(key)
+    try:
+        with key_file.open("rb") as file:
+            return Signer(read_private_key(file.read(_MAX_KEY_BYTES)))
+    except OSError as error:
+        raise InputError(f"--key: {key_file}: {(error.strerror or '').lower()}") from None
+    except ValueError as error:
+        raise InputError(f"--key: {key_file}: {error}") from None
+
+
+def worker_signer(deployment: Deployment) -> Signer | None:
+    """None if the deployment names no key. Raises InputError."""
+    if (signer := order_signer(deployment)) is None:
         return None
-    signer, trusted = Signer(key), trusted_keys(deployment)
+    trusted = trusted_keys(deployment)
     if trusted is not None and signer.key_id not in trusted:
         log.warning(
             "key %s is not in signing.trusted, so hosts that use this file will refuse every "

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli import control
 from wattkeep_cli.agent import agent
 from wattkeep_cli.check import check
 from wattkeep_cli.compare import compare
@@ -16,6 +17,7 @@ from wattkeep_cli.explain import explain
 from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
 from wattkeep_cli.keys import keys_new
+from wattkeep_cli.logs import logs_json
 from wattkeep_cli.record import record
 from wattkeep_cli.replay import replay
 from wattkeep_cli.simulate import simulate
@@ -42,6 +44,7 @@ for _command in (
     record,
 ):
     app.command()(_command)
+app.add_typer(control.app, name="control")
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)
 app.add_typer(_site, name="site")
@@ -73,5 +76,8 @@ def main() -> None:
     try:
         app(prog_name="wattkeep")
     except (InputError, RunError) as error:
-        print(error, file=sys.stderr)
+        if logs_json():
+            logging.getLogger(__name__).error("%s", error)
+        else:
+            print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,6 +1,8 @@
 """Flags that several commands share, so that each is spelt and explained once."""
 
+import re
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +40,31 @@ Out = Annotated[
 Config = Annotated[
     Path | None, typer.Option(help="A deployment file, for its settings, InfluxDB and hooks.")
 ]
+Listen = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[HOST:]PORT",
+        help="Serve /metrics, /healthz and /readyz. The host is 127.0.0.1 unless you give one.",
+    ),
+]
+
+
+class LogStyle(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+LogFormat = Annotated[LogStyle, typer.Option(help="With json, each line is one object.")]
+
+
+def address(text: str | None) -> tuple[str, int] | None:
+    """Read the value of --listen."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(?:([\w.-]{1,63})?:|\[([0-9A-Fa-f:]+)\]:)?([0-9]{1,5})", text, re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise InputError(f"--listen: {text!r} is no address; write it like 9464 or 10.0.0.5:9464")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
 
 
 def quantity(flag: str, text: str, parse: Callable[[object], float]) -> float:

@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from wattkeep.model.deployment import Deployment
     from wattkeep.model.frames import Origin
     from wattkeep.model.site import Site
-    from wattkeep.runtime.ports import Sink
+    from wattkeep.runtime.ports import FedSink
 
 
 def network_sinks(
     deployment: Deployment | None, site: Site, origin: Origin, run: str, notify: bool
-) -> list[Sink]:
+) -> list[FedSink]:
     """InfluxDB, and the hooks if the data is live or `notify` is set. Raises InputError."""
     if deployment is None:
         return []
@@ -23,7 +23,7 @@ def network_sinks(
     ]
 
 
-def history_sinks(deployment: Deployment, site: Site, origin: Origin, run: str) -> list[Sink]:
+def history_sinks(deployment: Deployment, site: Site, origin: Origin, run: str) -> list[FedSink]:
     """The sinks that take every result, however old."""
     if deployment.influxdb is None:
         return []
@@ -34,7 +34,9 @@ def history_sinks(deployment: Deployment, site: Site, origin: Origin, run: str) 
     return [InfluxSink(deployment.influxdb, deployment.influx_token(), lines)]
 
 
-def hooks(deployment: Deployment, site: Site, origin: Origin, run: str, notify: bool) -> list[Sink]:
+def hooks(
+    deployment: Deployment, site: Site, origin: Origin, run: str, notify: bool
+) -> list[FedSink]:
     """The sinks that reach a person, or the site's own tooling."""
     from wattkeep.model.frames import Origin
 

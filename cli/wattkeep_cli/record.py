@@ -1,6 +1,7 @@
 """`wattkeep record`."""
 
 import json
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from wattkeep.model.errors import RunError
+from wattkeep.model.errors import InputError, RunError
 from wattkeep_cli.options import Config, Json, Overrides, SiteName, quantity
 
 
@@ -31,21 +32,37 @@ def record(
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.setup import Setup
     from wattkeep.model.units import format_time, parse_seconds
-    from wattkeep.runtime.recorder import Recorder
+    from wattkeep.runtime.recorder import Recorded, Recorder
+    from wattkeep.runtime.recovery import setups_in_force
     from wattkeep.store.recording import new_recording
+    from wattkeep.transport.cluster import ensure_topics
+    from wattkeep.transport.topics import Topics
     from wattkeep_cli.choices import choose_site
+    from wattkeep_cli.keys import operator_keys
     from wattkeep_cli.signals import run_until_signal
 
     duration_s = None if duration is None else quantity("--duration", duration, parse_seconds)
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     chosen, kafka = choose_site(deployment, site), deployment.kafka
-    with new_recording(out, Setup(chosen, settings)) as writer:
-        recorder = Recorder(chosen, writer)
-        run_until_signal(
-            recorder.run(kafka, duration_s, lambda: print(f"Recording to {out}", file=sys.stderr))
-        )
-    recorded = recorder.recorded
+    topics, operators, recorded = Topics(kafka, chosen), operator_keys(deployment), Recorded()
+    if os.path.lexists(out):
+        raise InputError(f"{out}: file exists; choose another --out")
+
+    async def run() -> None:
+        nonlocal recorded
+        await ensure_topics(kafka, topics.all)
+        in_force, coming = await setups_in_force(kafka, topics, Setup(chosen, settings))
+        with new_recording(out, in_force) as writer:
+            recorder = Recorder(in_force, writer, operators)
+            recorded = recorder.recorded
+            if coming:
+                recorder.expect(*coming)
+            await recorder.run(
+                kafka, topics, duration_s, lambda: print(f"Recording to {out}", file=sys.stderr)
+            )
+
+    run_until_signal(run())
     if recorded.first_tick is None or recorded.last_tick is None:
         raise RunError(
             f"no frame of this site came on {kafka.prefix}.power; start `wattkeep gateway` or "
@@ -58,7 +75,7 @@ def record(
         "duration_s": recorded.last_tick - recorded.first_tick + 1,
         **asdict(recorded),
         "origins": sorted(recorded.origins),
-        "bytes": writer.size_bytes,
+        "bytes": out.stat().st_size,
     }
     text = (
         "Recorded {duration_s:,} s from {start} in {bytes:,} bytes: {power_frames:,} power frames, "

@@ -11,12 +11,14 @@ from wattkeep.ingest.batch import ReadOptions
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.frames import Origin, PowerFrame
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site import Site
 from wattkeep.model.site_file import load_site
 from wattkeep.model.units import format_time, format_watts
 from wattkeep.runtime.recording_source import RecordingSource
 from wattkeep.store.recording import Recording
 from wattkeep.wire.codec import decode
+from wattkeep_cli.keys import order_signer
 from wattkeep_cli.replay_request import Request
 from wattkeep_cli.signals import run_until_signal
 from wattkeep_cli.terminal import progress_bar
@@ -47,7 +49,12 @@ def _run(request: Request, recording: Recording) -> None:
         changed["site"] = request.site
     if request.limit_w is not None:
         changed["limit"] = format_watts(request.limit_w)
-    source = RecordingSource(recording, settings.sensors.jump_s)
+
+    def what_if(reloaded: Setup) -> Setup:
+        own = reloaded.settings.with_document(section).with_overrides(request.overrides)
+        return Setup(_site(request, reloaded.site), own)
+
+    source = RecordingSource(recording, settings.sensors.jump_s, what_if=what_if)
 
     def describe() -> dict[str, Any]:
         described = source.describe()
@@ -107,7 +114,9 @@ def _send(request: Request, recording: Recording) -> None:
             )
         start = await first_free_tick(kafka, topics)
         source = RecordingSource(recording, heading.settings.sensors.jump_s, start)
-        control = RemoteControl(kafka, topics, source, Origin.REPLAYED)
+        control = RemoteControl(
+            kafka, topics, source, Origin.REPLAYED, signer=order_signer(request.deployment)
+        )
         try:
             with progress_bar(request.title, source.progress) as on_tick:
                 await control.run(1.0 if request.speed is None else request.speed, on_tick)

@@ -13,8 +13,9 @@ def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
     """SIGINT and SIGTERM cancel the work, which then cleans up. Neither is an error."""
     # The clients log every retry, many times a second. We report what comes of them.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    for library in ("faust", "mode"):
-        logging.getLogger(library).setLevel(logging.ERROR)
+    for library in ("faust", "mode", "wattkeep.runtime.consumer"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_not_the_clients)
 
     async def main() -> None:
         stop = asyncio.Event()
@@ -23,3 +24,8 @@ def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
         await until_first_ends(work, stop.wait())
 
     asyncio.run(main())
+
+
+def _is_not_the_clients(record: logging.LogRecord) -> bool:
+    """A request that we stopped waiting for leaves its error behind, unread."""
+    return not (record.exc_info and type(record.exc_info[1]).__module__.startswith("aiokafka"))

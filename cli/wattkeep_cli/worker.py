@@ -1,49 +1,74 @@
 """`wattkeep worker`."""
 
-import sys
-from collections.abc import Collection
+from enum import StrEnum
+from typing import Annotated
 
-from wattkeep_cli.options import Config, Notify, Overrides, SiteName
+import typer
+
+from wattkeep.model.errors import InputError
+from wattkeep_cli import options
+
+
+class Role(StrEnum):
+    ALL = "all"
+    CONTROL = "control"
+    SINKS = "sinks"
 
 
 def worker(
-    config: Config = None,
-    site: SiteName = None,
-    notify: Notify = False,
-    overrides: Overrides = None,
+    config: options.Config = None,
+    site: options.SiteName = None,
+    role: Annotated[
+        Role, typer.Option(help="Only decide, or only feed InfluxDB and the hooks, or both.")
+    ] = Role.ALL,
+    notify: options.Notify = False,
+    listen: options.Listen = None,
+    log_format: options.LogFormat = options.LogStyle.TEXT,
+    overrides: options.Overrides = None,
 ) -> None:
     """Process telemetry from Kafka, and publish commands and results, until stopped.
 
-    Example: wattkeep worker --config deployment.yaml
+    Workers with the same --config share the work, and take over from each other.
+
+    Example: wattkeep worker --config deployment.yaml --listen 9464
     """
     from wattkeep.model.deployment import load_deployment
+    from wattkeep.model.setup import Setup
     from wattkeep_cli.choices import choose_site
-    from wattkeep_cli.keys import worker_signer
+    from wattkeep_cli.keys import operator_keys, worker_signer
+    from wattkeep_cli.logs import log_as
     from wattkeep_cli.outputs import history_sinks, hooks
     from wattkeep_cli.signals import run_until_signal
 
+    log_as(log_format)
+    address = options.address(listen)
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
-    chosen = choose_site(deployment, site)
-    signer = worker_signer(deployment)
+    chosen, kafka, controls = choose_site(deployment, site), deployment.kafka, role != Role.SINKS
+    if not (controls or deployment.influxdb or deployment.webhooks):
+        raise InputError("--role sinks: there is no sink; give --config influxdb or webhooks")
+    signer = worker_signer(deployment) if controls else None
+    operators = operator_keys(deployment) if controls else None
+
+    from wattkeep.runtime.delivery import SinksFor
+    from wattkeep.runtime.meters import Meters
+    from wattkeep.runtime.monitor import monitored
+    from wattkeep.runtime.seat import Seating
+    from wattkeep.runtime.worker import Worker
+    from wattkeep.transport.topics import Topics
+
     # The same after a restart, so that a repeated point overwrites itself.
-    run = deployment.kafka.prefix
+    run = kafka.prefix
+    sinks: dict[str, SinksFor] = {
+        "history": lambda origin: history_sinks(deployment, chosen, origin, run),
+        "hooks": lambda origin: hooks(deployment, chosen, origin, run, notify),
+    }
+    seating = Seating(Topics(kafka, chosen), Setup(chosen, settings), operators, kafka.grace_s)
 
-    from wattkeep.runtime.worker import run_worker
+    async def work() -> None:
+        meters = Meters()
+        async with monitored(meters, address):
+            process = Worker(kafka, seating, signer, meters)
+            await process.run(controls, {} if role is Role.CONTROL else sinks)
 
-    run_until_signal(
-        run_worker(
-            deployment.kafka,
-            chosen,
-            settings,
-            history=lambda origin: history_sinks(deployment, chosen, origin, run),
-            hooks=lambda origin: hooks(deployment, chosen, origin, run, notify),
-            on_assigned=_announce,
-            signer=signer,
-        )
-    )
-
-
-def _announce(places: Collection[tuple[str, int]]) -> None:
-    held = ", ".join(f"{topic}/{partition}" for topic, partition in places)
-    print(f"Working on {held or 'nothing: other workers hold every partition'}", file=sys.stderr)
+    run_until_signal(work())

@@ -184,6 +184,13 @@ class Scenario:
     document: Document
     """For errors that show only once the site is known."""
 
+    @property
+    def gives_orders(self) -> bool:
+        return any(
+            isinstance(each, FreezeOrder | CurtailOrder) or getattr(each, "planned", False)
+            for each in self.events
+        )
+
     def over(self, settings: Settings) -> Settings:
         """The given settings, overlaid with the scenario's own."""
         return settings.with_document(self.document.section("settings"))

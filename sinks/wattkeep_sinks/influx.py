@@ -41,16 +41,20 @@ class InfluxSink:
     ) -> None:
         self.rejected = 0
         """Points that the server refused; the whole batch where it does not say how many."""
-        self._name = f"InfluxDB at {config.url}"
+        self.name = f"InfluxDB at {config.url}"
         self._config = config
         self._token = token
         self._lines = lines
         self._patience = patience or Patience()
-        self._outbox = Outbox(self._name, self._write, capacity_lines, _BATCH_LINES, self._patience)
+        self._outbox = Outbox(self.name, self._write, capacity_lines, _BATCH_LINES, self._patience)
 
     @property
     def dropped(self) -> int:
         return self._outbox.dropped
+
+    @property
+    def waiting(self) -> int:
+        return len(self._outbox)
 
     async def start(self) -> None:
         """A wrong token or bucket is an error. A server that is down may yet come up."""
@@ -66,14 +70,25 @@ class InfluxSink:
         except ApiException as reply:
             if remedy := _SET_UP_REMEDIES.get(reply.status):
                 await self._disconnect()
-                raise RunError(f'{self._name}, bucket "{self._config.bucket}": {remedy}') from None
+                raise RunError(f'{self.name}, bucket "{self._config.bucket}": {remedy}') from None
         except TryAgain as failure:
-            log.warning("%s: %s; points are held until it answers", self._name, failure)
+            log.warning("%s: %s; points are held until it answers", self.name, failure)
         self._outbox.start()
 
     def offer(self, results: Sequence[Result]) -> None:
         for result in results:
             self._outbox.put(self._lines.lines(result))
+
+    async def settle(self) -> bytes:
+        await self._outbox.drain()
+        return b""
+
+    def resume(self, kept: bytes) -> None:
+        """Nothing is ever left over."""
+
+    async def let_go(self) -> None:
+        await self._outbox.let_go()
+        await self._disconnect()
 
     async def close(self) -> None:
         await self._outbox.close()
@@ -81,7 +96,7 @@ class InfluxSink:
         if self.dropped or self.rejected:
             log.warning(
                 "%s: %d points were dropped and %d rejected",
-                self._name,
+                self.name,
                 self.dropped,
                 self.rejected,
             )
@@ -115,6 +130,6 @@ class InfluxSink:
 
     def _reject(self, sent: int, reason: str) -> None:
         if not self.rejected:
-            log.warning("%s rejected points: %.300r", self._name, reason)
+            log.warning("%s rejected points: %.300r", self.name, reason)
         counted = re.search(r"dropped=([1-9][0-9]{0,8})", reason)
         self.rejected += min(sent, int(counted[1])) if counted else sent

@@ -8,9 +8,10 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Generic, TypeVar
 
 from wattkeep.model.retry_after import retry_after_s
@@ -22,7 +23,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Patience:
     first_retry_s: float = 0.25
-    longest_retry_s: float = 15.0
+    longest_retry_s: float = 8.0
     request_s: float = 10.0
     close_s: float = 3.0
     """At the end, give up once nothing has been delivered for this long."""
@@ -61,6 +62,9 @@ class Outbox(Generic[T]):
     def __len__(self) -> int:
         return len(self._waiting) + len(self._sending)
 
+    def __iter__(self) -> Iterator[T]:
+        return chain(self._sending, self._waiting)
+
     def start(self) -> None:
         self._task = asyncio.create_task(self._deliver())
 
@@ -81,10 +85,19 @@ class Outbox(Generic[T]):
                 while len(self):
                     self._progress.clear()
                     await asyncio.wait_for(self._progress.wait(), self._patience.close_s)
-        self._task.cancel()
-        with suppress(asyncio.CancelledError):
-            await self._task
         self.dropped += len(self)
+        await self.let_go()
+
+    async def drain(self) -> None:
+        """Wait, for as long as it takes, until nothing is left."""
+        while len(self):
+            self._progress.clear()
+            await self._progress.wait()
+
+    async def let_go(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
         self._waiting.clear()
         self._sending = []
 

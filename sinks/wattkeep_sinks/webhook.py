@@ -39,7 +39,7 @@ class WebhookSink:
         events: Collection[str] = tuple(_CAPACITY_POSTS),
     ) -> None:
         self.rejected = 0
-        self._name = name
+        self.name = name
         self._url = url
         self._source = {"site": site, "origin": origin.value, "run": run}
         self._gone = False
@@ -52,6 +52,10 @@ class WebhookSink:
     @property
     def dropped(self) -> int:
         return sum(outbox.dropped for outbox in self._outboxes.values())
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._outboxes.values()))
 
     async def start(self) -> None:
         timeout = aiohttp.ClientTimeout(total=self._patience.request_s)
@@ -66,13 +70,26 @@ class WebhookSink:
             elif isinstance(result, Reroute) and "reroute" in self._outboxes:
                 self._outboxes["reroute"].put(self._reroute_bodies(result))
 
+    async def settle(self) -> bytes:
+        """It does not wait, so a dead receiver holds up no other."""
+        return msgspec.msgpack.encode({event: [*box] for event, box in self._outboxes.items()})
+
+    def resume(self, kept: bytes) -> None:
+        for event, bodies in msgspec.msgpack.decode(kept, type=dict[str, list[bytes]]).items():
+            if event in self._outboxes:
+                self._outboxes[event].put(bodies)
+
+    async def let_go(self) -> None:
+        await asyncio.gather(*(outbox.let_go() for outbox in self._outboxes.values()))
+        await self._session.close()
+
     async def close(self) -> None:
         await asyncio.gather(*(outbox.close() for outbox in self._outboxes.values()))
         await self._session.close()
         if self.dropped or self.rejected:
             log.warning(
                 "%s: %d posts were dropped and %d rejected",
-                self._name,
+                self.name,
                 self.dropped,
                 self.rejected,
             )
@@ -135,4 +152,4 @@ class WebhookSink:
         if status >= HTTPStatus.MULTIPLE_CHOICES:
             self.rejected += 1
             self._gone = status == HTTPStatus.GONE
-            log.warning("%s refused a post with HTTP %d; check its URL", self._name, status)
+            log.warning("%s refused a post with HTTP %d; check its URL", self.name, status)

@@ -1,9 +1,5 @@
-import numpy as np
-
 from tests.messages import TICK, alert, windows
-from wattkeep.model.commands import RerouteCommand
-from wattkeep.model.frames import Origin
-from wattkeep.runtime.backlog import PageGate, without_expired_commands
+from wattkeep.runtime.backlog import PageGate
 
 OLD = TICK - 100
 
@@ -11,12 +7,6 @@ OLD = TICK - 100
 def pages(*results):
     gate = PageGate(lease_s=20)
     return [page for result in results for page in gate.pass_on(result, TICK)]
-
-
-def test_an_expired_command_is_dropped_but_its_results_are_kept():
-    command = RerouteCommand(TICK, Origin.LIVE, TICK + 20, 0, np.zeros(0, np.int32))
-    assert without_expired_commands([alert(), command], TICK + 19) == [command, alert()]
-    assert without_expired_commands([alert(), command], TICK + 20) == [alert()]
 
 
 def test_a_fresh_alert_pages_at_once():

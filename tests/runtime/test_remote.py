@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from tests.keys import Pair, trusting
 from tests.messages import TICK, plain, reroute_command
@@ -55,4 +56,5 @@ async def test_orders_go_out_and_only_commands_that_verify_come_back(kafka):
 
     assert plain(hosts.obeyed) == plain([sound])
     assert (control.traffic.commands, control.traffic.refused) == (1, 3)
-    assert [decode(record.value) for record in await last_records(kafka, topics.nic)] == [ORDER]
+    (sent,) = (decode(record.value) for record in await last_records(kafka, topics.nic))
+    assert replace(sent, issued_ms=0) == ORDER != sent

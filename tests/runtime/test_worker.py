@@ -23,12 +23,14 @@ from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.commands import CapCommand, Command, Maintenance, RerouteCommand
 from wattkeep.model.frames import PowerFrame
 from wattkeep.model.reports import Deadline
-from wattkeep.model.results import Alert, CapChange, LinkFault, Table
+from wattkeep.model.results import CapChange, LinkFault, Table
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site_file import load_site
 from wattkeep.model.tables import rows
-from wattkeep.runtime.stage_host import Outputs
-from wattkeep.runtime.worker import enqueue_outputs
+from wattkeep.runtime.dispatch import Dispatch
+from wattkeep.runtime.meters import Meters
+from wattkeep.runtime.seat import Seat, Seating
 from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.publisher import open_publisher
 from wattkeep.transport.readers import Record
@@ -113,34 +115,16 @@ def test_both_runtimes_make_identical_decisions_from_the_same_frames(kafka, tmp_
             assert reader.in_force(command.network, command.tick)[0] == command.denied.tolist()
 
 
-def test_a_backlog_fills_in_history_without_commands_or_pages(kafka, influx, receiver, tmp_path):
-    topics = Topics(kafka, SITE)
-    inputs, outputs = embedded("steady", int(time.time()) - 3600, 60)
-    publish(kafka, topics, inputs)
-    config = write_deployment(tmp_path, kafka, influx, receiver, site="hall")
-
-    with running_worker(config, "--notify") as worker:
-        worker.wait_for(lambda: influx.query("SELECT * FROM alert"), "an alert in the history")
-        results = len(read_raw(kafka, topics.results))
-        worker.wait_for(
-            lambda: (committed(kafka, "hooks", topics.results) or 0) >= results, "the hooks to read"
-        )
-
-    assert only(Alert, outputs)
-    assert influx.query("SELECT * FROM cap")
-    assert not read_raw(kafka, topics.commands)
-    assert not receiver.posts
-
-
 def test_a_command_too_large_to_send_is_set_aside_and_its_ticks_results_are_kept(kafka):
     topics = Topics(kafka, SITE)
     record = Record(Place(topics.nic.name, 0), 0, b"frame", {})
-    outputs = Outputs([reroute_command(range(250_000)), alert()], {})
+    outputs = [reroute_command(range(250_000)), alert()]
+    seat = Seat(Seating(topics, Setup(SITE, Settings())), record.place)
 
     async def send():
         await ensure_topics(kafka, topics.all)
         async with open_publisher(kafka, topics) as publisher:
-            await publisher.confirm(await enqueue_outputs(publisher, record, outputs))
+            await Dispatch(publisher, Meters()).send(seat, record, outputs, commanding=True)
 
     asyncio.run(send())
     (letter,) = read_raw(kafka, topics.dead_letters)

@@ -10,13 +10,15 @@ from tests.messages import plain
 from wattkeep.model.commands import Curtail, Freeze, Maintenance
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import NicFrame, Origin, PowerFrame, absent_readings
-from wattkeep.model.reports import Deadline
+from wattkeep.model.reports import Deadline, SiteRecord
 from wattkeep.model.settings import Settings
 from wattkeep.model.setup import Setup
 from wattkeep.model.site_file import load_site
 from wattkeep.runtime.recorder import Recorder
 from wattkeep.runtime.recording_source import RecordingSource
 from wattkeep.store.recording import MARK, Recording, new_recording
+from wattkeep.transport.readers import Record
+from wattkeep.transport.topics import Place
 from wattkeep.wire.codec import encode
 
 SITE = load_site("hall")
@@ -34,9 +36,13 @@ def frames(*ticks):
 
 def recorded(folder, messages):
     with new_recording(folder / "run.wkr", Setup(SITE, SETTINGS)) as writer:
-        recorder = Recorder(SITE, writer)
+        recorder = Recorder(Setup(SITE, Settings()), writer)
         for each in messages:
-            recorder.take("topic/0@0", each if isinstance(each, bytes) else encode(each))
+            payload = each if isinstance(each, bytes) else encode(each)
+            recorder.take(
+                Record(Place("topic", 0), 0, payload, {"signature": ""}),
+                isinstance(each, SiteRecord),
+            )
     return (folder / "run.wkr").read_bytes()
 
 

@@ -1,19 +1,11 @@
-"""Holds a backlog back at the output. It fills in history, but commands and pages nobody."""
+"""Holds a backlog back at the output. It fills in history, but pages nobody."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
-from wattkeep.model.commands import Command
-from wattkeep.model.frames import Message
 from wattkeep.model.results import Alert, Reroute, Result
 
 # Networks catch up at their own pace, so the end of an old alert may still be on its way.
 _SETTLE_S = 5.0
-
-
-def without_expired_commands(outputs: Sequence[Message], wall_s: float) -> list[Message]:
-    """Commands come first in what is left, since hosts wait for them."""
-    commands = [each for each in outputs if isinstance(each, Command) and each.expires > wall_s]
-    return [*commands, *(each for each in outputs if not isinstance(each, Command))]
 
 
 class PageGate:
@@ -23,11 +15,16 @@ class PageGate:
     when the results reach the present. Whoever was paged always hears of the end.
     """
 
-    def __init__(self, lease_s: int) -> None:
+    def __init__(
+        self,
+        lease_s: int,
+        held: Mapping[str, tuple[Alert, float]] | None = None,
+        paged: Iterable[str] = (),
+    ) -> None:
         self._lease_s = lease_s
-        self._held: dict[str, tuple[Alert, float]] = {}
+        self.held = dict(held or {})
         """Each with the time from which it may page."""
-        self._paged: set[str] = set()
+        self.paged = set(paged)
 
     def pass_reroute(self, result: Result, wall_s: float) -> list[Reroute]:
         """For a fabric stage's results. A reroute is told only if its command could still act."""
@@ -37,17 +34,17 @@ class PageGate:
         fresh = self._is_fresh(result, wall_s)
         pages = []
         if isinstance(result, Alert) and result.end is None:
-            self._held[result.id] = result, wall_s if fresh else wall_s + _SETTLE_S
+            self.held[result.id] = result, wall_s if fresh else wall_s + _SETTLE_S
         elif isinstance(result, Alert):
-            unheard = self._held.pop(result.id, None) is not None
+            unheard = self.held.pop(result.id, None) is not None
             # A fresh end with no known start was paged before this worker took over.
-            if result.id in self._paged or (fresh and not unheard):
+            if result.id in self.paged or (fresh and not unheard):
                 pages.append(result)
-            self._paged.discard(result.id)
+            self.paged.discard(result.id)
         if fresh:
-            due = [name for name, (_, from_s) in self._held.items() if from_s <= wall_s]
-            pages += [self._held.pop(name)[0] for name in due]
-            self._paged.update(due)
+            due = [name for name, (_, from_s) in self.held.items() if from_s <= wall_s]
+            pages += [self.held.pop(name)[0] for name in due]
+            self.paged.update(due)
         return pages
 
     def _is_fresh(self, result: Result, wall_s: float) -> bool:

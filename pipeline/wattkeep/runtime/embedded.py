@@ -59,7 +59,9 @@ async def run_embedded(
         pace = Pace(speed)
         async for given in source.ticks():
             before = time.perf_counter()
-            outputs = pipeline.step(given.tick, given.frames, given.orders)
+            if given.setup:
+                pipeline.reload(given.tick, given.setup.site, given.setup.settings)
+            outputs = pipeline.step(given.tick, given.frames, given.orders, given.misses)
             pipeline_s += time.perf_counter() - before
             _deliver(outputs, source, sinks)
             ticks += 1

@@ -6,28 +6,39 @@ frames are confirmed in the background, so a slow broker does not make readings 
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from urllib.parse import urlsplit
 
-from wattkeep.ingest.live.intake import Intake
 from wattkeep.ingest.live.rejects import RejectQuota
+from wattkeep.model.commands import Reload
 from wattkeep.model.deployment import GatewayConfig, KafkaConfig
-from wattkeep.model.errors import unknown
+from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.frames import Origin
+from wattkeep.model.units import format_time
+from wattkeep.runtime.gateway_intake import GatewayIntake
 from wattkeep.runtime.gateway_jobs import JobSource
 from wattkeep.runtime.gateway_scrape import scrape_forever
-from wattkeep.runtime.stage_host import ORIGIN_HEADER
+from wattkeep.runtime.meters import Meters
+from wattkeep.runtime.orders import Doorkeeper
+from wattkeep.runtime.outages import through_outages
+from wattkeep.runtime.recovery import setups_in_force
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.cluster import ensure_topics, find_topics
+from wattkeep.transport.headers import ORIGIN_HEADER
 from wattkeep.transport.publisher import Publisher, Receipts, open_publisher
-from wattkeep.transport.readers import Batches, RawRecord, open_batches
-from wattkeep.transport.topics import Topics
+from wattkeep.transport.readers import Batches, RawRecord, Record, as_record, open_batches
+from wattkeep.transport.topics import Topic, Topics
+from wattkeep.wire.codec import decode
+from wattkeep.wire.setup import decode_setup, setup_id
+from wattkeep.wire.signing import TrustedKeys
 
 log = logging.getLogger(__name__)
 
+_PART = "gateway"
+_STUCK_S = 3.0
 _ROUND_MS = 50
 _MAX_UNCONFIRMED = 1024
 _UNREAD_MESSAGES = 1000
@@ -35,28 +46,32 @@ _ORIGINS = {origin.encode(): origin for origin in Origin}
 
 
 class _Relay:
-    def __init__(self, intake: Intake, publisher: Publisher) -> None:
-        self._intake, self._publisher = intake, publisher
+    def __init__(self, intake: GatewayIntake, publisher: Publisher, meters: Meters) -> None:
+        self._intake, self._publisher, self._meters = intake, publisher, meters
+        self._counted = replace(intake.counts)
         self._quota = RejectQuota()
         self._letters: list[tuple[str, bytes, str]] = []
         self._unconfirmed: asyncio.Queue[Receipts] = asyncio.Queue(_MAX_UNCONFIRMED)
         self._warn_late_at = 1
         self._warned_unread = False
 
-    async def run(self, batches: Batches | None) -> None:
+    async def run(self, batches: Batches, reloads: Topic, reload: Callable[[Record], None]) -> None:
         while True:
-            if batches is None:
-                await asyncio.sleep(_ROUND_MS / 1000)
-            fetched = await batches.fetch(_ROUND_MS) if batches else []
+            fetched = await batches.fetch(_ROUND_MS)
             wall_s = time.time()
             for records in fetched:
-                self._take(records, wall_s)
+                if records[0].topic == reloads.name:
+                    for each in records:
+                        reload(as_record(each))
+                else:
+                    self._take(records, wall_s)
             for frames in self._intake.seal(wall_s):
                 await self._unconfirmed.put(await self._publisher.enqueue(frames, {}))
             while self._letters:
                 letter = self._letters.pop(0)
                 await self._unconfirmed.put(await self._publisher.enqueue_dead_letter(*letter))
             self._warn()
+            self._count()
             # Fetched records come without a pause, and scrapes share this loop.
             await asyncio.sleep(0)
 
@@ -90,6 +105,13 @@ class _Relay:
         if reason := next(admitted, None):
             self._letters.append((source, payload, reason))
 
+    def _count(self) -> None:
+        before, now = self._counted, replace(self._intake.counts)
+        self._meters.records.labels(_PART).inc(now.messages - before.messages)
+        self._meters.dropped.labels("late_reading").inc(now.late - before.late)
+        self._meters.dropped.labels("rejected_reading").inc(now.rejected - before.rejected)
+        self._counted = now
+
     def _warn(self) -> None:
         counts = self._intake.counts
         if counts.late >= self._warn_late_at:
@@ -104,31 +126,75 @@ class _Relay:
             log.warning("none of %d messages held a reading; check gateway.rules", counts.messages)
 
 
-async def run_gateway(
-    kafka: KafkaConfig,
-    config: GatewayConfig,
-    topics: Topics,
-    intake: Intake,
-    jobs: JobSource | None,
-    on_ready: Callable[[Sequence[str]], None],
-) -> None:
-    """Work until cancelled. `on_ready` is told the topics. Raises InputError or RunError."""
-    own = list(topics.samples.values())
-    if config.topics is not None:
-        own = [topic for topic in own if topic.name in config.topics]
-    if jobs:
-        await jobs.start(intake)
-    await ensure_topics(kafka, [*topics.all, *own])
-    sources = await find_topics(kafka, config.topics) if config.topics else own
-    async with AsyncExitStack() as opened:
-        relay = _Relay(intake, await opened.enter_async_context(open_publisher(kafka, topics)))
-        batches = None
-        if sources:
-            batches = await opened.enter_async_context(open_batches(kafka, sources))
-        work: list[Coroutine[Any, Any, None]] = [relay.run(batches), relay.confirm()]
-        if config.scrape:
-            work.append(scrape_forever(config.scrape, relay.take_scrape))
+class Gateway:
+    def __init__(
+        self,
+        kafka: KafkaConfig,
+        config: GatewayConfig,
+        intake: GatewayIntake,
+        operators: TrustedKeys | None,
+        meters: Meters,
+    ) -> None:
+        self._kafka, self._config, self._intake, self._meters = kafka, config, intake, meters
+        self._own, self._topics = intake.setup, Topics(kafka, intake.setup.site)
+        self._doorkeeper = Doorkeeper(operators)
+
+    async def run(self, jobs: JobSource | None) -> None:
+        """Work until cancelled. Raises InputError or RunError if it cannot begin."""
+        kafka, names, intake = self._kafka, self._config.topics, self._intake
+        self._meters.trouble(_PART, "it is starting")
+        self._meters.follow_age(_PART, lambda: time.time() - 1 - (intake.newest or math.nan))
+        own = [
+            each for each in self._topics.samples.values() if names is None or each.name in names
+        ]
         if jobs:
-            work.append(jobs.follow(intake))
-        on_ready([topic.name for topic in sources])
-        await until_first_ends(*work)
+            await jobs.start(intake)
+        await ensure_topics(kafka, [*self._topics.all, *own])
+        sources = await find_topics(kafka, names, "gateway.topics") if names else own
+        work = through_outages(_PART, lambda: self._session(sources), self._meters)
+        await until_first_ends(work, *([jobs.follow(intake)] if jobs else []))
+
+    async def _session(self, sources: Sequence[Topic]) -> None:
+        kafka, topics, scrapes = self._kafka, self._topics, self._config.scrape
+        async with (
+            open_publisher(kafka, topics) as publisher,
+            open_batches(kafka, [*sources, topics.reloads]) as batches,
+        ):
+            in_force, coming = await setups_in_force(kafka, topics, self._own)
+            self._intake.reload(0, in_force)
+            if coming:
+                self._intake.reload(*coming)
+            relay = _Relay(self._intake, publisher, self._meters)
+            work = [relay.run(batches, topics.reloads, self._reload), relay.confirm()]
+            work.append(self._watch(publisher))
+            if scrapes:
+                work.append(scrape_forever(scrapes, relay.take_scrape))
+            count = sum(len(each.urls) for each in scrapes)
+            scraped = [f"{count:,} endpoint{'s' * (count > 1)}"] if count else []
+            listed = ", ".join([*(topic.name for topic in sources), *scraped])
+            log.info("Reading %s. Frames begin with the first reading.", listed)
+            await until_first_ends(*work)
+
+    async def _watch(self, publisher: Publisher) -> None:
+        while True:
+            stuck = publisher.waited_s() > _STUCK_S
+            self._meters.trouble(_PART, "the brokers do not answer" if stuck else None)
+            await asyncio.sleep(_STUCK_S / 6)
+
+    def _reload(self, record: Record) -> None:
+        try:
+            if not isinstance(order := decode(record.value), Reload):
+                raise InputError(f"a {type(order).__name__} is not a reload")
+            self._doorkeeper.verify(record, order, self._intake.origin in (None, Origin.LIVE))
+            if not self._doorkeeper.is_new(record):
+                return
+            setup = decode_setup(order.setup)
+            setup.must_follow(self._own)
+        except InputError as error:
+            self._meters.orders.labels("refused").inc()
+            log.warning("%s is not obeyed: %.300r", record.source, str(error))
+            return
+        self._doorkeeper.taken(record)
+        self._meters.orders.labels("taken").inc()
+        self._intake.reload(order.tick, setup)
+        log.info("Frames follow set-up %s from %s", setup_id(setup), format_time(order.tick))

@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from wattkeep.ingest.jobs import SQUEUE_COMMAND, JobRecord, read_job_file, read_jobs
-from wattkeep.ingest.live.intake import Intake
 from wattkeep.ingest.live.sealer import JobList
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.deployment import Deployment
 from wattkeep.model.errors import InputError
+from wattkeep.runtime.gateway_intake import GatewayIntake
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class JobSource:
         key = "file" if config.file else "scheduler" if config.scheduler else "command"
         self._place = deployment.document.place(("gateway", "jobs", key))
 
-    async def start(self, intake: Intake) -> None:
+    async def start(self, intake: GatewayIntake) -> None:
         """Raises InputError for a wrong file or program. A scheduler that is down is no error."""
         if self._command:
             program = self._command[0]
@@ -43,12 +43,12 @@ class JobSource:
         except InputError as error:
             raise InputError(f"{self._place}: {error}") from None
 
-    async def follow(self, intake: Intake) -> None:
+    async def follow(self, intake: GatewayIntake) -> None:
         while True:
             await asyncio.sleep(self._config.refresh_s)
             await self.refresh(intake)
 
-    async def refresh(self, intake: Intake) -> None:
+    async def refresh(self, intake: GatewayIntake) -> None:
         before = intake.jobs
         try:
             intake.jobs = JobList(await self._read())

@@ -34,6 +34,16 @@ class Pacer:
         if report.domain not in self._progress or report.tick > self._progress[report.domain][0]:
             self._progress[report.domain] = report.tick, now_s
 
+    def expect(self, newest: int, now_s: float) -> None:
+        """After a takeover of live data: if no report comes at all, that is a silence too."""
+        if not self._progress:
+            self._origin, self._progress[-1] = Origin.LIVE, (newest, now_s)
+
+    def begin_waiting(self, now_s: float) -> None:
+        """Count every wait from now, since nothing could have been heard for a while."""
+        self._first_heard_s = dict.fromkeys(self._first_heard_s, now_s)
+        self._progress = {domain: (tick, now_s) for domain, (tick, _) in self._progress.items()}
+
     def due(self, decided: int | None, now_s: float, wall_s: float) -> Deadline | None:
         """The Deadline to write now, if any. None is given twice."""
         if not self._progress:

@@ -6,7 +6,9 @@ from typing import Protocol
 
 from wattkeep.model.commands import Command, Order
 from wattkeep.model.frames import Frame
+from wattkeep.model.reports import Miss
 from wattkeep.model.results import Result
+from wattkeep.model.setup import Setup
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +18,9 @@ class TickInput:
     tick: int
     frames: Sequence[Frame]
     orders: Sequence[Order] = ()
+    misses: Sequence[Miss] = ()
+    setup: Setup | None = None
+    """What decides from this tick on, where a recorded deployment was reloaded."""
 
 
 class Source(Protocol):
@@ -35,3 +40,29 @@ class Sink(Protocol):
 
     async def close(self) -> None:
         """Deliver what is held, within a bounded time, and let go of everything."""
+
+
+class FedSink(Sink, Protocol):
+    """A sink that is fed from Kafka, and whose work another worker can take over."""
+
+    @property
+    def name(self) -> str:
+        """The same in every worker. It holds no secret."""
+
+    @property
+    def waiting(self) -> int: ...
+
+    @property
+    def dropped(self) -> int: ...
+
+    @property
+    def rejected(self) -> int: ...
+
+    async def settle(self) -> bytes:
+        """Make all that was offered safe: wait until it is delivered, or return it for `resume`."""
+
+    def resume(self, kept: bytes) -> None:
+        """After `start`, go on from what a predecessor's `settle` returned."""
+
+    async def let_go(self) -> None:
+        """Close at once, even if `start` failed. What is not delivered falls to a successor."""

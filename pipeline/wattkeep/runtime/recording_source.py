@@ -1,6 +1,6 @@
 """A recording as a source of ticks. Whatever its frames once were, they are now replayed."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from itertools import pairwise
 from typing import Any
 
@@ -8,17 +8,29 @@ import numpy as np
 from msgspec.structs import replace
 
 from wattkeep.ingest.account import describe_gaps
-from wattkeep.model.commands import Command, Curtail, Maintenance, Order
+from wattkeep.model.commands import Command, Curtail, Maintenance, Order, Reload
 from wattkeep.model.frames import TICK_MS, Frame, Origin, PowerFrame
+from wattkeep.model.reports import Late, Miss, Skipped
+from wattkeep.model.setup import Setup
 from wattkeep.model.units import format_time
 from wattkeep.runtime.ports import TickInput
 from wattkeep.store.recording import Kind, Recording
+from wattkeep.wire.setup import decode_setup
 
 
 class RecordingSource:
-    def __init__(self, recording: Recording, jump_s: int, start: int | None = None) -> None:
-        """With `start`, ticks are numbered from it, and jumped gaps close up."""
-        self._recording, self._start = recording, start
+    def __init__(
+        self,
+        recording: Recording,
+        jump_s: int,
+        start: int | None = None,
+        what_if: Callable[[Setup], Setup] = lambda setup: setup,
+    ) -> None:
+        """With `start`, ticks are numbered from it, and jumped gaps close up.
+
+        `what_if` changes each set-up that the deployment was reloaded with.
+        """
+        self._recording, self._start, self._what_if = recording, start, what_if
         ticks, counts = np.unique(recording.tick[recording.kind == Kind.POWER], return_counts=True)
         # Recording starts and stops in the middle of a tick, which would look like lost domains.
         if len(ticks) > 2:
@@ -38,15 +50,23 @@ class RecordingSource:
             played = tick if self._start is None else self._start + self._given
             frames: list[Frame] = []
             orders: list[Order] = []
+            misses: list[Miss] = []
+            setup = None
             first, entry = entry, int(np.searchsorted(recording.tick, tick, "right"))
             for message in map(recording.message, range(first, entry)):
                 if isinstance(message, Order):
                     orders.append(_shifted(message, played - tick))
+                elif isinstance(message, Reload):
+                    setup = self._what_if(decode_setup(message.setup))
+                elif isinstance(message, Skipped):
+                    misses.append(Skipped(played, message.last + played - tick))
+                elif isinstance(message, Late) and message.tick == tick:
+                    misses.append(Late(played, message.domain))
                 elif isinstance(message, Frame) and message.tick == tick:
                     self._count(message)
                     frames.append(replace(message, tick=played, origin=Origin.REPLAYED))
             self._given += 1
-            yield TickInput(played, frames, orders)
+            yield TickInput(played, frames, orders, misses, setup)
 
     def obey(self, command: Command) -> None:
         """Recorded load does not react, so a replay is open loop."""

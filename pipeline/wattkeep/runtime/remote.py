@@ -3,26 +3,34 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from wattkeep.model.commands import CapCommand, Command
 from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.frames import Frame, Origin
 from wattkeep.runtime.embedded import Pace
-from wattkeep.runtime.ports import Source
-from wattkeep.runtime.stage_host import ORIGIN_HEADER
+from wattkeep.runtime.outages import through_outages
+from wattkeep.runtime.ports import Source, TickInput
 from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.transport.cluster import cluster_name
+from wattkeep.transport.headers import ORIGIN_HEADER
 from wattkeep.transport.publisher import Publisher, open_publisher
 from wattkeep.transport.readers import Record, last_records, open_tail
 from wattkeep.transport.topics import Place, Topics
 from wattkeep.wire.codec import decode
-from wattkeep.wire.signing import TrustedKeys
+from wattkeep.wire.signing import Signer, TrustedKeys
 
 log = logging.getLogger(__name__)
+
+_MAX_UNSENT = 900
+_LAST_WAIT_S = 60.0
 
 ToSamples: TypeAlias = Callable[[Sequence[Frame]], Mapping[str, Sequence[bytes]]]
 """From one tick's frames to the messages of each sample topic."""
@@ -36,6 +44,10 @@ class Traffic:
     commands: int = 0
     refused: int = 0
     """Records of the command topic that did not verify, or could not be read."""
+    stale: int = 0
+    """Cap commands that came after a newer one. Hosts are given them, and take no notice."""
+    lost_ticks: int = 0
+    """Those that gave way in an outage of the brokers."""
 
 
 async def first_free_tick(config: KafkaConfig, topics: Topics) -> int:
@@ -61,10 +73,12 @@ class RemoteControl:
         origin: Origin,
         to_samples: ToSamples | None = None,
         trusted: TrustedKeys | None = None,
+        signer: Signer | None = None,
     ) -> None:
         """With `to_samples`, the frames go as samples, for a gateway to seal again.
 
-        With `trusted`, only commands that one of those keys has signed are obeyed.
+        With `trusted`, only commands that one of those keys has signed are obeyed. The `signer`
+        signs the source's orders.
         """
         self.traffic = Traffic()
         self._config = config
@@ -73,31 +87,56 @@ class RemoteControl:
         self._origin = origin
         self._to_samples = to_samples
         self._trusted = trusted
+        self._signer = signer
+        self._unsent: deque[TickInput] = deque()
+        self._to_send, self._all_sent = asyncio.Event(), asyncio.Event()
         self._answered = -1
         self._answer = asyncio.Event()
         self._answer.set()
 
     async def run(self, speed: float | None, on_tick: Callable[[int], None]) -> None:
         """Run until the source ends. Raises RunError."""
-        async with (
-            open_publisher(self._config, self._topics) as publisher,
-            open_tail(self._config, self._topics.commands) as commands,
-        ):
-            await until_first_ends(self._send(publisher, speed, on_tick), self._obey(commands))
+        async with open_tail(self._config, self._topics.commands) as commands:
+            sending = through_outages("telemetry", self._send)
+            await until_first_ends(self._play(speed, on_tick), sending, self._obey(commands))
 
-    async def _send(
-        self, publisher: Publisher, speed: float | None, on_tick: Callable[[int], None]
-    ) -> None:
+    async def _play(self, speed: float | None, on_tick: Callable[[int], None]) -> None:
         pace = Pace(speed)
         async for given in self._source.ticks():
-            # Orders must reach their stage before what completes their tick.
-            await publisher.publish(given.orders)
-            await self._publish(publisher, given.frames)
+            if len(self._unsent) < _MAX_UNSENT:
+                self._unsent.append(given)
+            else:
+                self.traffic.lost_ticks += 1
+            self._all_sent.clear()
+            self._to_send.set()
             self.traffic.ticks += 1
             on_tick(given.tick)
-            if speed != 1 and self._answer.is_set():
-                await self._await_answer(given.tick)
+            # In real time the site goes on, whether or not anybody hears of it.
+            if speed != 1:
+                await self._all_sent.wait()
+                if self._answer.is_set():
+                    await self._await_answer(given.tick)
             await pace.wait()
+        try:
+            await asyncio.wait_for(self._all_sent.wait(), _LAST_WAIT_S)
+        except TimeoutError:
+            unsent = len(self._unsent)
+            raise RunError(
+                f"{cluster_name(self._config)} did not take the last {unsent} ticks"
+            ) from None
+
+    async def _send(self) -> None:
+        async with open_publisher(self._config, self._topics, self._signer) as publisher:
+            while True:
+                while self._unsent:
+                    given, now_ms = self._unsent[0], round(time.time() * 1000)
+                    # Orders must reach their stage before what completes their tick.
+                    await publisher.publish(replace(x, issued_ms=now_ms) for x in given.orders)
+                    await self._publish(publisher, given.frames)
+                    self._unsent.popleft()
+                self._to_send.clear()
+                self._all_sent.set()
+                await self._to_send.wait()
 
     async def _publish(self, publisher: Publisher, frames: Sequence[Frame]) -> None:
         if self._to_samples is None:
@@ -128,12 +167,12 @@ class RemoteControl:
                 self.traffic.refused += 1
                 # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
                 if self.traffic.refused.bit_count() == 1:
-                    place = f"{record.place.topic}@{record.offset}"
-                    log.warning("%s is not obeyed: %.300r", place, str(error))
+                    log.warning("%s is not obeyed: %.300r", record.source, str(error))
                 continue
             if isinstance(command, Command) and command.origin is self._origin:
                 self._source.obey(command)
                 self.traffic.commands += 1
                 if isinstance(command, CapCommand):
+                    self.traffic.stale += command.tick < self._answered
                     self._answered = max(self._answered, command.tick)
                     self._answer.set()

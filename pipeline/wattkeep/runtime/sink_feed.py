@@ -1,72 +1,197 @@
-"""Feeds sinks from the results topic, so that control never waits for one."""
+"""Feeds sinks from the results topic, so that control never waits for one.
 
+A feed stores its place only once its sinks can lose nothing from before it. A sink that is slow
+or down holds the feed back, and the results wait in Kafka, not in memory.
+"""
+
+import asyncio
+import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack
-from typing import TypeAlias, cast
+from dataclasses import dataclass
 
+from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Origin
-from wattkeep.model.results import Result, Table
-from wattkeep.runtime.backlog import PageGate
-from wattkeep.runtime.ports import Sink
-from wattkeep.runtime.stage_host import FABRIC_STAGE, ORIGIN_HEADER, SITE_STAGE, STAGE_HEADER
-from wattkeep.transport.publisher import Publisher
-from wattkeep.transport.readers import Record
-from wattkeep.wire.codec import decode
+from wattkeep.runtime.delivery import Delivery, SinksFor
+from wattkeep.runtime.meters import Meters
+from wattkeep.runtime.stalls import Stalls
+from wattkeep.runtime.tasks import until_first_ends, with_farewell
+from wattkeep.transport.groups import Membership, open_membership
+from wattkeep.transport.publisher import Publisher, open_publisher
+from wattkeep.transport.readers import Log, Record, open_log
+from wattkeep.transport.shelves import Shelf
+from wattkeep.transport.topics import Place, Topics
+from wattkeep.wire.checkpoints import Checkpoint, open_checkpoint, seal_checkpoint
 
-SinksFor: TypeAlias = Callable[[Origin], Sequence[Sink]]
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_S = 1.0
+_CHECKPOINT_BYTES_PER_S = 100_000
+_MAX_WAITING = 50_000
+_QUIET_S = 0.3
+_DRAIN_S = 1.5
+_FAREWELL_S = 3.0
 
 
-class SinkFeed(AsyncExitStack):
-    """Each origin has its own sinks, which start when its first result comes."""
+class SinkFeed:
+    """One consumer group. Of all the workers, one feeds its sinks at a time."""
 
-    def __init__(self, sinks_for: SinksFor, gate: PageGate | None = None) -> None:
-        super().__init__()
-        self._sinks_for = sinks_for
-        self._gate = gate
-        self._sinks: dict[Origin, Sequence[Sink]] = {}
+    def __init__(
+        self,
+        group: str,
+        sinks_for: SinksFor,
+        lease_s: int | None,
+        meters: Meters,
+        stalls: Stalls,
+    ) -> None:
+        self.group = group
+        self._sinks_for, self._lease_s = sinks_for, lease_s
+        self._meters, self._stalls = meters, stalls
 
-    async def open(self) -> bool:
-        """Start the live sinks, so that a wrong set-up shows at once. False if there are none."""
-        return bool(await self._started(Origin.LIVE))
-
-    async def run(self, records: AsyncIterator[Record], publisher: Publisher) -> None:
-        async for record in records:
-            stage = record.headers.get(STAGE_HEADER)
-            if self._gate and stage not in (SITE_STAGE, FABRIC_STAGE):
-                continue
+    async def try_sinks(self) -> None:
+        """So that a wrong set-up shows at once, whoever's turn it is. Raises RunError."""
+        for sink in self._sinks_for(Origin.LIVE):
             try:
-                result, origin = _result_in(record)
-            except InputError as error:
-                await publisher.dead_letter(record, str(error))
-                continue
-            results = self._passed(result, stage)
-            for sink in await self._started(origin):
-                sink.offer(results)
-
-    def _passed(self, result: Result, stage: str | None) -> Sequence[Result]:
-        if self._gate is None:
-            return [result]
-        # Only the site stage raises alerts, and only its ticks say how far they have come.
-        if stage == SITE_STAGE:
-            return self._gate.pass_on(result, time.time())
-        return self._gate.pass_reroute(result, time.time())
-
-    async def _started(self, origin: Origin) -> Sequence[Sink]:
-        if origin not in self._sinks:
-            self._sinks[origin] = self._sinks_for(origin)
-            for sink in self._sinks[origin]:
                 await sink.start()
-                self.push_async_callback(sink.close)
-        return self._sinks[origin]
+            finally:
+                await sink.let_go()
+
+    async def run(self, config: KafkaConfig, topics: Topics) -> None:
+        """Raises RunError."""
+        async with (
+            open_publisher(config, topics) as publisher,
+            open_membership(config, topics.results, self.group) as membership,
+            open_log(config, self.group) as kafka_log,
+        ):
+            while True:
+                self._meters.trouble(self.group, None)
+                await membership.wait_for_turn()
+                with membership.turn():
+                    turn = self._turn(topics, publisher, membership, kafka_log)
+                    await until_first_ends(turn, membership.revoked.wait())
+                while self._stalls.in_doubt():  # noqa: ASYNC110 - It ends by the clock.
+                    await asyncio.sleep(_QUIET_S)
+
+    async def _turn(
+        self, topics: Topics, publisher: Publisher, membership: Membership, kafka_log: Log
+    ) -> None:
+        shelf, results = Shelf(topics.shelf(self.group)), Place(topics.results.name, 0)
+        kept = await _where_to_go_on(shelf, results, kafka_log)
+        try:
+            async with Delivery(self._sinks_for, self._lease_s, kept) as delivery:
+                await delivery.resume()
+                membership.seek(kept.next_offset)
+                parts = delivery, shelf, publisher, membership, self._meters, self._stalls
+                turn = _Turn(self.group, kept.committed, *parts)
+                work = until_first_ends(turn.feed(), turn.measure(kafka_log, results))
+                await with_farewell(work, turn.farewell, _FAREWELL_S)
+        finally:
+            self._meters.forget(self.group)
 
 
-def _result_in(record: Record) -> tuple[Result, Origin]:
-    message = decode(record.value)
-    if not isinstance(message, Table):
-        raise InputError(f"a {type(message).__name__} is not a result")
-    try:
-        return cast(Result, message), Origin(record.headers.get(ORIGIN_HEADER, ""))
-    except ValueError:
-        raise InputError(f'the "{ORIGIN_HEADER}" header is missing or unknown') from None
+async def _where_to_go_on(shelf: Shelf, results: Place, kafka_log: Log) -> Checkpoint:
+    (first, end), committed = await kafka_log.bounds(results), await kafka_log.committed(results)
+    kept = Checkpoint(first if committed is None else committed, committed or 0)
+    async for stored in shelf.newest_first(kafka_log):
+        try:
+            kept = open_checkpoint(stored)
+            break
+        except InputError as error:
+            log.error("%s: a checkpoint is passed over: %s", shelf.place, error)
+    if committed is not None and committed < kept.committed:
+        log.info("The group's offset was set back, so %s is read again from %d", results, committed)
+        kept.next_offset, kept.committed, kept.marks = committed, committed, {}
+    if kept.next_offset > end:
+        kept.next_offset, kept.committed = first, 0
+    elif kept.next_offset < first:
+        lost = first - kept.next_offset
+        log.warning("%s: %d results ran out unread; raise kafka.retention_s", results, lost)
+        kept.next_offset = first
+    return kept
+
+
+@dataclass
+class _Turn:
+    group: str
+    committed: int
+    delivery: Delivery
+    shelf: Shelf
+    publisher: Publisher
+    membership: Membership
+    meters: Meters
+    stalls: Stalls
+
+    def __post_init__(self) -> None:
+        self._stalls_before = self.stalls.count
+        self._due_s = self._busy_s = time.monotonic()
+        self._stored = b""
+        self._storing = asyncio.Lock()
+
+    async def feed(self) -> None:
+        """Returns after a stall, since another worker may have gone on from here."""
+        while True:
+            for record in await self.membership.fetch():
+                if self._stalled():
+                    return
+                await self._take(record)
+                if self._waiting() > _MAX_WAITING:
+                    await self._store()
+                # Fetched records come without a pause, and control may share this loop.
+                await asyncio.sleep(0)
+            if self._stalled():
+                return
+            if time.monotonic() >= self._due_s:
+                await self._store()
+
+    async def measure(self, kafka_log: Log, results: Place) -> None:
+        meters, counted = self.meters, {"sink_full": 0, "sink_rejected": 0}
+        while True:
+            sinks = self.delivery.sinks
+            counts = sum(sink.dropped for sink in sinks), sum(sink.rejected for sink in sinks)
+            for reason, count in zip(list(counted), counts, strict=True):
+                meters.dropped.labels(reason).inc(count - counted[reason])
+                counted[reason] = count
+            meters.waiting.labels(self.group).set(self._waiting())
+            _, end = await kafka_log.bounds(results)
+            meters.lag.labels(self.group).set(max(end - self.delivery.next_offset, 0))
+            await asyncio.sleep(_CHECKPOINT_S)
+
+    async def farewell(self) -> None:
+        """What is not delivered in a moment is left to the next worker."""
+        self._busy_s = time.monotonic()
+        until_s = self._busy_s + _DRAIN_S
+        while (now_s := time.monotonic()) < until_s:
+            if now_s > self._busy_s + _QUIET_S and not self._waiting():
+                break
+            await asyncio.sleep(_QUIET_S / 10)
+        await self._store()
+
+    def _stalled(self) -> bool:
+        return self.stalls.in_doubt() or self.stalls.count > self._stalls_before
+
+    def _waiting(self) -> int:
+        return sum(sink.waiting for sink in self.delivery.sinks)
+
+    async def _take(self, record: Record) -> None:
+        self._busy_s = time.monotonic()
+        self.meters.records.labels(self.group).inc()
+        try:
+            if not await self.delivery.take(record):
+                self.meters.dropped.labels("repeat").inc()
+        except InputError as error:
+            self.meters.dropped.labels("dead_letter").inc()
+            await self.publisher.dead_letter(record, str(error))
+            self.delivery.next_offset = record.offset + 1
+
+    async def _store(self) -> None:
+        async with self._storing:
+            kept = await self.delivery.checkpoint(self.committed)
+            sealed = seal_checkpoint(kept)
+            if sealed != self._stored and not self._stalled():
+                await self.shelf.put(self.publisher, sealed)
+                self._stored = sealed
+                # The group's offset is for Kafka's own tools, to show the lag or to set it back.
+                if await self.membership.commit(kept.next_offset):
+                    self.committed = kept.next_offset
+            pause_s = max(_CHECKPOINT_S, len(sealed) / _CHECKPOINT_BYTES_PER_S)
+            self._due_s = time.monotonic() + pause_s

@@ -1,107 +1,211 @@
-"""The stages of one worker: one for each partition that it holds. No Kafka and no clock here."""
+"""The stages of one worker, for as long as one connection to Kafka lasts.
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, Protocol
+For each record, in this order:
 
-from wattkeep.core.domain_stage import DomainStage
-from wattkeep.core.fabric_stage import FabricStage
-from wattkeep.core.site_stage import SiteStage
-from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Message, Origin, PowerFrame
-from wattkeep.model.reports import Deadline, DomainReport
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site import Site
-from wattkeep.runtime.backlog import without_expired_commands
-from wattkeep.runtime.pacer import Pacer
-from wattkeep.runtime.ushering import Usher
-from wattkeep.transport.topics import Place, Topics
+1. Bring its partition's seat up to it: restore the newest snapshot, and replay the log from there.
+   A record that the seat has had is skipped. So it does not matter where a consumer starts.
+2. Push it. What is refused goes to the dead-letter topic, and work goes on.
+3. Enqueue the outputs and go on, so that a tick's many frames share round trips to the brokers.
+4. Once the brokers hold the outputs, acknowledge it, and store any snapshot that was taken after
+   it. A crash then repeats work, and never skips it.
+"""
 
-ORIGIN_HEADER = "origin"
-STAGE_HEADER = "stage"
-SITE_STAGE = "site"
-FABRIC_STAGE = "fabric"
+import asyncio
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import partial
 
-# A stage ignores all ticks before its newest, so one from a wrong clock would blind it.
-_MAX_AHEAD_S = 10
+from wattkeep.model.commands import Receipt
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.errors import InputError, RunError
+from wattkeep.runtime.dispatch import Dispatch
+from wattkeep.runtime.meters import Meters
+from wattkeep.runtime.recovery import restore
+from wattkeep.runtime.seat import Seat, Seating
+from wattkeep.runtime.stalls import Stalls
+from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.transport.publisher import Publisher
+from wattkeep.transport.readers import Log, Record, open_log
+from wattkeep.transport.shelves import Shelf
+from wattkeep.transport.topics import STAGES, Place
+from wattkeep.wire.setup import setup_id
+from wattkeep.wire.snapshots import seal_snapshot
 
+log = logging.getLogger(__name__)
 
-class _Stage(Protocol):
-    def push(self, message: Any, /) -> list[Message]: ...
-
-
-@dataclass
-class _Seat:
-    name: str
-    stage: _Stage
-    pacer: Pacer | None = None
-    usher: Usher | None = None
-    origin: Origin | None = None
-
-
-@dataclass(frozen=True)
-class Outputs:
-    messages: list[Message]
-    headers: dict[str, str]
+_PACE_S = 0.1
 
 
 class StageHost:
-    def __init__(self, site: Site, settings: Settings, topics: Topics, grace_s: float) -> None:
-        self._setup = Setup(site, settings)
-        self._topics = topics
-        self._grace_s = grace_s
-        self._site_log = Place(topics.site_log.name, 0)
-        self._seats: dict[Place, _Seat] = {}
+    def __init__(
+        self,
+        config: KafkaConfig,
+        seating: Seating,
+        publisher: Publisher,
+        meters: Meters,
+        stalls: Stalls,
+    ) -> None:
+        self.seats: dict[Place, Seat] = {}
+        self.assigned: Collection[Place] = ()
+        self._config, self._seating = config, seating
+        self._publisher, self._meters, self._stalls = publisher, meters, stalls
+        self._dispatch = Dispatch(publisher, meters)
+        self._locks: dict[Place, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._shelves = {at: Shelf(seating.topics.shelf(at)) for at in seating.topics.stages}
+        self._snapshot_due_s: dict[Place, float] = {}
+        self._unsaved: dict[Place, bytes] = {}
+        self._to_save, self._newly_assigned = asyncio.Event(), asyncio.Event()
+        self._saving = asyncio.Lock()
+        self._leaving = False
 
-    def keep_only(self, assigned: Collection[Place]) -> None:
-        """Forget the partitions that went to another worker."""
-        self._seats = {place: seat for place, seat in self._seats.items() if place in assigned}
+    async def run(self, settled: Callable[[], bool]) -> None:
+        """`settled` is false while the group deals its partitions. Raises RunError."""
+        try:
+            jobs = self._dispatch.confirm(), self._recover(), self._pace(settled), self._save()
+            await until_first_ends(*jobs)
+        finally:
+            self.assign(())
 
-    def push(self, place: Place, message: Message, now_s: float, wall_s: float) -> Outputs:
-        """Raises InputError, with nothing changed, for a message that does not belong."""
-        if (proper := self._topics.place(message)) != place:
-            raise InputError(
-                f"a {type(message).__name__} belongs in partition {proper.partition} of "
-                f"{proper.topic}; give its writer the same deployment file"
+    def assign(self, places: Collection[Place]) -> None:
+        """Forget the partitions that went to another worker, and take up the new ones."""
+        for place in set(self.assigned) - set(places):
+            self.seats.pop(place, None)
+            self._unsaved.pop(place, None)
+            self._meters.forget(str(place))
+        self.assigned = [place for place in self._seating.topics.stages if place in places]
+        self._newly_assigned.set()
+
+    async def take(self, record: Record, acknowledge: Callable[[], object]) -> None:
+        """Raises RunError."""
+        place = record.place
+        async with self._locks[place]:
+            if place not in self.assigned or self._leaving:
+                return
+            seat = self.seats.get(place)
+            if seat is None or (seat.next_offset or 0) < record.offset:
+                async with open_log(self._config) as kafka_log:
+                    seat = await self._brought_up(place, kafka_log, record.offset)
+            if seat.next_offset is None or record.offset >= seat.next_offset:
+                await self._step(seat, record, commanding=not self._stalls.in_doubt())
+            await self._dispatch.after(acknowledge)
+
+    async def hand_over(self) -> None:
+        """Take no more records, and store every seat as it stands. Raises RunError."""
+        self._leaving = True
+        for place in self.assigned:
+            async with self._locks[place]:
+                if (seat := self.seats.get(place)) and seat.next_offset is not None:
+                    await self._dispatch.after(partial(self._keep, seat, seat.pack(True)))
+        confirmed = asyncio.Event()
+        await self._dispatch.after(confirmed.set)
+        await confirmed.wait()
+        await self._save_all()
+
+    async def _recover(self) -> None:
+        """With no record to ask for it, a seat must still come back: a silence has to page."""
+        while await self._newly_assigned.wait():
+            self._newly_assigned.clear()
+            async with open_log(self._config, STAGES) as kafka_log:
+                for place in self.assigned:
+                    async with self._locks[place]:
+                        await self._brought_up(place, kafka_log, await kafka_log.committed(place))
+
+    async def _brought_up(self, place: Place, kafka_log: Log, upto: int | None) -> Seat:
+        held = seat = self.seats.get(place)
+        if held and (held.next_offset or 0) >= (upto or 0):
+            return held
+        began_s = time.monotonic()
+        stored = await restore(self._seating, place, self._shelves[place], kafka_log)
+        if stored and not (held and (held.next_offset or 0) >= (stored.next_offset or 0)):
+            seat = stored
+            self._meters.takeovers.inc()
+        seat = seat or Seat(self._seating, place)
+        # What another worker may have decided already is decided again with the same set-up.
+        if seat.handed_over:
+            seat.adopt_own_setup()
+        self._snapshot_due_s[place] = began_s + self._config.snapshot_s * (seat is stored)
+        replayed = 0
+        if seat.next_offset is not None and upto is not None:
+            upto = min(upto, (await kafka_log.ends([place]))[place])
+            async for record in kafka_log.read(place, seat.next_offset, upto):
+                await self._step(seat, record, commanding=False)
+                replayed += 1
+            seat.next_offset = max(seat.next_offset, upto)
+        self._seat(seat)
+        if seat is stored:
+            took_s = time.monotonic() - began_s
+            log.info("Restored %s, and replayed %d records, in %.1f s", place, replayed, took_s)
+        return seat
+
+    def _seat(self, seat: Seat) -> None:
+        if not seat.adopt_own_setup():
+            log.warning(
+                "%s keeps set-up %s, with which a reload replaced this worker's; update its "
+                "files, or run `wattkeep control reload` to go back",
+                seat.place,
+                setup_id(seat.latest_setup),
             )
-        origin: Origin | None = getattr(message, "origin", None)
-        seat = self._seat_for(place, origin)
-        if Origin.LIVE in (origin, seat.origin) and message.tick > wall_s + _MAX_AHEAD_S:
-            raise InputError(
-                f"tick {message.tick} is {message.tick - wall_s:.0f} s in the future; "
-                "check the clocks of its writer and of this worker"
+        if seat.place in self.assigned:
+            self.seats[seat.place] = seat
+            self._meters.follow_age(
+                str(seat.place),
+                lambda: math.nan if seat.newest is None else time.time() - seat.newest - 1,
             )
-        messages = seat.stage.push(message)
-        seat.origin = origin or seat.origin
-        self._seats[place] = seat
-        if seat.pacer and isinstance(message, DomainReport):
-            seat.pacer.hear(message, now_s)
-        if seat.usher and isinstance(message, PowerFrame):
-            messages = [*seat.usher.seats(message, wall_s), *messages]
-        headers = {STAGE_HEADER: seat.name} | ({ORIGIN_HEADER: seat.origin} if seat.origin else {})
-        return Outputs(without_expired_commands(messages, wall_s), headers)
 
-    def deadline(self, now_s: float, wall_s: float) -> Deadline | None:
-        """What to write to the site log now, if this worker holds it."""
-        seat = self._seats.get(self._site_log)
-        if seat and seat.pacer and isinstance(seat.stage, SiteStage):
-            return seat.pacer.due(seat.stage.decided, now_s, wall_s)
-        return None
+    async def _step(self, seat: Seat, record: Record, commanding: bool) -> None:
+        now_s, outputs = time.monotonic(), []
+        self._meters.records.labels(str(seat.place)).inc()
+        try:
+            outputs = seat.take(record, now_s, time.time())
+        except InputError as error:
+            await self._dispatch.refuse(record, str(error))
+        except Exception as error:
+            log.exception("a stage failed on a record; this is a bug in wattkeep")
+            await self._dispatch.refuse(record, f"a stage failed: {error!r}")
+        await self._dispatch.send(seat, record, outputs, commanding)
+        # An order must outlive the log's retention, even if no record ever follows it.
+        ordered = bool(outputs) and isinstance(outputs[0], Receipt) and not outputs[0].refusal
+        if ordered or now_s >= self._snapshot_due_s[seat.place]:
+            self._snapshot_due_s[seat.place] = now_s + self._config.snapshot_s
+            await self._dispatch.after(partial(self._keep, seat, seat.pack()))
 
-    def _seat_for(self, place: Place, origin: Origin | None) -> _Seat:
-        """Origins never mix in one stage. Live data takes over from any other, and stays."""
-        seat = self._seats.get(place)
-        if seat and (None in (origin, seat.origin) or origin is seat.origin):
-            return seat
-        if seat and seat.origin is Origin.LIVE:
-            raise InputError(f"{origin} data in a live deployment; give it another kafka.prefix")
-        setup = self._setup
-        site, settings = setup.site, setup.settings
-        if place == self._site_log:
-            pacer = Pacer(self._grace_s, settings.lease.lease_s)
-            return _Seat(SITE_STAGE, SiteStage(setup), pacer)
-        if place.topic == self._topics.nic.name:
-            return _Seat(FABRIC_STAGE, FabricStage(setup, place.partition))
-        stage = DomainStage(setup, self._topics.blocks[place.partition])
-        return _Seat("domain", stage, usher=Usher(site, settings.lease.lease_s))
+    def _keep(self, seat: Seat, packed: bytes) -> None:
+        if seat.place in self.assigned and not self._stalls.in_doubt():
+            self._unsaved[seat.place] = packed
+            self._to_save.set()
+
+    async def _save(self) -> None:
+        while await self._to_save.wait():
+            self._to_save.clear()
+            await self._save_all()
+
+    async def _save_all(self) -> None:
+        async with self._saving:
+            while self._unsaved:
+                place = next(iter(self._unsaved))
+                snapshot = await asyncio.to_thread(seal_snapshot, self._unsaved.pop(place))
+                try:
+                    await self._shelves[place].put(self._publisher, snapshot)
+                except RunError as error:
+                    log.warning("%s has no new snapshot: %s", place, error)
+                    self._meters.dropped.labels("snapshot").inc()
+                    continue
+                self._meters.snapshot_time.labels(str(place)).set_to_current_time()
+                self._meters.snapshot_bytes.labels(str(place)).set(len(snapshot))
+
+    async def _pace(self, settled: Callable[[], bool]) -> None:
+        site_log, listening_s = self._seating.topics.stages[0], time.monotonic()
+        while True:
+            await asyncio.sleep(_PACE_S)
+            seat, now_s = self.seats.get(site_log), time.monotonic()
+            if not (seat and seat.pacer and settled()) or self._stalls.in_doubt() or self._leaving:
+                continue
+            # While this worker could not hear, the domains were not silent.
+            if now_s - listening_s > self._config.grace_s:
+                seat.pacer.begin_waiting(now_s)
+            listening_s = now_s
+            if deadline := seat.deadline(now_s, time.time()):
+                await self._publisher.publish([deadline])

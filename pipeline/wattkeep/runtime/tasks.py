@@ -1,8 +1,11 @@
 """Running endless jobs side by side."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
+
+from wattkeep.model.errors import RunError
 
 
 async def until_first_ends(*jobs: Coroutine[Any, Any, object]) -> None:
@@ -16,3 +19,19 @@ async def until_first_ends(*jobs: Coroutine[Any, Any, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def with_farewell(
+    work: Coroutine[Any, Any, None], farewell: Callable[[], Awaitable[None]], within_s: float
+) -> None:
+    """When this is cancelled, the work goes on until the farewell is over or its time is up."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(TimeoutError, RunError):
+            await asyncio.wait_for(farewell(), within_s)
+        raise
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)

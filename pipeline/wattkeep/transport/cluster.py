@@ -81,8 +81,10 @@ async def ensure_topics(config: KafkaConfig, topics: Sequence[Topic]) -> None:
             )
 
 
-async def find_topics(config: KafkaConfig, names: Sequence[str]) -> list[Topic]:
-    """Topics that others own. Raises RunError if one is missing."""
+async def find_topics(
+    config: KafkaConfig, names: Sequence[str], hint: str = "gateway.topics"
+) -> list[Topic]:
+    """Topics that others own. Raises RunError, with the hint, if one is missing."""
     admin = AIOKafkaAdminClient(**client_options(config))
     try:
         async with reaching(config):
@@ -91,7 +93,7 @@ async def find_topics(config: KafkaConfig, names: Sequence[str]) -> list[Topic]:
             existing = await admin.list_topics()
             if missing := [name for name in names if name not in existing]:
                 cause = unknown("topic", missing[0], existing)
-                raise RunError(f"{cluster_name(config)}: {cause} (gateway.topics)")
+                raise RunError(f"{cluster_name(config)}: {cause} ({hint})")
             found = await _partitions_once_led(admin, [Topic(name) for name in names])
     finally:
         await admin.close()

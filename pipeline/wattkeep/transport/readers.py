@@ -1,8 +1,8 @@
 """Reads topics outside the stages: samples, commands for hosts, and results for sinks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,11 +12,9 @@ from aiokafka.errors import KafkaError
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import RunError
 from wattkeep.transport.cluster import client_options, cluster_name, reaching
+from wattkeep.transport.diagnosis import denial
 from wattkeep.transport.topics import Place, Topic
 
-SESSION_S = 6.0
-"""How long a dead member holds its partitions. Kafka allows no less by default."""
-HEARTBEAT_S = 1.0
 FETCH_WAIT_MS = 100
 _STOP_S = 2.0
 
@@ -27,6 +25,12 @@ class Record:
     offset: int
     value: bytes
     headers: Mapping[str, str]
+    time_ms: int = 0
+    """By the broker's clock, if the topic is `stamped`."""
+
+    @property
+    def source(self) -> str:
+        return f"{self.place}@{self.offset}"
 
 
 class RawRecord(Protocol):
@@ -49,16 +53,82 @@ class Batches:
         return list((await self._consumer.getmany(timeout_ms=wait_ms)).values())
 
 
+class Log:
+    """Reads any stretch of any partition, one at a time. Every method can raise RunError."""
+
+    def __init__(self, config: KafkaConfig, consumer: AIOKafkaConsumer) -> None:
+        self._config, self._consumer = config, consumer
+
+    async def bounds(self, place: Place) -> tuple[int, int]:
+        """Its first offset, and the one after its last."""
+        partition = TopicPartition(*place)
+        async with reaching(self._config):
+            first = await self._consumer.beginning_offsets([partition])
+        return first[partition], (await self.ends([place]))[place]
+
+    async def ends(self, places: Sequence[Place]) -> dict[Place, int]:
+        async with reaching(self._config):
+            ends = await self._consumer.end_offsets([TopicPartition(*each) for each in places])
+        return {Place(*partition): end for partition, end in ends.items()}
+
+    async def committed(self, place: Place) -> int | None:
+        """Of the group that it was opened for."""
+        async with reaching(self._config):
+            offset: int | None = await self._consumer.committed(TopicPartition(*place))
+        return offset
+
+    async def read(self, place: Place, start: int, stop: int) -> AsyncIterator[Record]:
+        if start >= stop:
+            return
+        consumer, partition = self._consumer, TopicPartition(*place)
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        while start < stop:
+            batch, since = list[RawRecord](), start
+            async with reaching(self._config):
+                # Compaction leaves holes, so only the position says how far it has come.
+                while not batch and start == since:
+                    batch = (await consumer.getmany(timeout_ms=FETCH_WAIT_MS)).get(partition, [])
+                    start = await consumer.position(partition)
+            for each in batch:
+                if each.offset < stop:
+                    yield as_record(each)
+                    await asyncio.sleep(0)
+
+
+def read_headers(pairs: Iterable[tuple[str, bytes | None]]) -> dict[str, str]:
+    return {name: (raw or b"").decode(errors="replace") for name, raw in pairs}
+
+
+def as_record(raw: RawRecord) -> Record:
+    place = Place(raw.topic, raw.partition)
+    return Record(place, raw.offset, raw.value or b"", read_headers(raw.headers), raw.timestamp)
+
+
+@contextmanager
+def reading(config: KafkaConfig) -> Iterator[None]:
+    try:
+        yield
+    except KafkaError as error:
+        raise unreadable(config, error) from None
+
+
+def unreadable(config: KafkaConfig, error: BaseException | None) -> RunError:
+    if error and (denied := denial(config, error, "Read")):
+        return RunError(f"{cluster_name(config)}: {denied}")
+    cause = type(error).__name__
+    return RunError(f"{cluster_name(config)} cannot be read ({cause}); check the brokers")
+
+
 async def _records(consumer: AIOKafkaConsumer) -> AsyncIterator[Record]:
     async for each in consumer:
-        headers = {name: (raw or b"").decode(errors="replace") for name, raw in each.headers}
-        yield Record(Place(each.topic, each.partition), each.offset, each.value or b"", headers)
+        yield as_record(each)
         # Fetched records come without a pause, and control shares this loop.
         await asyncio.sleep(0)
 
 
 @asynccontextmanager
-async def _consumer(config: KafkaConfig, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+async def open_consumer(config: KafkaConfig, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
     consumer = AIOKafkaConsumer(
         **client_options(config), fetch_max_wait_ms=FETCH_WAIT_MS, **options
     )
@@ -83,30 +153,36 @@ async def open_places(
     config: KafkaConfig, places: Sequence[Place]
 ) -> AsyncIterator[AsyncIterator[Record]]:
     """Every record of these partitions from now on. Commits nothing. Raises RunError."""
-    async with _consumer(config) as consumer:
+    async with open_consumer(config) as consumer:
         async with reaching(config):
             await _seek_tail(consumer, places, 0)
-        try:
+        with reading(config):
             yield _records(consumer)
-        except KafkaError as error:
-            raise RunError(
-                f"{cluster_name(config)} cannot be read ({type(error).__name__}); check the brokers"
-            ) from None
+
+
+@asynccontextmanager
+async def open_log(config: KafkaConfig, group: str | None = None) -> AsyncIterator[Log]:
+    """It does not join the `group`, and commits nothing. Raises RunError."""
+    options = {"enable_auto_commit": False, "auto_offset_reset": "earliest"}
+    group_id = group and f"{config.prefix}.{group}"
+    async with open_consumer(config, group_id=group_id, **options) as consumer:
+        yield Log(config, consumer)
 
 
 @asynccontextmanager
 async def open_batches(config: KafkaConfig, topics: Sequence[Topic]) -> AsyncIterator[Batches]:
     """Every record of all the topics from now on. Commits nothing."""
-    async with _consumer(config) as consumer:
+    async with open_consumer(config) as consumer:
         async with reaching(config):
             await _seek_tail(consumer, _places(topics), 0)
-        yield Batches(consumer)
+        with reading(config):
+            yield Batches(consumer)
 
 
 async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:
     """The newest record of each partition that has one."""
     found: dict[Place, Record] = {}
-    async with _consumer(config) as consumer, reaching(config):
+    async with open_consumer(config) as consumer, reaching(config):
         if filled := await _seek_tail(consumer, _places([topic]), 1):
             async for record in _records(consumer):
                 found[record.place] = record
@@ -128,19 +204,3 @@ async def _seek_tail(consumer: AIOKafkaConsumer, places: Sequence[Place], back: 
     for partition in partitions:
         consumer.seek(partition, max(first[partition], end[partition] - back))
     return sum(end[partition] > first[partition] for partition in partitions)
-
-
-@asynccontextmanager
-async def open_group(
-    config: KafkaConfig, topic: Topic, group: str
-) -> AsyncIterator[AsyncIterator[Record]]:
-    """This member's share of a topic, from where its group left off."""
-    async with _consumer(
-        config,
-        group_id=f"{config.prefix}.{group}",
-        auto_offset_reset="earliest",
-        session_timeout_ms=round(SESSION_S * 1000),
-        heartbeat_interval_ms=round(HEARTBEAT_S * 1000),
-    ) as consumer:
-        consumer.subscribe([topic.name])
-        yield _records(consumer)

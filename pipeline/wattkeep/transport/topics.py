@@ -24,6 +24,9 @@ class Place(NamedTuple):
     topic: str
     partition: int
 
+    def __str__(self) -> str:
+        return f"{self.topic}/{self.partition}"
+
 
 def domain_blocks(domains: int, partitions: int) -> tuple[range, ...]:
     """The domains of each partition. Sizes differ by at most one, and none is empty."""

@@ -37,6 +37,7 @@ def encode_setup(setup: Setup) -> bytes:
     return bytes([SETUP_VERSION]) + zlib.compress(pack_setup(unpack_setup(pack_setup(setup))))
 
 
+@lru_cache(maxsize=_CACHED)
 def setup_id(setup: Setup) -> str:
     return hashlib.sha256(zlib.decompress(encode_setup(setup)[1:])).hexdigest()[:12]
 

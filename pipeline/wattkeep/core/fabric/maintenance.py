@@ -24,9 +24,15 @@ class MaintenanceWindows:
         self._ordered = [window for window in self._ordered if tick < window[1]]
         windows = (*self._standing, *self._ordered)
         patterns = [each for start, end, match in windows if start <= tick < end for each in match]
-        return {link for link in links if self._matches(link, patterns)} if patterns else set()
+        if not patterns:
+            return set()
+        return {link for link in links if _matches(self._network, link, patterns)}
 
-    def _matches(self, link: int, patterns: Sequence[str]) -> bool:
-        network = self._network
-        names = [network.link_name(link), *map(network.box_name, network.boxes(link))]
-        return any(name == each or fnmatchcase(name, each) for each in patterns for name in names)
+
+def matches_any(network: Network, pattern: str) -> bool:
+    return any(_matches(network, link, [pattern]) for link in range(network.links))
+
+
+def _matches(network: Network, link: int, patterns: Sequence[str]) -> bool:
+    names = [network.link_name(link), *map(network.box_name, network.boxes(link))]
+    return any(name == each or fnmatchcase(name, each) for each in patterns for name in names)

@@ -1,0 +1,90 @@
+"""What the `control` commands share: sign an order, send it, and say what the workers answered."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from wattkeep.model.commands import OperatorOrder, Receipt
+from wattkeep.model.deployment import load_deployment
+from wattkeep.model.errors import RunError
+from wattkeep.model.frames import Origin
+from wattkeep.model.setup import Setup
+from wattkeep.model.units import format_seconds, format_time, parse_seconds
+from wattkeep.runtime.ordering import send_orders
+from wattkeep.runtime.recovery import workers_view
+from wattkeep.runtime.remote import first_free_tick
+from wattkeep.transport.cluster import find_topics
+from wattkeep.transport.topics import Topics
+from wattkeep_cli.choices import choose_site
+from wattkeep_cli.keys import order_signer
+from wattkeep_cli.options import quantity
+from wattkeep_cli.signals import run_until_signal
+
+Orders: TypeAlias = tuple[Sequence[OperatorOrder], str]
+"""With what is true once they are taken."""
+
+
+class OrderDesk:
+    def __init__(
+        self,
+        config: Path | None,
+        site: str | None,
+        key: Path | None,
+        wait: str,
+        as_json: bool,
+        overrides: list[str] | None = None,
+    ) -> None:
+        """Raises InputError."""
+        self._wait_s, self._as_json = quantity("--wait", wait, parse_seconds), as_json
+        self.deployment = deployment = load_deployment(config)
+        settings = deployment.settings.with_overrides(overrides or ())
+        self.setup = Setup(choose_site(deployment, site), settings)
+        self._signer = order_signer(deployment, key)
+
+    def send(self, make: Callable[[int, Setup], Orders]) -> None:
+        """`make` is given the present tick and the workers' set-up. Raises RunError unless taken."""
+        answer: dict[str, Any] = {}
+
+        async def run() -> None:
+            answer.update(await self._send(make))
+
+        run_until_signal(run())
+        if not answer:
+            raise RunError("stopped before an answer; the order may have been sent")
+        if self._as_json:
+            print(json.dumps(answer))
+        if answer["refusals"]:
+            stage, cause = next(iter(answer["refusals"].items()))
+            took = f" ({len(answer['taken_by'])} other stages took it)" * bool(answer["taken_by"])
+            raise RunError(f"{stage} refused the order{took}: {cause}")
+        if answer["unanswered"]:
+            raise RunError(
+                f"{', '.join(answer['unanswered'])} gave no answer in {format_seconds(self._wait_s)}"
+                "; the order waits in Kafka, and a worker will judge it when it gets there"
+            )
+        if not self._as_json:
+            signed = f"signed by key {answer['key_id']}" if answer["key_id"] else "unsigned"
+            print(f"{answer['effect']} ({signed}).")
+
+    async def _send(self, make: Callable[[int, Setup], Orders]) -> dict[str, Any]:
+        kafka = self.deployment.kafka
+        topics = Topics(kafka, self.setup.site)
+        await find_topics(kafka, [topics.receipts.name], "no worker has run with this kafka.prefix")
+        in_force, origin = await workers_view(kafka, topics) or (self.setup, None)
+        # A fast simulation is ahead of the clock, and its present is its newest frame.
+        now = int(time.time()) if origin is Origin.LIVE else await first_free_tick(kafka, topics)
+        orders, effect = make(now, in_force)
+        answers = await send_orders(kafka, topics, self._signer, orders, self._wait_s)
+        given: list[Receipt] = list(filter(None, answers.values()))
+        return {
+            "ok": len(given) == len(answers) and not any(each.refusal for each in given),
+            "order": str(orders[0].__struct_config__.tag),
+            "at": format_time(orders[0].tick),
+            "effect": effect,
+            "key_id": self._signer.key_id if self._signer else None,
+            "taken_by": [each.stage for each in given if not each.refusal],
+            "refusals": {each.stage: each.refusal for each in given if each.refusal},
+            "unanswered": [stage for stage, receipt in answers.items() if receipt is None],
+        }

@@ -1,0 +1,162 @@
+"""Faust agents, as thin shells: they give us a consumer group and its records, and nothing else."""
+
+import asyncio
+import tempfile
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+import faust
+from faust.transport.drivers import aiokafka as driver
+
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.transport.cluster import client_options
+from wattkeep.transport.groups import HEARTBEAT_S, SESSION_S
+from wattkeep.transport.readers import FETCH_WAIT_MS, Record, read_headers, unreadable
+from wattkeep.transport.topics import STAGES, Place
+
+_WATCH_S = 0.1
+_COMMIT_S = 1.0
+_STOP_S = 3.0
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: driver.Transport) -> Any:
+        # Faust fixes this at 1.5 s. A fetch leaves out partitions whose last records are still
+        # unread, so under load their next records would wait that long.
+        consumer = super()._create_worker_consumer(transport)
+        consumer._fetch_max_wait_ms = FETCH_WAIT_MS
+        return consumer
+
+    async def _commit(self, offsets: Any) -> bool:
+        # Faust crashes when a commit fails, as one does after any stall. Our place is in the
+        # snapshots, so a lost commit costs only a few records that are read again and skipped.
+        held = {driver.ensure_aiokafka_TP(tp): at for tp, at in offsets.items()}
+        try:
+            await asyncio.wait_for(self._ensure_consumer().commit(held), _COMMIT_S)
+        except Exception:
+            return False
+        return True
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust logs errors about any partition that is idle for five minutes."""
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _App(faust.App):
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self, loop=self.loop)
+
+
+def _credentials(config: KafkaConfig) -> Any:
+    options = client_options(config)
+    context = options.get("ssl_context")
+    if "sasl_mechanism" not in options:
+        return faust.SSLCredentials(context) if context else None
+    return faust.SASLCredentials(
+        username=options["sasl_plain_username"],
+        password=options["sasl_plain_password"],
+        mechanism=options["sasl_mechanism"],
+        ssl_context=context,
+    )
+
+
+def _new_app(config: KafkaConfig, folder: str) -> _App:
+    return _App(
+        f"{config.prefix}.{STAGES}",
+        broker=[f"kafka://{address}" for address in config.bootstrap],
+        broker_client_id="wattkeep",
+        broker_credentials=_credentials(config),
+        broker_session_timeout=SESSION_S,
+        broker_heartbeat_interval=HEARTBEAT_S,
+        broker_max_poll_records=500,
+        broker_commit_interval=_COMMIT_S,
+        consumer_auto_offset_reset="earliest",
+        datadir=folder,
+        key_serializer="raw",
+        value_serializer="raw",
+        loop=asyncio.get_running_loop(),
+        stream_buffer_maxsize=256,
+        stream_wait_empty=False,
+        # With no standbys Faust deals partitions round robin, whatever their topics' sizes.
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+    )
+
+
+class StageConsumer:
+    def __init__(
+        self,
+        config: KafkaConfig,
+        topics: Collection[str],
+        assign: Callable[[Collection[Place]], None],
+        take: Callable[[Record, Callable[[], object]], Awaitable[None]],
+    ) -> None:
+        """`take` is given each record, and the function that acknowledges it."""
+        self._config, self._topics = config, topics
+        self._assign, self._take = assign, take
+        self._app: _App | None = None
+        self._has_joined = False
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def settled(self) -> bool:
+        """False until it has joined the group, and while the group deals its partitions."""
+        return self._has_joined and self._app is not None and not self._app.rebalancing
+
+    async def run(self) -> None:
+        """Raises RunError, or whatever `take` raises."""
+        # Faust insists on a folder, though it has nothing to keep there.
+        with tempfile.TemporaryDirectory(prefix="wattkeep-") as folder:
+            self._app = app = _new_app(self._config, folder)
+            # An agent each, so that a backlog of frames does not stand before the site log.
+            for topic in self._topics:
+                app.agent(app.topic(topic, allow_empty=True), name=topic)(self._agent)
+            app.on_partitions_assigned.connect(self._assigned)  # type: ignore[arg-type]
+            try:
+                await until_first_ends(self._serve(app), self._fail())
+            finally:
+                await asyncio.wait([asyncio.create_task(app.stop())], timeout=_STOP_S)
+
+    async def _serve(self, app: _App) -> None:
+        try:
+            await app.start()
+        except Exception as error:
+            cause: BaseException | None = error
+        else:
+            while not app.should_stop:  # noqa: ASYNC110 - Faust has no public event for a crash.
+                await asyncio.sleep(_WATCH_S)
+            cause = app.crash_reason
+        raise unreadable(self._config, cause)
+
+    async def _fail(self) -> None:
+        await self._failure
+
+    async def _assigned(self, _app: object, assigned: Collection[Any], **_: object) -> None:
+        self._has_joined = True
+        self._assign(sorted(Place(each.topic, each.partition) for each in assigned))
+
+    async def _agent(self, stream: Any) -> None:
+        async for event in stream.noack().events():
+            if self._failure.done():
+                continue
+            raw = event.message
+            place, headers = Place(raw.topic, raw.partition), read_headers(raw.headers or ())
+            record = Record(
+                place, raw.offset, raw.value or b"", headers, round(raw.timestamp * 1e3)
+            )
+            # Faust would skip the record that raised an error, commit it, and say nothing.
+            try:
+                await self._take(record, event.ack)
+            except Exception as error:
+                if not self._failure.done():
+                    self._failure.set_exception(error)

@@ -1,0 +1,208 @@
+"""One partition's stage, with all that a successor needs to go on from the same record.
+
+What a record does to a seat depends on the seat and the record alone, never on a clock. So any
+worker that replays the log from a snapshot makes the same results. No Kafka and no clock here.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wattkeep.core.domain_stage import DomainStage
+from wattkeep.core.fabric_stage import FabricStage
+from wattkeep.core.memory import recall, remember
+from wattkeep.core.site_stage import SiteStage
+from wattkeep.core.stage import Stage
+from wattkeep.model.commands import OperatorOrder, Receipt, Reload
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Message, Origin, PowerFrame
+from wattkeep.model.reports import Deadline, DomainReport
+from wattkeep.model.setup import Setup
+from wattkeep.runtime.orders import Doorkeeper, order_name
+from wattkeep.runtime.pacer import Pacer
+from wattkeep.runtime.ushering import Usher
+from wattkeep.transport.headers import DOMAIN_STAGE, FABRIC_STAGE, SITE_STAGE
+from wattkeep.transport.readers import Record
+from wattkeep.transport.topics import Place, Topics
+from wattkeep.wire.codec import decode
+from wattkeep.wire.setup import decode_setup, setup_id
+from wattkeep.wire.signing import TrustedKeys
+from wattkeep.wire.snapshots import open_snapshot, pack_snapshot
+
+# A stage ignores all ticks before its newest, so one from a wrong clock would blind it.
+_MAX_AHEAD_S = 10
+_MAX_RELOAD_AHEAD_S = 366 * 86400
+
+
+@dataclass(frozen=True)
+class Seating:
+    """What all the seats of one worker share."""
+
+    topics: Topics
+    setup: Setup
+    """The worker's own, from its files and flags."""
+    operators: TrustedKeys | None = None
+    grace_s: float = 2.0
+
+
+class Seat:
+    STATE = ("origin", "next_offset", "life", "newest", "_retired", "_doorkeeper")
+
+    def __init__(self, seating: Seating, place: Place, setup: Setup | None = None) -> None:
+        self.place = place
+        self.origin: Origin | None = None
+        self.next_offset: int | None = None
+        self.life = 0
+        """When its first record was written. Offsets can be compared only within one life."""
+        self.newest: int | None = None
+        """The newest tick of telemetry."""
+        self.handed_over = False
+        """Its snapshot was the last act of a worker, so nobody has gone beyond it."""
+        self._seating = seating
+        self._retired: set[str] = set()
+        self._doorkeeper = Doorkeeper(seating.operators)
+        self._begin(setup or seating.setup)
+
+    @classmethod
+    def restored(cls, seating: Seating, place: Place, snapshot: bytes) -> "Seat":
+        """Raises InputError."""
+        setup, kept = open_snapshot(snapshot)
+        if not isinstance(kept, dict) or kept.get("partition") != place.partition:
+            raise InputError("the snapshot is of another stage")
+        fits = setup.outline == seating.setup.outline
+        seat = cls(seating, place, setup if fits else None)
+        if kept.get("name") != seat.name:
+            raise InputError("the snapshot is of another stage")
+        stage = seat.stage
+        recall(seat, kept["seat"])
+        recall(stage, {k: v for k, v in kept["stage"].items() if fits or k in stage.LASTING})
+        stage.coming, seat.handed_over = kept["coming"] if fits else None, kept["handed_over"]
+        return seat
+
+    def pack(self, handed_over: bool = False) -> bytes:
+        """For `seal_snapshot`."""
+        kept = {
+            "name": self.name,
+            "partition": self.place.partition,
+            "seat": remember(self),
+            "stage": remember(self.stage),
+            "coming": self.stage.coming,
+            "handed_over": handed_over,
+        }
+        return pack_snapshot(self.stage.setup, kept)
+
+    @property
+    def latest_setup(self) -> Setup:
+        return self.stage.coming[1] if self.stage.coming else self.stage.setup
+
+    def adopt_own_setup(self) -> bool:
+        """Go over to the worker's own, from the next tick. False if a reload has replaced that."""
+        own = self._seating.setup
+        if setup_id(own) in self._retired:
+            return False
+        if setup_id(own) != setup_id(self.latest_setup):
+            self.stage.coming = 0, own
+        return True
+
+    def take(self, record: Record, now_s: float, wall_s: float) -> list[Message]:
+        """Raises InputError, with only the offset changed, for a record that does not belong."""
+        self.life = self.life or record.time_ms
+        self.next_offset = record.offset + 1
+        message = decode(record.value)
+        proper = self._seating.topics.place(message)
+        if proper != self.place and not isinstance(message, Reload):
+            raise InputError(
+                f"a {type(message).__name__} belongs in partition {proper.partition} of "
+                f"{proper.topic}; give its writer the same deployment file"
+            )
+        if isinstance(message, OperatorOrder):
+            return [self._obey(record, message)]
+        outputs = self._push(message, record.time_ms / 1000)
+        if self.pacer and isinstance(message, DomainReport):
+            self.pacer.hear(message, now_s)
+        if isinstance(message, PowerFrame):
+            outputs = [*self._usher().seats(message, wall_s), *outputs]
+        return outputs
+
+    def deadline(self, now_s: float, wall_s: float) -> Deadline | None:
+        """What to write to the site log now, if this is the site stage."""
+        if not (self.pacer and isinstance(self.stage, SiteStage)):
+            return None
+        if self.origin is Origin.LIVE and self.newest is not None:
+            self.pacer.expect(self.newest, now_s)
+        return self.pacer.due(self.stage.decided, now_s, wall_s)
+
+    def _begin(self, setup: Setup) -> None:
+        topics, partition = self._seating.topics, self.place.partition
+        self.stage: Stage
+        self.pacer: Pacer | None = None
+        self._ushering: tuple[Setup, Usher] | None = None
+        if self.place.topic == topics.site_log.name:
+            self.name, self.stage = SITE_STAGE, SiteStage(setup)
+            self.pacer = Pacer(self._seating.grace_s, setup.settings.lease.lease_s)
+        elif self.place.topic == topics.nic.name:
+            self.name, self.stage = FABRIC_STAGE, FabricStage(setup, partition)
+        else:
+            self.name, self.stage = DOMAIN_STAGE, DomainStage(setup, topics.blocks[partition])
+
+    def _usher(self) -> Usher:
+        setup = self.stage.setup
+        if self._ushering is None or self._ushering[0] is not setup:
+            self._ushering = setup, Usher(setup.site, setup.settings.lease.lease_s)
+        return self._ushering[1]
+
+    def _push(self, message: Message, written_s: float) -> list[Message]:
+        """Origins never mix in one stage. Live data takes over from any other, and stays."""
+        origin: Origin | None = getattr(message, "origin", None)
+        if Origin.LIVE in (origin, self.origin) and message.tick > written_s + _MAX_AHEAD_S:
+            raise InputError(
+                f"tick {message.tick} is {message.tick - written_s:.0f} s in the future; "
+                "check the clocks of its writer and of the brokers"
+            )
+        if origin is None:
+            return self.stage.push(message)
+        if self.origin is Origin.LIVE and origin is not Origin.LIVE:
+            raise InputError(f"{origin} data in a live deployment; give it another kafka.prefix")
+        unsigned = origin is Origin.LIVE and self._doorkeeper.took_unsigned
+        if self.origin in (None, origin) and not unsigned:
+            outputs = self.stage.push(message)
+        else:
+            outputs = self._push_afresh(message)
+        self.origin, self.newest = origin, max(message.tick, self.newest or 0)
+        return outputs
+
+    def _push_afresh(self, message: Message) -> list[Message]:
+        before: tuple[Any, ...] = self.stage, self.pacer
+        self._begin(self._seating.setup if self._doorkeeper.took_unsigned else self.latest_setup)
+        try:
+            outputs = self.stage.push(message)
+        except InputError:
+            self.stage, self.pacer = before
+            raise
+        if self._doorkeeper.took_unsigned:
+            self._retired.clear()
+        self.newest, self._doorkeeper.took_unsigned = None, False
+        return outputs
+
+    def _obey(self, record: Record, order: OperatorOrder) -> Receipt:
+        key, refusal = None, None
+        try:
+            key = self._doorkeeper.verify(record, order, self.origin is Origin.LIVE)
+            if self._doorkeeper.is_new(record):
+                if isinstance(order, Reload):
+                    self._reload(order, record.time_ms / 1000)
+                else:
+                    self.stage.push(order)
+                self._doorkeeper.taken(record)
+        except InputError as error:
+            refusal = str(error)
+        kind, stage = str(order.__struct_config__.tag), str(self.place)
+        return Receipt(order.tick, order_name(record.value), kind, stage, key, refusal)
+
+    def _reload(self, order: Reload, written_s: float) -> None:
+        setup = decode_setup(order.setup)
+        setup.must_follow(self.stage.setup)
+        if order.tick > written_s + _MAX_RELOAD_AHEAD_S:
+            raise InputError("the reload is due more than a year ahead; check --at")
+        self._retired |= {setup_id(self.stage.setup), setup_id(self.latest_setup)}
+        self._retired.discard(setup_id(setup))
+        self.stage.coming = order.tick, setup

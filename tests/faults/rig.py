@@ -1,0 +1,170 @@
+"""A whole deployment as processes, in real time: workers, a recorder and a generated site."""
+
+import json
+import signal
+import time
+import urllib.error
+import urllib.request
+from contextlib import ExitStack
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.keys import Pair
+from tests.outside import WATTKEEP
+from tests.servers.deployment import read_messages, read_raw, write_deployment
+from tests.servers.programs import HOST, free_ports, running, wait_for
+from wattkeep.model.commands import CapCommand
+from wattkeep.model.results import CapChange
+from wattkeep.model.site_file import load_site
+from wattkeep.transport.topics import Topics
+
+SITE = load_site("hall")
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def overload(at_s, until_s=3600, events=()):
+    """A site that batch work takes to 110% of its rating."""
+    batch = {"share": 0.435, "priority": 10, "per_msb": True, "at": at_s, "until": until_s}
+    jobs = [
+        {"name": "pretrain", "share": 0.35, "priority": 100, "pretraining": True, "step": "0.9s"},
+        {"name": "finetune", "share": 0.215, "priority": 50, "per_msb": True, "step": "0.7s"},
+        {"name": "batch", "step": "0.5s", **batch},
+    ]
+    return {"name": "overload", "duration": "1h", "jobs": jobs, "events": list(events)}
+
+
+class WorkerProcess:
+    def __init__(self, program, port):
+        self.program, self.process, self._port = program, program.process, port
+
+    @property
+    def output(self):
+        return self.program.output
+
+    @property
+    def holds(self):
+        """The partitions of its last announcement."""
+        lines = [line for line in self.output.splitlines() if line.startswith("Working on")]
+        return lines[-1].removeprefix("Working on ").split(", ") if lines else []
+
+    def get(self, path):
+        try:
+            with _DIRECT.open(f"http://{HOST}:{self._port}{path}", timeout=10) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as reply:
+            return reply.code, reply.read().decode()
+        except OSError:
+            return None, ""
+
+    def is_ready(self):
+        return self.get("/readyz")[0] == 200
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels, or None."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        samples = [sample for family in families for sample in family.samples]
+        found = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
+        return sum(found) if found else None
+
+    def send(self, number):
+        self.process.send_signal(number)
+
+
+class Rig(ExitStack):
+    def __init__(self, folder, kafka, influx=None, receiver=None, snapshot_s=5.0):
+        super().__init__()
+        self.folder, self.influx, self.pair = folder, influx, Pair()
+        self.kafka = kafka.model_copy(update={"snapshot_s": snapshot_s})
+        self.topics = Topics(self.kafka, SITE)
+        self.recording = folder / "run.wkr"
+        signing = self.pair.saved(folder)
+        self.config = write_deployment(
+            folder, self.kafka, influx, receiver, site="hall", signing=signing
+        )
+        self.workers = []
+
+    def add_worker(self, *flags):
+        (port,) = free_ports(1)
+        command = ["worker", "--listen", port, "--notify", *flags]
+        self.workers.append(WorkerProcess(self._run(f"worker{len(self.workers)}", command), port))
+        return self.workers[-1]
+
+    def start(self, scenario, workers=2, seed=0):
+        for _ in range(workers):
+            self.add_worker()
+        self._recorder = self._run("record", ["record", "--out", self.recording])
+        self._recorder.wait_for_output("Recording to")
+        self.wait_until_shared()
+        (self.folder / "scenario.yaml").write_text(yaml.safe_dump(scenario))
+        self.generator = self._run(
+            "generate", ["generate", "scenario.yaml", "--json", "--seed", seed]
+        )
+        self.wait_for(self.decided, "the first command")
+
+    @property
+    def alive(self):
+        return [each for each in self.workers if each.process.poll() is None]
+
+    def wait_until_shared(self):
+        stages = sorted(map(str, self.topics.stages))
+
+        def shared():
+            held = [place for each in self.alive for place in each.holds if place in stages]
+            return sorted(held) == stages and all(each.is_ready() for each in self.alive)
+
+        wait_for(shared, "the workers to share the partitions")
+
+    def wait_for(self, condition, what):
+        return self.generator.wait_for(condition, what)
+
+    def site_holder(self):
+        (holder,) = (each for each in self.alive if str(self.topics.stages[0]) in each.holds)
+        return holder
+
+    def cap_commands(self):
+        commands = read_messages(self.kafka, self.topics.commands)
+        return [each for each in commands if isinstance(each, CapCommand)]
+
+    def decided(self):
+        return max((each.tick for each in self.cap_commands()), default=0)
+
+    def results(self, kind):
+        return [x for x in read_messages(self.kafka, self.topics.results) if isinstance(x, kind)]
+
+    def wait_for_a_cut(self):
+        self.wait_for(lambda: any(each.cap_w for each in self.results(CapChange)), "a cut")
+
+    def run_on(self, ticks):
+        """Until so many ticks from now have been decided."""
+        last = time.time() + ticks
+        self.wait_for(lambda: self.decided() >= last, f"{ticks} more ticks")
+
+    def finish(self):
+        """Ends the generator, then the rest once all is stored. Gives the generator's summary."""
+        self.generator.process.terminate()
+        assert self.generator.process.wait(30) == 0, self.generator.output
+        ended = time.time()
+        wait_for(lambda: self.decided() >= ended - 1, "the last tick")
+        if self.influx:
+            query = "SELECT last(limit_w) FROM power WHERE level = 'msb'"
+            wait_for(
+                lambda: any(row["time"] >= ended * 1e9 for row in self.influx.query(query)),
+                "the last tick in InfluxDB",
+            )
+        for process in [self._recorder.process, *(each.process for each in self.alive)]:
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) == 0
+        for each in self.workers:
+            assert "Traceback" not in each.output, each.output
+        return self.summary()
+
+    def summary(self):
+        return json.loads(self.generator.output.splitlines()[-1])
+
+    def dead_letters(self):
+        return read_raw(self.kafka, self.topics.dead_letters)
+
+    def _run(self, name, arguments):
+        command = [*WATTKEEP, *arguments, "--config", self.config]
+        return self.enter_context(running(command, self.folder / f"{name}.log", cwd=self.folder))

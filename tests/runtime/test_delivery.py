@@ -1,0 +1,66 @@
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from tests.messages import alert, reroute, windows
+from wattkeep.model.errors import InputError
+from wattkeep.model.frames import Origin
+from wattkeep.runtime.delivery import Delivery
+from wattkeep.transport.readers import Record
+from wattkeep.transport.topics import Place
+from wattkeep.wire.checkpoints import Checkpoint, open_checkpoint, seal_checkpoint
+from wattkeep.wire.codec import encode
+from wattkeep_sinks.webhook import WebhookSink
+
+
+def record(stage, result, position=""):
+    headers = {"stage": stage, "origin": "live", "position": position}
+    return Record(Place("results", 0), 7, encode(result), headers)
+
+
+def to_hook(receiver, kept=None):
+    def hooks(origin):
+        return [WebhookSink("webhook 1", receiver.url, "hall", origin, "r")]
+
+    return Delivery(hooks, 20, kept or Checkpoint(0))
+
+
+async def delivered(delivery):
+    for sink in delivery.sinks:
+        await sink.close()
+
+
+async def test_hooks_hear_of_fresh_reroutes_and_never_of_a_backlog(receiver):
+    now = int(time.time())
+    async with to_hook(receiver) as delivery:
+        await delivery.take(record("fabric", reroute({"old": 1}, now - 3600)))
+        await delivery.take(record("fabric", windows("a", now + 3600)))
+        await delivery.take(record("fabric", reroute({"new": 1}, now + 3600)))
+        await delivery.take(record("site", alert(tick=now - 3600)))
+        await delivered(delivery)
+    assert [post.json["denied"] for post in receiver.posts] == [[{"link": "new", "number": 0}]]
+
+
+async def test_a_successor_sends_what_was_left_and_nothing_that_a_stage_repeats(receiver):
+    firing = alert(tick=int(time.time()) + 3600)
+    # An end that comes out of a backlog is told only to those who were paged.
+    resolved = replace(firing, tick=1, end=1)
+    async with to_hook(receiver) as delivery:
+        assert await delivery.take(record("site", firing, "site/0/1@5+1"))
+        kept = open_checkpoint(seal_checkpoint(await delivery.checkpoint(0)))
+    assert (kept.next_offset, list(kept.sinks), receiver.posts) == (8, [Origin.LIVE], [])
+
+    async with to_hook(receiver, kept) as delivery:
+        await delivery.resume()
+        assert not await delivery.take(record("site", firing, "site/0/1@5+1"))
+        assert await delivery.take(record("site", resolved, "site/0/1@10+0"))
+        assert not await delivery.take(record("site", firing, "site/0/1@9+3"))
+        await delivered(delivery)
+    assert [post.json["status"] for post in receiver.posts] == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize("data", [b"", b"WKC\x02", b"WKC\x01junk"])
+def test_a_checkpoint_that_is_newer_or_damaged_is_refused(data):
+    with pytest.raises(InputError):
+        open_checkpoint(data)
