@@ -105,9 +105,9 @@ rules:
       wattkeep keeps the order, and lowers the site's limit no faster than the ordered ramp. It
       cuts no job below its lowest allowed cap, and pauses none.
     next: >-
-      Pause jobs worth the power that the alert gives or, if the ramp is too slow, run
-      `wattkeep control curtail` again with a steeper ramp or a later start. Tell the grid operator
-      if the order will be missed.
+      Pause jobs worth the power that the alert gives or, if the ramp is too slow, give
+      the order again as `wattkeep control curtail --to POWER --duration TIME --ramp RAMP`, with a
+      steeper ramp. Tell the grid operator if the order will be missed.
 
   no-data:
     group: Sensors
