@@ -9,6 +9,9 @@ import pytest
 
 import wattkeep
 from tests.outside import ROOT
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.runtime.meters import Meters
+from wattkeep.transport.topics import Topics
 from wattkeep_generators.scenario import load_scenario
 
 DOCS = ROOT / "docs"
@@ -80,3 +83,15 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
 
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in DOCS.glob("*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_monitoring_page_lists_every_metric():
+    listed = re.findall(r"^\| `(wattkeep_\w+)`", (DOCS / "monitoring.md").read_text(), re.MULTILINE)
+    made = {each.name + "_total" * (each.type == "counter") for each in Meters().registry.collect()}
+    assert set(listed) == {name for name in made if name.startswith("wattkeep_")}
+
+
+def test_the_kafka_page_lists_every_topic():
+    page, topics = (DOCS / "kafka.md").read_text(), Topics(KafkaConfig(), wattkeep.load_site("row"))
+    listed = re.findall(r"^\| `<prefix>\.([\w-]+)`", page, re.MULTILINE)
+    assert sorted(f"wattkeep.{name}" for name in listed) == sorted(t.name for t in topics.all)

@@ -12,15 +12,26 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.keys import Pair
 from tests.outside import WATTKEEP
-from tests.servers.deployment import read_messages, read_raw, write_deployment
+from tests.servers.deployment import read_raw, write_deployment
 from tests.servers.programs import HOST, free_ports, running, wait_for
 from wattkeep.model.commands import CapCommand
 from wattkeep.model.results import CapChange
 from wattkeep.model.site_file import load_site
-from wattkeep.transport.topics import Topics
+from wattkeep.transport.publisher import open_publisher
+from wattkeep.transport.topics import Place, Topics
+from wattkeep.wire.codec import decode
 
 SITE = load_site("hall")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+GARBAGE = [b"\xff garbage", b"WK\x07", b"WK\x01\xc1", b"WKS\x01x", b"x" * 990_000]
+
+
+async def litter(rig):
+    """Garbage in every partition of every topic. Only what tests write has a key."""
+    async with open_publisher(rig.kafka, rig.topics) as publisher:
+        for topic in rig.topics.all:
+            for place in (Place(topic.name, i) for i in range(topic.partitions)):
+                await publisher.confirm(await publisher.enqueue_raw(place, GARBAGE, {}, "key"))
 
 
 def overload(at_s, until_s=3600, events=()):
@@ -82,7 +93,7 @@ class Rig(ExitStack):
         self.config = write_deployment(
             folder, self.kafka, influx, receiver, site="hall", signing=signing
         )
-        self.workers = []
+        self.workers, self._known = [], {}
 
     def add_worker(self, *flags):
         (port,) = free_ports(1)
@@ -122,15 +133,18 @@ class Rig(ExitStack):
         (holder,) = (each for each in self.alive if str(self.topics.stages[0]) in each.holds)
         return holder
 
+    def timed_cap_commands(self):
+        """Each with when it was sent."""
+        return [each for each in self._read(self.topics.commands) if type(each[1]) is CapCommand]
+
     def cap_commands(self):
-        commands = read_messages(self.kafka, self.topics.commands)
-        return [each for each in commands if isinstance(each, CapCommand)]
+        return [command for _, command in self.timed_cap_commands()]
 
     def decided(self):
         return max((each.tick for each in self.cap_commands()), default=0)
 
     def results(self, kind):
-        return [x for x in read_messages(self.kafka, self.topics.results) if isinstance(x, kind)]
+        return [each for _, each in self._read(self.topics.results) if isinstance(each, kind)]
 
     def wait_for_a_cut(self):
         self.wait_for(lambda: any(each.cap_w for each in self.results(CapChange)), "a cut")
@@ -164,6 +178,12 @@ class Rig(ExitStack):
 
     def dead_letters(self):
         return read_raw(self.kafka, self.topics.dead_letters)
+
+    def _read(self, topic):
+        known = self._known.setdefault(topic, [])
+        for record in read_raw(self.kafka, topic, len(known)):
+            known.append((record.timestamp / 1000, None if record.key else decode(record.value)))
+        return known
 
     def _run(self, name, arguments):
         command = [*WATTKEEP, *arguments, "--config", self.config]

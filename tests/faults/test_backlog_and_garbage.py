@@ -4,23 +4,14 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from tests.faults.rig import Rig, overload
+from tests.faults.rig import GARBAGE, Rig, litter, overload
 from tests.runtime.test_worker import embedded, only
 from tests.servers.deployment import committed, publish, read_raw, write_raw
 from wattkeep.model.results import Alert
-from wattkeep.transport.publisher import open_publisher
 from wattkeep.transport.topics import Place
 from wattkeep.wire.codec import encode
 
 pytestmark = pytest.mark.servers
-GARBAGE = [b"\xff garbage", b"WK\x07", b"WK\x01\xc1", b"WKS\x01x", b"x" * 990_000]
-
-
-async def litter(rig):
-    async with open_publisher(rig.kafka, rig.topics) as publisher:
-        for topic in rig.topics.all:
-            for place in (Place(topic.name, i) for i in range(topic.partitions)):
-                await publisher.confirm(await publisher.enqueue_raw(place, GARBAGE, {}, "key"))
 
 
 def test_a_backlog_pages_nobody_a_fresh_overload_does_and_garbage_stops_neither(

@@ -54,7 +54,7 @@ def write_raw(kafka, records):
     asyncio.run(send())
 
 
-def read_raw(kafka, topic):
+def read_raw(kafka, topic, start=0):
     """All that a one-partition topic holds now."""
 
     async def read():
@@ -63,7 +63,8 @@ def read_raw(kafka, topic):
         async with AIOKafkaConsumer(bootstrap_servers=list(kafka.bootstrap), **options) as consumer:
             consumer.assign([partition])
             end = (await consumer.end_offsets([partition]))[partition]
-            while len(records) < end:
+            consumer.seek(partition, start)
+            while start + len(records) < end:
                 records.append(await consumer.getone())
         return records
 

@@ -1,0 +1,26 @@
+from dataclasses import replace
+
+from tests.gateways import SITE, T0, Lab
+from wattkeep.model.deployment import GatewayConfig
+from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
+from wattkeep.model.tree import Device, Level, grow_tree
+from wattkeep.runtime.gateway_intake import GatewayIntake
+
+GROWN = replace(SITE, tree=grow_tree([*SITE.tree.devices, Device("rpp", Level.RPP, ("msb",))]))
+
+
+def test_frames_go_over_to_a_reloaded_site_at_its_tick_with_no_gap_and_no_blind_tick():
+    lab = Lab()
+    lab.intake = GatewayIntake(Setup(SITE, Settings()), GatewayConfig())
+    lab.each_second(range(3), lambda _: ["meter,device=msb power_w=9000"])
+    lab.intake.reload(T0 + 8, Setup(GROWN, Settings()))
+    # The meter is slow, so the new intake must hold a reading from before its first tick.
+    lab.each_second(range(3, 15), lambda s: ["meter,device=msb power_w=9000"] * (s % 3 == 0))
+
+    old, new = SITE.sensors.digests[0], GROWN.sensors.digests[0]
+    assert [lab.power[tick].layout for tick in range(12)] == [old] * 8 + [new] * 4
+    assert old != new
+    assert {float(lab.power[tick].sensors.values[0]) for tick in range(12)} == {9000}
+    assert all(lab.power[tick].sensors.covered_ms[0] for tick in range(12))
+    assert lab.intake.counts.messages == 7
