@@ -45,6 +45,7 @@ def test_influxdb_down_then_slow_delays_no_command_and_loses_no_point(kafka, tmp
             rig.wait_for(node.server.answers, "InfluxDB to answer")
         assert worker.metric("wattkeep_dropped_total", reason="sink_full") == 0
         rig.finish()
+        assert_history_is_whole(rig)
 
     ticks = [each.tick for each in rig.cap_commands()]
     for first, last in ((ticks[0], stopped), (restarted, ticks[-1])):
@@ -52,4 +53,3 @@ def test_influxdb_down_then_slow_delays_no_command_and_loses_no_point(kafka, tmp
     assert committed(kafka, "history", rig.topics.results) == len(
         read_raw(kafka, rig.topics.results)
     )
-    assert_history_is_whole(rig)

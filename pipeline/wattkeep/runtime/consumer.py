@@ -12,7 +12,13 @@ from wattkeep.model.deployment import KafkaConfig
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.cluster import client_options
 from wattkeep.transport.groups import HEARTBEAT_S, SESSION_S
-from wattkeep.transport.readers import FETCH_WAIT_MS, Record, read_headers, unreadable
+from wattkeep.transport.readers import (
+    FETCH_WAIT_MS,
+    Record,
+    read_headers,
+    stop_consumer,
+    unreadable,
+)
 from wattkeep.transport.topics import STAGES, Place
 
 _WATCH_S = 0.1
@@ -37,6 +43,12 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         except Exception:
             return False
         return True
+
+    async def on_thread_stop(self) -> None:
+        consumer, self._consumer = self._consumer, None
+        await super().on_thread_stop()
+        if consumer is not None:
+            await stop_consumer(consumer)
 
     def verify_event_path(self, now: float, tp: Any) -> None:
         """Faust logs errors about any partition that is idle for five minutes."""

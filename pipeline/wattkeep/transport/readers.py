@@ -137,8 +137,17 @@ async def open_consumer(config: KafkaConfig, **options: Any) -> AsyncIterator[AI
             await consumer.start()
         yield consumer
     finally:
-        # In a task of its own, because stopping can raise a CancelledError that is not ours.
-        await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=_STOP_S)
+        await stop_consumer(consumer)
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """With no broker, `stop` can hang, or raise a CancelledError before it closes its sockets."""
+    stopping = asyncio.create_task(consumer.stop())
+    await asyncio.wait([stopping], timeout=_STOP_S)
+    if not stopping.done() or stopping.cancelled():
+        stopping.cancel()
+        for part in filter(None, (consumer._coordinator, consumer._fetcher, consumer._client)):
+            await asyncio.wait([asyncio.create_task(part.close())], timeout=_STOP_S / 10)
 
 
 @asynccontextmanager
