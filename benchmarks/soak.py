@@ -110,10 +110,11 @@ def pauses_s(rig: Rig, moments: list[float]) -> list[float]:
 def main(minutes: int = 20, seed: int = 0) -> int:
     rng, moments = random.Random(seed), defaultdict(list)
     folder = Path(tempfile.mkdtemp(prefix="wattkeep-soak-"))
+    (folder / "influx").mkdir()
     print(f"seed {seed}; logs in {folder}", flush=True)
     with (
         Broker(folder) as broker,
-        InfluxNode(folder) as influx,
+        InfluxNode(folder / "influx") as influx,
         http_receiver() as receiver,
         Rig(
             folder, KafkaConfig(bootstrap=broker.address), influx.database("soak"), receiver, 30.0
