@@ -44,11 +44,13 @@ def run_and_report(
     out: Path | None,
     as_json: bool,
     watchers: Sequence[Sink] = (),
-) -> None:
+    runner: asyncio.Runner | None = None,
+) -> dict[str, Any]:
     """Run `source` to its end, or to Ctrl-C, and leave a whole run folder or none.
 
     `progress` gives the share done, if it is known. `describe` is called after the run, and
-    gives the keys of the summary that only the source knows.
+    gives the keys of the summary that only the source knows. `runner` is an event loop to share.
+    Returns the summary.
     """
     with _stop_on_signal() as stop, new_run_folder(out, title) as folder:
         tally = SummarySink(site)
@@ -60,7 +62,8 @@ def run_and_report(
         ]
         pipeline = Pipeline(site, settings)
         with progress_bar(title, progress) as on_tick:
-            timing = asyncio.run(run_embedded(pipeline, source, sinks, speed, on_tick, stop))
+            work = run_embedded(pipeline, source, sinks, speed, on_tick, stop)
+            timing = runner.run(work) if runner else asyncio.run(work)
         summary = strict_json(
             {
                 "version": SUMMARY_VERSION,
@@ -85,6 +88,7 @@ def run_and_report(
         print(json.dumps(summary, indent=2, allow_nan=False))
     else:
         print_summary(summary, Console())
+    return dict(summary)
 
 
 def _describe_site(site: Site) -> dict[str, Any]:

@@ -1,10 +1,16 @@
 """`wattkeep simulate`."""
 
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.dashboard import DEFAULT_ADDRESS, PageAddress
+
+WATCHABLE_SPEED = 5.0
 
 
 def simulate(
@@ -16,6 +22,18 @@ def simulate(
         str, typer.Option(help="dimmer, or a baseline: none, static, per-rack, oracle.")
     ] = "dimmer",
     speed: options.Speed = None,
+    dashboard: Annotated[
+        bool,
+        typer.Option("--dashboard", help="Show the run on the live page, by default at --speed 5."),
+    ] = False,
+    listen: PageAddress = None,
+    stay: Annotated[
+        bool | None,
+        typer.Option(
+            help="Keep the page up after the run, until Ctrl-C. By default, unless --json.",
+            show_default=False,
+        ),
+    ] = None,
     notify: options.Notify = False,
     out: options.Out = None,
     config: options.Config = None,
@@ -32,6 +50,9 @@ def simulate(
     from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.embedded_run import run_and_report
 
+    if not dashboard and (listen is not None or stay is not None):
+        raise InputError("--listen and --stay are for the live page; add --dashboard")
+    address = options.address(listen) or DEFAULT_ADDRESS
     deployment = load_deployment(config)
     trial = choose_trial(deployment, scenario, site, duration, seed, overrides).under(policy)
     simulator = trial.simulator()
@@ -54,7 +75,8 @@ def simulate(
         }
         return {"input": given, "score": simulator.score()}
 
-    run_and_report(
+    run = partial(
+        run_and_report,
         site=trial.site,
         settings=trial.settings,
         source=simulator,
@@ -63,8 +85,21 @@ def simulate(
         progress=lambda: simulator.elapsed_s / simulator.duration_s,
         describe=describe,
         deployment=deployment,
-        speed=speed,
         notify=notify,
         out=out,
         as_json=as_json,
     )
+    if not dashboard:
+        run(speed=speed)
+        return
+
+    from wattkeep.model.setup import Setup
+    from wattkeep_cli.watched_run import ShownRun, open_page
+
+    with open_page(address) as page:
+        setup = Setup(trial.site, trial.settings)
+        shown = ShownRun(page.board, setup, Origin.SIMULATED, trial.scenario.name)
+        speed = WATCHABLE_SPEED if speed is None else speed
+        summary = run(speed=speed, watchers=[shown], runner=page.runner)
+        if (not as_json if stay is None else stay) and not summary["interrupted"]:
+            page.stay(Path(summary["run"]))

@@ -31,7 +31,7 @@ transaction.state.log.min.isr=1
 """
 PASSWORD = "opens-the-test-broker"
 """Of every user. `wattkeep` may do anything, and the others only what a test's ACLs allow."""
-_PLAIN_USERS = ("wattkeep", "worker", "gateway", "generate", "check")
+_PLAIN_USERS = ("wattkeep", "worker", "gateway", "generate", "check", "dashboard")
 _SECURED = ("SSL", "SASL_SSL", "SASL_PLAINTEXT", "MISNAMED")
 _SECURITY = """\
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,{protocols}

@@ -73,7 +73,7 @@ class RunWriter:
     def flush(self) -> None:
         """Write what is held, so that a reader sees it."""
         held, self._held, self._held_rows = self._held, defaultdict(list), 0
-        with _explained(self._path), self._database as database:
+        with self._transaction() as database:
             for kind, results in held.items():
                 schema = SCHEMAS[kind]
                 database.executemany(layout.upsert_statement(schema), _rows(schema, results))
@@ -81,6 +81,11 @@ class RunWriter:
     async def close(self) -> None:
         with closing(self._database):
             self.flush()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with _explained(self._path), self._database as database:
+            yield database
 
 
 def save_summary(folder: Path, summary: Mapping[str, Any]) -> None:

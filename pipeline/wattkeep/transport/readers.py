@@ -71,6 +71,13 @@ class Log:
             ends = await self._consumer.end_offsets([TopicPartition(*each) for each in places])
         return {Place(*partition): end for partition, end in ends.items()}
 
+    async def offset_at(self, place: Place, unix_s: float) -> int | None:
+        """Of the first record dated then or later, if there is one."""
+        partition = TopicPartition(*place)
+        async with reaching(self._config):
+            found = await self._consumer.offsets_for_times({partition: round(unix_s * 1000)})
+        return None if found[partition] is None else int(found[partition].offset)
+
     async def committed(self, place: Place) -> int | None:
         """Of the group that it was opened for."""
         async with reaching(self._config):

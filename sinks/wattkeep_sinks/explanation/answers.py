@@ -62,6 +62,13 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
         job,
     )
     if seen["start"] is None:
+        # While a run goes on, a job can be capped before its first rollup.
+        (seen,) = run.rows(
+            "SELECT max(gpus) AS gpus, min(tick) AS start, max(tick) + 1 AS stop "
+            "FROM cap WHERE job = ?",
+            job,
+        )
+    if seen["start"] is None:
         raise InputError(f"{run.path}: {unknown('job', job, (row['job'] for row in _jobs(run)))}")
     stretches = read_stretches(run, ticks.stop, job).get(job, [])
     answer = _about(run, ticks) | {

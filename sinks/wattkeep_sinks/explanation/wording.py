@@ -22,6 +22,7 @@ _UNCONFIRMED = {
     "not_reported": "Never: the hosts did not report their limits.",
     "eased": "No: the cap rose again before hosts reported it.",
     "run_ended": "No: the run ended before hosts reported it.",
+    "pending": "Not yet: no host's report has confirmed this cut so far.",
     "never": "Never: no host's report confirmed this cut. Check that hosts apply their caps.",
 }
 _FLOOR_CAUSES = {
@@ -129,7 +130,16 @@ def _unit(cap: Facts) -> str:
 def _capped(answer: Facts) -> Iterator[Line]:
     cap, at = answer["cap"], answer["at"]
     cut, first = cap["cut"], cap["first_cut"]
-    if first != cut:
+    if cut["cause"] == "release":
+        # A record of the last minutes can begin in the middle of a stretch.
+        held = f" {cap['held_by']} holds it down." if cap["held_by"] else ""
+        yield Line("Cause", f"It was cut before this record begins.{held}")
+        yield Line("Released", _released(cap, at))
+        yield Line("Cost", _cost(cap, answer["hosts"]))
+        return
+    if first["cause"] == "release":
+        yield Line("First cut", "Before this record begins.")
+    elif first != cut:
         yield Line("First cut", f"{_reason(first, at)} Cut to {format_watts(first['cap_w'])}.")
     yield Line("Cause" if first == cut else "Latest cut", _reason(cut, at))
     if cut["device"]:

@@ -22,7 +22,16 @@ class Badge:
     tone: Tone
 
 
-Cell: TypeAlias = str | Badge
+@dataclass(frozen=True)
+class Link:
+    """To another view of the live page."""
+
+    text: str
+    view: str
+    name: str
+
+
+Cell: TypeAlias = str | Badge | Link
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,9 @@ class Listing:
 
 def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) -> list[Listing]:
     alerts = _alerts(summary)
-    links = _link_faults(summary), _repairs(summary.get("repairs") or ())
+    links = link_fault_listing(summary), repair_listing(summary.get("repairs") or ())
     found = [
-        _bands(summary.get("bands") or ()),
+        band_listing(summary.get("bands") or ()),
         *((*links, alerts) if links_only(summary) else (alerts, *links)),
         _devices(tightest, trigger),
         _meters(summary["calibration"]),
@@ -48,7 +57,7 @@ def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) 
     return [listing for listing in found if listing.rows]
 
 
-def _bands(bands: Sequence[dict[str, Any]]) -> Listing:
+def band_listing(bands: Sequence[dict[str, Any]]) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             f"{band['low_hz']:.3g} to {band['high_hz']:.3g} Hz",
@@ -77,7 +86,7 @@ def _alerts(summary: Summary) -> Listing:
     return Listing("Alerts", _cut(len(alerts), "gravest"), columns, rows, (4, 5))
 
 
-def _link_faults(summary: Summary) -> Listing:
+def link_fault_listing(summary: Summary) -> Listing:
     def gravity(fault: dict[str, Any]) -> tuple[bool, int, bool]:
         return fault["end"] is not None, -fault.get("links", 1), fault["end"] == fault["start"]
 
@@ -95,7 +104,7 @@ def _link_faults(summary: Summary) -> Listing:
     return Listing("Link faults", caption, columns, rows, (3, 4, 5, 6))
 
 
-def _repairs(repairs: Sequence[dict[str, Any]]) -> Listing:
+def repair_listing(repairs: Sequence[dict[str, Any]]) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             f"{place}. {repair['link']}",

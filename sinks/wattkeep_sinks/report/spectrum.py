@@ -22,6 +22,13 @@ def spectrum_view(run: Run) -> dict[str, Any] | None:
     if windows.empty:
         return None
     tick, span_s = int(windows["tick"].iloc[0]), float(windows["span_s"].iloc[0])
+    return spectrum_at(run, tick, span_s, largest.get("frequency_hz"))
+
+
+def spectrum_at(
+    run: Run, tick: int, span_s: float, fundamental_hz: float | None
+) -> dict[str, Any] | None:
+    """The one whose window ends with `tick`."""
     bins = run.table("spectrum", device=SITE, start=tick, end=tick + 1).dropna()
     bins = bins[bins["frequency_hz"] > 0]
     if bins.empty:
@@ -31,5 +38,5 @@ def spectrum_view(run: Run) -> dict[str, Any] | None:
         "end": tick + 1,
         "frequency_hz": bins["frequency_hz"].round(6).tolist(),
         "amplitude_w": bins["amplitude_w"].round(3).tolist(),
-        "fundamental_hz": largest.get("frequency_hz"),
+        "fundamental_hz": fundamental_hz,
     }

@@ -31,7 +31,8 @@ SEVERITY_RANK = {"info": 0, "warning": 1, "critical": 2}
 
 _TOTAL = """
 SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
-WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL ORDER BY tick
+WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
+AND tick >= ? AND tick < ? ORDER BY tick
 """
 
 _ENVELOPE = """
@@ -57,7 +58,7 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
     start, end = extent.iloc[0].tolist()
     if start is None:
         return None
-    total = run.query(_TOTAL, [SITE]).astype(float)
+    total = run.query(_TOTAL, [SITE, start, end]).astype(float)
     limited = [each for each in tightest if each.share is not None][:DEVICES_DRAWN]
     msbs = run.query("SELECT rating_w FROM device WHERE level = 'msb'").astype(float)
     if len(msbs) == 1:
@@ -76,6 +77,31 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         "caps": _caps(run, start, end),
         **_fabric_and_events(run, end),
     }
+
+
+def power_timeline(run: Run, device: str, start: int, end: int) -> dict[str, Any]:
+    """The site's panel alone, for any device and any stretch."""
+    rows = run.query(_TOTAL, [device, start, end]).astype(float)
+    spans = rows[["tick", "span_s"]].astype(int).to_numpy().tolist()
+    seconds = sorted(
+        {start - 1, end, *(t for tick, span_s in spans for t in range(tick, tick + span_s))}
+    )
+    episodes = run.table("dimmer", device=None if device == SITE else device, start=start, end=end)
+    return {
+        "start": start,
+        "end": end,
+        "gaps": gaps(seconds, GAPS_SHADED),
+        "trigger": run.settings.dimmer.trigger,
+        "site": _site(rows) | {"envelope": []},
+        "lanes": [_lane("Dimmer", episodes, _dimmer_words, end)],
+    }
+
+
+def job_timeline(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
+    """The panel of caps alone, for one job."""
+    floor = _floor(run, job, end) if job in _floored(run) else line([], [], [])
+    drawn = _job(run, job, gpus, start, end) | {"floor": floor}
+    return {"start": start, "end": end, "gaps": [], "caps": {"total": 1, "jobs": [drawn]}}
 
 
 def _links_timeline(run: Run) -> dict[str, Any] | None:
@@ -183,23 +209,24 @@ def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
     return {"name": job, "gpus": gpus, "cap": cap, "draw": draw}
 
 
-def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
-    def lane(name: str, rows: pd.DataFrame, words: _Words) -> dict[str, Any]:
-        rows = rows.assign(open=rows["end"].isna(), end=rows["end"].fillna(end))
-        rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else rows.get("links", 0)
-        ranked = rows.assign(rank=rank, length_s=rows["end"] - rows["start"])
-        chosen = ranked.sort_values(["rank", "length_s"], ascending=False).head(EVENTS_DRAWN)
-        events = [
-            {"start": row["start"], "end": row["end"], "open": row["open"]} | words(row)
-            for row in chosen.sort_values("start").to_dict("records")
-        ]
-        return {"name": name, "total": len(rows), "events": events}
+def _lane(name: str, rows: pd.DataFrame, words: _Words, end: int) -> dict[str, Any]:
+    rows = rows.assign(open=rows["end"].isna(), end=rows["end"].fillna(end))
+    rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else rows.get("links", 0)
+    ranked = rows.assign(rank=rank, length_s=rows["end"] - rows["start"])
+    chosen = ranked.sort_values(["rank", "length_s"], ascending=False).head(EVENTS_DRAWN)
+    events = [
+        {"start": row["start"], "end": row["end"], "open": row["open"]} | words(row)
+        for row in chosen.sort_values("start").to_dict("records")
+    ]
+    return {"name": name, "total": len(rows), "events": events}
 
+
+def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
     return [
-        lane("Dimmer", run.table("dimmer"), _dimmer_words),
-        lane("Swings", run.table("oscillation", device=SITE), _oscillation_words),
-        lane("Links", run.table("link_fault"), _link_words),
-        lane("Alerts", run.table("alert"), _alert_words),
+        _lane("Dimmer", run.table("dimmer"), _dimmer_words, end),
+        _lane("Swings", run.table("oscillation", device=SITE), _oscillation_words, end),
+        _lane("Links", run.table("link_fault"), _link_words, end),
+        _lane("Alerts", run.table("alert"), _alert_words, end),
     ]
 
 

@@ -146,11 +146,11 @@ function envelopeTraces(stretches) {
 }
 
 function siteFigure(timeline) {
-  const { power, partial, mean_7s, limit, envelope } = timeline.site;
+  const { power, partial, mean_7s, limit, envelope, ratings } = timeline.site;
   const layout = timeLayout(timeline, 220, WATTS);
   // The few seconds in which devices are still joining must not flatten the rest of the line.
   if (partial.t.length < power.t.length / 20) {
-    const levels = [...power.y, ...envelope.map(({ low_w }) => low_w), ...limit.y.map((y) => y && y * timeline.trigger)];
+    const levels = [...power.y, ...envelope.map(({ low_w }) => low_w), ...limit.y.map((y) => y && y * timeline.trigger), ...(ratings?.y ?? [])];
     layout.yaxis.autorangeoptions = { clipmin: 0.97 * Math.min(...levels.filter((y) => y !== null)) };
   }
   layout.shapes.push(...dimmerBands(timeline));
@@ -159,6 +159,7 @@ function siteFigure(timeline) {
     { name: "some devices silent", line: partial, colour: "muted", width: 1.2 },
     { name: "7 s mean", line: mean_7s, colour: "series-0", width: 2 },
     ...limitCurves(limit, timeline.trigger),
+    ...(ratings ? [{ name: "MSB ratings", line: ratings, colour: "critical", width: 1.2, dash: "dash" }] : []),
   ]);
   if (envelope.length) {
     figure.traces.unshift(...envelopeTraces(envelope));

@@ -39,8 +39,13 @@ function chart(title, figure) {
   node.style.height = `${figure.layout.height}px`;
   node.setAttribute("role", "img");
   node.setAttribute("aria-label", title);
+  node.figure = figure;
+  return { node, draw: () => drawChart(node) };
+}
+
+function drawChart(node) {
   const options = { displayModeBar: false, responsive: true, doubleClick: "reset", showTips: false };
-  return { node, draw: () => Plotly.newPlot(node, figure.traces, figure.layout, options) };
+  return Plotly.react(node, node.figure.traces, node.figure.layout, options);
 }
 
 function zoomTogether(nodes) {
@@ -59,7 +64,7 @@ function zoomTogether(nodes) {
 function listingCard({ title, caption: words, columns, rows, figures }) {
   const cell = (tag, value, i) => {
     const kind = figures.includes(i) ? "figure" : value.length < 30 ? "brief" : "";
-    const made = element(tag, kind, typeof value === "string" ? value : badge(value));
+    const made = element(tag, kind, value.tone ? badge(value) : value);
     made.dataset.column = columns[i];
     return made;
   };

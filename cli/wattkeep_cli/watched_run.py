@@ -1,0 +1,67 @@
+"""An embedded run on the live page. The server shares the run's event loop, and outlasts it."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from wattkeep.model.frames import Origin
+from wattkeep.model.setup import Setup
+from wattkeep.store.reading import open_run
+from wattkeep.store.recent import RecentRun
+from wattkeep_cli.dashboard import announce
+from wattkeep_sinks.dashboard.board import Board
+from wattkeep_sinks.dashboard.server import serve
+
+
+@dataclass(frozen=True)
+class Page:
+    runner: asyncio.Runner
+    board: Board
+    url: str
+
+    def stay(self, folder: Path) -> None:
+        """Show the whole of the finished run, until Ctrl-C or SIGTERM."""
+
+        async def wait() -> None:
+            stop = asyncio.Event()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            print(f"The run has ended, and stays at {self.url} until Ctrl-C.", file=sys.stderr)
+            await stop.wait()
+
+        self.board.show(open_run(folder))
+        sys.stdout.flush()
+        self.runner.run(wait())
+
+
+class ShownRun(RecentRun):
+    """On the board for as long as the runtime keeps it open."""
+
+    def __init__(self, board: Board, setup: Setup, origin: Origin, title: str) -> None:
+        super().__init__(setup.site, setup.settings, origin, title)
+        self._board = board
+
+    async def start(self) -> None:
+        await super().start()
+        self._board.show(self)
+
+    async def close(self) -> None:
+        self._board.show(None)
+        await super().close()
+
+
+@contextmanager
+def open_page(address: tuple[str, int]) -> Iterator[Page]:
+    """Raises RunError."""
+    board, served = Board(), AsyncExitStack()
+    with asyncio.Runner() as runner:
+        url = runner.run(served.enter_async_context(serve(board, *address)))
+        announce(url, address[0])
+        try:
+            yield Page(runner, board, url)
+        finally:
+            runner.run(served.aclose())

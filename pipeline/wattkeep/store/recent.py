@@ -1,0 +1,91 @@
+"""The last minutes of an endless stream of results, kept as a run that its readers can open.
+
+A row goes once it is older than the window, unless it still stands: an open episode, or the last
+change of something that is sent only when it changes. So the size depends on the site alone.
+"""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from wattkeep.model.frames import Origin
+from wattkeep.model.results import Result, Windows
+from wattkeep.model.settings import Settings
+from wattkeep.model.site import SITE, Site
+from wattkeep.model.tables import TableSchema
+from wattkeep.store import layout
+from wattkeep.store.reading import Run, open_run
+from wattkeep.store.writing import RunWriter
+
+WINDOW_S = 900
+_FORGET_EVERY_S = 60
+
+# For each table of changes: what a change is of, and when its last one is worth keeping.
+_STANDING = {
+    "cap": ("job", "cap_w IS NOT NULL"),
+    "floor": ("job", "floor_w > 0"),
+    "job_device": ("device", 'device IN (SELECT device FROM dimmer WHERE "end" IS NULL)'),
+    "job_rack": ("rack", "TRUE"),
+    "plane": ("network", "TRUE"),
+    "rack_capacity": ("rack", "capacity < 1"),
+    "repair": ("network", "TRUE"),
+}
+
+
+def window_for(site: Site, settings: Settings) -> int:
+    """Long enough to hold a whole rollup."""
+    return max(WINDOW_S, 3 * settings.results.rollup_for(len(site.tree)))
+
+
+class RecentRun(RunWriter):
+    """A sink. It lives in a temporary folder, which `close` removes."""
+
+    def __init__(self, site: Site, settings: Settings, origin: Origin, title: str) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="wattkeep-recent-")
+        super().__init__(Path(self._folder.name), site, settings, origin, title)
+        self._window_s = window_for(site, settings)
+        self._forgotten = 0
+        self.newest: int | None = None
+        """The last tick that the site stage has decided."""
+        self.heard_s = 0.0
+        """When that came, by the wall clock."""
+        self.offers = 0
+
+    async def start(self) -> None:
+        await super().start()
+        self.run: Run = open_run(self._folder.name)
+        """It shows what was offered before the last `flush`."""
+
+    def offer(self, results: Sequence[Result], heard_s: float | None = None) -> None:
+        self.offers += 1
+        for result in results:
+            is_total = isinstance(result, Windows) and result.device[:1] == (SITE,)
+            if is_total and (self.newest is None or result.tick > self.newest):
+                self.newest, self.heard_s = result.tick, heard_s or time.time()
+        super().offer(results)
+
+    def flush(self) -> None:
+        super().flush()
+        if self.newest is not None and self.newest >= self._forgotten + _FORGET_EVERY_S:
+            self._forgotten = self.newest
+            with self._transaction() as database:
+                for schema in layout.RESULT_TABLES.values():
+                    database.execute(_forgetting(schema), [self.newest - self._window_s])
+
+    async def close(self) -> None:
+        with self._folder:
+            await super().close()
+
+
+def _forgetting(schema: TableSchema) -> str:
+    table = f'"{schema.name}"'
+    if any(column.name == "end" for column in schema.columns):
+        return f'DELETE FROM {table} WHERE "end" < ?1'
+    if schema.name not in _STANDING:
+        return f"DELETE FROM {table} WHERE tick < ?1"
+    subject, matters = _STANDING[schema.name]
+    last = f"SELECT {subject}, max(tick) FROM {table} WHERE tick < ?1 GROUP BY 1"
+    return (
+        f"DELETE FROM {table} WHERE tick < ?1 AND NOT ({matters} AND ({subject}, tick) IN ({last}))"
+    )

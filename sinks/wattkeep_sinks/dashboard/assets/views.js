@@ -1,0 +1,90 @@
+// One function for each view in views.py: from its data and the page's status to its cards.
+
+function domainsCard({ total, tiles, trigger }) {
+  if (!tiles.length) return null;
+  const words = total > tiles.length ? `the ${tiles.length} tightest of ${total} MSBs, down to racks` : "each MSB, down to its racks";
+  const grid = element("div", "tiles few", ...tiles.map((each) => tile(each, trigger)));
+  return card("Power tree", words, grid, heatMapKey(trigger));
+}
+
+function overviewCards({ findings, power, tightest, domains, capped, alerts }, status) {
+  const meters = tightest.length ? tightest.map(meter) : [element("p", "empty", "No device has both a reading and a limit.")];
+  return [
+    findingCards(findings),
+    element("div", "split", powerCard("Site power", power, status), card("Tightest devices", "", element("div", "meters", ...meters))),
+    element("div", "split", alertsCard(alerts), element("div", "stack", linkedListing(capped), domainsCard(domains))),
+  ];
+}
+
+function heatMapCard({ groups, trigger }) {
+  const [{ level, strips }] = groups[0].tiles;
+  const rows = strips.length ? `Rows in each tile: ${[level, ...strips.map((each) => each.level)].join(", ")}.` : "";
+  const parts = groups.flatMap(({ heading: head, tiles, left_out }) => [
+    head && element("h3", "group", link("", "tree", head.name, head.name), element("span", "caption", load(head) || head.when)),
+    element("div", `tiles${tiles.length > 8 ? " many" : ""}`, ...tiles.map((each) => tile(each, trigger))),
+    caption(left_out && `And ${left_out} more, which are no tighter than these.`),
+  ]);
+  return element("section", "card", heading("h2", "Load against limit", caption(rows), heatMapKey(trigger)), ...parts);
+}
+
+function treeCards(view, status) {
+  const { device, path, feeds, groups, power, alerts, listings } = view;
+  const crumbs = path.slice(0, -1).map((name) => link("", "tree", name, name));
+  const share = device.share !== null && badge({ text: percent(device.share), tone: device.tone });
+  const words = [device.level !== device.name && device.level, load(device), device.when].filter(Boolean).join(" · ");
+  const chartNode = powerCard(`Power of ${device.name}`, power, status);
+  return [
+    withAttributes(element("nav", "crumbs", ...crumbs, element("h2", "", device.name), share, caption(words)), { "aria-label": "Place in the power tree" }),
+    groups.length && heatMapCard(view),
+    feeds.length ? element("div", "split", chartNode, card("Fed through", "", element("div", "meters", ...feeds.map(meter)))) : chartNode,
+    ...linkedListings(listings),
+    alerts.total && alertsCard(alerts),
+  ];
+}
+
+function jobCards({ name, headline, lines = [], notes = [], held_by, caps, listings }, status) {
+  const steps = lines.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]);
+  const figure = caps && capsFigure(caps);
+  if (figure) figure.legend = [];
+  return [
+    withAttributes(element("nav", "crumbs", link("", "jobs", "", "jobs"), element("h2", "", name)), { "aria-label": "Place among the jobs" }),
+    element(
+      "section", "card explanation", element("h2", "", headline), element("dl", "steps", ...steps),
+      held_by?.view && element("p", "more", link("", "tree", held_by.name, `See ${held_by.name}`)), caption(notes.join(" ")),
+    ),
+    figure && chartCard("Cap and draw", "for one GPU; dotted: its draw; dashed: its floor, if it has one", figure, status),
+    ...linkedListings(listings),
+  ];
+}
+
+function spectrumCards({ spectrum, listings }) {
+  const none = element("p", "empty", "Not assessed: there is no recent spectrum. One needs unbroken readings.");
+  return [spectrum ? spectrumCard(spectrum).node : card("Spectrum", "", none), ...linkedListings(listings)];
+}
+
+function fabricCards({ networks, listings }) {
+  if (!networks.length) return [card("Fabric", "", element("p", "empty", "This site has no network."))];
+  const plane = (capacity, i) => {
+    // Rounded down, so that a plane which has lost one link never reads 100%.
+    const figure = capacity === null ? "no data" : `${Math.floor(capacity * 1e4) / 100}%`;
+    const kind = capacity === null ? "unknown" : capacity < 1 ? "warning" : "plain";
+    return element("div", `plane ${kind}`, element("span", "caption", `plane ${i}`), element("span", "share", figure));
+  };
+  const parts = networks.flatMap(({ name, nics, planes }) => [
+    element("h3", "group", name, element("span", "caption", `${nics.toLocaleString("en")} NICs`)),
+    element("div", "planes", ...planes.map(plane)),
+  ]);
+  const words = "As last reported. Results tell only of changes, so silent NICs do not show here.";
+  return [card("Bandwidth in service", words, ...parts), ...linkedListings(listings)];
+}
+
+const VIEWS = {
+  overview: { tab: "Overview", cards: overviewCards },
+  tree: { tab: "Power tree", cards: treeCards },
+  jobs: { tab: "Jobs", cards: ({ listings }) => listings.map(linkedListing) },
+  job: { under: "jobs", cards: jobCards },
+  alerts: { tab: "Alerts", cards: ({ alerts, listings }) => [alertsCard(alerts, true), ...linkedListings(listings)] },
+  spectrum: { tab: "Spectrum", cards: spectrumCards },
+  fabric: { tab: "Fabric", cards: fabricCards },
+  timeline: { tab: "Timeline", cards: ({ timeline }) => [timeline && timelineCard(timeline).node] },
+};
