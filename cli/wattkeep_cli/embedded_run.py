@@ -58,7 +58,7 @@ def run_and_report(
             RunWriter(folder.draft, site, settings, origin, title),
             tally,
             *watchers,
-            *network_sinks(deployment, site, origin, folder.path.resolve().name, notify),
+            *network_sinks(deployment, site, origin, folder.path.resolve().name, notify, settings),
         ]
         pipeline = Pipeline(site, settings)
         with progress_bar(title, progress) as on_tick:

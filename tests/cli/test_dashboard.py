@@ -53,8 +53,7 @@ def test_a_simulation_stays_on_a_page_that_only_reads_and_only_for_local_names(t
     assert (status["origin"], status["last"] - status["first"]) == ("simulated", 19)
     assert status["finished"]
     assert [code for code, *_ in codes.values()] == [403, 403, 200, 405, 404, 404, 400, 304]
-    assert "default-src 'none'" in headers["content-security-policy"]
-    assert "unsafe" not in headers["content-security-policy"]
+    assert "default-src 'none'; script-src 'self';" in headers["content-security-policy"]
 
 
 def test_a_simulation_is_shown_as_it_goes_and_ctrl_c_ends_both(tmp_path):
@@ -108,7 +107,8 @@ async def demo_with_its_results_gone(kafka, seconds):
             break
     await ensure_topics(kafka, topics.all)
     async with open_publisher(kafka, topics) as publisher:
-        for place, seat in seats.items():
+        # The site stage's is last, since its set-up has the dashboard read all the others.
+        for place, seat in reversed(seats.items()):
             await Shelf(topics.shelf(place)).put(publisher, seal_snapshot(seat.pack()))
     return topics, results
 
@@ -125,8 +125,6 @@ async def send(kafka, topics, results, offset, garbage=()):
 def test_a_late_start_on_kafka_knows_what_began_before_and_ignores_repeats_and_garbage(
     kafka_server, kafka, tmp_path
 ):
-    topics, last = asyncio.run(demo_with_its_results_gone(kafka, 95))
-    asyncio.run(send(kafka, topics, last, 1))
     grant_as_the_manual_says(kafka_server, kafka.prefix, "dashboard")
     own = secured(kafka_server, kafka, sasl=login("dashboard", "PLAIN"))
     # The workers' site wins over the one in its own file.
@@ -140,7 +138,12 @@ def test_a_late_start_on_kafka_knows_what_began_before_and_ignores_repeats_and_g
         def first_cells(view):
             return [row[0] for row in ask(url, view)["view"]["listings"][0]["rows"]]
 
-        overview = page.wait_for(lambda: ask(url)["view"], "a view")
+        page.wait_for(lambda: "start a worker" in (ask(url)["status"]["trouble"] or ""), "trouble")
+        topics, last = asyncio.run(demo_with_its_results_gone(kafka, 95))
+        asyncio.run(send(kafka, topics, last, 1))
+        page.wait_for(lambda: ask(url)["status"].get("title") == "hall", "the workers' site")
+        assert ask(url)["status"]["trouble"] is None
+        overview = ask(url)["view"]
         assert rules() == {"capping", "oscillation", "link-fault"}
         assert [row[0]["name"] for row in overview["capped"]["rows"]] == ["batch", "finetune"]
         assert first_cells("fabric") == ["rack-2-2-2-1/nic0/plane3"]

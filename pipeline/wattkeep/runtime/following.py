@@ -74,7 +74,9 @@ class Gathering(AsyncExitStack):
         except InputError as error:
             self.skipped += 1
             if self.skipped.bit_count() == 1:
-                log.warning("%s is skipped (%d so far): %.300r", record.source, self.skipped, error)
+                log.warning(
+                    "%s is skipped (%d so far): %.300r", record.source, self.skipped, str(error)
+                )
             return
         if self._is_new(record):
             (await self.run_of(origin)).offer([result], min(record.time_ms / 1000, time.time()))
@@ -143,6 +145,7 @@ class Follower:
                 await spare.take(record)
             self._shown, spare = spare, self._shown
             self._viewer.show(self._shown.current)
+            self._viewer.warn(None)
         finally:
             await spare.aclose()
         return end
@@ -157,7 +160,6 @@ class Follower:
                 await self._shown.take(record)
             offset = ends[self._place]
             self._viewer.show(self._shown.current)
-            self._viewer.warn(None)
             if ends[shelf] != stored:
                 stored, in_force = ends[shelf], await setup_in_force(kafka_log, self._topics)
                 if in_force and setup_id(in_force) != setup_id(setup):
@@ -178,6 +180,6 @@ def _result_in(record: Record) -> tuple[Result, Origin]:
         raise InputError(f"tick {message.tick} is in the future")
     for name, value in asdict(message).items():
         low, high = (0, LAST_TICK) if name in ("start", "end") else (-(2**63), 2**63 - 1)
-        if (isinstance(value, int) or (value and not low)) and not low <= value <= high:
+        if isinstance(value, int if low else int | float) and not low <= value <= high:
             raise InputError(f"{name} is out of range")
     return cast(Result, message), origin

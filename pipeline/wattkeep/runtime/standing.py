@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+# A snapshot may name only classes that have been imported.
+from wattkeep.core import domain_stage, fabric_stage, site_stage  # noqa: F401
 from wattkeep.core.memory import Memory
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.errors import InputError

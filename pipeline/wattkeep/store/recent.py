@@ -85,7 +85,6 @@ def _forgetting(schema: TableSchema) -> str:
     if schema.name not in _STANDING:
         return f"DELETE FROM {table} WHERE tick < ?1"
     subject, matters = _STANDING[schema.name]
-    last = f"SELECT {subject}, max(tick) FROM {table} WHERE tick < ?1 GROUP BY 1"
-    return (
-        f"DELETE FROM {table} WHERE tick < ?1 AND NOT ({matters} AND ({subject}, tick) IN ({last}))"
-    )
+    later = f"later.{subject} = {table}.{subject} AND later.tick > {table}.tick AND later.tick < ?1"
+    replaced = f"EXISTS (SELECT 1 FROM {table} AS later WHERE {later})"
+    return f"DELETE FROM {table} WHERE tick < ?1 AND (NOT ({matters}) OR {replaced})"

@@ -22,10 +22,11 @@ _OWN_SCRIPTS = ("patch.js", "parts.js", "views.js", "app.js")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
 # Plotly makes an empty style element, which is what the hash is of, and fills it through the CSSOM.
+# It also sets style attributes, which can neither run nor load anything under this policy.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data: blob:; "
     "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "style-src-attr 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {
     "content-security-policy": _POLICY,

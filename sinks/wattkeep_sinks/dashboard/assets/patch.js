@@ -30,9 +30,7 @@ function patchAttributes(old, node) {
   for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
     const value = node.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
-    // The page's security policy forbids a style attribute, and allows this.
-    if (name === "style") old.style.cssText = node.style.cssText;
-    else if (value === null) old.removeAttribute(name);
+    if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
   if (old.type === "range" && !old.matches(":active")) old.value = node.value;
