@@ -52,8 +52,10 @@ def any_of(kind, rows):
         }
         if kind.__name__ == "Placement":
             fields["job"] = st.just(np.arange(rows, dtype=np.int32))
-        if kind.__name__ == "Maintenance":
+        if kind.__name__ in ("Maintenance", "Silence"):
             fields["end"] = st.integers(2**32, 2**33)
+        if kind.__name__ == "Oscillation":
+            fields["start"] = fields["end"] = st.floats(0, 2**33)
         if kind is RerouteCommand:
             fields["denied"] = arrays(np.int32, rows, elements={"min_value": 0})
             fields["plane_weight"] = st.none() | arrays(

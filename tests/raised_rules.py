@@ -32,6 +32,8 @@ WORKED_OUT = {
         (f"agent-{problem}", kind.severity) for problem, kind in _KINDS.items()
     ],
     ("sensor_faults.py", "rule", "Severity.WARNING"): list(product(_CAUSES, [Severity.WARNING])),
+    # A site's own rules have their advice in its settings.
+    ("thresholds.py", "name", "self._rules[name].severity"): [],
     ("watch.py", "'oscillation'", "swing.severity"): list(product(["oscillation"], OF_EPISODES)),
 }
 

@@ -124,7 +124,8 @@ def curtail(
 @app.command()
 def maintenance(
     match: Annotated[
-        list[str], typer.Argument(help="Links, hosts or switches. `*` stands for any text.")
+        list[str],
+        typer.Argument(help="Devices, hosts, switches or links. `*` stands for any text."),
     ],
     start: Start = None,
     until: Until = None,
@@ -135,7 +136,7 @@ def maintenance(
     wait: Wait = _WAIT,
     as_json: Json = False,
 ) -> None:
-    """Expect link faults for a while: they are routed around, and raise no incident.
+    """Expect faults for a while. Protection goes on, and only an overload pages.
 
     Example: wattkeep control maintenance 'rack-1-1-*' --duration 2h --config deployment.yaml
     """

@@ -10,9 +10,11 @@ import typer
 from wattkeep.model.errors import InputError, RunError
 from wattkeep_cli import control
 from wattkeep_cli.agent import agent
+from wattkeep_cli.alerts_test import alerts_test
 from wattkeep_cli.check import check
 from wattkeep_cli.compare import compare
 from wattkeep_cli.compliance import compliance
+from wattkeep_cli.dashboard import dashboard
 from wattkeep_cli.explain import explain
 from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
@@ -37,6 +39,7 @@ for _command in (
     compliance,
     check,
     explain,
+    dashboard,
     generate,
     gateway,
     worker,
@@ -45,6 +48,9 @@ for _command in (
 ):
     app.command()(_command)
 app.add_typer(control.app, name="control")
+_alerts = typer.Typer(no_args_is_help=True, help="Try the receivers of alerts.")
+_alerts.command("test")(alerts_test)
+app.add_typer(_alerts, name="alerts")
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)
 app.add_typer(_site, name="site")

@@ -44,7 +44,7 @@ class OrderDesk:
         self._signer = order_signer(deployment, key)
 
     def send(self, make: Callable[[int, Setup], Orders]) -> None:
-        """`make` is given the present tick and the workers' set-up. Raises RunError unless taken."""
+        """`make` is given the present tick and the workers' set-up. Raises RunError."""
         answer: dict[str, Any] = {}
 
         async def run() -> None:
@@ -61,8 +61,9 @@ class OrderDesk:
             raise RunError(f"{stage} refused the order{took}: {cause}")
         if answer["unanswered"]:
             raise RunError(
-                f"{', '.join(answer['unanswered'])} gave no answer in {format_seconds(self._wait_s)}"
-                "; the order waits in Kafka, and a worker will judge it when it gets there"
+                f"{', '.join(answer['unanswered'])} gave no answer in "
+                f"{format_seconds(self._wait_s)}; the order waits in Kafka, and a worker will "
+                "judge it when it gets there"
             )
         if not self._as_json:
             signed = f"signed by key {answer['key_id']}" if answer["key_id"] else "unsigned"

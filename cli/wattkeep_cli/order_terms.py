@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import TypeAlias
 
 from wattkeep.core.fabric.maintenance import matches_any
-from wattkeep.model.commands import Curtail, Maintenance
-from wattkeep.model.errors import InputError
+from wattkeep.model.commands import Curtail, Maintenance, OperatorOrder, Silence
+from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.places import Places, matches
 from wattkeep.model.site import Site
 from wattkeep.model.units import format_time, format_watts, parse_seconds, parse_watts
 from wattkeep_cli.options import quantity
@@ -91,10 +92,13 @@ def curtailment(
 def maintenance_window(now: int, site: Site, patterns: Sequence[str], span: Span) -> Orders:
     start, end = span(now)
     matched = [[each for each in patterns if matches_any(net, each)] for net in site.networks]
+    names = Places(site).names
+    places = tuple(each for each in patterns if any(matches(name, [each]) for name in names))
     for pattern in patterns:
-        if not any(pattern in own for own in matched):
-            like = f'; they look like "{site.networks[0].link_name(0)}"' if site.networks else ""
-            raise InputError(f"{pattern!r} is no link, host or switch of {site.name}{like}")
-    orders = [Maintenance(now, i, start, end, tuple(own)) for i, own in enumerate(matched) if own]
+        if pattern not in places and not any(pattern in own for own in matched):
+            link = f'; a link looks like "{site.networks[0].link_name(0)}"' if site.networks else ""
+            raise InputError(f"{unknown('place', pattern, names)}{link}")
+    orders: list[OperatorOrder] = [Silence(now, start, end, places)] if places else []
+    orders += [Maintenance(now, i, start, end, tuple(own)) for i, own in enumerate(matched) if own]
     when = f"from {format_time(start)} until {format_time(end)}"
     return orders, f"Faults of {', '.join(patterns)} are expected {when}"

@@ -7,19 +7,28 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wattkeep.model.deployment import Deployment
     from wattkeep.model.frames import Origin
+    from wattkeep.model.settings import Settings
+    from wattkeep.model.setup import Setup
     from wattkeep.model.site import Site
     from wattkeep.runtime.ports import FedSink
 
 
 def network_sinks(
-    deployment: Deployment | None, site: Site, origin: Origin, run: str, notify: bool
+    deployment: Deployment | None,
+    site: Site,
+    origin: Origin,
+    run: str,
+    notify: bool,
+    settings: Settings | None = None,
 ) -> list[FedSink]:
     """InfluxDB, and the hooks if the data is live or `notify` is set. Raises InputError."""
+    from wattkeep.model.setup import Setup
+
     if deployment is None:
         return []
     return [
         *history_sinks(deployment, site, origin, run),
-        *hooks(deployment, site, origin, run, notify),
+        *hooks(deployment, Setup(site, settings or deployment.settings), origin, run, notify),
     ]
 
 
@@ -35,17 +44,24 @@ def history_sinks(deployment: Deployment, site: Site, origin: Origin, run: str) 
 
 
 def hooks(
-    deployment: Deployment, site: Site, origin: Origin, run: str, notify: bool
+    deployment: Deployment,
+    setup: Setup,
+    origin: Origin,
+    run: str,
+    notify: bool,
+    checkpointed: bool = False,
 ) -> list[FedSink]:
     """The sinks that reach a person, or the site's own tooling."""
     from wattkeep.model.frames import Origin
+    from wattkeep.model.places import Places
 
-    if not deployment.webhooks or not (notify or origin is Origin.LIVE):
+    if not deployment.receivers or not (notify or origin is Origin.LIVE):
         return []
-    from wattkeep_sinks.webhook import WebhookSink
+    from wattkeep_sinks.paging.notices import Source
+    from wattkeep_sinks.paging.notifier import Notifier
+    from wattkeep_sinks.paging.routes import make_routes
 
-    entries = zip(deployment.webhooks, deployment.webhook_urls(), strict=True)
-    return [
-        WebhookSink(f"webhook {number}", url, site.name, origin, run, events=hook.events)
-        for number, (hook, url) in enumerate(entries, 1)
-    ]
+    places, source = Places(setup.site), Source(site=setup.site.name, origin=origin, run=run)
+    advice = {rule.name: rule.advice for rule in setup.settings.alerts.thresholds}
+    routes = make_routes(deployment, places, advice)
+    return [Notifier(routes, deployment.paging, places, source, advice, checkpointed)]

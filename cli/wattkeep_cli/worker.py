@@ -45,8 +45,8 @@ def worker(
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     chosen, kafka, controls = choose_site(deployment, site), deployment.kafka, role != Role.SINKS
-    if not (controls or deployment.influxdb or deployment.webhooks):
-        raise InputError("--role sinks: there is no sink; give --config influxdb or webhooks")
+    if not (controls or deployment.influxdb or deployment.receivers):
+        raise InputError("--role sinks: there is no sink; give --config influxdb or receivers")
     signer = worker_signer(deployment) if controls else None
     operators = operator_keys(deployment) if controls else None
 
@@ -61,7 +61,7 @@ def worker(
     run = kafka.prefix
     sinks: dict[str, SinksFor] = {
         "history": lambda origin: history_sinks(deployment, chosen, origin, run),
-        "hooks": lambda origin: hooks(deployment, chosen, origin, run, notify),
+        "hooks": lambda origin: hooks(deployment, seating.setup, origin, run, notify, True),
     }
     seating = Seating(Topics(kafka, chosen), Setup(chosen, settings), operators, kafka.grace_s)
 

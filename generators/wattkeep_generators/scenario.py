@@ -90,6 +90,7 @@ class Demand(Span):
     event: Literal["demand"]
     job: Name
     demand: float = Field(gt=0, le=1)
+    msb: int | None = Field(None, ge=1)
 
 
 class FeedLoss(Span):

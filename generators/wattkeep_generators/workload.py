@@ -38,6 +38,11 @@ class Workload:
         self._rng = rng
         self._changes = [event for event in scenario.events if isinstance(event, Demand)]
         self.names, self.plans, self.home = _lay_out(tree, scenario, rng)
+        scenario.document.refuse(
+            (("events", i, "msb"), f'"{each.job}" is no `per_msb` job under MSB {each.msb}')
+            for i, each in enumerate(scenario.events)
+            if isinstance(each, Demand) and each.msb and f"{each.job}-{each.msb}" not in self.names
+        )
         self.idle = len(self.plans)
         self.rack_gpus = tree.gpus[tree.racks]
         self.job_gpus = np.bincount(self.home, self.rack_gpus, self.idle + 1).astype(np.int64)
@@ -62,12 +67,16 @@ class Workload:
     def advance(self, elapsed_s: int) -> bool:
         """Follow the timeline, and say whether any job has started or stopped."""
         demand = {plan.name: plan.demand for plan in self._plans}
-        demand |= {each.job: each.demand for each in self._changes if each.active(elapsed_s)}
+        changes = [each for each in self._changes if each.active(elapsed_s)]
+        demand |= {each.job: each.demand for each in changes if each.msb is None}
         rows = [
             (plan.active(elapsed_s), _in_checkpoint(plan, elapsed_s), demand[plan.name])
             for plan in self._plans
         ]
         active, saving, self._demand = np.vstack([np.array(rows)[self._plan], [0, 0, 1]]).T
+        for each in changes:
+            if each.msb is not None:
+                self._demand[self.names.index(f"{each.job}-{each.msb}")] = each.demand
         self._saving = saving > 0
         if np.array_equal(active > 0, self.running):
             return False

@@ -31,6 +31,8 @@ _SET_UP_REMEDIES: dict[int, str] = {
 
 
 class InfluxSink:
+    unsettled = False
+
     def __init__(
         self,
         config: InfluxConfig,
@@ -82,6 +84,9 @@ class InfluxSink:
     async def settle(self) -> bytes:
         await self._outbox.drain()
         return b""
+
+    def stored(self) -> None:
+        """Points need not wait for that."""
 
     def resume(self, kept: bytes) -> None:
         """Nothing is ever left over."""

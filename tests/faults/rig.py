@@ -8,6 +8,7 @@ import urllib.request
 from contextlib import ExitStack
 
 import yaml
+from aiokafka import AIOKafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.keys import Pair
@@ -23,7 +24,7 @@ from wattkeep.wire.codec import decode
 
 SITE = load_site("hall")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-GARBAGE = [b"\xff garbage", b"WK\x07", b"WK\x01\xc1", b"WKS\x01x", b"x" * 990_000]
+GARBAGE = [b"\xff garbage" * 100, b"WK\x07", b"WK\x01\xc1", b"WKS\x01x", b"x" * 990_000]
 
 
 async def litter(rig):
@@ -31,7 +32,13 @@ async def litter(rig):
     async with open_publisher(rig.kafka, rig.topics) as publisher:
         for topic in rig.topics.all:
             for place in (Place(topic.name, i) for i in range(topic.partitions)):
-                await publisher.confirm(await publisher.enqueue_raw(place, GARBAGE, {}, "key"))
+                await publisher.confirm(await publisher.enqueue_raw(place, GARBAGE[1:], {}, "key"))
+    # A batch that cannot be unpacked could never be passed.
+    options = {"bootstrap_servers": list(rig.kafka.bootstrap), "compression_type": "zstd"}
+    async with AIOKafkaProducer(**options) as producer:
+        for topic in rig.topics.all:
+            for partition in range(topic.partitions):
+                await producer.send(topic.name, GARBAGE[0], b"key", partition)
 
 
 def overload(at_s, until_s=3600, events=()):

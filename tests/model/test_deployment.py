@@ -33,9 +33,9 @@ def test_brokers_are_a_list_or_separated_by_commas(load):
 def test_secrets_come_from_the_environment_or_a_file_beside_it(load, tmp_path, monkeypatch):
     (tmp_path / "token").write_text("s3cret\n")
     monkeypatch.setenv("HOOK", "http://127.0.0.1:1/s3cret")
-    deployment = load("influxdb: {token_file: token}\nwebhooks: [{url_env: HOOK}]")
+    deployment = load("influxdb: {token_file: token}\nreceivers: [{url_env: HOOK}]")
     assert deployment.influx_token() == "s3cret"
-    assert deployment.webhook_urls() == ["http://127.0.0.1:1/s3cret"]
+    assert deployment.secret(("receivers", 0), "url", "HOOK", None) == "http://127.0.0.1:1/s3cret"
 
 
 def test_a_missing_secret_is_an_error_only_for_whoever_needs_it(load):
@@ -55,11 +55,10 @@ def test_a_missing_secret_is_an_error_only_for_whoever_needs_it(load):
         ("influxdb:\n  token: s3cret", ':2: key "influxdb.token" is unknown'),
         ("influxdb:\n  token_env: s3cret==", ":2: .*not its value"),
         ("influxdb:\n  url: http://me:s3cret@127.0.0.1", ":2: .*no password"),
-        ("webhooks: http://127.0.0.1/s3cret", ":1: webhooks: expected a list"),
-        ("webhooks:\n  - http://127.0.0.1/s3cret", ":2: "),
-        ("webhooks:\n  - url: htp://127.0.0.1/s3cret", ":2: .*not a URL"),
-        ("webhooks:\n  - {}", ":2: .*exactly one"),
-        ("webhooks:\n  - url_env: A\n    events: [alerts]", ":3: .*'alert' or 'reroute'"),
+        ("receivers: http://127.0.0.1/s3cret", ":1: receivers: expected a list"),
+        ("receivers:\n  - http://127.0.0.1/s3cret", ":2: "),
+        ("receivers:\n  - {}", ":2: .*exactly one"),
+        ("receivers:\n  - url_env: A\n    events: [alerts]", ":3: .*'reroute' or 'heartbeat'"),
     ],
 )
 def test_a_mistake_is_reported_at_its_line_without_any_secret(load, text, message):

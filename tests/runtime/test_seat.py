@@ -207,3 +207,29 @@ def test_a_simulation_and_a_backlog_send_no_seats_and_the_present_does_at_once(h
     assert seats_of(host, power_frame(SITE, 0, TICK, Origin.SIMULATED)) == []
     assert seats_of(host, power_frame(SITE, 0, TICK, Origin.LIVE), TICK + 20) == []
     assert seats_of(host, power_frame(SITE, 0, TICK + 1, Origin.LIVE), TICK + 20) != []
+
+
+@pytest.mark.parametrize("origin", [None, Origin.SIMULATED, Origin.LIVE])
+def test_a_stray_deadline_does_not_blind_the_site_stage(origin):
+    seat = seat_at(SITE_LOG)
+    if origin:
+        alerts_at(seat, TICK, origin)
+    with pytest.raises(InputError, match="in the future"):
+        give(seat, Deadline(TICK + 10**7))
+    alerts_at(seat, TICK + 1, origin or Origin.LIVE)
+    assert seat.stage.decided == TICK + 1
+
+
+def test_a_resume_from_a_fast_clock_does_not_undo_a_later_freeze():
+    seat = seat_at(SITE_LOG)
+    alerts_at(seat, TICK)
+    give(seat, Resume(TICK + 30, issued_ms=(TICK + 30) * 1000), TICK, PAIR.signer)
+    give(seat, Freeze(TICK + 5, issued_ms=(TICK + 5) * 1000), TICK + 5, PAIR.signer)
+    assert ["frozen" in alerts_at(seat, TICK + i) for i in range(1, 50)].count(True) == 1
+
+
+def test_deadlines_go_on_after_the_workers_clock_has_been_far_ahead():
+    seat = seat_at(SITE_LOG)
+    alerts_at(seat, TICK)
+    assert seat.deadline(30, TICK + 9000) == Deadline(TICK + 8997)
+    assert seat.deadline(31, TICK + 31) == Deadline(TICK + 28)

@@ -19,7 +19,8 @@ def write_deployment(folder, kafka=None, influx=None, receiver=None, **rest):
     if influx:
         rest["influxdb"] = {"url": influx.url, "bucket": influx.bucket}
     if receiver:
-        rest["webhooks"] = [{"url": receiver.url}]
+        rest["receivers"] = [{"url": receiver.url, "events": ["alert", "reroute"]}]
+        rest.setdefault("paging", {"hold": dict.fromkeys(("info", "warning", "critical"), 0)})
     path = folder / "deployment.yaml"
     path.write_text(yaml.safe_dump(rest))
     return path

@@ -40,7 +40,7 @@ def recorded(folder, messages):
         for each in messages:
             payload = each if isinstance(each, bytes) else encode(each)
             recorder.take(
-                Record(Place("topic", 0), 0, payload, {"signature": ""}),
+                Record(Place("topic", 0), 0, payload, {"signature": ""}, 10**6),
                 isinstance(each, SiteRecord),
             )
     return (folder / "run.wkr").read_bytes()

@@ -4,9 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.messages import TICK, any_of, power_frame, windows
+from wattkeep.model.commands import CapCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin
+from wattkeep.model.leases import Leases
 from wattkeep.model.results import JobRacks, RackCapacity, Repairs, Reroute
+from wattkeep.model.settings import Settings
 from wattkeep.model.site_file import load_site
 from wattkeep.model.tables import rows
 from wattkeep.wire.chunks import encode_chunks
@@ -54,3 +57,15 @@ def test_what_cannot_be_cut_is_refused():
 
 def test_a_power_frame_of_the_largest_site_is_one_message():
     assert len(encode_chunks(power_frame(load_site("million")))) == 1
+
+
+def test_hosts_get_every_cap_of_a_command_that_is_too_large_for_one_message():
+    jobs = tuple(f"unknown@rack-{i:09}" for i in range(40_000))
+    caps_w = np.arange(len(jobs), dtype=np.int32) % 500 + 600
+    payloads = encode_chunks(CapCommand(100, Origin.LIVE, 120, jobs, caps_w, caps_w * 0, caps_w))
+    top_w = np.full(len(jobs), 1200.0)
+    hosts = Leases(jobs, top_w, top_w, 100, Settings().lease)
+    for payload in payloads:
+        hosts.accept(decode(payload), 101)
+    assert len(payloads) == 2
+    assert (hosts.caps(101) == caps_w).all()

@@ -20,7 +20,7 @@ async def check_groups(
     """`flowing` says that frames are arriving now."""
     kafka = deployment.kafka
     names = {role: f"{kafka.prefix}.{role}" for role in (STAGES, *FEEDS)}
-    needed = {STAGES: True, "history": deployment.influxdb, "hooks": deployment.webhooks}
+    needed = {STAGES: True, "history": deployment.influxdb, "hooks": deployment.receivers}
     found = await survey.groups(names.values())
     report.figures["groups"] = []
     for role, name in names.items():

@@ -3,6 +3,7 @@
 version: 1
 rules:
   overload:
+    explains: [caps-exhausted, capping]
     group: Power
     severities: [critical]
     subject: a rack, panel, switchboard, MSB or building, or the site
@@ -18,6 +19,7 @@ rules:
       or `caps-exhausted`.
 
   caps-exhausted:
+    explains: [overload, capping]
     group: Power
     severities: [critical]
     subject: a rack, panel, switchboard, MSB or building, or the site
@@ -31,6 +33,7 @@ rules:
       whether a job's minimum cap is set too high.
 
   capping:
+    explains: [overload, caps-exhausted]
     group: Power
     severities: [info]
     subject: a rack, panel, switchboard, MSB or building, or the site
@@ -45,6 +48,8 @@ rules:
       `wattkeep explain RUN --job NAME` shows what a job lost in a saved run.
 
   capacity-lost:
+    explains: [drain-rack, capping, overload, caps-exhausted, sensor-missing, agent-unreachable, link-fault,
+      swap-node]
     group: Power
     severities: [warning]
     subject: a rack
@@ -57,6 +62,7 @@ rules:
       the PSUs that the alert names.
 
   drain-rack:
+    explains: [capacity-lost, capping]
     group: Power
     severities: [critical]
     subject: a rack
@@ -81,6 +87,7 @@ rules:
       job that is cut stays slow.
 
   curtailment:
+    explains: [capping]
     group: Orders
     severities: [info]
     subject: the site
@@ -95,6 +102,7 @@ rules:
       `wattkeep control curtail --end` ends it early.
 
   curtailment-infeasible:
+    explains: [curtailment, capping]
     group: Orders
     severities: [critical]
     subject: the site
@@ -109,7 +117,21 @@ rules:
       the order again as `wattkeep control curtail --to POWER --duration TIME --ramp RAMP`, with a
       steeper ramp. Tell the grid operator if the order will be missed.
 
+  maintenance:
+    group: Orders
+    severities: [info]
+    subject: the name or pattern in the order
+    meaning: An operator has announced work on these places. The alert lasts as long as the window.
+    did: >-
+      wattkeep goes on protecting the places and keeping their alerts. It tells receivers of no new
+      one but `overload` and `caps-exhausted`, until the window ends.
+    next: >-
+      Nothing is needed. To end the window early, run `wattkeep control maintenance NAME` again
+      with a short duration.
+
   no-data:
+    explains: [sensor-missing, field-missing, collector-slow, collector-late, agent-unreachable,
+      capping]
     group: Sensors
     severities: [critical]
     subject: an MSB
@@ -124,6 +146,7 @@ rules:
       the gateway and the workers; if only this one, at its collectors and their network.
 
   sensor-missing:
+    explains: [agent-unreachable, capping]
     group: Sensors
     severities: [warning]
     subject: a device, or its MSB when more than five under it are affected
@@ -314,6 +337,7 @@ rules:
       and run `wattkeep control reload`.
 
   swing-limit:
+    explains: [oscillation, smoothing-shed, smoothing-insufficient]
     group: Grid
     severities: [critical]
     subject: the site
@@ -383,6 +407,7 @@ rules:
       nothing.
 
   swap-node:
+    explains: [link-fault]
     group: Fabric
     severities: [critical]
     subject: a host

@@ -35,10 +35,12 @@ class Targets:
             name: _Rack(site, name, settings, now) for name in {host.rack for host in hosts}
         }
         self.domains = {rack.domain for rack in self._racks.values()}
-        self._newest: tuple[CapCommand, float] | None = None
+        self._newest: list[tuple[CapCommand, float]] = []
+        """A command for very many jobs comes in several parts with one tick."""
 
     def obey(self, command: CapCommand, left_s: float, now: float) -> None:
-        self._newest = command, now + left_s
+        parts = [part for part in self._newest if part[0].tick == command.tick]
+        self._newest = [*parts, (command, now + left_s)]
         for rack in self._racks.values():
             if now < rack.seated_until:
                 rack.leases.accept(command, now, now + left_s)
@@ -51,8 +53,8 @@ class Targets:
             rack = self._racks[name]
             rack.seat(jobs_in[name], now + left_s)
             # Commands and seats travel apart, so the newest command may know a new job already.
-            if self._newest:
-                rack.leases.accept(self._newest[0], now, self._newest[1])
+            for part, expires in self._newest:
+                rack.leases.accept(part, now, expires)
 
     def target(self, host: Host, index: int, now: float) -> Target:
         rack = self._racks[host.rack]

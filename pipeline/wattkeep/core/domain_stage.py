@@ -23,6 +23,7 @@ from wattkeep.core.power.sensor_faults import SensorFaults
 from wattkeep.core.power.trust import Trust
 from wattkeep.core.power.window import Window
 from wattkeep.core.stage import Stage
+from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F64, I32
 from wattkeep.model.commands import NO_LIMIT_W
@@ -56,6 +57,7 @@ class DomainStage(Stage):
         "_laggards",
         "_dimmer",
         "_findings",
+        "_thresholds",
     )
 
     def __init__(self, setup: Setup, domains: Sequence[int]) -> None:
@@ -80,6 +82,7 @@ class DomainStage(Stage):
         self._laggards = Laggards(settings.lease.actuation_s + settings.sensors.stale_s)
         self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
         self._findings = Findings(tree.names, self._dimmer, settings)
+        self._thresholds = Thresholds(settings.alerts.thresholds)
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._seat_jobs()
 
@@ -161,7 +164,14 @@ class DomainStage(Stage):
         hosts_w = self._racks.hosts_w(gpus)
         self._trust.judge(measured, hosts_w)
         conditions = self._conditions(measured, hosts_w)
+        self._thresholds.see(tick, outputs)
+        for each in self._thresholds.conditions(tick, self._msb_of):
+            conditions[self._tree.domain[self._tree.index[each.subject]]].append(each)
         return [*self._reports(row, measured, mean_7s_w, devices, slots, conditions), *outputs]
+
+    def _msb_of(self, device: str) -> str:
+        tree = self._tree
+        return str(tree.names[tree.msbs[tree.domain[tree.index[device]]]])
 
     def _conditions(self, measured: Measured, hosts_w: F64 | None) -> dict[int, list[Condition]]:
         """By the position of their domain."""

@@ -18,6 +18,7 @@ from wattkeep.core.fabric.reroute import links_to_deny
 from wattkeep.core.fabric.voting import vote
 from wattkeep.core.memory import Memory, remember
 from wattkeep.core.stage import Stage
+from wattkeep.core.thresholds import Thresholds
 from wattkeep.model.commands import Maintenance, RerouteCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame
@@ -37,6 +38,7 @@ class FabricStage(Stage):
         "_chunks",
         "_tick",
         "_denied",
+        "_thresholds",
     )
     LASTING = ("_maintenance",)
 
@@ -57,6 +59,7 @@ class FabricStage(Stage):
         self._chunks: dict[int, NicFrame] = {}
         self._tick: int | None = None
         self._denied: set[int] = set()
+        self._thresholds = Thresholds(settings.alerts.thresholds)
 
     def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
         if setup.site.networks[self._number].digest != self._network.digest:
@@ -119,12 +122,16 @@ class FabricStage(Stage):
         news = [*self._incidents.news(tick, self._denied), *self._incidents.blips(tick, expected)]
         self._repairs.add(news)
         results += [*news, *self._repairs.news(tick)]
-        conditions = tuple(fabric_conditions(self._network, self._incidents))
-        results.append(FabricReport(tick, self._number, origin, conditions))
+        out = {link for link, fault in faults.items() if fault is not Fault.SATURATED}
+        capacity = [] if self._network.loose else self._capacity.step(tick, out)
+        self._thresholds.see(tick, [*results, *capacity])
+        conditions = (
+            *fabric_conditions(self._network, self._incidents),
+            *self._thresholds.conditions(tick, lambda _: self._network.name),
+        )
+        results += [FabricReport(tick, self._number, origin, conditions), *capacity]
         if self._network.loose:
             return results
-        out = {link for link, fault in faults.items() if fault is not Fault.SATURATED}
-        results += self._capacity.step(tick, out)
         denied = np.array(sorted(self._denied), np.int32)
         weight = self._capacity.plane_weight if self._settings.reroute else None
         return [

@@ -19,9 +19,11 @@ from wattkeep.core.power.orders import Orders
 from wattkeep.core.power.roster import NO_SLOTS
 from wattkeep.core.power.site_limits import SiteLimits
 from wattkeep.core.power.totals import Totals
+from wattkeep.core.silences import Silences
 from wattkeep.core.stage import Stage
+from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.commands import Curtail
+from wattkeep.model.commands import Curtail, Silence
 from wattkeep.model.conditions import Condition
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin
@@ -45,8 +47,10 @@ class SiteStage(Stage):
         "_network_alerts",
         "_network_ticks",
         "_origin",
+        "_silences",
+        "_thresholds",
     )
-    LASTING = ("_orders", "_alerts")
+    LASTING = ("_orders", "_alerts", "_silences")
 
     def _build(self) -> None:
         self._site = site = self.setup.site
@@ -69,6 +73,8 @@ class SiteStage(Stage):
         self._network_alerts = [AlertBook(settings.alerts.resolve_s) for _ in site.networks]
         self._network_ticks: dict[int, int] = {}
         self._origin: Origin | None = None
+        self._silences = Silences()
+        self._thresholds = Thresholds(settings.alerts.thresholds)
 
     def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
         old, new = self.setup.settings, setup.settings
@@ -105,6 +111,9 @@ class SiteStage(Stage):
             return outputs
         if isinstance(record, FabricReport):
             return self._take_network(record)
+        if isinstance(record, Silence):
+            self._silences.add(record)
+            return []
         if isinstance(record, Curtail) and not (
             record.ramp_w_per_s > 0 and record.power_w > 0 and record.start < record.end
         ):
@@ -169,6 +178,7 @@ class SiteStage(Stage):
         results.append(self._totals.step(tick, board.heard, limits.limit_w))
         if board.heard:
             self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
+        self._thresholds.see(tick, results)
         results += self._alerts.step(tick, self._conditions(tick))
         self._origin = _least_live(reports) or self._origin
         if self._origin is None:
@@ -181,6 +191,8 @@ class SiteStage(Stage):
         yield from self._limits.conditions
         yield from self._oscillations.conditions
         yield from self._grid_limits.conditions
+        yield from self._silences.conditions(tick)
+        yield from self._thresholds.conditions(tick)
         if self._grid:
             yield from self._grid.conditions(tick)
 

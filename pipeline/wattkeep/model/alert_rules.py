@@ -26,6 +26,8 @@ class AlertRule(Schema):
     """What wattkeep does by itself. It stands alone, and is true of every alert of the rule."""
     next: Name
     """What the operator should do, the first step first. It stands alone."""
+    explains: tuple[Name, ...] = ()
+    """The rules that the same cause can raise at its subject or under it."""
 
 
 class _RulesFile(Schema):

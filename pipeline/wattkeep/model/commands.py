@@ -110,6 +110,14 @@ class Maintenance(OperatorOrder, frozen=True, tag="maintenance"):
     """Names of links, hosts or switches, with `*` for any text."""
 
 
+class Silence(OperatorOrder, frozen=True, tag="silence"):
+    """From `start` to `end`, nobody is paged about these places, unless a breaker is at risk."""
+
+    start: int
+    end: int
+    match: tuple[str, ...]
+
+
 class Reload(OperatorOrder, frozen=True, tag="reload"):
     """From this tick, decide with another site and settings. It goes to every stage."""
 
@@ -127,5 +135,5 @@ class Receipt(Message, frozen=True, tag="receipt"):
     refusal: str | None
 
 
-SiteOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail
+SiteOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail | Silence
 Order: TypeAlias = SiteOrder | Maintenance

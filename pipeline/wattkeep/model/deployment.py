@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -25,7 +25,8 @@ from wattkeep.model.documents import Document, Location, Name, Schema, Version, 
 from wattkeep.model.errors import InputError
 from wattkeep.model.gateway_rules import JobsConfig, Rule
 from wattkeep.model.kafka_security import SaslConfig, TlsConfig, tls_switch
-from wattkeep.model.references import Url, Variable, http_url
+from wattkeep.model.paging_config import PagingConfig, ReceiverConfig
+from wattkeep.model.references import Url, Variable
 from wattkeep.model.secrets import read_secret
 from wattkeep.model.settings import Settings
 from wattkeep.model.units import PositiveSeconds
@@ -119,19 +120,6 @@ class InfluxConfig(Schema):
         return self
 
 
-class WebhookConfig(Schema):
-    url: Url | None = Field(None, repr=False)
-    url_env: Variable | None = None
-    url_file: Name | None = None
-    events: tuple[Literal["alert", "reroute"], ...] = Field(("alert", "reroute"), min_length=1)
-
-    @model_validator(mode="after")
-    def _one_url(self) -> Self:
-        if sum(map(bool, (self.url, self.url_env, self.url_file))) != 1:
-            raise ValueError("give exactly one of url, url_env and url_file")
-        return self
-
-
 class SigningConfig(Schema):
     key_env: Variable | None = None
     key_file: Name | None = None
@@ -179,7 +167,8 @@ class DeploymentFile(Schema):
     settings: Any = None
     kafka: KafkaConfig = KafkaConfig()
     influxdb: InfluxConfig | None = None
-    webhooks: tuple[WebhookConfig, ...] = ()
+    receivers: tuple[ReceiverConfig, ...] = ()
+    paging: PagingConfig = PagingConfig()
     signing: SigningConfig = SigningConfig()
     gateway: GatewayConfig = GatewayConfig()
     agent: AgentConfig = AgentConfig()
@@ -192,13 +181,21 @@ class DeploymentFile(Schema):
             raise ValueError("a private key does not belong here; name it with key_file or key_env")
         return value
 
-    @field_validator("webhooks", mode="before")
+    @field_validator("receivers", mode="before")
     @classmethod
     def _a_list(cls, value: object) -> object:
         # The stock message would quote the value, which may be a secret URL.
         if not isinstance(value, list | None):
             raise ValueError("expected a list of entries like `- url_env: HOOK_URL`")
         return value or ()
+
+    @field_validator("receivers")
+    @classmethod
+    def _named_once(cls, receivers: tuple[ReceiverConfig, ...]) -> tuple[ReceiverConfig, ...]:
+        names = [each.name for each in receivers if each.name]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'two receivers are called "{twice[0]}"; rename one')
+        return receivers
 
 
 @dataclass(frozen=True, repr=False)
@@ -208,7 +205,8 @@ class Deployment:
     settings: Settings
     kafka: KafkaConfig
     influxdb: InfluxConfig | None
-    webhooks: tuple[WebhookConfig, ...]
+    receivers: tuple[ReceiverConfig, ...]
+    paging: PagingConfig
     signing: SigningConfig
     gateway: GatewayConfig
     agent: AgentConfig
@@ -226,17 +224,6 @@ class Deployment:
         return self.secret(
             ("influxdb",), "token", self.influxdb.token_env, self.influxdb.token_file
         )
-
-    def webhook_urls(self) -> list[str]:
-        """Raises InputError."""
-        urls = []
-        for i, hook in enumerate(self.webhooks):
-            url = hook.url or self.secret(("webhooks", i), "url", hook.url_env, hook.url_file)
-            try:
-                urls.append(http_url(url))
-            except ValueError as error:
-                raise InputError(f"{self.document.place(('webhooks', i))}: {error}") from None
-        return urls
 
     def signing_key(self, parse: Callable[[bytes], K]) -> K | None:
         """None if none is named. A ValueError from `parse` becomes an InputError with its place."""
@@ -293,7 +280,8 @@ def load_deployment(path: Path | None) -> Deployment:
         settings,
         file.kafka,
         file.influxdb,
-        file.webhooks,
+        file.receivers,
+        file.paging,
         file.signing,
         file.gateway,
         file.agent,

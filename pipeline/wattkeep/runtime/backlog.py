@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from wattkeep.model.results import Alert, Reroute, Result
+from wattkeep.model.results import Alert, Reroute, Result, Windows
 
 # Networks catch up at their own pace, so the end of an old alert may still be on its way.
 _SETTLE_S = 5.0
@@ -30,9 +30,10 @@ class PageGate:
         """For a fabric stage's results. A reroute is told only if its command could still act."""
         return [result] if isinstance(result, Reroute) and self._is_fresh(result, wall_s) else []
 
-    def pass_on(self, result: Result, wall_s: float) -> list[Alert]:
+    def pass_on(self, result: Result, wall_s: float) -> list[Result]:
+        """Totals of the present pass too: they tell the time, and show that all is alive."""
         fresh = self._is_fresh(result, wall_s)
-        pages = []
+        pages: list[Result] = []
         if isinstance(result, Alert) and result.end is None:
             self.held[result.id] = result, wall_s if fresh else wall_s + _SETTLE_S
         elif isinstance(result, Alert):
@@ -45,7 +46,7 @@ class PageGate:
             due = [name for name, (_, from_s) in self.held.items() if from_s <= wall_s]
             pages += [self.held.pop(name)[0] for name in due]
             self.paged.update(due)
-        return pages
+        return [*pages, result] if fresh and isinstance(result, Windows) else pages
 
     def _is_fresh(self, result: Result, wall_s: float) -> bool:
         return result.tick + self._lease_s > wall_s

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import TypeAlias, cast
 
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.frames import Origin
 from wattkeep.model.results import Result, Table
 from wattkeep.runtime.backlog import PageGate
@@ -95,7 +95,11 @@ class Delivery(AsyncExitStack):
 
     async def _started(self, origin: Origin) -> Sequence[FedSink]:
         if origin not in self._sinks:
-            sinks = self._sinks_for(origin)
+            try:
+                sinks = self._sinks_for(origin)
+            except InputError as error:
+                # A secret's file may be away for a moment, and the record is not to blame.
+                raise RunError(str(error)) from None
             for sink in sinks:
                 self.push_async_callback(sink.let_go)
                 await sink.start()

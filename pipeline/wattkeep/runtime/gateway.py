@@ -13,7 +13,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from wattkeep.ingest.live.rejects import RejectQuota
-from wattkeep.model.commands import Reload
+from wattkeep.model.commands import Receipt, Reload
 from wattkeep.model.deployment import GatewayConfig, KafkaConfig
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.frames import Origin
@@ -22,7 +22,8 @@ from wattkeep.runtime.gateway_intake import GatewayIntake
 from wattkeep.runtime.gateway_jobs import JobSource
 from wattkeep.runtime.gateway_scrape import scrape_forever
 from wattkeep.runtime.meters import Meters
-from wattkeep.runtime.orders import Doorkeeper
+from wattkeep.runtime.ordering import GATEWAY
+from wattkeep.runtime.orders import Doorkeeper, order_name
 from wattkeep.runtime.outages import through_outages
 from wattkeep.runtime.recovery import setups_in_force
 from wattkeep.runtime.tasks import until_first_ends
@@ -37,7 +38,6 @@ from wattkeep.wire.signing import TrustedKeys
 
 log = logging.getLogger(__name__)
 
-_PART = "gateway"
 _STUCK_S = 3.0
 _ROUND_MS = 50
 _MAX_UNCONFIRMED = 1024
@@ -55,14 +55,16 @@ class _Relay:
         self._warn_late_at = 1
         self._warned_unread = False
 
-    async def run(self, batches: Batches, reloads: Topic, reload: Callable[[Record], None]) -> None:
+    async def run(
+        self, batches: Batches, reloads: Topic, reload: Callable[[Record], Receipt]
+    ) -> None:
         while True:
             fetched = await batches.fetch(_ROUND_MS)
             wall_s = time.time()
             for records in fetched:
                 if records[0].topic == reloads.name:
-                    for each in records:
-                        reload(as_record(each))
+                    answers = [reload(as_record(each)) for each in records]
+                    await self._unconfirmed.put(await self._publisher.enqueue(answers, {}))
                 else:
                     self._take(records, wall_s)
             for frames in self._intake.seal(wall_s):
@@ -107,7 +109,7 @@ class _Relay:
 
     def _count(self) -> None:
         before, now = self._counted, replace(self._intake.counts)
-        self._meters.records.labels(_PART).inc(now.messages - before.messages)
+        self._meters.records.labels(GATEWAY).inc(now.messages - before.messages)
         self._meters.dropped.labels("late_reading").inc(now.late - before.late)
         self._meters.dropped.labels("rejected_reading").inc(now.rejected - before.rejected)
         self._counted = now
@@ -142,8 +144,8 @@ class Gateway:
     async def run(self, jobs: JobSource | None) -> None:
         """Work until cancelled. Raises InputError or RunError if it cannot begin."""
         kafka, names, intake = self._kafka, self._config.topics, self._intake
-        self._meters.trouble(_PART, "it is starting")
-        self._meters.follow_age(_PART, lambda: time.time() - 1 - (intake.newest or math.nan))
+        self._meters.trouble(GATEWAY, "it is starting")
+        self._meters.follow_age(GATEWAY, lambda: time.time() - 1 - (intake.newest or math.nan))
         own = [
             each for each in self._topics.samples.values() if names is None or each.name in names
         ]
@@ -151,7 +153,7 @@ class Gateway:
             await jobs.start(intake)
         await ensure_topics(kafka, [*self._topics.all, *own])
         sources = await find_topics(kafka, names, "gateway.topics") if names else own
-        work = through_outages(_PART, lambda: self._session(sources), self._meters)
+        work = through_outages(GATEWAY, lambda: self._session(sources), self._meters)
         await until_first_ends(work, *([jobs.follow(intake)] if jobs else []))
 
     async def _session(self, sources: Sequence[Topic]) -> None:
@@ -178,23 +180,23 @@ class Gateway:
     async def _watch(self, publisher: Publisher) -> None:
         while True:
             stuck = publisher.waited_s() > _STUCK_S
-            self._meters.trouble(_PART, "the brokers do not answer" if stuck else None)
+            self._meters.trouble(GATEWAY, "the brokers do not answer" if stuck else None)
             await asyncio.sleep(_STUCK_S / 6)
 
-    def _reload(self, record: Record) -> None:
+    def _reload(self, record: Record) -> Receipt:
+        tick, key, refusal = record.time_ms // 1000, None, None
         try:
             if not isinstance(order := decode(record.value), Reload):
                 raise InputError(f"a {type(order).__name__} is not a reload")
-            self._doorkeeper.verify(record, order, self._intake.origin in (None, Origin.LIVE))
-            if not self._doorkeeper.is_new(record):
-                return
-            setup = decode_setup(order.setup)
-            setup.must_follow(self._own)
+            key = self._doorkeeper.verify(record, order, self._intake.origin is Origin.LIVE)
+            if self._doorkeeper.is_new(record):
+                setup = decode_setup(order.setup)
+                setup.must_follow(self._own)
+                self._doorkeeper.taken(record)
+                self._intake.reload(order.tick, setup)
+                log.info("Frames follow %s from %s", setup_id(setup), format_time(order.tick))
         except InputError as error:
-            self._meters.orders.labels("refused").inc()
-            log.warning("%s is not obeyed: %.300r", record.source, str(error))
-            return
-        self._doorkeeper.taken(record)
-        self._meters.orders.labels("taken").inc()
-        self._intake.reload(order.tick, setup)
-        log.info("Frames follow set-up %s from %s", setup_id(setup), format_time(order.tick))
+            refusal = str(error)
+            log.warning("%s is not obeyed: %.300r", record.source, refusal)
+        self._meters.orders.labels("refused" if refusal else "taken").inc()
+        return Receipt(tick, order_name(record.value), "reload", GATEWAY, key, refusal)

@@ -18,6 +18,9 @@ from wattkeep.wire.chunks import encode_chunks
 from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import Signer
 
+GATEWAY = "gateway"
+_GATEWAY_S = 1.0
+
 
 async def send_orders(
     config: KafkaConfig,
@@ -32,7 +35,7 @@ async def send_orders(
         open_publisher(config, topics, signer) as publisher,
         open_tail(config, topics.receipts) as records,
     ):
-        names = set()
+        names, is_reload = set(), any(isinstance(order, Reload) for order in orders)
         for order in orders:
             (payload,) = encode_chunks(replace(order, issued_ms=round(time.time() * 1000)))
             headers = signer.sign(payload) if signer else {}
@@ -42,10 +45,13 @@ async def send_orders(
             answers |= dict.fromkeys(map(str, stages or [topics.place(order)]))
             names.add(order_name(payload))
         with suppress(TimeoutError):
-            async with asyncio.timeout(wait_s):
-                while None in answers.values():
+            async with asyncio.timeout(wait_s) as limit:
+                while None in answers.values() or (is_reload and GATEWAY not in answers):
                     with suppress(InputError):
                         receipt = decode((await anext(records)).value)
                         if isinstance(receipt, Receipt) and receipt.order in names:
                             answers[receipt.stage] = receipt
+                            # There may be no gateway, so it gets only a moment more.
+                            if None not in answers.values():
+                                limit.reschedule(asyncio.get_running_loop().time() + _GATEWAY_S)
     return answers

@@ -8,6 +8,8 @@
 
 import hashlib
 
+from msgspec.structs import replace
+
 from wattkeep.model.commands import OperatorOrder
 from wattkeep.model.errors import InputError
 from wattkeep.transport.readers import Record
@@ -18,6 +20,11 @@ _FRESH_MS = 60_000
 
 def order_name(payload: bytes) -> str:
     return hashlib.sha256(payload).hexdigest()[:16]
+
+
+def in_its_turn(order: OperatorOrder, record: Record, live: bool) -> OperatorOrder:
+    """An order from a fast clock must not wait, and then undo one that was given after it."""
+    return replace(order, tick=min(order.tick, record.time_ms // 1000)) if live else order
 
 
 class Doorkeeper:

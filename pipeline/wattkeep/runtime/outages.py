@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from wattkeep.model.errors import RunError
+from wattkeep.model.errors import InputError, RunError
 from wattkeep.runtime.meters import Meters
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ async def through_outages(
     while True:
         try:
             return await session()
-        except RunError as error:
+        # Secrets are read for each connection, and their files can be away for a moment.
+        except (RunError, InputError) as error:
             if meters:
                 meters.outages.labels(part).inc()
                 meters.trouble(part, str(error))

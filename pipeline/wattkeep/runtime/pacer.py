@@ -48,6 +48,9 @@ class Pacer:
         """The Deadline to write now, if any. None is given twice."""
         if not self._progress:
             return None
+        if self._closed > max(wall_s, *(tick for tick, _ in self._progress.values())):
+            # The clock has been set back, and the stage will have refused what was written by it.
+            self._closed = -1
         self._closed = max(self._closed, -1 if decided is None else decided)
         self._first_heard_s = {t: at for t, at in self._first_heard_s.items() if t > self._closed}
         tick = max(self._overdue(now_s, wall_s), self._unheard(now_s, wall_s))

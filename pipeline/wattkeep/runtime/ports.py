@@ -58,8 +58,15 @@ class FedSink(Sink, Protocol):
     @property
     def rejected(self) -> int: ...
 
+    @property
+    def unsettled(self) -> bool:
+        """It would like a checkpoint now."""
+
     async def settle(self) -> bytes:
         """Make all that was offered safe: wait until it is delivered, or return it for `resume`."""
+
+    def stored(self) -> None:
+        """The brokers hold what `settle` last returned."""
 
     def resume(self, kept: bytes) -> None:
         """After `start`, go on from what a predecessor's `settle` returned."""

@@ -18,7 +18,7 @@ from wattkeep.model.frames import Message, NicFrame, Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport, Late, Miss, Skipped
 from wattkeep.model.setup import Setup
 from wattkeep.model.site import Site
-from wattkeep.runtime.orders import Doorkeeper
+from wattkeep.runtime.orders import Doorkeeper, in_its_turn
 from wattkeep.store.recording import Kind, RecordingWriter
 from wattkeep.transport.readers import Record, as_record, open_batches
 from wattkeep.transport.topics import Topics
@@ -118,13 +118,15 @@ class Recorder:
             self._doorkeeper.verify(record, order, Origin.LIVE in self.recorded.origins)
         if not self._doorkeeper.is_new(record):
             return
+        if not isinstance(order, Reload):
+            order = in_its_turn(order, record, Origin.LIVE in self.recorded.origins)
         tick = max(order.tick, self._too_late_for(order) + 1)
         if isinstance(order, Reload):
             setup = decode_setup(order.setup)
             setup.must_follow(self._setups[-1])
             self.expect(tick, setup)
         else:
-            self._writer.append(Kind.ORDER, tick, record.value)
+            self._writer.append(Kind.ORDER, tick, encode(order))
         self._doorkeeper.taken(record)
         self.recorded.orders += 1
 

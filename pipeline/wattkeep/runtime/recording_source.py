@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from wattkeep.ingest.account import describe_gaps
-from wattkeep.model.commands import Command, Curtail, Maintenance, Order, Reload
+from wattkeep.model.commands import Command, Curtail, Maintenance, Order, Reload, Silence
 from wattkeep.model.frames import TICK_MS, Frame, Origin, PowerFrame
 from wattkeep.model.reports import Late, Miss, Skipped
 from wattkeep.model.setup import Setup
@@ -103,6 +103,6 @@ class RecordingSource:
 
 
 def _shifted(order: Order, by_s: int) -> Order:
-    if isinstance(order, Curtail | Maintenance):
+    if isinstance(order, Curtail | Maintenance | Silence):
         order = replace(order, start=order.start + by_s, end=order.end + by_s)
     return replace(order, tick=order.tick + by_s)

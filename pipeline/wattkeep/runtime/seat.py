@@ -17,7 +17,7 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport
 from wattkeep.model.setup import Setup
-from wattkeep.runtime.orders import Doorkeeper, order_name
+from wattkeep.runtime.orders import Doorkeeper, in_its_turn, order_name
 from wattkeep.runtime.pacer import Pacer
 from wattkeep.runtime.ushering import Usher
 from wattkeep.transport.headers import DOMAIN_STAGE, FABRIC_STAGE, SITE_STAGE
@@ -153,7 +153,10 @@ class Seat:
     def _push(self, message: Message, written_s: float) -> list[Message]:
         """Origins never mix in one stage. Live data takes over from any other, and stays."""
         origin: Origin | None = getattr(message, "origin", None)
-        if Origin.LIVE in (origin, self.origin) and message.tick > written_s + _MAX_AHEAD_S:
+        # Only telemetry that is not live can run ahead of the clock, and a deadline follows it.
+        is_free = origin not in (None, Origin.LIVE) and self.origin is not Origin.LIVE
+        latest = max(written_s, self.newest or 0) if origin is None else written_s
+        if not is_free and message.tick > latest + _MAX_AHEAD_S:
             raise InputError(
                 f"tick {message.tick} is {message.tick - written_s:.0f} s in the future; "
                 "check the clocks of its writer and of the brokers"
@@ -191,7 +194,7 @@ class Seat:
                 if isinstance(order, Reload):
                     self._reload(order, record.time_ms / 1000)
                 else:
-                    self.stage.push(order)
+                    self.stage.push(in_its_turn(order, record, self.origin is Origin.LIVE))
                 self._doorkeeper.taken(record)
         except InputError as error:
             refusal = str(error)

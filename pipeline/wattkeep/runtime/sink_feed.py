@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 
 from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.frames import Origin
 from wattkeep.runtime.delivery import Delivery, SinksFor
 from wattkeep.runtime.meters import Meters
@@ -103,10 +103,6 @@ async def _where_to_go_on(shelf: Shelf, results: Place, kafka_log: Log) -> Check
         kept.next_offset, kept.committed, kept.marks = committed, committed, {}
     if kept.next_offset > end:
         kept.next_offset, kept.committed = first, 0
-    elif kept.next_offset < first:
-        lost = first - kept.next_offset
-        log.warning("%s: %d results ran out unread; raise kafka.retention_s", results, lost)
-        kept.next_offset = first
     return kept
 
 
@@ -123,7 +119,7 @@ class _Turn:
 
     def __post_init__(self) -> None:
         self._stalls_before = self.stalls.count
-        self._due_s = self._busy_s = time.monotonic()
+        self._due_s = self._allowed_s = self._busy_s = time.monotonic()
         self._stored = b""
         self._storing = asyncio.Lock()
 
@@ -140,7 +136,8 @@ class _Turn:
                 await asyncio.sleep(0)
             if self._stalled():
                 return
-            if time.monotonic() >= self._due_s:
+            is_asked = any(sink.unsettled for sink in self.delivery.sinks)
+            if time.monotonic() >= (self._allowed_s if is_asked else self._due_s):
                 await self._store()
 
     async def measure(self, kafka_log: Log, results: Place) -> None:
@@ -175,13 +172,23 @@ class _Turn:
     async def _take(self, record: Record) -> None:
         self._busy_s = time.monotonic()
         self.meters.records.labels(self.group).inc()
+        if (expired := record.offset - self.delivery.next_offset) > 0:
+            log.warning("%d results ran out unread; raise kafka.retention_s", expired)
+            self.meters.dropped.labels("sink_expired").inc(expired)
         try:
             if not await self.delivery.take(record):
                 self.meters.dropped.labels("repeat").inc()
+            return
+        except RunError:
+            raise
         except InputError as error:
-            self.meters.dropped.labels("dead_letter").inc()
-            await self.publisher.dead_letter(record, str(error))
-            self.delivery.next_offset = record.offset + 1
+            cause = str(error)
+        except Exception as error:
+            log.exception("a sink failed on a result; this is a bug in wattkeep")
+            cause = f"a sink failed: {error!r}"
+        self.meters.dropped.labels("dead_letter").inc()
+        await self.publisher.dead_letter(record, cause)
+        self.delivery.next_offset = record.offset + 1
 
     async def _store(self) -> None:
         async with self._storing:
@@ -190,8 +197,10 @@ class _Turn:
             if sealed != self._stored and not self._stalled():
                 await self.shelf.put(self.publisher, sealed)
                 self._stored = sealed
+                for sink in () if self._stalled() else self.delivery.sinks:
+                    sink.stored()
                 # The group's offset is for Kafka's own tools, to show the lag or to set it back.
                 if await self.membership.commit(kept.next_offset):
                     self.committed = kept.next_offset
-            pause_s = max(_CHECKPOINT_S, len(sealed) / _CHECKPOINT_BYTES_PER_S)
-            self._due_s = time.monotonic() + pause_s
+            self._allowed_s = time.monotonic() + len(sealed) / _CHECKPOINT_BYTES_PER_S
+            self._due_s = max(self._allowed_s, time.monotonic() + _CHECKPOINT_S)

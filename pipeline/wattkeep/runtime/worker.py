@@ -12,6 +12,7 @@ from wattkeep.runtime.consumer import StageConsumer
 from wattkeep.runtime.delivery import SinksFor
 from wattkeep.runtime.meters import Meters
 from wattkeep.runtime.outages import through_outages
+from wattkeep.runtime.recovery import workers_view
 from wattkeep.runtime.seat import Seating
 from wattkeep.runtime.sink_feed import SinkFeed
 from wattkeep.runtime.stage_host import StageHost
@@ -49,7 +50,9 @@ class Worker:
             for group, sinks_for in sinks.items()
             if sinks_for(Origin.LIVE)
         ]
-        jobs = [self._stalls.watch(), *map(self._feed, feeds)]
+        # Once a site depends on control, a token that has run out must not keep it from starting.
+        is_trial = not control or await workers_view(config, topics) is None
+        jobs = [self._stalls.watch(), *(self._feed(feed, is_trial) for feed in feeds)]
         if control:
             meters.trouble(_CONTROL, "it is starting")
             jobs.append(through_outages(_CONTROL, self._control, meters))
@@ -63,9 +66,12 @@ class Worker:
         meters.trouble("worker", None)
         await until_first_ends(*jobs)
 
-    async def _feed(self, feed: SinkFeed) -> None:
+    async def _feed(self, feed: SinkFeed, is_trial: bool) -> None:
         self._meters.trouble(feed.group, "it is starting")
-        await feed.try_sinks()
+        if is_trial:
+            await feed.try_sinks()
+        else:
+            await through_outages(feed.group, feed.try_sinks, self._meters)
         session = partial(feed.run, self._config, self._seating.topics)
         await through_outages(feed.group, session, self._meters)
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from wattkeep.model.arrays import F32
-from wattkeep.model.commands import CapCommand, Curtail, Maintenance, RerouteCommand, Seats
+from wattkeep.model.commands import CapCommand, Curtail, Maintenance, RerouteCommand, Seats, Silence
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
 from wattkeep.model.reports import DomainReport
@@ -33,11 +33,14 @@ def check(message: Message) -> None:
             _same_length("seats", message.rack, message.job, message.members)
         case RerouteCommand():
             _check_reroute(message)
-        case Maintenance():
+        case Maintenance() | Silence():
             _require(message.start <= message.end, "the maintenance ends before it starts")
         case Curtail():
             _finite("ramp_w_per_s", message.ramp_w_per_s)
         case Table():
+            for name in ("start", "end"):
+                time = getattr(message, name, None) or 0
+                _require(0 <= time <= LAST_TICK, f"{name} {time} is not a time in Unix seconds")
             _same_length("columns", *_columns(astuple(message)))
 
 

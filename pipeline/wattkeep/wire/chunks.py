@@ -1,10 +1,11 @@
-"""Cuts NIC frames and tables into pieces that each fit one Kafka message."""
+"""Cuts NIC frames, tables and cap commands into pieces that each fit one Kafka message."""
 
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
+from wattkeep.model.commands import CapCommand
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame
 from wattkeep.model.results import Table
@@ -32,7 +33,7 @@ def encode_chunks(message: Message, limit_bytes: int = MAX_MESSAGE_BYTES) -> lis
 
 
 def _divisible_rows(message: Message) -> int:
-    if isinstance(message, Table):
+    if isinstance(message, Table | CapCommand):
         return _rows(message)
     # A frame that is already a chunk cannot be cut without renumbering its siblings.
     if isinstance(message, NicFrame) and message.chunks == 1:

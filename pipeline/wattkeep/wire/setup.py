@@ -39,7 +39,11 @@ def encode_setup(setup: Setup) -> bytes:
 
 @lru_cache(maxsize=_CACHED)
 def setup_id(setup: Setup) -> str:
-    return hashlib.sha256(zlib.decompress(encode_setup(setup)[1:])).hexdigest()[:12]
+    """It stays the same when a later version adds a setting."""
+    plain = decode_setup(encode_setup(setup))
+    site = msgspec.msgpack.encode(plain.site, enc_hook=_plain)
+    settings = plain.settings.model_dump_json(exclude_defaults=True).encode()
+    return hashlib.sha256(site + settings).hexdigest()[:12]
 
 
 @lru_cache(maxsize=_CACHED)

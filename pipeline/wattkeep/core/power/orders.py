@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from wattkeep.model.commands import Curtail, EndCurtail, Freeze, Resume, SiteOrder
+from wattkeep.model.commands import Curtail, EndCurtail, Freeze, Resume
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_time, format_watts
 
 # The line leads by a window and an actuation, so that the power is down when the order starts.
 LEAD_S = 15
+
+CapOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail
 
 
 class Orders:
@@ -20,14 +23,14 @@ class Orders:
     STATE = ("_waiting", "frozen", "_curtail", "_line_w", "_last", "_refusal")
 
     def __init__(self) -> None:
-        self._waiting: list[SiteOrder] = []
+        self._waiting: list[CapOrder] = []
         self.frozen = False
         self._curtail: Curtail | None = None
         self._line_w = math.inf
         self._last: int | None = None
         self._refusal: str | None = None
 
-    def add(self, order: SiteOrder) -> None:
+    def add(self, order: CapOrder) -> None:
         self._waiting.append(order)
 
     def step(self, tick: int, power_w: float, full_w: float) -> float:

@@ -1,6 +1,10 @@
 """Settings of what is kept and what is raised."""
 
+from pydantic import field_validator
+
+from wattkeep.model.conditions import Severity
 from wattkeep.model.documents import Schema
+from wattkeep.model.settings.thresholds import Threshold
 from wattkeep.model.units import PositiveTicks, Ticks
 
 
@@ -9,6 +13,20 @@ class AlertSettings(Schema):
     """Page when a device's 7 s mean has stayed over its limit for this long."""
     resolve_s: Ticks = 10
     """An alert resolves once its cause has been gone for this long."""
+    thresholds: tuple[Threshold, ...] = ()
+    """The site's [own rules](alerts.md#your-own-rules)."""
+
+    @field_validator("thresholds")
+    @classmethod
+    def _named_once(cls, rules: tuple[Threshold, ...]) -> tuple[Threshold, ...]:
+        if rules:
+            # It reads a file, which most runs never need.
+            from wattkeep.model.alert_rules import RULES
+
+            names = [*RULES, *Severity, *(rule.name for rule in rules)]
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f'the name "{twice[0]}" is taken; rename this rule')
+        return rules
 
 
 class ResultSettings(Schema):
