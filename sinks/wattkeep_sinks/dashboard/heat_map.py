@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from wattkeep.model.errors import InputError, unknown
@@ -18,6 +19,7 @@ TILES_DRAWN = 600
 CELLS_DRAWN = 64
 """In one strip. Beyond that, a cell stands for the worst of several devices."""
 ALERTS_LISTED = 4
+JOBS_LISTED = 12
 
 # A placement covers a whole domain, so the latest one ends a rack's jobs even if it leaves it out.
 _PLACED = """
@@ -41,10 +43,13 @@ def tree_view(moment: Moment, name: str) -> dict[str, Any]:
         "path": tree.path(name),
         "feeds": [] if under else [moment.device(each) for each in _above(moment, name)],
         "groups": _groups(moment, name),
+        "rollups": rollup_age(moment, under),
         "trigger": moment.settings.dimmer.trigger,
         "power": power_chart(moment, name),
         "alerts": open_alerts(moment, alerts, ALERTS_LISTED),
-        "listings": [job_listing(moment, f"Jobs {'under' if under else 'on'} {name}", gpus)],
+        "listings": [
+            job_listing(moment, f"Jobs {'under' if under else 'on'} {name}", gpus, JOBS_LISTED)
+        ],
     }
 
 
@@ -58,6 +63,13 @@ def power_chart(moment: Moment, name: str) -> dict[str, Any]:
         reading = moment.readings[name]
         chart["gaps"] = [gap for gap in chart["gaps"] if gap[1] < end or reading.power_w is None]
     return chart | {"rollups": moment.readings[name].span_s > 1}
+
+
+def rollup_age(moment: Moment, devices: Iterable[str]) -> str:
+    """The cells of a tile are too small to give their age, so this gives that of the oldest."""
+    rollups = [reading for name in devices if (reading := moment.readings[name]).span_s > 1]
+    oldest = max(rollups, key=lambda reading: reading.age_s, default=None)
+    return f"Under the MSBs: {oldest._replace(whole=True).when}." if oldest else ""
 
 
 def _above(moment: Moment, name: str) -> list[str]:

@@ -22,7 +22,7 @@ _LAST_ROLLUP = "SELECT *, max(tick) FROM job WHERE tick <= ? GROUP BY job"
 
 def jobs_view(moment: Moment, _name: str) -> dict[str, Any]:
     gpus = {job: row["gpus"] for job, row in (_running(moment) | moment.caps).items()}
-    return {"listings": [job_listing(moment, "Jobs", gpus)]}
+    return {"listings": [job_listing(moment, "Jobs", gpus, JOBS_LISTED)]}
 
 
 def job_view(moment: Moment, name: str) -> dict[str, Any]:
@@ -83,14 +83,14 @@ def capped_listing(moment: Moment) -> Listing:
     )
 
 
-def job_listing(moment: Moment, title: str, gpus: Mapping[str, int]) -> Listing:
+def job_listing(moment: Moment, title: str, gpus: Mapping[str, int], most: int) -> Listing:
     """The jobs that lose most come first, and then the largest."""
     caps, running = moment.caps, _running(moment)
     order = sorted(
         gpus, key=lambda j: (-(gpus_lost(caps[j]) or 1 if j in caps else 0), -gpus[j], j)
     )
     rows: list[tuple[Cell, ...]] = []
-    for job in order[:JOBS_LISTED]:
+    for job in order[:most]:
         cap, draw_w = caps.get(job), running[job]["draw_w"] if job in running else None
         capped: tuple[Cell, ...] = ("none", _NONE, _NONE, _NONE)
         if cap:

@@ -6,7 +6,7 @@ from wattkeep.model.frames import Origin
 from wattkeep.model.site import SITE
 from wattkeep.model.units import format_watts
 from wattkeep_sinks.dashboard.alerts import open_alerts, severity_badge
-from wattkeep_sinks.dashboard.heat_map import power_chart, tile
+from wattkeep_sinks.dashboard.heat_map import power_chart, rollup_age, tile
 from wattkeep_sinks.dashboard.jobs import capped_listing
 from wattkeep_sinks.dashboard.moment import Moment, gpus_lost
 from wattkeep_sinks.report.findings import Finding, Tone, counted
@@ -36,6 +36,7 @@ def _domains(moment: Moment) -> dict[str, Any]:
     return {
         "total": len(tree.msbs),
         "tiles": [tile(moment, msb) for msb in tree.msbs if msb in chosen],
+        "rollups": rollup_age(moment, (name for msb in chosen for name in tree.under(msb))),
         "trigger": moment.settings.dimmer.trigger,
     }
 

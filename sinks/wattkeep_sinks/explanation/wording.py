@@ -137,7 +137,7 @@ def _capped(answer: Facts) -> Iterator[Line]:
         yield Line("Released", _released(cap, at))
         yield Line("Cost", _cost(cap, answer["hosts"]))
         return
-    if first["cause"] == "release":
+    if first != cut and (first["cause"] == "release" or first["previous_w"]):
         yield Line("First cut", "Before this record begins.")
     elif first != cut:
         yield Line("First cut", f"{_reason(first, at)} Cut to {format_watts(first['cap_w'])}.")

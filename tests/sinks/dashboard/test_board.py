@@ -82,6 +82,8 @@ async def test_a_rollup_gives_its_age_and_is_unknown_once_its_msb_is_silent(live
         "peak over 10 s, 10 s old",
         [0.667, 0.667],
     )
+    domains = live([]).answer("overview")["view"]["domains"]
+    assert domains["rollups"] == "Under the MSBs: peak over 10 s, 10 s old."
     (panel, _) = live(second(30, coverage=0)).answer("tree", "msb")["view"]["groups"][0]["tiles"]
     assert (panel["share"], panel["strips"][0]["shares"]) == (None, [None, None])
 

@@ -1,10 +1,10 @@
 // One function for each view in views.py: from its data and the page's status to its cards.
 
-function domainsCard({ total, tiles, trigger }) {
+function domainsCard({ total, tiles, rollups, trigger }) {
   if (!tiles.length) return null;
   const words = total > tiles.length ? `the ${tiles.length} tightest of ${total} MSBs, down to racks` : "each MSB, down to its racks";
   const grid = element("div", "tiles few", ...tiles.map((each) => tile(each, trigger)));
-  return card("Power tree", words, grid, heatMapKey(trigger));
+  return card("Power tree", words, grid, heatMapKey(trigger), caption(rollups));
 }
 
 function overviewCards({ findings, power, tightest, domains, capped, alerts }, status) {
@@ -16,7 +16,7 @@ function overviewCards({ findings, power, tightest, domains, capped, alerts }, s
   ];
 }
 
-function heatMapCard({ groups, trigger }) {
+function heatMapCard({ groups, rollups, trigger }) {
   const [{ level, strips }] = groups[0].tiles;
   const rows = strips.length ? `Rows in each tile: ${[level, ...strips.map((each) => each.level)].join(", ")}.` : "";
   const parts = groups.flatMap(({ heading: head, tiles, left_out }) => [
@@ -24,7 +24,7 @@ function heatMapCard({ groups, trigger }) {
     element("div", `tiles${tiles.length > 8 ? " many" : ""}`, ...tiles.map((each) => tile(each, trigger))),
     caption(left_out && `And ${left_out} more, which are no tighter than these.`),
   ]);
-  return element("section", "card", heading("h2", "Load against limit", caption(rows), heatMapKey(trigger)), ...parts);
+  return element("section", "card", heading("h2", "Load against limit", caption(`${rows} ${rollups}`.trim()), heatMapKey(trigger)), ...parts);
 }
 
 function treeCards(view, status) {
