@@ -1,6 +1,5 @@
 """`wattkeep compare`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,9 +22,7 @@ def compare(
         list[str] | None,
         typer.Option(help="none, static, per-rack, dimmer or oracle. Repeat it; by default, all."),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The folder for the plot. By default a new one under runs/.")
-    ] = None,
+    out: options.PlotFolder = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:

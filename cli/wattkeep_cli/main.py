@@ -1,5 +1,6 @@
 """The entry point. Commands import what is heavy inside themselves, so that help is quick."""
 
+import io
 import logging
 import sys
 from importlib import metadata
@@ -20,6 +21,8 @@ from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
 from wattkeep_cli.keys import keys_new
 from wattkeep_cli.logs import logs_json
+from wattkeep_cli.plan_headroom import plan_headroom
+from wattkeep_cli.plan_provision import plan_provision
 from wattkeep_cli.record import record
 from wattkeep_cli.replay import replay
 from wattkeep_cli.simulate import simulate
@@ -51,6 +54,10 @@ app.add_typer(control.app, name="control")
 _alerts = typer.Typer(no_args_is_help=True, help="Try the receivers of alerts.")
 _alerts.command("test")(alerts_test)
 app.add_typer(_alerts, name="alerts")
+_plan = typer.Typer(no_args_is_help=True, help="Plan a site's power.")
+_plan.command("provision")(plan_provision)
+_plan.command("headroom")(plan_headroom)
+app.add_typer(_plan, name="plan")
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)
 app.add_typer(_site, name="site")
@@ -79,6 +86,9 @@ def wattkeep(
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
+    # In an ASCII locale, a name with an accent must not end a command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="wattkeep")
     except (InputError, RunError) as error:

@@ -37,6 +37,9 @@ Notify = Annotated[
 Out = Annotated[
     Path | None, typer.Option(help="The run folder to make. By default a new one under runs/.")
 ]
+PlotFolder = Annotated[
+    Path | None, typer.Option(help="The folder for the plot. By default a new one under runs/.")
+]
 Config = Annotated[
     Path | None, typer.Option(help="A deployment file, for its settings, InfluxDB and hooks.")
 ]
@@ -67,12 +70,25 @@ def address(text: str | None) -> tuple[str, int] | None:
     return match[1] or match[2] or "127.0.0.1", int(match[3])
 
 
-def quantity(flag: str, text: str, parse: Callable[[object], float]) -> float:
-    """Read a flag's value, which has a unit and must be above zero."""
+def quantity(flag: str, text: str, parse: Callable[[object], float], zero: bool = False) -> float:
+    """Read a flag's value, which has a unit, and must be above zero unless `zero` allows it."""
     try:
         amount = parse(text)
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
-    if amount == 0:
+    if amount == 0 and not zero:
         raise InputError(f'{flag}: "{text}" must be above zero')
     return amount
+
+
+def share(flag: str, text: str, whole: bool = False) -> float:
+    """Read `0.11`, `11%` or `8/72`. It may be 0 and not 1, or with `whole` the other way round."""
+    part, _, of = text.strip().partition("/")
+    try:
+        value = float(part.removesuffix("%")) / (100 if part.endswith("%") else float(of or 1))
+    except (ValueError, ZeroDivisionError):
+        value = -1
+    if not (0 < value <= 1 if whole else 0 <= value < 1):
+        bounds = "above 0, up to 1" if whole else "from 0 to under 1"
+        raise InputError(f"{flag}: {text!r} is no share {bounds}; write it like 0.1, 10% or 8/72")
+    return value

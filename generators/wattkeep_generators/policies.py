@@ -50,7 +50,7 @@ class Trial:
         if policy == "none":
             return self._setting(*_NO_CONTROL)
         if policy == "static":
-            return self._setting(*_NO_CONTROL, f"dimmer.gpu_limit_w={self.static_cap_w()}")
+            return self.fixed_at(self.static_cap_w())
         if policy == "oracle":
             scenario = dataclasses.replace(
                 self.scenario,
@@ -59,6 +59,10 @@ class Trial:
             )
             return dataclasses.replace(self, scenario=scenario)
         return dataclasses.replace(self, per_rack=policy == "per-rack")
+
+    def fixed_at(self, cap_w: int) -> "Trial":
+        """One limit for every GPU, and no controller."""
+        return self._setting(*_NO_CONTROL, f"dimmer.gpu_limit_w={cap_w}")
 
     def _setting(self, *overrides: str) -> "Trial":
         return dataclasses.replace(self, settings=self.settings.with_overrides(overrides))
@@ -77,7 +81,7 @@ class Trial:
         return safe_w
 
     def _holds(self, cap_w: int) -> bool:
-        simulator = self._setting(*_NO_CONTROL, f"dimmer.gpu_limit_w={cap_w}").simulator()
+        simulator = self.fixed_at(cap_w).simulator()
         while simulator.elapsed_s < simulator.duration_s:
             simulator.run_second()
             if simulator.scorer.peak_7s_load > self.settings.dimmer.trigger:

@@ -13,6 +13,7 @@ rack_load: 17kW
 psus_per_rack: 12
 psu_rating: 5.5kW
 cooling: air-assisted liquid
+relative_speed: 2.553 # The published 2.4 at 960 W, over the 0.94 below.
 speed_curve:
   - [200W, 0.08]
   - [400W, 0.33]

@@ -12,6 +12,7 @@ rack_load: 14kW
 psus_per_rack: 8
 psu_rating: 5.5kW
 cooling: air
+relative_speed: 1
 speed_curve:
   - [117W, 0.08]
   - [233W, 0.33]

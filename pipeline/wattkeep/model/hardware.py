@@ -30,6 +30,8 @@ class Platform(Schema):
     cooling: Literal["air", "air-assisted liquid", "facility liquid"]
     speed_curve: tuple[tuple[PositiveWatts, PositiveFloat], ...] = Field(min_length=2)
     """Pairs of a GPU limit and the training speed there, with 1 for uncapped."""
+    relative_speed: PositiveFloat | None = None
+    """The work of one uncapped GPU, with an H100 SXM as 1. Only for comparing platforms."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

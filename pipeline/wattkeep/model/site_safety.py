@@ -183,7 +183,7 @@ def _or_lower_limit(site: Site, hold_s: float) -> str:
 def _lost_feeds(site: Site, settings: Settings) -> Iterator[Finding]:
     tree, dimmer = site.tree, settings.dimmer
     caps_w = run_caps_w(site, dimmer.gpu_limit_w)
-    power_w, lost = _worst_with_a_board_lost(tree, caps_w)
+    power_w, lost = worst_with_a_board_lost(tree, _wanted_w(tree, caps_w))
     trip_s = trip_times_s(site, power_w)
     seen_at_once = power_w > dimmer.fast_trigger * tree.rating_w
     cap_s = settings.sensors.stale_s + _MEAN_S * ~seen_at_once + settings.lease.actuation_s
@@ -198,9 +198,9 @@ def _lost_feeds(site: Site, settings: Settings) -> Iterator[Finding]:
         )
 
 
-def _worst_with_a_board_lost(tree: Tree, caps_w: F64) -> tuple[F64, I64]:
+def worst_with_a_board_lost(tree: Tree, wanted_w: F64) -> tuple[F64, I64]:
     """Each device's highest power, and the board whose loss brings it (-1 if no loss adds any)."""
-    wanted_w, worst_w = _wanted_w(tree, caps_w), full_draw_w(tree, caps_w)
+    worst_w = tree.sum_up(_braked_w(tree, wanted_w, tree.psus))
     lost = np.full(len(tree), -1)
     place = np.arange(len(tree)) - tree.msbs[tree.domain]
     losable = (tree.level == Level.SB) | (tree.level == Level.RPP)

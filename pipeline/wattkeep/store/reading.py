@@ -1,5 +1,6 @@
 """Opens a run folder as DataFrames."""
 
+import base64
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,8 +16,10 @@ from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.frames import Origin
 from wattkeep.model.hardware import Platform
 from wattkeep.model.settings import Settings
+from wattkeep.model.site import Site
 from wattkeep.model.tables import TableSchema
 from wattkeep.store import layout
+from wattkeep.wire.setup import decode_setup
 
 Names: TypeAlias = str | Iterable[str]
 Moment: TypeAlias = float | str | datetime
@@ -52,6 +55,14 @@ class Run:
     def platform(self) -> Platform | None:
         described = self.metadata["platform"]
         return Platform.model_validate(described) if described else None
+
+    @property
+    def site(self) -> Site:
+        """Raises InputError."""
+        try:
+            return decode_setup(base64.b64decode(self.metadata["setup"])).site
+        except (KeyError, ValueError, TypeError, InputError):
+            raise _damaged(self.path / layout.DATABASE, "its site cannot be read") from None
 
     @property
     def summary(self) -> dict[str, Any]:

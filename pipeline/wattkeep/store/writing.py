@@ -4,6 +4,7 @@ A tick only queues its results. They are written some thousands of rows at a tim
 a time, because a numpy call for each small result would cost more than the processors do.
 """
 
+import base64
 import json
 import math
 import sqlite3
@@ -22,9 +23,11 @@ from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
 from wattkeep.model.results import Result, Table
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site import SITE, Site
 from wattkeep.model.tables import SCHEMAS, Cell, Column, TableSchema
 from wattkeep.store import layout
+from wattkeep.wire.setup import encode_setup
 
 BATCH_ROWS = 10_000
 
@@ -148,6 +151,7 @@ def _describe(site: Site, settings: Settings, origin: Origin, title: str) -> dic
         "title": title,
         "settings": settings.model_dump(mode="json"),
         "platform": site.platform.model_dump(mode="json") if site.platform else None,
+        "setup": base64.b64encode(encode_setup(Setup(site, settings))).decode(),
         "site": {
             "name": site.name,
             "gpus": site.gpus,

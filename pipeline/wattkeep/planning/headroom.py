@@ -1,0 +1,175 @@
+"""What a running site leaves unused, and the highest cap that all its GPUs could have.
+
+A device's figure in a minute is the corrected P70 of the racks under it, or its own highest 7 s
+mean if that is clearly more. From there, each rack is moved to another cap by a bound, not by a
+guess: a GPU draws no more than its cap, and gains at most a watt for each watt of a cap that held
+it. So the safe cap errs low.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.site import SITE, Site
+
+_STEP_W = 10
+# The highest of many readings is this much noise.
+_NOISE = 0.01
+# A reading this far above what the site file allows is the meter's doing, not a stray load.
+_METER_ERROR = 0.03
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Arrays have a row for each minute. NaN is unknown."""
+
+    site: Site
+    p70_w: F64
+    """Corrected, for each rack."""
+    peak_7s_w: F64
+    """For each device of the tree."""
+    lowest_cap_w: F64
+    highest_cap_w: F64
+    """For each rack, between what its GPUs' limit lay."""
+    held: Bools
+    """For each rack, false where its hosts said that the limit did not slow them."""
+
+
+class Headroom:
+    """Devices are those of the tree, then the buildings, then the site."""
+
+    def __init__(self, measured: Measured, trigger: float) -> None:
+        self._measured, self.trigger = measured, trigger
+        self.site = site = measured.site
+        tree = site.tree
+        self.names = (*tree.names, *(each.name for each in site.buildings), SITE)
+        self.levels = (
+            *(each.level.label for each in tree.devices),
+            *["building"] * len(site.buildings),
+            SITE,
+        )
+        carried_w = np.where(tree.psus > 0, tree.psus, np.inf) * tree.psu_rating_w
+        above_w = [*(each.limit_w for each in site.buildings), site.limit_w]
+        self.limit_w: F64 = np.append(np.minimum(tree.rating_w, carried_w), above_w)
+        self._gpus = tree.gpus[tree.racks]
+        self._max_cap_w = np.where(self._gpus > 0, tree.max_cap_w[tree.racks], 0)
+        self._rack_load_w = tree.load_w[tree.racks]
+        self._other_w = self._with_totals(tree.sum_up(tree.load_w))
+        self._device, self._rack, self._share = _feeding(site)
+        self.caps_known = bool(self._gpus.any() and np.isfinite(self._max_cap_w).all())
+
+    @cached_property
+    def power_w(self) -> F64:
+        """Each device in its worst minute. NaN where a rack under it is unknown, and unbounded."""
+        worst_w = np.fmax.reduce([self._minute_w(i)[1] for i in range(len(self._measured.p70_w))])
+        return np.asarray(worst_w)
+
+    @cached_property
+    def rack_w(self) -> F64:
+        return self.power_w[self.site.tree.racks]
+
+    @cached_property
+    def grid_w(self) -> F64:
+        """The caps that are tried. A cap that some GPU cannot go down to is not among them."""
+        tree = self.site.tree
+        lowest_w, highest_w = tree.min_cap_w[tree.gpus > 0].max(), self._max_cap_w.max()
+        return np.append(np.arange(math.ceil(lowest_w), highest_w, _STEP_W), highest_w)
+
+    @cached_property
+    def full_draw_w(self) -> F64:
+        """For each device and each cap of the grid, with every GPU at it."""
+        return self._other_w[:, None] + self._summed(self._rack_caps_w * self._gpus[:, None])
+
+    @cached_property
+    def at_cap_w(self) -> F64:
+        """For each device and each cap of the grid, the most that the measured load would draw."""
+        measured, cap_w = self._measured, self._rack_caps_w
+        worst_w, stray_w = np.zeros_like(self.full_draw_w), np.full(len(self.names), np.inf)
+        for minute in range(len(measured.p70_w)):
+            rack_w, device_w = self._minute_w(minute)
+            gpu_w = (rack_w - self._rack_load_w) / np.maximum(self._gpus, 1)
+            highest_w = np.fmin(measured.highest_cap_w[minute], self._max_cap_w)
+            gpu_w = np.clip(gpu_w, 0, highest_w)
+            lowest_w = np.fmin(measured.lowest_cap_w[minute], self._max_cap_w)
+            rise_w = np.maximum(cap_w - lowest_w[:, None], 0) * measured.held[minute, :, None]
+            shift_w = np.minimum(cap_w, gpu_w[:, None] + rise_w) - gpu_w[:, None]
+            moved_w = device_w[:, None] + self._summed(shift_w * self._gpus[:, None])
+            worst_w = np.fmax(worst_w, moved_w)
+            explained_w = self._other_w + self._summed((highest_w * self._gpus)[:, None])[:, 0]
+            stray_w = np.fmin(stray_w, device_w * (1 - _METER_ERROR) - explained_w)
+        # What no GPU explains in any minute is load that the site file lacks, and stays at any cap.
+        return np.asarray(np.fmin(worst_w, self.full_draw_w + np.maximum(stray_w, 0)[:, None]))
+
+    def safe_caps_w(self, power_w: F64) -> F64:
+        """For each row, the highest cap that keeps it under the trigger. NaN if none does."""
+        return _highest_under(self.grid_w, power_w, self.trigger * self.limit_w)
+
+    def balanced_cap_w(self) -> float:
+        """The safe cap if power could flow freely between MSBs, and nothing under them bound."""
+        usable_w = self.trigger * min(self.limit_w[self.site.tree.msbs].sum(), self.limit_w[-1])
+        return float(_highest_under(self.grid_w, self.at_cap_w[-1:], np.array([usable_w]))[0])
+
+    def power_at(self, cap_w: float) -> F64:
+        """Each device's power at a cap between two of the grid."""
+        right = int(np.clip(np.searchsorted(self.grid_w, cap_w), 1, len(self.grid_w) - 1))
+        share = (cap_w - self.grid_w[right - 1]) / (self.grid_w[right] - self.grid_w[right - 1])
+        return np.asarray(
+            self.at_cap_w[:, right - 1] * (1 - share) + self.at_cap_w[:, right] * share
+        )
+
+    @cached_property
+    def _rack_caps_w(self) -> F64:
+        return np.minimum(self.grid_w, self._max_cap_w[:, None])
+
+    def _minute_w(self, minute: int) -> tuple[F64, F64]:
+        """Racks, and all devices. A rack with no reading counts at its worst case."""
+        measured, racks = self._measured, self.site.tree.racks
+        cap_w = np.fmin(measured.highest_cap_w[minute], self._max_cap_w)
+        bound_w = np.minimum(self._rack_load_w + self._gpus * cap_w, self.limit_w[racks])
+        rack_w = measured.p70_w[minute]
+        rack_w = np.where(np.isnan(rack_w) & np.isfinite(bound_w), bound_w, rack_w)
+        summed_w = self._other_w + self._summed((rack_w - self._rack_load_w)[:, None])[:, 0]
+        in_tree_w = np.fmax(
+            summed_w[: len(self.site.tree)], measured.peak_7s_w[minute] * (1 - _NOISE)
+        )
+        return rack_w, self._with_totals(in_tree_w)
+
+    def _with_totals(self, in_tree: F64) -> F64:
+        msbs = in_tree[self.site.tree.msbs]
+        groups = [*(msbs[list(each.domains)] for each in self.site.buildings), msbs]
+        return np.concatenate([in_tree, [each.sum(axis=0) for each in groups]])
+
+    def _summed(self, by_rack: F64) -> F64:
+        """From a row for each rack to a row for each device."""
+        devices, starts = np.unique(self._device, return_index=True)
+        sums = np.zeros((len(self.site.tree), by_rack.shape[1]))
+        sums[devices] = np.add.reduceat(by_rack[self._rack] * self._share[:, None], starts)
+        return self._with_totals(sums)
+
+
+def _feeding(site: Site) -> tuple[I64, I64, F64]:
+    """Each device with each rack that it feeds and its share of that rack, sorted by device."""
+    tree = site.tree
+    position = np.searchsorted(tree.racks, tree.shelf_rack)
+    parts = [(tree.racks, np.arange(len(tree.racks)), np.ones(len(tree.racks)))]
+    board, rack, share = tree.shelf_feed, position, tree.even_share
+    while len(board):
+        parts.append((board, rack, share))
+        goes_on = tree.parent[board] >= 0
+        board, rack, share = tree.parent[board][goes_on], rack[goes_on], share[goes_on]
+    devices, racks, shares = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(devices, kind="stable")
+    return devices[order], racks[order], shares[order]
+
+
+def _highest_under(grid_w: F64, power_w: F64, usable_w: F64) -> F64:
+    over = power_w > usable_w[:, None]
+    rows, first = np.arange(len(power_w)), np.maximum(over.argmax(axis=1), 1)
+    below_w, above_w = power_w[rows, first - 1], power_w[rows, first]
+    crossing = over.any(axis=1) & ~over[:, 0]
+    share = np.divide(usable_w - below_w, above_w - below_w, np.zeros(len(rows)), where=crossing)
+    cap_w = np.floor(grid_w[first - 1] + share * (grid_w[first] - grid_w[first - 1]) + 1e-9)
+    return np.where(crossing, cap_w, np.where(over[:, 0], np.nan, grid_w[-1]))
