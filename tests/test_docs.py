@@ -95,3 +95,8 @@ def test_the_kafka_page_lists_every_topic():
     page, topics = (DOCS / "kafka.md").read_text(), Topics(KafkaConfig(), wattkeep.load_site("row"))
     listed = re.findall(r"^\| `<prefix>\.([\w-]+)`", page, re.MULTILINE)
     assert sorted(f"wattkeep.{name}" for name in listed) == sorted(t.name for t in topics.all)
+
+
+def test_the_gradient_example_runs(capsys):
+    exec(*blocks("gradients.md", "python"), {})
+    assert "bytes; [7.5e+08 7.5e+08 0.0e+00]" in capsys.readouterr().out

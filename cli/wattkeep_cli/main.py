@@ -21,6 +21,7 @@ from wattkeep_cli.gateway import gateway
 from wattkeep_cli.generate import generate
 from wattkeep_cli.keys import keys_new
 from wattkeep_cli.logs import logs_json
+from wattkeep_cli.plan_gradients import plan_gradients
 from wattkeep_cli.plan_headroom import plan_headroom
 from wattkeep_cli.plan_provision import plan_provision
 from wattkeep_cli.record import record
@@ -57,6 +58,7 @@ app.add_typer(_alerts, name="alerts")
 _plan = typer.Typer(no_args_is_help=True, help="Plan a site's power.")
 _plan.command("provision")(plan_provision)
 _plan.command("headroom")(plan_headroom)
+_plan.command("gradients")(plan_gradients)
 app.add_typer(_plan, name="plan")
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)

@@ -16,12 +16,16 @@ if TYPE_CHECKING:
     from wattkeep.model.results import Alert, CapChange
     from wattkeep.model.settings import Settings
     from wattkeep.model.site_file import load_site
+    from wattkeep.planning.gradients.codec import Compression, ErrorFeedback, decode_gradient
+    from wattkeep.planning.gradients.senders import bandwidth_shares, sender_weights
     from wattkeep.store.reading import open_run
 
 __all__ = [
     "Alert",
     "CapChange",
     "CapCommand",
+    "Compression",
+    "ErrorFeedback",
     "InputError",
     "NicFrame",
     "Origin",
@@ -31,9 +35,12 @@ __all__ = [
     "Readings",
     "RerouteCommand",
     "Settings",
+    "bandwidth_shares",
+    "decode_gradient",
     "load_site",
     "open_run",
     "read_trace",
+    "sender_weights",
 ]
 
 # Loaded on first use, so that `wattkeep --help` does not wait for numpy and pandas.
@@ -47,6 +54,8 @@ _MODULES = {
     "model.results": ["Alert", "CapChange"],
     "model.settings": ["Settings"],
     "model.site_file": ["load_site"],
+    "planning.gradients.codec": ["Compression", "ErrorFeedback", "decode_gradient"],
+    "planning.gradients.senders": ["bandwidth_shares", "sender_weights"],
     "store.reading": ["open_run"],
 }
 

@@ -1,0 +1,1 @@
+"""Cheaper gradient traffic: a codec, the choice of senders, and what a round then costs."""
