@@ -73,7 +73,7 @@ def _print(answer: dict[str, Any]) -> None:
         console.print(text(wording.headline(answer), "strong"))
         table(wording.Line._fields, wording.sentences(answer), header=False)
         console.line()
-    shown = listings.job_listings(answer) if "job" in answer else [listings.jobs_listing(answer)]
+    shown = listings.job_listings(answer) if "job" in answer else listings.run_listings(answer)
     for listing in shown:
         console.print(text(listing.title, "strong"))
         table(listing.columns, listing.rows)

@@ -24,6 +24,7 @@ from wattkeep_cli.logs import logs_json
 from wattkeep_cli.plan_gradients import plan_gradients
 from wattkeep_cli.plan_headroom import plan_headroom
 from wattkeep_cli.plan_provision import plan_provision
+from wattkeep_cli.plan_spares import plan_spares
 from wattkeep_cli.record import record
 from wattkeep_cli.replay import replay
 from wattkeep_cli.simulate import simulate
@@ -59,6 +60,7 @@ _plan = typer.Typer(no_args_is_help=True, help="Plan a site's power.")
 _plan.command("provision")(plan_provision)
 _plan.command("headroom")(plan_headroom)
 _plan.command("gradients")(plan_gradients)
+_plan.command("spares")(plan_spares)
 app.add_typer(_plan, name="plan")
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)

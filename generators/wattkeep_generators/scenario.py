@@ -93,6 +93,13 @@ class Demand(Span):
     msb: int | None = Field(None, ge=1)
 
 
+class JobFault(Span):
+    """A stalled job keeps its racks, and they idle. A requeued one gives them up."""
+
+    event: Literal["job-stall", "job-requeue"]
+    job: Name
+
+
 class FeedLoss(Span):
     event: Literal["feed-loss"]
     device: Name | None = None
@@ -153,6 +160,7 @@ class CurtailOrder(Span):
 
 Event: TypeAlias = (
     Demand
+    | JobFault
     | FeedLoss
     | PsuLoss
     | SensorFault
@@ -212,7 +220,7 @@ def load_scenario(name_or_path: str | Path, folder: Path | None = None) -> Scena
     document.refuse(
         (("events", i, "job"), unknown("job", event.job, names))
         for i, event in enumerate(file.events)
-        if isinstance(event, Demand) and event.job not in names
+        if isinstance(event, Demand | JobFault) and event.job not in names
     )
     site = file.site
     if document.folder and site not in builtin_names("sites"):

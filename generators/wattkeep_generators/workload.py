@@ -8,7 +8,7 @@ from numpy.random import Generator
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.hardware import Platform
 from wattkeep.model.tree import Tree
-from wattkeep_generators.scenario import Demand, JobPlan, Scenario
+from wattkeep_generators.scenario import Demand, JobFault, JobPlan, Scenario
 
 # Assumptions. A power brake throttles far more crudely than a cap that saves the same power.
 _BRAKED_SPEED = 0.5
@@ -37,6 +37,7 @@ class Workload:
         self._platform = platform
         self._rng = rng
         self._changes = [event for event in scenario.events if isinstance(event, Demand)]
+        self._faults = [event for event in scenario.events if isinstance(event, JobFault)]
         self.names, self.plans, self.home = _lay_out(tree, scenario, rng)
         scenario.document.refuse(
             (("events", i, "msb"), f'"{each.job}" is no `per_msb` job under MSB {each.msb}')
@@ -78,6 +79,13 @@ class Workload:
             if each.msb is not None:
                 self._demand[self.names.index(f"{each.job}-{each.msb}")] = each.demand
         self._saving = saving > 0
+        self._hung = np.zeros(self.idle + 1, np.bool_)
+        for fault in (each for each in self._faults if each.active(elapsed_s)):
+            struck = np.array([plan.name == fault.job for plan in self.plans] + [False])
+            if fault.event == "job-stall":
+                self._hung |= struck
+            else:
+                active[struck] = 0
         if np.array_equal(active > 0, self.running):
             return False
         self.running = active > 0
@@ -99,7 +107,7 @@ class Workload:
         pace, network = np.ones((2, self.idle + 1))
         np.minimum.at(pace, job, rack_speed)
         np.minimum.at(network, job, np.maximum(bandwidth, 1e-6))
-        stalled = np.bincount(job, dark, self.idle + 1) > 0
+        stalled = (np.bincount(job, dark, self.idle + 1) > 0) | self._hung
         stretch = 1 - self._talk + self._talk / network
         floor_w = np.minimum(floor_w, cap_w) * ~dark
         gap_w = np.minimum(wanted_w * (1 - self._swing[job]), peak_w)

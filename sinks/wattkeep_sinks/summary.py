@@ -18,6 +18,7 @@ from wattkeep.model.results import (
     CapChange,
     DimmerEpisode,
     FloorChange,
+    JobTotals,
     LinkFault,
     Oscillation,
     Repairs,
@@ -27,6 +28,7 @@ from wattkeep.model.results import (
 )
 from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
+from wattkeep_sinks.job_totals import LatestJobTotals
 
 SUMMARY_VERSION = 1
 REPAIRS_LISTED = 20
@@ -147,6 +149,7 @@ class SummarySink:
         self._episodes: set[tuple[str, int]] = set()
         self._lowest_cap_w: dict[str, int] = {}
         self._highest_floor_w: dict[str, int] = {}
+        self._jobs = LatestJobTotals()
         self._bands = _BandPeaks()
         self._oscillations: dict[str, Oscillation] = {}
         self._link_faults: dict[tuple[str, int], LinkFault] = {}
@@ -173,6 +176,8 @@ class SummarySink:
                     self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
                 case FloorChange() if result.floor_w > self._highest_floor_w.get(result.job, 0):
                     self._highest_floor_w[result.job] = result.floor_w
+                case JobTotals():
+                    self._jobs.add(result)
                 case Bands():
                     self._bands.add(result)
                 case Oscillation() if result.subject == SITE:
@@ -215,6 +220,7 @@ class SummarySink:
                 "min_cap_w": min(self._lowest_cap_w.values(), default=None),
                 "jobs_capped": len(self._lowest_cap_w),
             },
+            "jobs": self._jobs.figures(),
             "oscillations": _episodes(
                 self._oscillations,
                 *("frequency_hz", "amplitude_w", "job", "job_share", "severity", "ongoing"),

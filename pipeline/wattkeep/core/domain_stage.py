@@ -25,7 +25,7 @@ from wattkeep.core.power.window import Window
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.arrays import F64, I32
+from wattkeep.model.arrays import F32, F64, I32
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.conditions import Condition
 from wattkeep.model.frames import (
@@ -167,7 +167,23 @@ class DomainStage(Stage):
         self._thresholds.see(tick, outputs)
         for each in self._thresholds.conditions(tick, self._msb_of):
             conditions[self._tree.domain[self._tree.index[each.subject]]].append(each)
-        return [*self._reports(row, measured, mean_7s_w, devices, slots, conditions), *outputs]
+        read = self._read_by_domain(self._racks.read_gpus(gpus, slots), slots)
+        reports = self._reports(row, measured, mean_7s_w, devices, slots, read, conditions)
+        return [*reports, *outputs]
+
+    def _read_by_domain(
+        self, read_gpus: F64 | None, state: SlotState
+    ) -> dict[int, tuple[F32, ...]]:
+        """For each domain with unread GPUs: how many of each job's were read, and their watts."""
+        if read_gpus is None:
+            return {}
+        slots, bounds = self._racks.slots, self._racks.job_bounds
+        by_job = [
+            np.bincount(slots.job, each, len(slots.jobs)).astype(np.float32)
+            for each in (read_gpus, read_gpus * state.draw_w)
+        ]
+        partial = set(self._tree.domain[slots.place[read_gpus < slots.gpus]].tolist())
+        return {i: tuple(each[bounds[i] : bounds[i + 1]] for each in by_job) for i in partial}
 
     def _msb_of(self, device: str) -> str:
         tree = self._tree
@@ -226,6 +242,7 @@ class DomainStage(Stage):
         mean_7s_w: F64,
         devices: DeviceState,
         state: SlotState,
+        read: Mapping[int, tuple[F32, ...]],
         conditions: Mapping[int, Sequence[Condition]],
     ) -> list[DomainReport]:
         tree, slots = self._tree, self._racks.slots
@@ -252,6 +269,7 @@ class DomainStage(Stage):
                 applied_w[jobs],
                 throttle[jobs],
                 ceiling_w[jobs],
+                *read.get(i, ()),
             )
             report = DomainReport(
                 tick=frame.tick,

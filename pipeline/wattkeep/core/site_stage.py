@@ -11,6 +11,7 @@ from wattkeep.core.alerts import AlertBook
 from wattkeep.core.grid.control import GridControl
 from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.watch import OscillationWatch
+from wattkeep.core.jobs.accounts import JobAccounts
 from wattkeep.core.memory import Memory, remember
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_board import DomainBoard
@@ -40,6 +41,7 @@ class SiteStage(Stage):
         "_limits",
         "_arbiter",
         "_jobs",
+        "_job_accounts",
         "_oscillations",
         "_grid_limits",
         "_grid",
@@ -63,6 +65,7 @@ class SiteStage(Stage):
         self._arbiter = Arbiter(site, settings)
         self._arbiter.seat(0, NO_SLOTS)
         self._jobs = JobHistory(settings.results.rollup_for(len(site.tree)))
+        self._job_accounts = JobAccounts(site, settings)
         msbs = [site.tree.names[msb] for msb in site.tree.msbs]
         self._oscillations = OscillationWatch(msbs, settings.oscillation)
         self._grid_limits = LimitWatch(site.domains, settings.grid)
@@ -129,6 +132,7 @@ class SiteStage(Stage):
         return [
             *self._release(max(self._gate.pending, default=None)),
             *self._jobs.close_before(None),
+            *self._job_accounts.finish(),
             *self._limits.finish(),
             *self._oscillations.finish(),
         ]
@@ -178,12 +182,14 @@ class SiteStage(Stage):
         results.append(self._totals.step(tick, board.heard, limits.limit_w))
         if board.heard:
             self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
+        floor_w = grid.floor_w if grid else None
+        results += self._job_accounts.step(tick, board, draw_w, throttle, floor_w)
         self._thresholds.see(tick, results)
         results += self._alerts.step(tick, self._conditions(tick))
         self._origin = _least_live(reports) or self._origin
         if self._origin is None:
             return results
-        floor_w, staging = (grid.floor_w, grid.staging) if grid else (None, None)
+        staging = grid.staging if grid else None
         return [arbiter.command(tick, self._origin, floor_w, staging), *results]
 
     def _conditions(self, tick: int) -> Iterator[Condition]:

@@ -57,6 +57,10 @@ class JobLoads(msgspec.Struct, frozen=True):
     throttle: U8
     ceiling_w: I32
     """How high the cap may rise. Unlike a demand, this never lowers it."""
+    read_gpus: F32 | None = None
+    read_w: F32 | None = None
+    """How many GPUs had a reading, and their watts together. None if all did: otherwise `draw_w`
+    holds worst cases."""
 
 
 class DomainReport(Message, frozen=True, tag="domain_report"):

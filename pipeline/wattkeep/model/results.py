@@ -81,6 +81,27 @@ class JobPower(Table, frozen=True, tag="job"):
     """Every `Throttle` flag seen in the span."""
 
 
+class JobTotals(Table, frozen=True, tag="job_total"):
+    """Jobs from `since` to the end of `tick`. Sent each rollup, and when a job goes."""
+
+    KEY = ("job", "tick")
+    job: tuple[str, ...]
+    energy_coverage: F32
+    """The share of its GPU-seconds that had a reading."""
+    since: I64
+    gpus: I64
+    spare_gpus: I64
+    interruptions: I64
+    effective_s: I64
+    lost_s: I64
+    restarting_s: I64
+    waiting_s: I64
+    unseen_s: I64
+    """Work could not be told from a stall. The five times add up to the whole span."""
+    energy_j: I64
+    """Of the GPUs that had a reading."""
+
+
 class CapChange(Table, frozen=True, tag="cap"):
     """A job's cap changed, and why. It stands until the job's next change."""
 
@@ -289,6 +310,7 @@ Result: TypeAlias = (
     | RackMinutes
     | Calibrations
     | JobPower
+    | JobTotals
     | CapChange
     | JobDevices
     | CapConfirmed

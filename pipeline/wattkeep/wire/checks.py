@@ -93,6 +93,7 @@ def _check_report(report: DomainReport) -> None:
     _finite("coverage", report.coverage)
     _finite("covered_s", report.covered_s)
     _finite("fast_w", report.fast_w)
+    _finite("loads.read_gpus", report.loads.read_gpus)
 
 
 def _columns(values: tuple[object, ...]) -> list[Sized]:

@@ -10,6 +10,8 @@ from wattkeep_sinks.explanation import wording
 from wattkeep_sinks.explanation.answers import explain_job
 from wattkeep_sinks.explanation.listings import job_listings
 from wattkeep_sinks.explanation.stretches import Facts
+from wattkeep_sinks.job_totals import read_job_figures
+from wattkeep_sinks.report.job_totals import job_totals_listing
 from wattkeep_sinks.report.listings import Cell, Link, Listing
 from wattkeep_sinks.report.timeline import job_timeline
 
@@ -22,7 +24,10 @@ _LAST_ROLLUP = "SELECT *, max(tick) FROM job WHERE tick <= ? GROUP BY job"
 
 def jobs_view(moment: Moment, _name: str) -> dict[str, Any]:
     gpus = {job: row["gpus"] for job, row in (_running(moment) | moment.caps).items()}
-    return {"listings": [job_listing(moment, "Jobs", gpus, JOBS_LISTED)]}
+    listings = [job_listing(moment, "Jobs", gpus, JOBS_LISTED)]
+    if totals := read_job_figures(moment.run, moment.tick):
+        listings.append(job_totals_listing(totals, moment.settings.jobs, linked=True))
+    return {"listings": listings}
 
 
 def job_view(moment: Moment, name: str) -> dict[str, Any]:

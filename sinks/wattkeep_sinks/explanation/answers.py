@@ -19,6 +19,7 @@ from wattkeep_sinks.explanation.stretches import (
     read_stretches,
     stretch_at,
 )
+from wattkeep_sinks.job_totals import read_job_figures
 
 EXPLANATION_VERSION = 1
 
@@ -28,6 +29,7 @@ def list_jobs(run: Run, tick: int | None = None) -> Facts:
     ticks = run_ticks(run)
     capped = read_stretches(run, ticks.stop)
     floors_w = floors.highest_floors_w(run)
+    totals = {each["job"]: each for each in read_job_figures(run)}
     jobs = []
     for row in _jobs(run):
         stretches = capped.get(row["job"], [])
@@ -40,6 +42,7 @@ def list_jobs(run: Run, tick: int | None = None) -> Facts:
                 **_totals(stretches),
                 "max_floor_w": floors_w.get(row["job"]),
                 "slowed_by": circumstances.throttles(row["throttle"]),
+                "totals": totals.get(row["job"]),
             }
         )
     jobs.sort(
@@ -80,6 +83,7 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
         "first_throttled": circumstances.first_throttled(run, job),
         "stretches": [stretch.facts() for stretch in stretches],
         "floors": floors.floor_changes(run, job),
+        "totals": _job_totals(run, job, tick),
     }
     if tick is None and stretches:
         tick = min((each.deepest for each in stretches), key=lambda cut: cut.cap_w or 0).tick
@@ -88,6 +92,12 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
     if tick is None:
         return answer | {"at": None, "state": "never_capped", "cap": None, "floor": None}
     return answer | _moment(run, job, tick, stretches)
+
+
+def _job_totals(run: Run, job: str, tick: int | None) -> Facts | None:
+    """Up to the last rollup before a moment that was asked for, and otherwise in all."""
+    assumed = run.settings.jobs.model_dump(include={"checkpoint_s", "restart_s"})
+    return next((each | {"assumed": assumed} for each in read_job_figures(run, tick, job)), None)
 
 
 def _about(run: Run, ticks: range) -> Facts:

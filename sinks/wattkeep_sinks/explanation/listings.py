@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.explanation.stretches import Facts
 from wattkeep_sinks.explanation.wording import clock, floor_reason, priority
+from wattkeep_sinks.report.job_totals import brief_cells
 
 _ROWS_SHOWN = 20
 _LOST = "modelled GPU-h lost"
@@ -18,6 +19,16 @@ class Listing(NamedTuple):
     columns: tuple[str, ...]
     rows: list[tuple[str, ...]]
     left_out: int
+
+
+def run_listings(answer: Facts) -> Iterator[Listing]:
+    """For the answer of `list_jobs`."""
+    yield jobs_listing(answer)
+    if totals := [job["totals"] for job in answer["jobs"] if job["totals"]]:
+        totals.sort(key=lambda job: (not job["interruptions"], -(job["energy_kwh"] or 0)))
+        rows = [(job["job"], *brief_cells(job)) for job in totals[:_ROWS_SHOWN]]
+        columns = ("job", "GPU energy", "interruptions", "effective time")
+        yield Listing("Over the whole run", columns, rows, len(totals) - len(rows))
 
 
 def jobs_listing(answer: Facts) -> Listing:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.explanation.stretches import Facts
+from wattkeep_sinks.report.job_totals import job_totals_sentences
 
 _THROTTLES = {"thermal": "their thermal limit", "power_brake": "a power brake"}
 _SLOWED_BY = {
@@ -81,11 +82,12 @@ def notes(answer: Facts) -> Iterator[str]:
 
 def sentences(answer: Facts) -> list[Line]:
     """The lines under the headline, for one job."""
+    totals = [*map(Line._make, job_totals_sentences(answer["totals"]))] if answer["totals"] else []
     if answer["at"] is None:
         hosts = Line("Hosts", "They reported no other slowdown.")
-        return [Line("Seen", _seen(answer)), *_floors(answer), hosts]
+        return [Line("Seen", _seen(answer)), *_floors(answer), hosts, *totals]
     lines = _capped(answer) if answer["cap"] else _uncapped(answer)
-    return [*lines, *_floors(answer), *_circumstances(answer)]
+    return [*lines, *_floors(answer), *_circumstances(answer), *totals]
 
 
 def clock(time: str, beside: str) -> str:

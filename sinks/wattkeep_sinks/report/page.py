@@ -9,6 +9,7 @@ from wattkeep.store.reading import Run
 from wattkeep_sinks.report import findings
 from wattkeep_sinks.report.devices import tightest_devices
 from wattkeep_sinks.report.document import offline_page
+from wattkeep_sinks.report.job_totals import job_totals_listing
 from wattkeep_sinks.report.listings import listings
 from wattkeep_sinks.report.spectrum import spectrum_view
 from wattkeep_sinks.report.timeline import timeline_view
@@ -17,6 +18,7 @@ from wattkeep_sinks.report.timeline import timeline_view
 def views(run: Run) -> dict[str, Any]:
     """All that the page shows of a finished run, as JSON's own types."""
     summary, tightest = run.summary, tightest_devices(run)
+    jobs = [job_totals_listing(summary["jobs"], run.settings.jobs)] if summary.get("jobs") else []
     return {
         "title": run.title,
         "origin": run.origin.value,
@@ -29,7 +31,8 @@ def views(run: Run) -> dict[str, Any]:
         "timeline": timeline_view(run, tightest),
         "spectrum": spectrum_view(run),
         "listings": [
-            asdict(each) for each in listings(summary, tightest, run.settings.dimmer.trigger)
+            asdict(each)
+            for each in (*listings(summary, tightest, run.settings.dimmer.trigger), *jobs)
         ],
     }
 

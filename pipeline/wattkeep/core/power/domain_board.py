@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.roster import NO_SLOTS, Slots
-from wattkeep.model.arrays import I32, I64
+from wattkeep.model.arrays import F64, I32, I64
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.jobs import Job
@@ -111,6 +111,20 @@ class DomainBoard:
         draw_w = self._column("draw_w").astype(np.float64)
         applied_w = self._column("applied_w").astype(np.float64)
         return SlotState(draw_w, applied_w, self._column("throttle"), blind)
+
+    def read_gpus(self) -> tuple[F64, F64] | None:
+        """For each job, the GPUs that have a reading now, and their watts. None if all have."""
+        if not self.silent and all(each.read_gpus is None for each in self._loads.values()):
+            return None
+        parts = [np.zeros((2, 0))]
+        for each in self._loads.values():
+            whole = each.read_gpus is None or each.read_w is None
+            read = (each.gpus, each.gpus * each.draw_w) if whole else (each.read_gpus, each.read_w)
+            parts.append(np.array(read, np.float64))
+        slots = self.slots
+        by_slot = np.concatenate(parts, axis=1) * ~np.isin(slots.place, self.silent)
+        gpus, power_w = (np.bincount(slots.job, each, len(slots.jobs)) for each in by_slot)
+        return gpus.astype(np.float64), power_w.astype(np.float64)
 
     def ceiling_w(self, state: SlotState) -> I64:
         lowest_w = np.full(len(self.slots.jobs), NO_LIMIT_W, np.int64)

@@ -143,6 +143,16 @@ class Racks:
         self._peak_w = np.maximum(self._peak_w, draw_w)
         return SlotState(draw_w, applied_w, throttle, blind)
 
+    def read_gpus(self, gpus: GpuReadings | None, state: SlotState) -> F64 | None:
+        """How many of each slot's GPUs `state` has from a reading. None if it has all."""
+        count = self.slots.gpus
+        if gpus is not None and gpus.silent is not None:
+            speaking = self._speaking(gpus)
+            count = np.where(speaking > 0, speaking, count)
+        elif not state.blind.any():
+            return None
+        return count * ~state.blind
+
     def bound_w(self, state: SlotState, measured: Measured, limit_w: F64, degraded: Bools) -> F64:
         """The measured power, with each rack raised to the most that the evidence allows."""
         tree = self._tree

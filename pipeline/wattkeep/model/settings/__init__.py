@@ -9,6 +9,7 @@ from wattkeep.model.documents import Document, Schema, describe_error
 from wattkeep.model.errors import InputError
 from wattkeep.model.settings.fabric import FabricSettings
 from wattkeep.model.settings.grid import GridSettings, OscillationSettings, SmootherSettings
+from wattkeep.model.settings.jobs import JobSettings
 from wattkeep.model.settings.power import (
     CalibrationSettings,
     DimmerSettings,
@@ -27,6 +28,7 @@ class Settings(Schema):
     grid: GridSettings = GridSettings()
     smoother: SmootherSettings = SmootherSettings()
     fabric: FabricSettings = FabricSettings()
+    jobs: JobSettings = JobSettings()
     alerts: AlertSettings = AlertSettings()
     results: ResultSettings = ResultSettings()
 

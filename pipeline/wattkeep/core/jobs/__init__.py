@@ -1,0 +1,1 @@
+"""What jobs get for their power: energy, interruptions and effective training time."""

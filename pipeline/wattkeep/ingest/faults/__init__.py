@@ -1,0 +1,1 @@
+"""Logs of node faults: InfiniteHBD's JSON events, or a table of node, start and end."""

@@ -1,0 +1,23 @@
+"""Reads a fault log in either form."""
+
+import re
+from pathlib import Path
+
+from wattkeep.ingest.batch import ReadOptions
+from wattkeep.ingest.faults.events import read_events
+from wattkeep.ingest.faults.table import read_table
+from wattkeep.ingest.faults.times import SECONDS_PER_UNIT
+from wattkeep.ingest.sheets.table import read_text
+from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.node_faults import FaultLog
+
+
+def read_fault_log(
+    path: Path, unit: str | None = None, tz: str | None = None, date_order: str | None = None
+) -> FaultLog:
+    """`unit` is that of times which are bare numbers. Raises InputError."""
+    if unit is not None and unit not in SECONDS_PER_UNIT:
+        raise InputError(f"--time-unit: {unknown('unit', unit, ('ms', 's', 'min', 'h', 'd'))}")
+    text = read_text(path)
+    read = read_events if re.match(r"\s*(?:\{|\[\s*(?:[\]\[{\"\d]|$))", text) else read_table
+    return read(text, str(path), unit, ReadOptions(tz=tz, date_order=date_order))
