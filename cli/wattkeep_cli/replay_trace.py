@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
+from wattkeep.ingest.cooling.redfish import CoolantLog
+from wattkeep.ingest.cooling.trace import CoolantTrace
 from wattkeep.ingest.files import TraceFile, find_files
 from wattkeep.ingest.jobs import JobRecord, read_job_file
 from wattkeep.ingest.links.reading import holds_power, read_ports, shows_ports
@@ -39,6 +41,8 @@ class Traces:
     def replay(self, inputs: Sequence[Path | TraceFile]) -> None:
         files = find_files(each for each in inputs if isinstance(each, Path))
         files += [each for each in inputs if isinstance(each, TraceFile)]
+        if self._replay_coolant(files):
+            return
         reading = self.request.reading
         # Looking for ports reads a file more than once, which a named pipe does not allow.
         may_be_ports = all(file.path.is_file() for file in files) and not (
@@ -57,6 +61,27 @@ class Traces:
         with trace:
             source = TraceSource(trace)
             self.request.run(trace.site, trace.settings, source, source.progress, trace.describe)
+
+    def _replay_coolant(self, files: Sequence[TraceFile]) -> bool:
+        """False if the files hold no coolant readings. Any power among them is replayed too."""
+        request, log, rest = self.request, CoolantLog(self.request.reading), []
+        for file in files:
+            # A named pipe cannot be read twice.
+            found, others = log.read(file) if file.path.is_file() else (False, True)
+            if others and (not found or holds_power(file, request.reading)):
+                rest.append(file)
+        if not log.connectors:
+            return False
+        if not any(file.named or holds_power(file, request.reading) for file in rest):
+            rest = []
+        if not rest and request.limit_w is not None:
+            raise InputError(f"--limit: {request.title} holds coolant and no power; leave it out")
+        with self._read_power(rest) if rest else nullcontext() as power:
+            names = request.deployment.gateway.names
+            trace = CoolantTrace(log, self.site, self.settings, names, power)
+            source = TraceSource(trace)
+            request.run(trace.site, trace.settings, source, source.progress, trace.describe)
+        return True
 
     def _replay_ports(self, files: Sequence[TraceFile]) -> bool:
         """False if the files hold some power, or no ports."""

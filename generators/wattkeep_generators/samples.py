@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 import numpy as np
 
+from wattkeep.ingest.live.cooling import COOLING_METRIC
 from wattkeep.ingest.live.signals import JOB_METRIC, TICK_METRIC
 from wattkeep.model.arrays import Bools
 from wattkeep.model.frames import (
@@ -83,7 +84,7 @@ class Samples:
                 continue
             for kind, message in self._power(frame):
                 topics[kind].append(message)
-            topics["rack"] += [*self._jobs(frame), *self._hosts(frame)]
+            topics["rack"] += [*self._jobs(frame), *self._hosts(frame), *self._cooling(frame)]
         for kind, messages in topics.items():
             mark = _Series(TICK_METRIC, part=kind)
             messages.append(mark.at(frames[0].tick * TICK_MS, parts=len(topics)))
@@ -134,6 +135,17 @@ class Samples:
                 "clocks_event_reasons": sum(b for flag, b in _NVML_BITS.items() if throttle & flag),
             }
             yield from (series.at(frame.tick * TICK_MS, **fields) for series in of_rack)
+
+    def _cooling(self, frame: PowerFrame) -> Iterator[bytes]:
+        if frame.cooling is None or (layout := self._site.cooling_layout) is None:
+            return
+        first, readings = layout.domain_bounds[frame.domain], frame.cooling.sensors
+        fields: dict[str, dict[str, float]] = {}
+        for i in np.flatnonzero(_polled(readings)).tolist():
+            gauge, name = layout.sensors[first + i]
+            fields.setdefault(name, {})[gauge.value] = readings.values.item(i)
+        for name, own in fields.items():
+            yield _Series(COOLING_METRIC, device=name).at(frame.tick * TICK_MS, **own)
 
     def _ports(self, frame: NicFrame) -> Iterator[bytes]:
         time_ms, name = frame.tick * TICK_MS, self._site.networks[frame.network].link_name

@@ -111,6 +111,13 @@ class PsuLoss(Span):
     psus: PositiveInt = 1
 
 
+class CoolantLoss(Span):
+    event: Literal["coolant-loss"]
+    loop: Name | None = None
+    flow: Share = 0.1
+    """The share of its flow that is left."""
+
+
 class SensorFault(Span):
     """Each number is the share of that kind of sensor that fails."""
 
@@ -118,6 +125,7 @@ class SensorFault(Span):
     meters: Share = 0.0
     psus: Share = 0.0
     hosts: Share = 0.0
+    cooling: Share = 0.0
 
 
 class ControllerLoss(Span):
@@ -163,6 +171,7 @@ Event: TypeAlias = (
     | JobFault
     | FeedLoss
     | PsuLoss
+    | CoolantLoss
     | SensorFault
     | ControllerLoss
     | LinkTrouble

@@ -9,18 +9,21 @@ from wattkeep.model.frames import Frame
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.runtime.ports import TickInput
+from wattkeep_generators.cooling_telemetry import CoolingTelemetry
 from wattkeep_generators.link_faults import inject
 from wattkeep_generators.nics import Nics
 from wattkeep_generators.plant import Plant
 from wattkeep_generators.power_telemetry import PowerTelemetry
 from wattkeep_generators.scenario import (
     ControllerLoss,
+    CoolantLoss,
     CurtailOrder,
     FreezeOrder,
     LinkTrouble,
     Scenario,
 )
 from wattkeep_generators.scoring import Scorer
+from wattkeep_generators.thermals import Thermals
 
 _MAINTENANCE_SLACK_S = 30
 DEFAULT_START = 1_767_225_600
@@ -44,7 +47,7 @@ class Simulator:
         self.duration_s = duration_s or scenario.duration
         self.elapsed_s = 0
         # Separate streams, so that policies which see different sensors still run the same jobs.
-        plant_rng, sensor_rng, nic_rng = np.random.default_rng(seed).spawn(3)
+        plant_rng, sensor_rng, nic_rng, cooling_rng = np.random.default_rng(seed).spawn(4)
         self.plant = Plant(site, scenario, settings, plant_rng, per_rack)
         stale_s = settings.sensors.stale_s
         self.telemetry = PowerTelemetry(site, scenario, self.plant, stale_s, sensor_rng)
@@ -59,6 +62,16 @@ class Simulator:
             np.array([position[rack] for rack in each.racks]) for each in site.networks
         ]
         self.scorer = Scorer(site.tree, self.link_faults)
+        self.thermals: Thermals | None = None
+        self._cooling: CoolingTelemetry | None = None
+        if (layout := site.cooling_layout) is not None:
+            self.thermals = Thermals(layout, scenario, cooling_rng)
+            self._cooling = CoolingTelemetry(layout, scenario, self.thermals, cooling_rng)
+        scenario.document.refuse(
+            (("events", i), f'the site "{site.name}" has no `cooling`; add that section to it')
+            for i, event in enumerate(scenario.events)
+            if isinstance(event, CoolantLoss) and layout is None
+        )
 
     def run_second(self) -> None:
         """Move the truth on by one tick, without reading any sensor."""
@@ -71,14 +84,17 @@ class Simulator:
             bandwidth[racks] = np.minimum.reduceat(nics.bandwidth, network.first_nic[:-1])
         self.plant.step(tick, self.elapsed_s, bandwidth)
         self.scorer.watch(self.plant)
+        if self.thermals:
+            self.thermals.step(self.elapsed_s, self.plant)
         self.elapsed_s += 1
 
     def __iter__(self) -> Iterator[TickInput]:
         while (elapsed_s := self.elapsed_s) < self.duration_s:
             tick = self.start + elapsed_s
             self.run_second()
+            power = self.telemetry.frames(tick, elapsed_s)
             frames: tuple[Frame, ...] = (
-                *self.telemetry.frames(tick, elapsed_s),
+                *(self._cooling.added_to(power, tick, elapsed_s) if self._cooling else power),
                 *(nics.frame(tick, elapsed_s) for nics in self.nics),
             )
             yield TickInput(tick, frames, tuple(self._orders(elapsed_s)))
@@ -97,7 +113,7 @@ class Simulator:
             self.scorer.note(command, command.tick - self.start)
 
     def score(self) -> dict[str, float | int | None]:
-        return self.scorer.score()
+        return {**self.scorer.score(), **(self.thermals.score() if self.thermals else {})}
 
     def _orders(self, elapsed_s: int) -> Iterator[Order]:
         tick, tree = self.start + elapsed_s, self._site.tree

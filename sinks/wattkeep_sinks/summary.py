@@ -28,6 +28,7 @@ from wattkeep.model.results import (
 )
 from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
+from wattkeep_sinks.efficiency import EfficiencyTally
 from wattkeep_sinks.job_totals import LatestJobTotals
 
 SUMMARY_VERSION = 1
@@ -155,6 +156,7 @@ class SummarySink:
         self._link_faults: dict[tuple[str, int], LinkFault] = {}
         self._repairs: dict[str, Repairs] = {}
         self._alerts: dict[str, Alert] = {}
+        self._efficiency = EfficiencyTally(site)
 
     async def start(self) -> None:
         """There is nothing to open."""
@@ -163,6 +165,7 @@ class SummarySink:
         """There is nothing to deliver."""
 
     def offer(self, results: Sequence[Result]) -> None:
+        self._efficiency.offer(results)
         for result in results:
             match result:
                 case Windows() if SITE in result.device:
@@ -234,6 +237,7 @@ class SummarySink:
                 self._link_faults, "link", "kind", "action", "network", "links", "flaps"
             ),
             "repairs": _first_repairs(self._repairs.values()),
+            "efficiency": self._efficiency.figures(),
             "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
         }
         return strict_json(figures)

@@ -131,7 +131,7 @@ rules:
 
   no-data:
     explains: [sensor-missing, field-missing, collector-slow, collector-late, agent-unreachable,
-      capping]
+      capping, cooling-blind]
     group: Sensors
     severities: [critical]
     subject: an MSB
@@ -389,6 +389,61 @@ rules:
       Pause the job, or hold it to the cap that the alert gives: `dimmer.gpu_limit_w` and
       `wattkeep control reload` do that for every job. Raise `smoother.max_floor` only if the
       hardware takes a higher floor.
+
+  coolant-lost:
+    explains: [overheating]
+    group: Cooling
+    severities: [critical]
+    subject: a coolant loop, which has its rack's name unless the site lists its loops
+    meaning: Its flow is under `cooling.min_flow` of its design flow.
+    did: >-
+      Unless `cooling.cap` or `dimmer.enabled` is off, wattkeep commands a cap for every job on the
+      loop's racks, down to what the flow that is left can carry. It raises the cap in steps once
+      the flow is back and the GPUs are cool.
+    next: >-
+      Check the loop's pump, valves and couplings, and look for a leak. Drain its racks if the flow
+      cannot be restored at once: the cap slows their whole jobs, and with no flow at all even the
+      lowest cap does not keep them cool.
+
+  overheating:
+    explains: [coolant-lost]
+    group: Cooling
+    severities: [warning]
+    subject: a rack
+    meaning: >-
+      Its hottest GPU has passed `cooling.max_die_c`. The alert lasts for as long as the rack needs
+      a cap to stay under it.
+    did: >-
+      Unless `cooling.cap` or `dimmer.enabled` is off, wattkeep commands lower caps for every job
+      on the rack, whatever its priority, and raises them in steps as it cools.
+    next: >-
+      Check the rack's coolant flow and supply temperature, then its filters and cold plates.
+      `wattkeep explain RUN --job NAME` shows what a job lost in a saved run.
+
+  cooling-blind:
+    group: Cooling
+    severities: [warning]
+    subject: an MSB
+    meaning: >-
+      Cooling sensors under it that used to report have been silent for `cooling.stale_s`, or its
+      frames come from a site file with other loops.
+    did: >-
+      wattkeep gives the figures that need them as unknown, and raises no cap that a silent flow or
+      die sensor would have to justify. It cannot see those racks overheat.
+    next: >-
+      Check the collector of the sensors that the alert names, and its entries in `gateway.rules`.
+
+  high-pue:
+    group: Cooling
+    severities: [warning]
+    subject: the site
+    meaning: Its interim PUE over `cooling.pue_window_s` is above `cooling.max_pue`.
+    did: >-
+      wattkeep caps nothing for it. It works out what less overhead, lower caps and fewer senders
+      would each do to total power, to total energy for the same work, and to the PUE.
+    next: >-
+      Choose by total energy, since cutting IT load raises the PUE even where it saves energy. If
+      the site is lightly loaded, turn down pumps and chillers, or give it more work.
 
   link-fault:
     group: Fabric

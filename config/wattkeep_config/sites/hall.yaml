@@ -9,3 +9,4 @@ counts:
   rpp: {count: 4, rating: 190kW, load: 6kW, load_spread: 1}
   rack: {count: 3, dual_feed: true}
 fabric: {planes: 8, port_gbps: 100}
+cooling: {board_it_share: 0.25} # Assumed: a quarter of the boards' load is network and storage.

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from wattkeep.core.cooling.domain_cooling import DomainCooling
 from wattkeep.core.memory import Memory, remember
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.findings import Findings
@@ -28,6 +29,7 @@ from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F32, F64, I32
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.conditions import Condition
+from wattkeep.model.cooling import CoolingLayout
 from wattkeep.model.frames import (
     Message,
     PowerFrame,
@@ -58,6 +60,7 @@ class DomainStage(Stage):
         "_dimmer",
         "_findings",
         "_thresholds",
+        "_cooling",
     )
 
     def __init__(self, setup: Setup, domains: Sequence[int]) -> None:
@@ -83,6 +86,8 @@ class DomainStage(Stage):
         self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
         self._findings = Findings(tree.names, self._dimmer, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
+        layout = CoolingLayout(tree, site.cooling) if site.cooling else None
+        self._cooling = None if layout is None else DomainCooling(layout, settings, rollup_s)
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._seat_jobs()
 
@@ -92,11 +97,20 @@ class DomainStage(Stage):
     def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
         closed = self.flush(tick - 1)
         if setup.wiring != self.setup.wiring:
-            closed += [*self._history.close_before(None), *self._findings.end(tick)]
+            closed += [*self._close_before(None), *self._findings.end(tick)]
             return closed, self._memory_of("_gate")
         if setup.settings.results != self._settings.results:
             closed += self._history.close_rollup()
-        return closed, remember(self)
+        memory = remember(self)
+        old, new = self._site.cooling_layout, setup.site.cooling_layout
+        if (old and old.digests) != (new and new.digests):
+            closed += self._cooling.history.close_before(None) if self._cooling else ()
+            del memory["_cooling"]
+        return closed, memory
+
+    def _close_before(self, tick: int | None) -> list[Message]:
+        loops = self._cooling.history.close_before(tick) if self._cooling else ()
+        return [*self._history.close_before(tick), *loops]
 
     def push(self, frame: PowerFrame) -> list[Message]:
         site = self.setup_at(frame.tick).site
@@ -119,7 +133,7 @@ class DomainStage(Stage):
 
     def finish(self) -> list[Message]:
         outputs = self.flush(max(self._gate.pending, default=None))
-        return [*outputs, *self._history.close_before(None), *self._findings.finish()]
+        return [*outputs, *self._close_before(None), *self._findings.finish()]
 
     def _seat_jobs(self) -> None:
         self._racks.seat(self._placements)
@@ -135,7 +149,7 @@ class DomainStage(Stage):
         self._dimmer.seat(self._racks.claims(self._shelf_share))
 
     def _step(self, tick: int, frames: Mapping[int, PowerFrame]) -> list[Message]:
-        outputs: list[Message] = [*self._history.close_before(tick)]
+        outputs = self._close_before(tick)
         row = [frames.get(domain) for domain in self._domains]
         outputs += self._follow_placements(row)
         metering = self._metering
@@ -164,9 +178,13 @@ class DomainStage(Stage):
         hosts_w = self._racks.hosts_w(gpus)
         self._trust.judge(measured, hosts_w)
         conditions = self._conditions(measured, hosts_w)
+        if cooling := self._cooling:
+            outputs += cooling.step(tick, row, measured, self._racks.slots, slots)
+            for domain, found in cooling.conditions.items():
+                conditions[domain] += found
         self._thresholds.see(tick, outputs)
         for each in self._thresholds.conditions(tick, self._msb_of):
-            conditions[self._tree.domain[self._tree.index[each.subject]]].append(each)
+            conditions[self._tree.domain[self._tree.index[self._msb_of(each.subject)]]].append(each)
         read = self._read_by_domain(self._racks.read_gpus(gpus, slots), slots)
         reports = self._reports(row, measured, mean_7s_w, devices, slots, read, conditions)
         return [*reports, *outputs]
@@ -187,6 +205,8 @@ class DomainStage(Stage):
 
     def _msb_of(self, device: str) -> str:
         tree = self._tree
+        if self._cooling and device in self._cooling.loop_msb:
+            return self._cooling.loop_msb[device]
         return str(tree.names[tree.msbs[tree.domain[tree.index[device]]]])
 
     def _conditions(self, measured: Measured, hosts_w: F64 | None) -> dict[int, list[Condition]]:
@@ -249,6 +269,10 @@ class DomainStage(Stage):
         demands: dict[int, list[Demand]] = defaultdict(list)
         for device, demand in self._findings.demands:
             demands[tree.domain[device]].append(demand)
+        totals = self._cooling.totals if self._cooling else ()
+        if self._cooling:
+            for domain, thermal in self._cooling.protection.demands(slots).items():
+                demands[domain] += thermal
         gpus, min_cap_w, max_cap_w = self._job_figures
         draw_w = slots.job_mean(state.draw_w).astype(np.float32)
         applied_w = slots.job_max(state.applied_w * ~state.blind).astype(np.float32)
@@ -285,6 +309,7 @@ class DomainStage(Stage):
                 fast_w=frame.fast_w,
                 interval_ms=frame.interval_ms,
                 mean_7s_w=mean_7s_w.item(msb),
+                cooling=totals[i] if totals else None,
             )
             reports.append(report)
         return reports

@@ -8,6 +8,7 @@ at any speed.
 from collections.abc import Iterator, Mapping
 
 from wattkeep.core.alerts import AlertBook
+from wattkeep.core.cooling.efficiency import EfficiencyWatch
 from wattkeep.core.grid.control import GridControl
 from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.watch import OscillationWatch
@@ -51,6 +52,7 @@ class SiteStage(Stage):
         "_origin",
         "_silences",
         "_thresholds",
+        "_efficiency",
     )
     LASTING = ("_orders", "_alerts", "_silences")
 
@@ -77,6 +79,7 @@ class SiteStage(Stage):
         self._network_ticks: dict[int, int] = {}
         self._origin: Origin | None = None
         self._silences = Silences()
+        self._efficiency = EfficiencyWatch(site, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
 
     def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
@@ -133,6 +136,7 @@ class SiteStage(Stage):
             *self._release(max(self._gate.pending, default=None)),
             *self._jobs.close_before(None),
             *self._job_accounts.finish(),
+            *self._efficiency.close_before(None),
             *self._limits.finish(),
             *self._oscillations.finish(),
         ]
@@ -184,6 +188,7 @@ class SiteStage(Stage):
             self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
         floor_w = grid.floor_w if grid else None
         results += self._job_accounts.step(tick, board, draw_w, throttle, floor_w)
+        results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
         self._thresholds.see(tick, results)
         results += self._alerts.step(tick, self._conditions(tick))
         self._origin = _least_live(reports) or self._origin
@@ -197,6 +202,7 @@ class SiteStage(Stage):
         yield from self._limits.conditions
         yield from self._oscillations.conditions
         yield from self._grid_limits.conditions
+        yield from self._efficiency.conditions
         yield from self._silences.conditions(tick)
         yield from self._thresholds.conditions(tick)
         if self._grid:

@@ -20,7 +20,7 @@ from wattkeep.model.units import format_watts
 
 _SUBJECTS = ("rack", "link", "subject", "device", "job", "network")
 _OF_JOBS = ("cap", "floor")
-_STANDING = ("cap", "floor", "rack_capacity", "plane", "link_fault", "dimmer")
+_STANDING = ("cap", "floor", "rack_capacity", "plane", "link_fault", "dimmer", "thermal_cap")
 _LAPSE_S = 130
 _CROWD = 5
 

@@ -49,6 +49,7 @@ class Skip(StrEnum):
     NOT_A_NUMBER = "power is not a number"
     NOT_POWER = "not a power reading"
     OUT_OF_RANGE = "negative or impossible power"
+    IMPOSSIBLE = "impossible flow or temperature"
     NOT_A_STATE = "not a port state"
     BAD_SAMPLE = "invalid Prometheus sample"
     BAD_TIME = "unreadable time"

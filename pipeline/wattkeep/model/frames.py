@@ -84,6 +84,14 @@ class GpuReadings(msgspec.Struct, frozen=True):
     """The median limit, where the slot's GPUs differ in theirs; otherwise zero."""
 
 
+class CoolingReadings(msgspec.Struct, frozen=True):
+    """The latest of each cooling sensor, however old. The stage judges their age."""
+
+    layout: int
+    """The domain's entry in `CoolingLayout.digests`."""
+    sensors: Readings
+
+
 class PowerFrame(Message, frozen=True, tag="power_frame"):
     """One domain for one tick."""
 
@@ -102,6 +110,8 @@ class PowerFrame(Message, frozen=True, tag="power_frame"):
     """What only the reader or the gateway can see, such as a power field that has vanished."""
     members: tuple[tuple[str, ...], ...] = ()
     """For each slot, what `Seats.members` is to say. Empty if no rack is shared."""
+    cooling: CoolingReadings | None = None
+    """Only where the site has cooling, and only on the ticks that end a sample."""
 
 
 class PortState(IntEnum):

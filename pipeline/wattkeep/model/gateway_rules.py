@@ -21,11 +21,27 @@ class Reads(StrEnum):
     GPU_POWER = "gpu_power"
     GPU_LIMIT = "gpu_limit"
     GPU_THROTTLE = "gpu_throttle"
+    GPU_TEMPERATURE = "gpu_temperature"
+    RACK_TEMPERATURE = "rack_temperature"
+    COOLANT_FLOW = "coolant_flow"
+    COOLANT_SUPPLY = "coolant_supply"
+    COOLANT_RETURN = "coolant_return"
+    PUMP_POWER = "pump_power"
+    CHILLER_POWER = "chiller_power"
+    WATER_FLOW = "water_flow"
     PORT_STATE = "port_state"
     PORT_DOWNS = "port_downs"
     PORT_ERRORS = "port_errors"
     PORT_TRANSITIONS = "port_transitions"
     NOTHING = "nothing"
+
+
+_OF_POWER = ("mW", "W", "kW", "MW")
+_UNITS: dict[Reads, tuple[str, ...]] = {
+    **dict.fromkeys((Reads.COOLANT_FLOW, Reads.WATER_FLOW), ("L/min", "L/s", "m3/h", "gpm")),
+    **dict.fromkeys((Reads.COOLANT_SUPPLY, Reads.COOLANT_RETURN), ("C", "F")),
+    **dict.fromkeys((Reads.GPU_TEMPERATURE, Reads.RACK_TEMPERATURE), ("C", "F")),
+}
 
 
 def _template(device: str) -> str:
@@ -45,7 +61,8 @@ class Rule(Schema):
     reads: Reads
     device: Annotated[Name, AfterValidator(_template)] | None = None
     """The site's name for it, with tags in braces. A GPU is `host/index`."""
-    unit: Literal["mW", "W", "kW", "MW"] = "W"
+    unit: Literal["mW", "W", "kW", "MW", "L/min", "L/s", "m3/h", "gpm", "C", "F"] = "W"
+    """Left out, a flow is in L/min and a temperature in °C."""
     bits: int | None = Field(None, ge=4, le=32)
     """The width of a port counter that stops at its maximum, as InfiniBand's do."""
 
@@ -53,6 +70,8 @@ class Rule(Schema):
     def _names_a_device(self) -> Self:
         if self.device is None and self.reads is not Reads.NOTHING:
             raise ValueError('"device" is missing; write it like "{host}/psu{id}", with quotes')
+        if self.unit not in ("W", *(units := _UNITS.get(self.reads, _OF_POWER))):
+            raise ValueError(f'"{self.unit}" is no unit of {self.reads}; use {", ".join(units)}')
         return self
 
 

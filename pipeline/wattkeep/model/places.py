@@ -18,6 +18,10 @@ class Places:
         self._parents |= {network.name: (SITE,) for network in site.networks}
         self._parents |= {host: (rack,) for host, rack in site.hosts.items()}
         self._parents |= {device.name: device.feeds or (SITE,) for device in tree.devices}
+        for loop in (site.cooling and site.cooling.loops) or ():
+            if loop.name not in self._parents:
+                self._parents[loop.name] = (loop.msb,)
+                self._parents |= {rack: (*self._parents[rack], loop.name) for rack in loop.racks}
         for building in site.buildings:
             self._parents[building.name] = (SITE,)
             for domain in building.domains:

@@ -28,6 +28,10 @@ class Cause(StrEnum):
     CURTAILMENT = "curtailment"
     RAMP = "ramp"
     """A new job starts low, and climbs at the grid operator's ramp."""
+    OVERHEAT = "overheat"
+    """A rack's hottest GPU is over its limit."""
+    COOLANT = "coolant"
+    """A rack's loop has lost its flow."""
     RELEASE = "release"
 
 
@@ -63,6 +67,17 @@ class JobLoads(msgspec.Struct, frozen=True):
     holds worst cases."""
 
 
+class CoolingTotals(msgspec.Struct, frozen=True):
+    """One sample of one domain. NaN is unknown."""
+
+    facility_w: float
+    it_w: float
+    heat_w: float
+    cooling_w: float
+    water_l_per_min: float
+    die_c: float
+
+
 class DomainReport(Message, frozen=True, tag="domain_report"):
     domain: int
     origin: Origin
@@ -79,6 +94,7 @@ class DomainReport(Message, frozen=True, tag="domain_report"):
     fast_w: F32 | None = None
     interval_ms: int = 1000
     mean_7s_w: float = math.nan
+    cooling: CoolingTotals | None = None
 
 
 class FabricReport(Message, frozen=True, tag="fabric_report"):

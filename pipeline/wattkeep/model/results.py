@@ -292,6 +292,69 @@ class PlaneCapacity(Table, frozen=True, tag="plane"):
     capacity: F32
 
 
+class Efficiency(Table, frozen=True, tag="efficiency"):
+    """The site and each MSB over `span_s` from `tick`. PUE and WUE are interim."""
+
+    KEY = ("device", "tick")
+    span_s: int
+    covered_s: int
+    """How much of the span was sampled: the weight of a row in a longer mean."""
+    device: tuple[str, ...]
+    pue: F32
+    wue_l_per_kwh: F32
+    cop: F32
+    facility_w: F32
+    it_w: F32
+    heat_w: F32
+    cooling_w: F32
+    """Pumps and chillers."""
+    water_l_per_min: F32
+    die_c: F32
+    """The highest that was read."""
+
+
+class CoolantLoops(Table, frozen=True, tag="coolant"):
+    """Each loop's means over `span_s` from `tick`, and the hottest die of its racks."""
+
+    KEY = ("device", "tick")
+    span_s: int
+    device: tuple[str, ...]
+    flow_l_per_min: F32
+    supply_c: F32
+    return_c: F32
+    pump_w: F32
+    heat_w: F32
+    die_c: F32
+
+
+class ThermalCap(Table, frozen=True, tag="thermal_cap"):
+    """What a hot or dry rack asks of its jobs changed. It stands until the rack's next change."""
+
+    KEY = ("rack", "tick")
+    rack: str
+    cap_w: int | None
+    """None when it asks nothing again."""
+    cause: Cause
+    die_c: float
+    flow_l_per_min: float
+    flow_share: float
+    """Of the design flow."""
+
+
+class Advice(Table, frozen=True, tag="advice"):
+    """Modelled courses against a high PUE. Sent each minute while it is high."""
+
+    KEY = ("action", "tick")
+    action: tuple[str, ...]
+    present_pue: float
+    total_w: F32
+    saved_w: F32
+    pue: F32
+    speed: F32
+    energy_change: F32
+    """In the facility's total energy for the same work, as a share."""
+
+
 class Alert(Table, frozen=True, tag="alert"):
     """Sent when it fires, when its severity rises, and with `end` when it resolves."""
 
@@ -326,5 +389,9 @@ Result: TypeAlias = (
     | RackCapacity
     | JobRacks
     | PlaneCapacity
+    | Efficiency
+    | CoolantLoops
+    | ThermalCap
+    | Advice
     | Alert
 )

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from wattkeep.model.breakers import PANEL_CURVE, SWITCHBOARD_CURVE, TripCurve
+from wattkeep.model.cooling import Cooling, CoolingLayout
 from wattkeep.model.hardware import Platform
 from wattkeep.model.jobs import Job, Placement, place, unknown_job
 from wattkeep.model.network import Network
@@ -49,6 +50,7 @@ class Site:
     """The rack of each host. A rack's GPUs divide evenly among its hosts."""
     job_classes: tuple[JobClass, ...] = ()
     """The first that matches gives a scheduler's job its priority."""
+    cooling: Cooling | None = None
 
     @property
     def domains(self) -> int:
@@ -67,6 +69,10 @@ class Site:
     @cached_property
     def sensors(self) -> SensorLayout:
         return SensorLayout(self.tree)
+
+    @cached_property
+    def cooling_layout(self) -> CoolingLayout | None:
+        return None if self.cooling is None else CoolingLayout(self.tree, self.cooling)
 
     @cached_property
     def placements(self) -> tuple[Placement, ...]:

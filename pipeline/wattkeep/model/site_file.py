@@ -13,6 +13,7 @@ from wattkeep.model.jobs import Job
 from wattkeep.model.network import Network
 from wattkeep.model.site import DEFAULT_TRIP_CURVES, SITE, Building, Site
 from wattkeep.model.site_checks import LEVELS
+from wattkeep.model.site_cooling import build_cooling, cooling_problems
 from wattkeep.model.site_counts import expand_buildings, expand_devices
 from wattkeep.model.site_salvage import salvage
 from wattkeep.model.site_schema import BuildingEntry, DeviceEntry, FabricEntry, SiteFile
@@ -58,6 +59,8 @@ def build_site(
     document.refuse(sorted(dict.fromkeys(problems), key=lambda each: document.line(each[0]) or 0))
 
     tree = grow_tree([device for device in devices if device])
+    usual = platforms[file.platform].cooling
+    document.refuse(cooling_problems(file.cooling, usual, tree) if file.cooling else ())
     buildings = _buildings(listed, named, tree)
     curves = {LEVELS[level]: TripCurve(points) for level, points in file.trip_curves if points}
     return Site(
@@ -71,6 +74,7 @@ def build_site(
         jobs=_jobs(file, tree),
         hosts=hosts,
         job_classes=file.job_classes,
+        cooling=build_cooling(file.cooling, usual, tree) if file.cooling else None,
     )
 
 

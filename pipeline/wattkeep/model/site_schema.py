@@ -15,6 +15,7 @@ from pydantic import (
 from wattkeep.model.documents import Name, Schema, Version
 from wattkeep.model.host_ranges import MAX_HOSTS, count_hosts
 from wattkeep.model.jobs import LOWEST_PRIORITY
+from wattkeep.model.site_cooling import CoolingEntry
 from wattkeep.model.units import PositiveSeconds, PositiveWatts, Share, Watts
 
 MAX_RACKS = 500_000
@@ -158,6 +159,7 @@ class SiteFile(Schema):
     jobs: tuple[JobEntry, ...] = ()
     job_classes: tuple[JobClass, ...] = ()
     fabric: FabricEntry | None = None
+    cooling: CoolingEntry | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 
+from wattkeep.ingest.cooling.trace import CoolantTrace
 from wattkeep.ingest.links.trace import PortTrace
 from wattkeep.ingest.trace import Trace
 from wattkeep.model.commands import Command
@@ -9,7 +10,7 @@ from wattkeep.runtime.ports import TickInput
 
 
 class TraceSource:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace | CoolantTrace) -> None:
         self._trace = trace
         self._given = 0
 

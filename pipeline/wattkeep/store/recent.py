@@ -30,6 +30,7 @@ _STANDING = {
     "plane": ("network", "TRUE"),
     "rack_capacity": ("rack", "capacity < 1"),
     "repair": ("network", "TRUE"),
+    "thermal_cap": ("rack", "cap_w IS NOT NULL"),
 }
 
 

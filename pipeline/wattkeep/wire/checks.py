@@ -61,6 +61,8 @@ def _check_power(frame: PowerFrame) -> None:
         for name, column in (("silent", frame.gpus.silent), ("median_w", frame.gpus.median_w)):
             _same_length(f"gpus.{name}", slots.job, *_columns((column,)))
             _finite(f"gpus.{name}", column)
+    if frame.cooling is not None:
+        _check_readings("cooling", frame.cooling.sensors)
     _finite("fast_w", frame.fast_w)
     _require(frame.interval_ms > 0, "interval_ms must be above zero")
 
@@ -93,6 +95,8 @@ def _check_report(report: DomainReport) -> None:
     _finite("coverage", report.coverage)
     _finite("covered_s", report.covered_s)
     _finite("fast_w", report.fast_w)
+    if report.cooling is not None:
+        _require(not any(map(math.isinf, astuple(report.cooling))), "cooling: a value is infinite")
     _finite("loads.read_gpus", report.loads.read_gpus)
 
 

@@ -17,7 +17,7 @@ from wattkeep_sinks.dashboard.board import Board
 from wattkeep_sinks.dashboard.views import VIEWS
 from wattkeep_sinks.report.document import asset, plotly_js
 
-_SHARED_SCRIPTS = ("charts.js", "elements.js", "spectrogram.js", "page.js")
+_SHARED_SCRIPTS = ("charts.js", "elements.js", "spectrogram.js", "cooling.js", "page.js")
 _OWN_SCRIPTS = ("patch.js", "parts.js", "views.js", "app.js")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 

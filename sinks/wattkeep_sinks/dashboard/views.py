@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from wattkeep_sinks.dashboard.alerts import alerts_view
+from wattkeep_sinks.dashboard.cooling import cooling_view
 from wattkeep_sinks.dashboard.fabric import fabric_view
 from wattkeep_sinks.dashboard.heat_map import tree_view
 from wattkeep_sinks.dashboard.jobs import job_view, jobs_view
@@ -33,5 +34,6 @@ VIEWS = {
     "alerts": View(alerts_view),
     "spectrum": View(spectrum_view),
     "fabric": View(fabric_view),
+    "cooling": View(cooling_view),
     "timeline": View(_timeline, whole_record=True),
 }

@@ -11,6 +11,7 @@ from wattkeep.model.reports import Cause
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
 from wattkeep_sinks.explanation import circumstances, cuts, floors
+from wattkeep_sinks.explanation.heat import THERMAL_CAUSES
 from wattkeep_sinks.explanation.moments import run_ticks
 from wattkeep_sinks.explanation.stretches import (
     Facts,
@@ -161,8 +162,8 @@ def _cap(run: Run, stretch: Stretch, tick: int) -> Facts:
     cut = next(filter(is_cut, reversed(so_far)), first)
     last_cut = next(filter(is_cut, reversed(stretch.changes)), first)
     rising = next((each.tick for each in stretch.changes if each.tick > last_cut.tick), None)
-    # A silent domain takes no turns: all its jobs fall back.
-    device = None if cut.cause is Cause.FALLBACK else cut.device
+    # A silent domain takes no turns: all its jobs fall back. Nor does a hot rack.
+    device = None if cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES) else cut.device
     now = cuts.jobs_under(run, device, tick) if device else []
     goes_on = run.rows(
         "SELECT 1 FROM job WHERE job = ? AND tick > ? LIMIT 1", cut.job, stretch.stop

@@ -6,6 +6,7 @@ from wattkeep.model.results import CapChange
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
 from wattkeep_sinks.explanation.circumstances import lag_s
+from wattkeep_sinks.explanation.heat import THERMAL_CAUSES, heat_behind
 from wattkeep_sinks.explanation.stretches import Facts, Stretch, is_cut
 
 # What a demand carries in place of an infinite limit.
@@ -19,6 +20,7 @@ def describe_cut(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
         "device": cut.device,
         "reading_w": cut.reading_w,
         **_threshold(run, cut),
+        **({"heat": heat} if (heat := heat_behind(run, cut)) else {}),
         "cap_w": cut.cap_w,
         "previous_w": cut.previous_w,
         "confirmation": _confirmation(run, cut, stretch),
@@ -53,7 +55,7 @@ def devices_sparing(run: Run, job: str, tick: int) -> list[Facts]:
 
 def _threshold(run: Run, cut: CapChange) -> Facts:
     dimmer, limit_w = run.settings.dimmer, cut.limit_w
-    if limit_w is None or limit_w >= _UNLIMITED_W or cut.cause is Cause.FALLBACK:
+    if limit_w is None or limit_w >= _UNLIMITED_W or cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES):
         return dict.fromkeys(("limit_w", "threshold_w", "target_w"))
     share = dimmer.trigger
     if cut.cause is Cause.STEP:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.units import format_seconds, format_watts
+from wattkeep_sinks.explanation.heat import heat_reason
 from wattkeep_sinks.explanation.stretches import Facts
 from wattkeep_sinks.report.job_totals import job_totals_sentences
 
@@ -178,6 +179,8 @@ def _reason(cut: Facts, at: str) -> str:
             f"{when} hosts reported a limit far under their cap, which wattkeep did not set: their "
             "fallback after a lease ran out, or another tool's. The cap followed, to climb from it."
         )
+    if "heat" in cut:
+        return f"{when} {heat_reason(cut)}"
     if cut["threshold_w"] is None:
         return f"{when} {device} had been silent too long, so its jobs took the fallback cap."
     reading, limit = format_watts(cut["reading_w"]), format_watts(cut["limit_w"])
@@ -204,6 +207,8 @@ def _why_this_job(answer: Facts) -> str:
     device, jobs = cap["cut"]["device"], cap["jobs_under_device"]
     if cap["cut"]["cause"] == "fallback":
         return f"It had GPUs under {device}. Every job there falls back, whatever its priority."
+    if "heat" in cap["cut"]:
+        return f"It had GPUs in {device}. Heat caps every job there, whatever its priority."
     mine = next((each for each in jobs if each["job"] == answer["job"]), None)
     if mine is None:
         return f"It had GPUs under {device}. The run does not record which other jobs did."

@@ -39,6 +39,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def figure(value: float | None, form: str) -> str:
+    return "unknown" if value is None else form.format(value)
+
+
 def culprit(episode: Mapping[str, Any]) -> str:
     """The job behind an oscillation and its share of the swing, or nothing if none is known."""
     job, share = episode["job"], episode.get("job_share")
@@ -74,10 +78,15 @@ def verdict(summary: Summary) -> Verdict:
     episodes = summary["dimmer"]["episodes"]
     if links_only(summary):
         return _link_verdict(summary["link_faults"])
+    cooling = summary.get("efficiency") or {}
+    if power["mean_w"] is None and (heat_w := cooling.get("heat_w")) is not None:
+        return Verdict(f"Coolant removed {format_watts(heat_w)}; no power was measured", "plain")
     if power["mean_w"] is None:
         return Verdict("No power was measured", "warning")
     if trips := score.get("breaker_trips"):
         return Verdict(f"{counted(trips, 'breaker')} tripped", "critical")
+    if hot := cooling.get("racks_capped"):
+        return Verdict(f"{counted(hot, 'rack')} needed a cap to stay cool", "warning")
     if episodes and summary["origin"] == Origin.REPLAYED:
         times = "once" if episodes == 1 else counted(episodes, "time")
         return Verdict(f"Dimmer would have acted {times}", "warning")
@@ -121,7 +130,7 @@ def findings(summary: Summary) -> list[Finding]:
         return [finding for subject in (_links, _alerts) if (finding := subject(summary))]
     subjects = (
         *(_power, _dimmer, _breakers, _throughput),
-        *(_oscillation, _smoother, _links, _sensors, _alerts),
+        *(_oscillation, _smoother, _links, _sensors, _efficiency, _heat, _alerts),
     )
     return [finding for subject in subjects if (finding := subject(summary))]
 
@@ -258,6 +267,22 @@ def _sensors(summary: Summary) -> Finding | None:
     )
     detail = f"once corrected; P70 is off by {p70:.1%}; against {counted(len(meters), 'meter')}"
     return Finding("Sensor error", f"{corrected:.1%}", detail)
+
+
+def _efficiency(summary: Summary) -> Finding | None:
+    if not (found := summary.get("efficiency") or {}).get("cooling"):
+        return None
+    detail = f"WUE {figure(found['wue_l_per_kwh'], '{:.2f} L/kWh')}"
+    tone: Tone = "warning" if found["advice"] else "plain"
+    return Finding("Interim PUE", figure(found["pue"], "{:.3f}"), detail, tone)
+
+
+def _heat(summary: Summary) -> Finding | None:
+    if not (found := summary.get("efficiency") or {}).get("cooling"):
+        return None
+    heat = "unknown" if found["heat_w"] is None else format_watts(found["heat_w"])
+    die = figure(found["peak_die_c"], "{:.0f} °C")
+    return Finding("Heat removed", heat, f"COP {figure(found['cop'], '{:.1f}')}; hottest die {die}")
 
 
 def _alerts(summary: Summary) -> Finding:

@@ -7,6 +7,7 @@ from typing import Any
 from wattkeep.store.layout import REPORT
 from wattkeep.store.reading import Run
 from wattkeep_sinks.report import findings
+from wattkeep_sinks.report.cooling import cooling_charts, cooling_listings
 from wattkeep_sinks.report.devices import tightest_devices
 from wattkeep_sinks.report.document import offline_page
 from wattkeep_sinks.report.job_totals import job_totals_listing
@@ -30,6 +31,8 @@ def views(run: Run) -> dict[str, Any]:
         "notes": findings.notes(summary),
         "timeline": timeline_view(run, tightest),
         "spectrum": spectrum_view(run),
+        "cooling": cooling_charts(run),
+        "cooling_listings": [asdict(each) for each in cooling_listings(run)],
         "listings": [
             asdict(each)
             for each in (*listings(summary, tightest, run.settings.dimmer.trigger), *jobs)
@@ -39,6 +42,6 @@ def views(run: Run) -> dict[str, Any]:
 
 def write_report(run: Run) -> Path:
     path = run.path / REPORT
-    page = offline_page(run.title, views(run), "page.js", "spectrogram.js")
+    page = offline_page(run.title, views(run), "page.js", "spectrogram.js", "cooling.js")
     path.write_text(page, encoding="utf-8", errors="replace")
     return path

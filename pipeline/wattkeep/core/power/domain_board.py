@@ -38,6 +38,8 @@ class DomainBoard:
         self.silent: list[int] = []
         self.slots = NO_SLOTS
         self._reseat = False
+        # A replay of coolant readings alone has no power to miss.
+        self._measures_power = bool(len(site.sensors) or site.gpus)
         self.bound_w = np.zeros(site.domains)
         """For each domain; a silent one counts at its rating, if it has one."""
 
@@ -161,7 +163,7 @@ class DomainBoard:
             # Silence resolves nothing.
             last = self._last_heard.get(domain)
             yield from last.conditions if last else ()
-            if self._silent_s(tick, domain) >= _ALERT_AFTER_S:
+            if self._silent_s(tick, domain) >= _ALERT_AFTER_S and self._measures_power:
                 name = self._name(domain)
                 summary = (
                     f"No readings come from {name}. Its jobs' caps hold, and then drop to the "

@@ -1,7 +1,8 @@
 """Numbers for all that a site can report, so that a reading is three numbers and fits an array.
 
 Channels run: the site's sensors, GPU power, a sign of life for each of those, GPU limits, each
-throttle reason, and then one block of ports for their state and for each counter field.
+throttle reason, GPU temperatures, the cooling sensors, and then one block of ports for their state
+and for each counter field.
 """
 
 from dataclasses import dataclass
@@ -82,8 +83,11 @@ class Channels(PortChannels):
         self.gpu_limit = _after(self.alive, gpus)
         self.gpu_throttle = _after(self.gpu_limit, 3 * gpus)
         """For each bit of `Throttle`, a row of GPUs."""
+        cooling = site.cooling_layout
+        self.gpu_temperature = _after(self.gpu_throttle, 0 if cooling is None else gpus)
+        self.cooling = _after(self.gpu_temperature, 0 if cooling is None else len(cooling))
         bounds = [0, *accumulate(network.ports for network in site.networks)]
-        super().__init__(bounds, self.gpu_throttle.stop)
+        super().__init__(bounds, self.cooling.stop)
 
         tree = site.tree
         self.gpu_rack: I64 = np.repeat(np.arange(len(tree)), tree.gpus)

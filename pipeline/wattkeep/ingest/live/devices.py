@@ -9,6 +9,7 @@ import numpy as np
 from wattkeep.ingest.live.channels import Channels
 from wattkeep.ingest.wiring import UNWIRED, SensorNames
 from wattkeep.model.arrays import F64
+from wattkeep.model.cooling import OF_LOOPS, Gauge
 from wattkeep.model.site import Site
 
 _PORT = re.compile(r"(.+)/nic([0-9]{1,9})/plane([0-9]{1,9})")
@@ -25,6 +26,8 @@ class Devices:
         self.rating_w: F64 = np.full(len(layout), np.inf)
         self.rating_w[layout.meter] = tree.rating_w[layout.metered]
         self.rating_w[layout.psu_power] = tree.psu_rating_w[layout.psu_rack]
+        cooling = site.cooling_layout
+        self._cooling = {each: i for i, each in enumerate(cooling.sensors if cooling else ())}
         self._gpus: dict[tuple[str, str], int] = {}
         self._gpus_heard: Counter[int] = Counter()
         self._nics: dict[str, tuple[int, int, int]] = {}
@@ -71,6 +74,21 @@ class Devices:
         if (position := self._psu_state.get(self.sensor(name))) is None:
             raise ValueError(f'"{name}" is a meter, and only a PSU has a state')
         return position
+
+    def cooling(self, gauge: Gauge, name: str) -> int:
+        """Its channel. `name` is a loop's, a rack's or an MSB's, as suits the gauge."""
+        self.must_have(gauge)
+        if (position := self._cooling.get((gauge, name))) is None:
+            what = "loop" if gauge in OF_LOOPS else "rack" if gauge is Gauge.DIE else "MSB"
+            raise _stranger(what, name)
+        return self._channels.cooling[position]
+
+    def has(self, gauge: Gauge) -> bool:
+        return self._site.cooling is not None and gauge in self._site.cooling.sensors
+
+    def must_have(self, gauge: Gauge) -> None:
+        if not self.has(gauge):
+            raise ValueError(f'the site has no "{gauge}" sensors; list them in its `cooling`')
 
     def rack(self, host: str) -> int:
         """A rack may stand for its own host."""

@@ -12,14 +12,16 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from wattkeep.ingest.links import vocabulary as links
-from wattkeep.ingest.live import values
+from wattkeep.ingest.live import cooling, values
 from wattkeep.ingest.live.channels import Channels, CounterField
 from wattkeep.ingest.live.devices import Devices
 from wattkeep.ingest.metrics import power
 from wattkeep.ingest.metrics.parsing import Metric
 from wattkeep.ingest.metrics.vocabulary import DOUBTFUL_UNIT, Level, words
+from wattkeep.model.cooling import Gauge
 from wattkeep.model.deployment import GatewayConfig
 from wattkeep.model.documents import Problem
+from wattkeep.model.errors import unknown
 from wattkeep.model.frames import Counter, Throttle
 from wattkeep.model.gateway_rules import TAG, Reads, Rule
 from wattkeep.model.site import Site
@@ -97,7 +99,9 @@ class Mapper:
         for key, value in metric.fields.items():
             rule = next((each for each in rules if fnmatchcase(key, each.field)), None)
             try:
-                if rule is None:
+                if rule is None and metric.name == cooling.COOLING_METRIC:
+                    self._add_own_cooling(series, metric, key)
+                elif rule is None:
                     others[key] = value
                 elif rule.device and rule.reads is not Reads.NOTHING:
                     self._follow(series, metric, key, rule, _fill(rule.device, metric))
@@ -119,8 +123,14 @@ class Mapper:
 
     def _follow(self, series: Series, metric: Metric, key: str, rule: Rule, given: str) -> None:
         channels, devices = self._channels, self.devices
-        name, factor = devices.rename(given), WATTS_PER_UNIT[rule.unit]
+        name, factor = devices.rename(given), WATTS_PER_UNIT.get(rule.unit, 1)
         match rule.reads:
+            case reads if gauge := cooling.GAUGES.get(reads):
+                channel = devices.cooling(gauge, name)
+                series.routes.append(Route(key, channel, cooling.reading(gauge, rule.unit)))
+            case Reads.GPU_TEMPERATURE:
+                devices.must_have(Gauge.DIE)
+                self._add_temperature(series, key, name, rule.unit)
             case Reads.POWER:
                 self._add_sensor(series, metric, key, name, factor)
             case Reads.PSU_STATE:
@@ -189,6 +199,11 @@ class Mapper:
         for key in metric.fields:
             if factor := power.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
                 self._add_limit(series, key, name, factor)
+            spelt_as = {key.lower(), metric.name.lower()}
+            if spelt_as & cooling.GPU_TEMPERATURES and self.devices.has(Gauge.DIE):
+                # A stranger is refused for its power.
+                with suppress(ValueError):
+                    self._add_temperature(series, key, name, "C")
             spelt = ("", _NVML_MASK) if (metric.name, key) == _AGENTS_MASK else (metric.name, key)
             self._add_reasons(series, key, name, *spelt)
         for collector, expected in _GPU_POWER_FIELDS.items():
@@ -215,6 +230,16 @@ class Mapper:
         channel = self._channels.gpu_power[series.gpu]
         self._channels.describe(channel, name, _label(metric, key))
         series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W), True))
+
+    def _add_temperature(self, series: Series, key: str, name: str, unit: str) -> None:
+        channel = self._channels.gpu_temperature[self.devices.gpu(name)]
+        series.routes.append(Route(key, channel, cooling.reading(Gauge.DIE, unit)))
+
+    def _add_own_cooling(self, series: Series, metric: Metric, key: str) -> None:
+        if key not in tuple(Gauge):
+            raise ValueError(f"{metric.name}: {unknown('field', key[:100], list(Gauge))}")
+        gauge, name = Gauge(key), self.devices.rename(_fill("{device}", metric))
+        series.routes.append(Route(key, self.devices.cooling(gauge, name), cooling.reading(gauge)))
 
     def _add_limit(self, series: Series, key: str, name: str, factor: float) -> None:
         channel = self._channels.gpu_limit[self.devices.gpu(name)]

@@ -1,7 +1,8 @@
 """Seals the readings of one origin into frames, tick by tick.
 
 A sealed tick never changes. A power reading that comes after it is counted, and steers nothing.
-A port's late reading joins the next tick: its totals are cumulative, and still true.
+A port's late reading joins the next tick: its totals are cumulative, and still true. So does
+a late cooling reading, which keeps its own time and age.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ from wattkeep.ingest.live.agents import Agents, Trouble
 from wattkeep.ingest.live.channels import NO_ROWS, Channels, Rows
 from wattkeep.ingest.live.clocks import Clock, StreamClock, WallClock
 from wattkeep.ingest.live.collectors import Collectors
+from wattkeep.ingest.live.cooling import LiveCooling
 from wattkeep.ingest.live.gpus import Gpus
 from wattkeep.ingest.live.ports import Ports
 from wattkeep.ingest.live.seating import Seating
@@ -67,6 +69,8 @@ class Sealer:
         self._ports = Ports(site, channels, origin)
         self._collectors = Collectors(site, channels, settings.stale_s)
         self._agents = Agents(site.tree, settings.stale_s)
+        cooling = site.cooling_layout
+        self._cooling = None if cooling is None else LiveCooling(cooling, channels)
         layout = site.sensors
         meters = dict(zip(layout.metered.tolist(), layout.meter.tolist(), strict=True))
         self._msb_meter = [meters.get(msb) for msb in site.tree.msbs.tolist()]
@@ -84,7 +88,7 @@ class Sealer:
         self.clock.hear(rows.within(channels.held), wall_s)
         late = NO_ROWS
         if self._next is not None and tick.min() < self._next:
-            timely = (tick >= self._next) | (rows.channel >= channels.port_state.start)
+            timely = (tick >= self._next) | (rows.channel >= channels.gpu_temperature.start)
             late, rows = rows.where(~timely), rows.where(timely)
             tick = np.maximum(tick[timely], self._next)
             self._collectors.hear_late(late, self._next)
@@ -125,6 +129,7 @@ class Sealer:
         conditions.setdefault(0, []).extend(jobs.trouble)
         for domain, condition in self._agents.conditions(tick, given.troubles):
             conditions.setdefault(domain, []).append(condition)
+        cooling = self._cooling.parts(tick, rows) if self._cooling else None
         frames: list[Frame] = []
         for domain, interval_ms in enumerate(self._intervals_ms()):
             frame = PowerFrame(
@@ -139,6 +144,7 @@ class Sealer:
                 interval_ms=interval_ms,
                 conditions=tuple(conditions.get(domain, ())),
                 members=self._seating.members[domain],
+                cooling=cooling[domain] if cooling else None,
             )
             frames.append(frame)
         return [*frames, *self._ports.frames(tick, rows)]

@@ -51,7 +51,7 @@ def read_json(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
 class _Documents:
     def __init__(self, text: Text, options: ReadOptions) -> None:
         self._source, self._options = text.source, options
-        self._machine, self._polled_ms = _split_name(text.label)
+        self._machine, self._polled_ms = split_name(text.label)
         self._times: TimeCells | None = None
         self._time_key = ""
         self._stamps: dict[int, str] = {}
@@ -157,7 +157,7 @@ def _unwrapped(value: object) -> list[object]:
     return [value]
 
 
-def _split_name(label: str) -> tuple[str, int | None]:
+def split_name(label: str) -> tuple[str, int | None]:
     """A poll that is saved as `bmc7_20260317T120000.json` is of bmc7, at that time in UTC."""
     if match := _TIME_IN_NAME.search(label):
         with suppress(TimeError):

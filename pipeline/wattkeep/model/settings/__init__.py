@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from wattkeep.model.documents import Document, Schema, describe_error
 from wattkeep.model.errors import InputError
+from wattkeep.model.settings.cooling import CoolingSettings
 from wattkeep.model.settings.fabric import FabricSettings
 from wattkeep.model.settings.grid import GridSettings, OscillationSettings, SmootherSettings
 from wattkeep.model.settings.jobs import JobSettings
@@ -29,6 +30,7 @@ class Settings(Schema):
     smoother: SmootherSettings = SmootherSettings()
     fabric: FabricSettings = FabricSettings()
     jobs: JobSettings = JobSettings()
+    cooling: CoolingSettings = CoolingSettings()
     alerts: AlertSettings = AlertSettings()
     results: ResultSettings = ResultSettings()
 

@@ -78,6 +78,11 @@ function fabricCards({ networks, listings }) {
   return [card("Bandwidth in service", words, ...parts), ...linkedListings(listings)];
 }
 
+function coolingCards({ findings, charts, listings }) {
+  const none = element("p", "empty", "Unknown: no cooling readings. The site file's cooling section says which sensors there are.");
+  return [findingCards(findings), charts ? coolingCard(charts).node : card("Cooling", "", none), ...linkedListings(listings)];
+}
+
 const VIEWS = {
   overview: { tab: "Overview", cards: overviewCards },
   tree: { tab: "Power tree", cards: treeCards },
@@ -86,5 +91,6 @@ const VIEWS = {
   alerts: { tab: "Alerts", cards: ({ alerts, listings }) => [alertsCard(alerts, true), ...linkedListings(listings)] },
   spectrum: { tab: "Spectrum", cards: spectrumCards },
   fabric: { tab: "Fabric", cards: fabricCards },
+  cooling: { tab: "Cooling", cards: coolingCards },
   timeline: { tab: "Timeline", cards: ({ timeline }) => [timeline && timelineCard(timeline).node] },
 };

@@ -72,12 +72,14 @@ async function showPage(page, views) {
   const cards = [
     views.timeline && timelineCard(views.timeline),
     views.spectrum && spectrumCard(views.spectrum),
+    views.cooling && coolingCard(views.cooling),
   ].filter(Boolean);
   page.replaceChildren(
     header(views),
     ...views.notes.map((note) => element("p", "note", note)),
     findingCards(views.findings),
     ...cards.map((card) => card.node),
+    ...views.cooling_listings.map(listingCard),
     ...views.listings.map(listingCard),
     element("footer", "", `Written by ${views.written_by}. Every row behind this page is in run.db.`),
   );

@@ -1,0 +1,1 @@
+"""Heat, efficiency, and caps for racks that run too hot."""

@@ -1,0 +1,1 @@
+"""Recorded cooling readings, from files to the cooling part of frames."""
