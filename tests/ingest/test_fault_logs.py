@@ -41,6 +41,10 @@ def test_each_spelling_gives_the_same_faults(tmp_path, text, options):
     assert (hours(log), log.span_s) == ([("a", 0, 6), ("b", 12, 24)], 24 * HOUR_S)
 
 
+def test_a_log_of_many_years_still_counts_from_its_start(tmp_path):
+    assert hours(read(tmp_path, "node,start,end\na,1d,2000d")) == [("a", 24, 48_000)]
+
+
 def test_a_zone_puts_the_night_when_clocks_change_right(tmp_path):
     text = "node,start,end\na,2026-03-29 01:00,2026-03-29 04:00"
     assert hours(read(tmp_path, text, tz="Europe/Paris")) == [("a", 0, 2)]
@@ -79,8 +83,9 @@ def test_an_empty_cell_is_an_open_fault(tmp_path):
         (events(("a", 1, "start"), ("a", 2, "ends")), 'log:3: .*did you mean "fault_end"'),
         (events(("a", math.nan, "start")), 'log:2: "nan" is not a time'),
         (events(("a", 1, "start"))[:-5], "log:2: this is not JSON"),
+        ("// saved\n" + events(("a", 1, "start")), "log:1: this is not JSON"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_bad_input_is_refused_with_its_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

@@ -11,6 +11,9 @@ from wattkeep.ingest.sheets.table import read_text
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.node_faults import FaultLog
 
+# By a key too, so that JSON under a comment is refused as JSON, and not as a table.
+_JSON = re.compile(r'\A\s*(?:\{|\[\s*(?:[\]\[{"\d]|\Z))|"node_id"\s*:')
+
 
 def read_fault_log(
     path: Path, unit: str | None = None, tz: str | None = None, date_order: str | None = None
@@ -19,5 +22,5 @@ def read_fault_log(
     if unit is not None and unit not in SECONDS_PER_UNIT:
         raise InputError(f"--time-unit: {unknown('unit', unit, ('ms', 's', 'min', 'h', 'd'))}")
     text = read_text(path)
-    read = read_events if re.match(r"\s*(?:\{|\[\s*(?:[\]\[{\"\d]|$))", text) else read_table
+    read = read_events if _JSON.search(text[:4096]) else read_table
     return read(text, str(path), unit, ReadOptions(tz=tz, date_order=date_order))

@@ -22,8 +22,8 @@ SECONDS_PER_UNIT = {
     }.items()
     for spelling in spellings.split()
 }
-# Three years. No log is that long, and no Unix time that small.
-_UNIX_FROM_S = 1e8
+# Thirty years, or 2001. No log is that long, and none that old.
+_UNIX_FROM_S = 1e9
 _LATEST_S = 1e10
 
 
@@ -87,15 +87,15 @@ def _number_s(cell: TimeCell, mark: str | None) -> float:
         number, word = amount(cell.text, mark)
     except ValueError as error:
         raise ValueError(error if "may be" in str(error) else _no_time(cell)) from None
-    if word:
-        return number * SECONDS_PER_UNIT.get(word.lower(), math.nan)
-    if number >= _UNIX_FROM_S and SECONDS_PER_UNIT.get(cell.unit or "") != 0.001:
-        return next(
-            (number / per for per in (1, 1e3, 1e6) if number / per < _LATEST_S), number / 1e9
-        )
-    if cell.unit is None:
+    if unit := word.lower() or cell.unit:
+        time_s = number * SECONDS_PER_UNIT.get(unit, math.nan)
+        if word or time_s < _LATEST_S:
+            return time_s
+    if number < _UNIX_FROM_S:
+        if unit:
+            raise ValueError(_no_time(cell))
         raise ValueError(f'"{cell.text}" has no unit; write it like 3.5d, or pass --time-unit')
-    return number * SECONDS_PER_UNIT[cell.unit]
+    return next((number / per for per in (1, 1e3, 1e6) if number / per < _LATEST_S), number / 1e9)
 
 
 def _no_time(cell: TimeCell) -> str:
