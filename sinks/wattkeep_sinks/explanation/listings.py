@@ -26,7 +26,9 @@ def run_listings(answer: Facts) -> Iterator[Listing]:
     yield jobs_listing(answer)
     if totals := [job["totals"] for job in answer["jobs"] if job["totals"]]:
         totals.sort(key=lambda job: (not job["interruptions"], -(job["energy_kwh"] or 0)))
-        rows = [(job["job"], *brief_cells(job)) for job in totals[:_ROWS_SHOWN]]
+        rows: list[tuple[str, ...]] = [
+            (job["job"], *brief_cells(job)) for job in totals[:_ROWS_SHOWN]
+        ]
         columns = ("job", "GPU energy", "interruptions", "effective time")
         yield Listing("Over the whole run", columns, rows, len(totals) - len(rows))
 
