@@ -103,7 +103,8 @@ class EfficiencyWatch:
         if total_w / it_w <= settings.max_pue - _RESOLVES_UNDER * bool(self.conditions):
             self.conditions = ()
             return []
-        if self.conditions and tick % _ADVISE_EVERY_S >= SAMPLE_S:
+        is_due = not self.conditions or tick % _ADVISE_EVERY_S < SAMPLE_S
+        if not (is_due and total_w / it_w > settings.max_pue):
             return []
         advice = advise(tick, total_w, it_w, gpus, draw_w, self._site.platform, settings)
         words = (
