@@ -27,6 +27,8 @@ from wattkeep_cli.plan_provision import plan_provision
 from wattkeep_cli.plan_spares import plan_spares
 from wattkeep_cli.record import record
 from wattkeep_cli.replay import replay
+from wattkeep_cli.schedule_run import schedule_run
+from wattkeep_cli.schedule_train import schedule_train
 from wattkeep_cli.simulate import simulate
 from wattkeep_cli.site_import import site_import
 from wattkeep_cli.worker import worker
@@ -62,6 +64,10 @@ _plan.command("headroom")(plan_headroom)
 _plan.command("gradients")(plan_gradients)
 _plan.command("spares")(plan_spares)
 app.add_typer(_plan, name="plan")
+_schedule = typer.Typer(no_args_is_help=True, help="Place tasks that share GPUs.")
+_schedule.command("run")(schedule_run)
+_schedule.command("train")(schedule_train)
+app.add_typer(_schedule, name="schedule")
 _site = typer.Typer(no_args_is_help=True, help="Make site files.")
 _site.command("import")(site_import)
 app.add_typer(_site, name="site")

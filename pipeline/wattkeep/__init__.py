@@ -16,18 +16,24 @@ if TYPE_CHECKING:
     from wattkeep.model.results import Alert, CapChange
     from wattkeep.model.settings import Settings
     from wattkeep.model.site_file import load_site
+    from wattkeep.model.tasks import Node, Task
     from wattkeep.planning.gradients.codec import Compression, ErrorFeedback, decode_gradient
     from wattkeep.planning.gradients.senders import bandwidth_shares, sender_weights
+    from wattkeep.scheduling.cluster import Choice, Cluster
+    from wattkeep.scheduling.policies import placement_policy
     from wattkeep.store.reading import open_run
 
 __all__ = [
     "Alert",
     "CapChange",
     "CapCommand",
+    "Choice",
+    "Cluster",
     "Compression",
     "ErrorFeedback",
     "InputError",
     "NicFrame",
+    "Node",
     "Origin",
     "Pipeline",
     "PowerFrame",
@@ -35,10 +41,12 @@ __all__ = [
     "Readings",
     "RerouteCommand",
     "Settings",
+    "Task",
     "bandwidth_shares",
     "decode_gradient",
     "load_site",
     "open_run",
+    "placement_policy",
     "read_trace",
     "sender_weights",
 ]
@@ -56,6 +64,9 @@ _MODULES = {
     "model.site_file": ["load_site"],
     "planning.gradients.codec": ["Compression", "ErrorFeedback", "decode_gradient"],
     "planning.gradients.senders": ["bandwidth_shares", "sender_weights"],
+    "model.tasks": ["Node", "Task"],
+    "scheduling.cluster": ["Choice", "Cluster"],
+    "scheduling.policies": ["placement_policy"],
     "store.reading": ["open_run"],
 }
 

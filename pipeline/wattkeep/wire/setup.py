@@ -39,9 +39,10 @@ def encode_setup(setup: Setup) -> bytes:
 
 @lru_cache(maxsize=_CACHED)
 def setup_id(setup: Setup) -> str:
-    """It stays the same when a later version adds a setting."""
+    """It stays the same when a later version adds a setting, or an optional part of a site."""
     plain = decode_setup(encode_setup(setup))
-    site = msgspec.msgpack.encode(plain.site, enc_hook=_plain)
+    parts = msgspec.msgpack.decode(msgspec.msgpack.encode(plain.site, enc_hook=_stated))
+    site = msgspec.msgpack.encode({name: part for name, part in parts.items() if part})
     settings = plain.settings.model_dump_json(exclude_defaults=True).encode()
     return hashlib.sha256(site + settings).hexdigest()[:12]
 
@@ -57,6 +58,14 @@ def decode_setup(data: bytes) -> Setup:
         return unpack_setup(zlib.decompressobj().decompress(data[1:], _MAX_BYTES))
     except zlib.error:
         raise InputError("its site and settings are damaged") from None
+
+
+def _stated(value: object) -> object:
+    return (
+        value.model_dump(mode="json", exclude_defaults=True)
+        if isinstance(value, BaseModel)
+        else _plain(value)
+    )
 
 
 def _plain(value: object) -> object:

@@ -1,0 +1,124 @@
+"""`wattkeep schedule run`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wattkeep.model.errors import InputError, unknown
+from wattkeep_cli.options import Json, PlotFolder, Seed, quantity
+
+if TYPE_CHECKING:
+    from wattkeep.scheduling.simulation import Outcome, Trial
+    from wattkeep.scheduling.site_caution import SiteState
+    from wattkeep.scheduling.weights import Weights
+
+Nodes = Annotated[Path | None, typer.Option(help="A list of nodes. By default, made-up ones.")]
+Pods = Annotated[
+    Path | None,
+    typer.Option("--pods", "--tasks", help="A list of tasks. By default, made-up ones."),
+]
+Mtbf = Annotated[str, typer.Option(help="Between failures of an average idle node.")]
+
+
+def schedule_run(
+    nodes: Nodes = None,
+    pods: Pods = None,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(help="random, best-fit, fgd, pwr, gfgd or all. Repeat it; by default gfgd."),
+    ] = None,
+    load: Annotated[float, typer.Option(help="What tasks ask for, as a share of the GPUs.")] = 0.6,
+    seed: Seed = 0,
+    runs: Annotated[int, typer.Option(min=1, max=1000, help="Seeds to take the mean of.")] = 1,
+    departures: Annotated[
+        bool | None, typer.Option(help="Let tasks end and nodes fail. By default, under load 1.")
+    ] = None,
+    duration: Annotated[str, typer.Option(help="How long to simulate, with departures.")] = "6h",
+    mtbf: Mtbf = "10d",
+    weights: Annotated[
+        str, typer.Option(help="For gfgd: a file from `schedule train`.")
+    ] = "default",
+    site: Annotated[str | None, typer.Option(help="Keep gfgd within this site's ratings.")] = None,
+    run: Annotated[
+        Path | None, typer.Option(help="The same, beside the load and link faults of a run.")
+    ] = None,
+    out: PlotFolder = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate placement policies. With --load 1.3 it is FGD's published test.
+
+    Example: wattkeep schedule run --nodes nodes.csv --pods pods.csv --policy all --load 0.6
+    """
+    from wattkeep.model.units import parse_seconds
+    from wattkeep.scheduling.policies import POLICIES
+    from wattkeep.scheduling.simulation import Trial
+    from wattkeep.scheduling.weights import load_weights
+    from wattkeep.store.folder import new_run_folder
+    from wattkeep_cli.answers import keep_answer, print_answer
+    from wattkeep_cli.schedule_inputs import nodes_and_tasks, site_state
+    from wattkeep_cli.terminal import progress_bar
+    from wattkeep_sinks.plans.schedule import schedule_answer
+
+    for name in policy or ():
+        if name not in (*POLICIES, "all"):
+            raise InputError(f"--policy: {unknown('policy', name, POLICIES)}")
+    names = [*POLICIES] if "all" in (policy or ()) else [*dict.fromkeys(policy or ["gfgd"])]
+    if not (math.isfinite(load) and 0 < load <= 10):
+        raise InputError(f"--load: {load:g} is no share of the GPUs; write it like 0.6 or 1.3")
+    duration_s, mtbf_s = quantity("--duration", duration, parse_seconds), read_mtbf(mtbf)
+    lives = load < 1 if departures is None else departures
+    chosen, state = load_weights(weights), site_state(site, run)
+    trial = Trial(
+        *nodes_and_tasks(nodes, pods, state), load, seed, duration_s if lives else None, mtbf_s
+    )
+
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
+
+    def progress() -> float:
+        return sum(map(len, outcomes.values())) / (len(names) * runs)
+
+    with new_run_folder(out, "schedule run") as folder:
+        with progress_bar("schedule run", progress) as on_step:
+            for name, own in outcomes.items():
+                for each in range(seed, seed + runs):
+                    own.append(run_policy(replace(trial, seed=each), name, chosen, state))
+                    on_step(0)
+        made_up = [
+            what for what, given in (("nodes", nodes or state), ("tasks", pods)) if not given
+        ]
+        answer, figures = schedule_answer(trial, outcomes, made_up)
+        whole = keep_answer(folder, answer, figures)
+    print_answer(answer, whole, as_json)
+
+
+def read_mtbf(text: str) -> float:
+    from wattkeep.model.units import parse_seconds
+
+    if (mtbf_s := quantity("--mtbf", text, parse_seconds)) < 3600:
+        raise InputError(f"--mtbf: {text!r} is under an hour; write it like 10d")
+    return mtbf_s
+
+
+def run_policy(trial: Trial, name: str, weights: Weights, state: SiteState | None) -> Outcome:
+    """Every policy is held against the site, and only gfgd is told of it."""
+    from wattkeep.scheduling.cluster import Cluster
+    from wattkeep.scheduling.policies import placement_policy
+    from wattkeep.scheduling.scans import Policy
+    from wattkeep.scheduling.simulation import simulate
+    from wattkeep.scheduling.site_caution import SiteCaution
+
+    caution = None
+
+    def make(cluster: Cluster) -> Policy:
+        nonlocal caution
+        caution = SiteCaution(state, cluster) if state else None
+        return placement_policy(name, cluster, weights, trial.seed, caution)
+
+    outcome = simulate(trial, make)
+    outcome.gpus_over_trigger = caution.gpus_over_trigger() if caution else None
+    return outcome

@@ -1,0 +1,85 @@
+"""`wattkeep schedule train`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli.options import Json, Seed, quantity
+from wattkeep_cli.schedule_run import Mtbf, Nodes, Pods, read_mtbf
+
+_HEADING = "# From `wattkeep schedule train`. Its figures are simulated, and are against FGD's.\n"
+
+
+def schedule_train(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The policy file to make.")] = Path(
+        "gfgd.yaml"
+    ),
+    nodes: Nodes = None,
+    pods: Pods = None,
+    bound: Annotated[float, typer.Option(help="On the failure rate, as a share of FGD's.")] = 0.8,
+    population: Annotated[int, typer.Option(min=3, max=1000)] = 12,
+    generations: Annotated[int, typer.Option(min=1, max=1000)] = 8,
+    duration: Annotated[str, typer.Option(help="How long each set is tried.")] = "2h",
+    mtbf: Mtbf = "10d",
+    heat: Annotated[
+        float, typer.Option(help="Risk: what a full node adds to a cool one's 1.")
+    ] = 6.0,
+    faults_to_double: Annotated[
+        float, typer.Option(help="Risk: past faults that double it.")
+    ] = 1.0,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Search for gfgd's weights at light, medium and heavy load. It takes minutes.
+
+    Example: wattkeep schedule train --nodes nodes.csv --pods pods.csv --out gfgd.yaml
+    """
+    import yaml
+
+    from wattkeep.model.documents import Document
+    from wattkeep.model.units import parse_seconds
+    from wattkeep.scheduling.simulation import Trial
+    from wattkeep.scheduling.training import Search, train
+    from wattkeep.scheduling.weights import RiskModel
+    from wattkeep_cli.schedule_inputs import nodes_and_tasks
+    from wattkeep_cli.terminal import progress_bar
+
+    if not (math.isfinite(bound) and bound > 0):
+        raise InputError(f"--bound: {bound:g} is no share of FGD's failure rate; write it like 0.8")
+    if out.exists() or not out.parent.is_dir():
+        raise InputError(f"{out}: it exists, or its folder does not; choose another --out")
+    given = {"heat": heat, "faults_to_double": faults_to_double}
+    risk = Document("the risk model", given, {}).validate(RiskModel)
+    duration_s = quantity("--duration", duration, parse_seconds)
+    trial = Trial(*nodes_and_tasks(nodes, pods), 1, seed, duration_s, read_mtbf(mtbf))
+    search, steps = Search(trial, bound, population, generations, risk), 0
+
+    with progress_bar("schedule train", lambda: steps / search.steps) as show:
+
+        def on_step() -> None:
+            nonlocal steps
+            show(steps := steps + 1)
+
+        found = train(search, on_step).model_dump(mode="json")
+    text = _HEADING + yaml.safe_dump(found, sort_keys=False)
+    try:
+        out.write_text(text, "utf-8")
+    except OSError as error:
+        raise RunError(f"{out}: {error.strerror}; save this instead:\n{text}") from None
+
+    outcomes = found["trained"]["levels"]
+    if as_json:
+        print(json.dumps({"out": str(out), **found}))
+    else:
+        for each in outcomes:
+            against = (
+                f"{each['power']:.1%} of FGD's power and {each['failures']:.0%} of its failures"
+            )
+            print(f"At load {each['load']:g}, simulated: {against}")
+        print(f"Saved {out}; use it with `wattkeep schedule run --weights {out}`.")
+    if missed := [f"{each['load']:g}" for each in outcomes if not each["keeps_bound"]]:
+        raise RunError(f"no weights keep the bound at load {', '.join(missed)}; the best are saved")

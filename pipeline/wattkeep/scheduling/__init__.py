@@ -1,0 +1,1 @@
+"""Placing tasks that share GPUs: a cluster, policies, a simulation, and the search for weights."""
