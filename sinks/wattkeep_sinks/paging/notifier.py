@@ -88,9 +88,13 @@ class Notifier:
     def offer(self, results: Sequence[Result]) -> None:
         is_total = False
         for result in results:
+            if self._tick is None or result.tick > self._tick:
+                # A site of links alone has no totals, so its time comes in jumps.
+                if self._tick is not None and result.tick > self._tick + 1:
+                    self._advance(result.tick - 1)
+                self._tick, self._heard_s = result.tick, time.monotonic()
             if isinstance(result, Alert):
                 self._incidents.take(result)
-                self._tick = max(result.tick, self._tick or 0)
             elif isinstance(result, Windows) and result.level[:1] == (SITE,):
                 self._tick, self._heard_s, is_total = result.tick, time.monotonic(), True
                 self._is_measured |= bool(result.covered_s[0] > 0)

@@ -173,3 +173,10 @@ def test_the_place_of_racks_is_the_lowest_that_feeds_them_all():
 
 def test_every_rule_explains_only_rules_that_exist():
     assert {name for rule in RULES.values() for name in rule.explains} <= RULES.keys()
+
+
+def test_an_outage_on_a_site_with_no_totals_is_told_though_its_end_is_the_next_result(tmp_path):
+    made = notifier(tmp_path, HOOK)
+    for each in span("link-fault", "leaf/e0", "warning", 0, 2400):
+        made.offer([each])
+    assert [each["status"] for each in queued(made)] == ["firing", "resolved"]
