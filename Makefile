@@ -10,9 +10,9 @@ demo: .venv/installed
 stack: .venv/installed-dev
 	@$(BIN)/python -m tests.docker.stack
 
-# Many tests wait on a real clock, so three processes pay even on two cores.
+# Many tests wait on a real clock, so four processes pay even on two cores.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -120,7 +120,9 @@ def find_document(kind: str, name_or_path: str | Path, folder: Path | None = Non
         return parse_document(entry.read_text(encoding="utf-8"), entry.name)
     path = Path(folder or "") / name_or_path
     if not os.path.lexists(path) and not path.suffix and len(Path(name_or_path).parts) <= 1:
-        what = {"hardware": "platform", "grid": "profile", "policies": "policy file"}.get(kind, kind.removesuffix("s"))
+        what = {"hardware": "platform", "grid": "profile", "policies": "policy file"}.get(
+            kind, kind.removesuffix("s")
+        )
         raise InputError(unknown(what, str(name_or_path), names))
     return read_document(path)
 
