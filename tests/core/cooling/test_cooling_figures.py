@@ -103,7 +103,6 @@ def test_a_plant_on_its_own_feed_is_added_to_the_facility():
         ({"chiller": NAN}, {"cop"}),
         ({"layout": 1}, {"wue_l_per_kwh", "heat_w", "cop"}),
     ],
-    ids=str,
 )
 def test_one_missing_sensor_makes_unknown_just_what_needs_it(said, unknown):
     hall = Hall().run(11, **said)
