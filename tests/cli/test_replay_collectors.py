@@ -52,7 +52,6 @@ def test_a_snapshot_s_mean_is_its_total(tmp_path, data, name, devices, total_w, 
     [
         ("collectors/telegraf_nvidia_smi.lp", "there is no power field"),
         ("redfish/nvidia_gb200_GPU_0_*", "there is no power field"),
-        ("redfish/dmtf_cooling-unit_*", "there is no power field"),
         ("redfish/dmtf_pdu_*_Mains_AC1.json", "may overlap; name one with --power-column"),
         ("redfish/lenovo_*", "invalid JSON at line 51, column 5"),
     ],

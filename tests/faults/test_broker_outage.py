@@ -37,6 +37,6 @@ def test_hosts_fall_back_while_the_broker_is_down_and_all_resumes_by_itself(infl
     applied_w = {frame.tick: frame.gpus.applied_w.max() for frame in frames}
     assert np.diff(sorted(ticks)).max() > 10
     assert applied_w[last.tick] > last.fallback_w.max()
-    assert min(applied_w.values()) <= last.fallback_w.max() < SITE.platform.max_cap_w
+    assert min(applied_w.values()) <= last.fallback_w.max() < SITE.platform.max_cap
     assert (run["score"]["breaker_trips"], run["lost_ticks"]) == (0, 0)
     assert_history_is_whole(rig)

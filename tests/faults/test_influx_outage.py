@@ -15,20 +15,22 @@ def test_influxdb_down_then_slow_delays_no_command_and_loses_no_point(kafka, tmp
         rig.start(overload(at_s=5), workers=1)
         (worker,) = rig.workers
 
-        def behind(records):
-            lag = rig.wait_for(
-                lambda: (worker.metric("wattkeep_lag_records", reader="history") or 0) >= records,
-                "results to wait in Kafka",
-            )
-            waiting = worker.metric("wattkeep_sink_waiting", reader="history")
-            return lag, waiting, committed(kafka, "history", rig.topics.results)
+        def history(name):
+            return worker.metric(f"wattkeep_{name}", reader="history") or 0
+
+        def held_once_behind_by(more):
+            lag = history("lag_records") + more
+            rig.wait_for(lambda: history("lag_records") >= lag, "results to wait in Kafka")
+            return history("sink_waiting"), committed(kafka, "history", rig.topics.results)
 
         rig.wait_for(lambda: rig.influx.query("SELECT * FROM power"), "the first points")
         node.kill()
-        first, decided = behind(8), rig.decided()
+        rig.wait_for(lambda: "trying again" in worker.output, "a write to fail")
+        rig.run_on(3)
+        first, decided = held_once_behind_by(5), rig.decided()
         # While the results pile up, the worker holds no more points, and its offset stands still.
-        assert behind(40) == first
-        assert first[1] > 0
+        assert held_once_behind_by(25) == first
+        assert first[0] > 0
         assert rig.decided() > decided
         # What it holds is lost with it, and must come again.
         worker.send(signal.SIGTERM)

@@ -155,7 +155,10 @@ def test_the_demo_shows_its_overload_oscillation_and_link_faults(show, tmp_path)
     page = show(tmp_path / "run" / "report.html")
     expect(page.locator("header")).to_contain_text("Simulated data")
     panels = ["Site power", "Spectrogram", "Tightest devices", "Caps"]
-    expect(page.locator("h3")).to_have_text([*panels, "Plane capacity", "Job capacity", "Events"])
+    panels += ["Plane capacity", "Job capacity", "Events"]
+    expect(page.locator("h3")).to_have_text(
+        [*panels, "Interim PUE", "Power and heat", "Hottest die"]
+    )
     lanes = page.get_by_role("img", name="Events").locator(".ytick")
     expect(lanes).to_have_text(["Dimmer", "Swings", "Links", "Alerts"])
     expect(page.get_by_role("img", name="Spectrum").locator(".js-line")).to_be_visible()
