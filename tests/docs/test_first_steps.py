@@ -1,0 +1,119 @@
+"""The README and the tutorial, run as they are written, in a new copy with its own `.venv`."""
+
+import os
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.docs.manual import DOCS, README, blocks, blocks_in
+from tests.docs.terminal import copy_checkout, shows, steps, terminal
+from tests.outside import ROOT
+from tests.servers.programs import running
+
+EXAMPLES = DOCS / "examples"
+WITHOUT_SERVERS, ON_KAFKA = (DOCS / "tutorial.md").read_text().split("## 5. Run it on Kafka")
+NVIDIA_SMI = f"""\
+#!/bin/sh
+[ "$*" = "--query-gpu=timestamp,index,power.draw --format=csv -l 1" ] &&
+cat '{EXAMPLES / "nvidia-smi.csv"}'
+"""
+
+
+@pytest.fixture(scope="module")
+def variables(tmp_path_factory):
+    """pip finds the dependencies installed, so it fetches nothing. nvidia-smi is a stand-in."""
+    borrowed, programs = tmp_path_factory.mktemp("borrowed"), tmp_path_factory.mktemp("programs")
+    for each in Path(sysconfig.get_path("purelib")).iterdir():
+        if "wattkeep" not in each.name:
+            (borrowed / each.name).symlink_to(each)
+    (programs / "nvidia-smi").write_text(NVIDIA_SMI)
+    (programs / "nvidia-smi").chmod(0o755)
+    return {
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+        "PYTHON": sys.executable,
+        "PYTHONPATH": str(borrowed),
+        "PIP_NO_INDEX": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        # pip reads this one backwards: 0 turns the isolation off.
+        "PIP_NO_BUILD_ISOLATION": "0",
+    }
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory, variables):
+    """After the README's commands, but for `make test`, which is what runs this."""
+    folder = copy_checkout(tmp_path_factory.mktemp("clone"))
+    with terminal(folder, folder / "readme.log", **variables) as shell:
+        for block, excerpt in steps(blocks_in(README.read_text())):
+            assert block.language == "sh"
+            shell.run(re.sub(r"(?m)^make test\b.*$", "", block.code), excerpt)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tutorial(clone, variables):
+    """The reader's shell, once the steps that need no server are done."""
+    with terminal(clone, clone / "tutorial.log", **variables) as shell:
+        for block, excerpt in steps(blocks_in(WITHOUT_SERVERS)):
+            if block.language != "yaml":
+                assert block.language == "sh"
+                shell.run(block.code, excerpt)
+        yield shell
+
+
+def test_the_readme_installs_simulates_and_replays_a_log(clone):
+    printed = (clone / "readme.log").read_text()
+
+    assert shows(printed, "Dimmer capped the load\nDimmer would have acted once")
+    assert len(list(clone.glob("runs/*/report.html"))) == 2
+
+
+def test_ci_runs_the_readmes_make_test():
+    assert re.search(r"(?m)^make test\b", README.read_text())
+    assert "make test" in (ROOT / ".ci/run").read_text().splitlines()
+
+
+def test_the_readmes_live_page_is_served(clone, variables):
+    (command,) = re.findall(r"`(\.venv/bin/wattkeep [^`]*)`", README.read_text())
+    options = {"cwd": clone, "env": os.environ | variables}
+
+    with running([*command.split(), "--listen", "0"], clone / "page.log", **options) as page:
+        page.wait_for_output("http://127.0.0.1:")
+
+
+def test_the_tutorial_shows_the_example_files_as_they_are():
+    files = [each.read_text() for each in EXAMPLES.glob("*.yaml")]
+
+    assert sorted(blocks("tutorial.md", "yaml")) == sorted(files)
+
+
+def test_the_tutorial_runs_up_to_kafka(clone, tutorial):
+    for run in ("log", "overload"):
+        assert (clone / "runs/tutorial" / run / "report.html").exists()
+
+
+@pytest.mark.servers
+def test_the_tutorial_runs_on_kafka_and_influxdb(clone, tutorial, broker, influx):
+    config = clone / "runs/tutorial/deployment.yaml"
+    text = config.read_text().replace("127.0.0.1:9092", broker)
+    text = text.replace("http://127.0.0.1:8086", influx.url)
+    config.write_text(text.replace("bucket: wattkeep", f"bucket: {influx.bucket}"))
+
+    for block, excerpt in steps(blocks_in(ON_KAFKA)):
+        if block.language == "sql":
+            rows = tutorial.wait_for(lambda query=block.code: influx.query(query), "points")
+            assert rows[0]["job"] == "batch"
+        elif block.language != "yaml":
+            assert block.language == "sh"
+            tutorial.run(block.code, excerpt)
+
+
+@pytest.mark.parametrize("excerpt", ["cap 600 W", "1 job\nDimmer", "obeyed … … commands"])
+def test_an_excerpt_that_was_not_printed_is_noticed(excerpt):
+    output = "Dimmer:  1 job, cap\n  601 W; obeyed 12 commands"
+
+    assert shows(output, "Dimmer: 1 job, cap 601 W\nobeyed … commands")
+    assert not shows(output, excerpt)
