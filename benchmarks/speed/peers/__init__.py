@@ -1,0 +1,12 @@
+"""One job from a real broker, in wattkeep, Bytewax, Quix Streams and Faust. See docs/peers.md."""
+
+from collections.abc import Iterator
+
+from benchmarks.speed.figures import Figure
+
+
+def figures(quick: bool) -> Iterator[Figure]:
+    # Each engine's process imports this package, and must load neither pandas nor the test servers.
+    from benchmarks.speed.peers.comparison import compare
+
+    return compare(quick)
