@@ -50,6 +50,25 @@ def test_polls_of_a_cooling_unit_give_heat_and_an_alert_and_no_pue(tmp_path):
     assert [(a["rule"], a["subject"]) for a in summary["alerts"]] == [("coolant-lost", "cdu7")]
 
 
+def test_the_dmtf_mockup_of_a_cooling_unit_gives_the_heat_that_its_water_carries(data, tmp_path):
+    (path,) = data.glob("redfish/dmtf_cooling-unit_*")
+    given = json.loads(path.read_text())
+    flow_l_per_min, supply_c, return_c = (
+        given[key]["Reading"]
+        for key in ("FlowLitersPerMinute", "SupplyTemperatureCelsius", "ReturnTemperatureCelsius")
+    )
+    # Water at 40 °C, the middle of this loop: 0.992 kg/L and 4,179 J/(kg K).
+    heat_w = flow_l_per_min / 60 * 0.992 * 4179 * (return_c - supply_c)
+
+    summary = wattkeep_json("replay", path, cwd=tmp_path)
+
+    assert summary["efficiency"]["heat_w"] == pytest.approx(heat_w, rel=0.005)
+    assert (summary["input"]["readings"], summary["input"]["skipped"]) == (3, 0)
+    assert (summary["efficiency"]["pue"], summary["alerts"]) == (None, [])
+    # The mockup's own figure is half of what its readings give.
+    assert any("HeatRemovedkW says 25.31 kW" in note for note in summary["notes"])
+
+
 def test_beside_power_and_a_site_a_dry_loop_caps_its_rack(tmp_path):
     (tmp_path / "site.yaml").write_text(
         "name: s\nplatform: catalina\ncooling: {coolant: water}\ndevices:\n"
