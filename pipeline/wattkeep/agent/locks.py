@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from wattkeep.agent.actuator import ActuatorError
+from wattkeep.model.errors import os_cause
 
 
 class GpuLocks:
@@ -30,7 +31,7 @@ class GpuLocks:
             self._held[identity] = _lock(path, identity)
         except OSError as error:
             raise ActuatorError(
-                f"{path}: cannot lock GPU {identity!r}: {error.strerror}; "
+                f"{path}: cannot lock GPU {identity!r}: {os_cause(error)}; "
                 "use a folder for locks that only the agent's user can write, with no links"
             ) from error
 

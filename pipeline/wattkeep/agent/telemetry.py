@@ -3,6 +3,7 @@
 import math
 
 from wattkeep.agent.actuator import GpuState
+from wattkeep.model import names
 
 _MAX_DETAIL = 500
 _TAG_ESCAPES = str.maketrans({",": r"\,", " ": r"\ ", "=": r"\="})
@@ -11,7 +12,7 @@ _TEXT_ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\"})
 
 def printable(text: str) -> str:
     """Hardware and strangers write part of it, and it goes into logs and lines."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:_MAX_DETAIL])
+    return names.printable(text[:_MAX_DETAIL])
 
 
 def gpu_line(host: str, state: GpuState, time_ns: int) -> str | None:

@@ -11,6 +11,7 @@ from wattkeep.ingest.readers import read_batches
 from wattkeep.ingest.spool import RECORD, Records, Spool
 from wattkeep.ingest.text import NotATraceError
 from wattkeep.model.errors import InputError
+from wattkeep.model.names import printable
 
 MAX_DEVICES = 250_000
 _MAX_NAME = 200
@@ -117,9 +118,3 @@ class Collection:
         records["watts"], records["line"] = batch.watts, batch.line
         records["file"] = len(self.sources) - 1
         return records
-
-
-def printable(name: str) -> str:
-    if name.isprintable():
-        return name
-    return "".join(letter if letter.isprintable() else " " for letter in name)

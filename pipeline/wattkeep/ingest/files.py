@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wattkeep.ingest.text import Text
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, unreadable
 
 GZIP_MARK = b"\x1f\x8b"
 
@@ -37,7 +37,7 @@ def find_files(paths: Iterable[Path]) -> list[TraceFile]:
             for file in files:
                 found.setdefault(file.resolve(), (file, file.stat().st_size, named))
         except OSError as error:
-            raise _unreadable(error.filename or path, error) from None
+            raise unreadable(error.filename or path, error) from None
         if not files:
             raise InputError(f"{path}: the folder holds no files; name a trace, or its folder")
     folders = defaultdict(set)
@@ -55,7 +55,7 @@ def open_text(file: TraceFile, on_read: Callable[[int], None]) -> Iterator[Text]
     try:
         raw = file.path.open("rb")
     except OSError as error:
-        raise _unreadable(file.path, error) from None
+        raise unreadable(file.path, error) from None
     with raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MARK) else raw
 
@@ -68,7 +68,7 @@ def open_text(file: TraceFile, on_read: Callable[[int], None]) -> Iterator[Text]
                     "copy it again, or save what is left with zcat"
                 ) from None
             except OSError as error:
-                raise _unreadable(file.path, error) from None
+                raise unreadable(file.path, error) from None
             if raw.seekable():
                 on_read(raw.tell())
             return data
@@ -95,8 +95,3 @@ def _stem(file: Path) -> str:
 def _label(file: Path, folders: set[Path]) -> str:
     folder = file.absolute().parent.relative_to(os.path.commonpath(list(folders)))
     return (folder / _stem(file)).as_posix()
-
-
-def _unreadable(path: object, error: OSError) -> InputError:
-    remedy = "check its permissions" if isinstance(error, PermissionError) else "check the path"
-    return InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}; {remedy}")

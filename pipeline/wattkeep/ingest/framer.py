@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from wattkeep.ingest.assembler import Assembler
 from wattkeep.ingest.batch import Vanished
-from wattkeep.ingest.collection import Channel, printable
+from wattkeep.ingest.collection import Channel
 from wattkeep.ingest.host_power import HostPower
 from wattkeep.ingest.job_timeline import JobTimeline
 from wattkeep.ingest.lost_fields import LostFields
@@ -17,6 +17,7 @@ from wattkeep.ingest.spool import Records
 from wattkeep.ingest.wiring import UNWIRED, Wiring
 from wattkeep.model.arrays import Bools
 from wattkeep.model.frames import TICK_MS, Origin, PowerFrame
+from wattkeep.model.names import printable
 from wattkeep.model.settings.power import SensorSettings
 
 Sealed: TypeAlias = Iterator[tuple[int, list[PowerFrame]]]

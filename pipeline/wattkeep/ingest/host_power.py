@@ -17,6 +17,7 @@ from wattkeep.ingest.wiring import UNWIRED, SensorNames, Wiring
 from wattkeep.model.arrays import I64
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import TICK_MS, GpuReadings, PowerFrame, Readings
+from wattkeep.model.names import first_few
 from wattkeep.model.site import Site
 from wattkeep.model.tree import Tree
 
@@ -51,7 +52,7 @@ def wire_site(site: Site, names: Sequence[str]) -> tuple[Wiring, list[int], list
     estimated = tuple(sorted(racks - _sensed_racks(site, sensor)))
     notes = []
     if lacking:
-        cause = f"lacks some or all GPUs of {_some(lacking)}"
+        cause = f"lacks some or all GPUs of {first_few(lacking, _LISTED)}"
         if not estimated and (sensor == UNWIRED).all():
             raise InputError(
                 f'site "{site.name}": the trace {cause}, so no rack\'s power is known; add their '
@@ -60,8 +61,8 @@ def wire_site(site: Site, names: Sequence[str]) -> tuple[Wiring, list[int], list
         notes.append(f"The trace {cause}. Their jobs' GPU power counts as unknown in those racks.")
     if estimated:
         notes.append(
-            f"No meter or PSU reports for {_some(estimated)}. Rack power there is an estimate: "
-            "its GPUs, plus the rack's other load from the site file."
+            f"No meter or PSU reports for {first_few(estimated, _LISTED)}. Rack power there is "
+            "an estimate: its GPUs, plus the rack's other load from the site file."
         )
         site = _with_meters(site, set(estimated))
         sensors = SensorNames(site)
@@ -80,11 +81,6 @@ def _with_meters(site: Site, racks: set[str]) -> Site:
     devices = site.tree.devices
     changed = (replace(d, metered=True, psus=0) if d.name in racks else d for d in devices)
     return replace(site, tree=Tree(tuple(changed)))
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _LISTED
-    return ", ".join(names[:_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 class _Sums:

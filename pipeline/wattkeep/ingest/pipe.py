@@ -18,7 +18,7 @@ from typing import BinaryIO
 
 from wattkeep.ingest.files import GZIP_MARK, TraceFile
 from wattkeep.ingest.text import CHUNK_BYTES, Text
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import InputError, RunError, os_cause
 
 STDIN = "stdin"
 WATCH_S = 2.0
@@ -81,7 +81,7 @@ def _copier(descriptor: int, saved: BinaryIO) -> Callable[[float | None], bytes 
                 unwritten = unwritten[saved.write(unwritten) :]
         except OSError as error:
             raise RunError(
-                f"{STDIN}: {error.strerror} while saving it; name the file, or set TMPDIR"
+                f"{STDIN}: {os_cause(error)} while saving it; name the file, or set TMPDIR"
             ) from None
         return data
 

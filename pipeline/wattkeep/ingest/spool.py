@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from wattkeep.model.errors import RunError
+from wattkeep.model.errors import RunError, os_cause
 
 RECORD = np.dtype(
     [("time_ms", "i8"), ("device", "i4"), ("watts", "f4"), ("file", "u4"), ("line", "u4")]
@@ -79,7 +79,7 @@ class Spool:
             self._file.flush()
         except OSError as error:
             raise RunError(
-                f"{tempfile.gettempdir()}: {error.strerror} while sorting the trace; "
+                f"{tempfile.gettempdir()}: {os_cause(error)} while sorting the trace; "
                 f"set TMPDIR to a folder with room for {RECORD.itemsize} bytes a reading"
             ) from None
         if not self._runs or records["time_ms"][0] < self._last_ms:

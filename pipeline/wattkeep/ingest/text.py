@@ -8,6 +8,9 @@ from itertools import chain
 
 from wattkeep.model.errors import InputError
 
+SPACES = " "
+"""As a table's separator: any run of white space."""
+COMMENTS = ("#", "//")
 CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 64 << 20
 _HEAD_BYTES = 1 << 20

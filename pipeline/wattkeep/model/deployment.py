@@ -22,7 +22,7 @@ from pydantic import (
 
 from wattkeep.model.agent_config import AgentConfig
 from wattkeep.model.documents import Document, Location, Name, Schema, Version, read_document
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, os_cause
 from wattkeep.model.gateway_rules import JobsConfig, Rule
 from wattkeep.model.kafka_security import SaslConfig, TlsConfig, tls_switch
 from wattkeep.model.paging_config import PagingConfig, ReceiverConfig
@@ -253,8 +253,9 @@ class Deployment:
             with path.open("rb") as opened:
                 return _parsed(place, opened.read(_MAX_KEY_BYTES), parse)
         except OSError as error:
-            cause = (error.strerror or "cannot be read").lower()
-            raise InputError(f"{place}: {cause}; name a file from `wattkeep keys new`") from None
+            raise InputError(
+                f"{place}: {os_cause(error)}; name a file from `wattkeep keys new`"
+            ) from None
 
     def secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
         """What `<key>_env` or `<key>_file` names under `at`, or else empty. Raises InputError."""

@@ -12,7 +12,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.errors import InputError, quoted, unknown, unreadable
 
 Location: TypeAlias = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
@@ -119,7 +119,8 @@ def find_document(kind: str, name_or_path: str | Path, folder: Path | None = Non
         entry = resources.files("wattkeep_config") / kind / f"{name_or_path}.yaml"
         return parse_document(entry.read_text(encoding="utf-8"), entry.name)
     path = Path(folder or "") / name_or_path
-    if not os.path.lexists(path) and not path.suffix and len(Path(name_or_path).parts) <= 1:
+    is_name = not path.suffix and len(Path(name_or_path).parts) <= 1
+    if name_or_path == "" or (is_name and not os.path.lexists(path)):
         what = {"hardware": "platform", "grid": "profile", "policies": "policy file"}.get(
             kind, kind.removesuffix("s")
         )
@@ -131,9 +132,9 @@ def read_document(path: Path) -> Document:
     try:
         raw = path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from None
+        raise unreadable(path, error) from None
     except ValueError:
-        raise InputError(f"{str(path)!r} cannot be the name of a file") from None
+        raise InputError(f"{quoted(str(path))} cannot be the name of a file") from None
     encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
         text = raw.decode(encoding)

@@ -15,6 +15,26 @@ class RunError(Exception):
     """The input was fine, but the work could not finish. Commands exit 1."""
 
 
+def quoted(value: str) -> str:
+    """A user's text in double quotes, with what cannot be printed spelt out."""
+    return '"' + "".join(each if each.isprintable() else repr(each)[1:-1] for each in value) + '"'
+
+
+def os_cause(error: OSError) -> str:
+    """The system's words, as the middle of a message."""
+    return (error.strerror or "it cannot be opened").lower()
+
+
+def unreadable(path: object, error: OSError) -> InputError:
+    """For a file that the user named, and that cannot be opened or read."""
+    remedy = "check the path"
+    if isinstance(error, PermissionError):
+        remedy = "get permission to read it"
+    elif isinstance(error, IsADirectoryError):
+        remedy = "name a file"
+    return InputError(f"{path}: {os_cause(error)}; {remedy}")
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is unknown, and offer the nearest known ones."""
     names = sorted(known)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, os_cause
 
 
 def read_secret(
@@ -16,8 +16,9 @@ def read_secret(
         try:
             holder, secret = str(path), path.read_text("utf-8-sig", errors="replace")
         except OSError as error:
-            cause = (error.strerror or "cannot be read").lower()
-            raise InputError(f"{place}: {path}: {cause}; name the file with the {what}") from None
+            raise InputError(
+                f"{place}: {path}: {os_cause(error)}; name the file with the {what}"
+            ) from None
     else:
         return ""
     secret = secret.strip()

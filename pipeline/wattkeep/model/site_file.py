@@ -20,11 +20,20 @@ from wattkeep.model.site_schema import BuildingEntry, DeviceEntry, FabricEntry, 
 from wattkeep.model.tree import Device, Level, Tree, grow_tree
 
 _MAX_SUGGESTIONS = 50
+_DEPLOYMENT_KEYS = {"kafka", "influxdb", "receivers", "signing", "gateway", "agent"}
 
 
 def load_site(name_or_path: str | Path, folder: Path | None = None) -> Site:
     """Load a built-in site by name, or a YAML file. Raises InputError."""
-    return build_site(find_document("sites", name_or_path, folder))
+    if Path(name_or_path).suffix.lower() in (".csv", ".tsv"):
+        raise InputError(
+            f"{name_or_path}: this is a sheet; make a site file of it with `wattkeep site import`"
+        )
+    document = find_document("sites", name_or_path, folder)
+    keys = document.data.keys()
+    if keys & _DEPLOYMENT_KEYS and not keys & {"name", "devices", "counts"}:
+        raise InputError(f"{document.source}: this is a deployment file; give it as --config")
+    return build_site(document)
 
 
 def build_site(

@@ -35,7 +35,9 @@ class SiteState:
     def free_nodes(self) -> list[Node]:
         """The hosts of the racks that stand idle. Raises InputError."""
         if (platform := self.site.platform) is None:
-            raise InputError(f"{self.site.name} has no platform, so its nodes need --nodes")
+            raise InputError(
+                f'--nodes: the site "{self.site.name}" has no platform; give a list of nodes'
+            )
         nodes = []
         for rack in (self.site.tree.devices[i] for i in self.site.tree.racks):
             gpu_w = (self.power_w[rack.name] - rack.load_w) / (rack.gpus or math.nan)

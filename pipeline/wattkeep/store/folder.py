@@ -1,9 +1,11 @@
 """Makes a run folder so that it appears whole or not at all.
 
 The run is built in a hidden draft folder and moved into place at the end. The only files that
-are ever replaced are an earlier run's own; whatever else lies beside them stays.
+are ever replaced are an earlier run's or answer's own;
+whatever else lies beside them stays.
 """
 
+import json
 import re
 import secrets
 import shutil
@@ -14,7 +16,7 @@ from datetime import UTC, datetime
 from itertools import count, takewhile
 from pathlib import Path
 
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import InputError, RunError, os_cause
 from wattkeep.store.layout import DATABASE, is_run_database
 
 RUNS = Path("runs")
@@ -28,6 +30,16 @@ class RunFolder:
     draft: Path
     """Where to write it."""
 
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Gives the draft. Raises RunError if the block cannot write there."""
+        try:
+            yield self.draft
+        except OSError as error:
+            raise RunError(
+                f"{self.path}: {os_cause(error)}; free some space, or choose another --out"
+            ) from None
+
 
 @contextmanager
 def new_run_folder(out: Path | None, title: str) -> Iterator[RunFolder]:
@@ -40,7 +52,7 @@ def new_run_folder(out: Path | None, title: str) -> Iterator[RunFolder]:
             folder = _draft_for(out) if out else _draft_under_runs(title)
         except OSError as error:
             raise InputError(
-                f"{out or RUNS}: cannot write a run there ({error.strerror}); "
+                f"{out or RUNS}: cannot write a run there ({os_cause(error)}); "
                 "give --out a folder that you can write to"
             ) from None
         try:
@@ -92,7 +104,15 @@ def _draft_under_runs(title: str) -> RunFolder:
 
 def _may_fill(path: Path) -> bool:
     empty = all(entry.name.startswith(_DRAFT_PREFIX) for entry in path.iterdir())
-    return empty or is_run_database(path / DATABASE)
+    return empty or is_run_database(path / DATABASE) or any(map(_is_answer, path.glob("*.json")))
+
+
+def _is_answer(file: Path) -> bool:
+    """The figures of `compare`, `plan` and `schedule` name the page beside them."""
+    page = file.with_suffix(".html")
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return page.is_file() and Path(json.loads(file.read_bytes())["plot"]).name == page.name
+    return False
 
 
 def _publish(folder: RunFolder) -> None:
@@ -106,5 +126,5 @@ def _publish(folder: RunFolder) -> None:
             folder.draft.rename(folder.path)
     except OSError as error:
         raise RunError(
-            f"{folder.path}: cannot put the run there ({error.strerror}); it is in {folder.draft}"
+            f"{folder.path}: cannot put the run there ({os_cause(error)}); it is in {folder.draft}"
         ) from None

@@ -27,7 +27,10 @@ def read_measured(
     rows = run.table("p70", start=start, end=end)
     rows = rows[rows["seconds"] >= min(_MIN_SECONDS, rows["seconds"].max())]
     if rows.empty:
-        raise InputError(f"{run.path}: no rack has a reading in that time; give a run with power")
+        remedy = "give a run with power"
+        if start is not None or end is not None:
+            remedy = "widen --start and --end to hold the start of a clock minute of the run"
+        raise InputError(f"{run.path}: no rack has a reading in that time; {remedy}")
     minutes = pd.Index(sorted(set(rows["tick"])))
 
     def by_minute(frame: pd.DataFrame, key: str, column: str, names: pd.Index, how: str) -> F64:

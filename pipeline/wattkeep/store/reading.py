@@ -1,5 +1,7 @@
 """Opens a run folder as DataFrames."""
 
+from __future__ import annotations
+
 import base64
 import json
 import sqlite3
@@ -8,11 +10,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import pandas as pd
-
-from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.errors import InputError, os_cause, unknown
 from wattkeep.model.frames import Origin
 from wattkeep.model.hardware import Platform
 from wattkeep.model.settings import Settings
@@ -20,6 +20,10 @@ from wattkeep.model.site import Site
 from wattkeep.model.tables import TableSchema
 from wattkeep.store import layout
 from wattkeep.wire.setup import decode_setup
+
+# Imported where it is used: many commands need only `rows`, and pandas is slow to start.
+if TYPE_CHECKING:
+    import pandas as pd
 
 Names: TypeAlias = str | Iterable[str]
 Moment: TypeAlias = float | str | datetime
@@ -105,6 +109,8 @@ class Run:
         them, and its `time` is when it began. A table that the run predates is empty, and a
         column that it predates is unknown.
         """
+        import pandas as pd
+
         if name not in layout.RESULT_TABLES:
             raise InputError(f"{self.path}: {unknown('table', name, self.tables)}")
         schema = layout.RESULT_TABLES[name]
@@ -125,6 +131,8 @@ class Run:
 
     def query(self, sql: str, parameters: Sequence[str | float | None] = ()) -> pd.DataFrame:
         """The answer to any read-only SQL, with `?` for each parameter."""
+        import pandas as pd
+
         with _connect(self.path / layout.DATABASE) as database:
             cursor = database.execute(sql, parameters)
             columns = [column[0] for column in cursor.description or ()]
@@ -145,12 +153,13 @@ def open_run(path: str | Path) -> Run:
     file = folder / layout.DATABASE
     try:
         if not file.is_file():
-            cause = f"there is no {layout.DATABASE} in it" if folder.is_dir() else "no such folder"
+            cause = "this is not a folder" if folder.exists() else "no such folder"
+            cause = f"there is no {layout.DATABASE} in it" if folder.is_dir() else cause
             raise InputError(f"{path}: {cause}; give a folder that simulate or replay has made")
         if not layout.is_run_database(file):
             raise _damaged(file, "it does not begin as a run's database does")
     except OSError as error:
-        raise InputError(f"{file}: {error.strerror}; check that you may read it") from None
+        raise InputError(f"{file}: {os_cause(error)}; check that you may read it") from None
     with _connect(file) as database:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > layout.FORMAT_VERSION:
@@ -215,6 +224,8 @@ def _time_filters(
 
 
 def _unix_s(moment: Moment) -> float:
+    import pandas as pd
+
     if not isinstance(moment, str | datetime):
         return float(moment)
     try:

@@ -18,7 +18,7 @@ from typing import BinaryIO
 import numpy as np
 
 from wattkeep.model.arrays import I64
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import InputError, RunError, os_cause
 from wattkeep.model.frames import Message
 from wattkeep.model.setup import Setup
 from wattkeep.wire.codec import decode
@@ -59,7 +59,7 @@ class RecordingWriter:
                 self.size_bytes, data = self.size_bytes + written, data[written:]
         except OSError as error:
             raise RunError(
-                f"{self._path}: {error.strerror}; what was recorded so far can be replayed"
+                f"{self._path}: {os_cause(error)}; what was recorded so far can be replayed"
             ) from None
 
 
@@ -69,9 +69,7 @@ def new_recording(path: Path, heading: Setup) -> Iterator[RecordingWriter]:
     try:
         file = path.open("xb", buffering=0)
     except OSError as error:
-        raise InputError(
-            f"{path}: {(error.strerror or '').lower()}; choose another --out"
-        ) from None
+        raise InputError(f"{path}: {os_cause(error)}; choose another --out") from None
     writer, heading_bytes = RecordingWriter(path, file), None
     try:
         with file:

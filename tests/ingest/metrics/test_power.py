@@ -1,17 +1,17 @@
-import math
-
 import pytest
 
+from tests.ingest.metrics.collected import collect, dcgm
 from wattkeep.ingest.metrics.parsing import parse_message
 from wattkeep.ingest.metrics.power import (
-    energy_readings,
-    gpu_index,
+    PER_UNIT,
     host_of,
     job_label,
+    power_fields,
     power_limit_w,
-    power_readings,
+    subject_of,
     throttle_reasons,
 )
+from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Throttle
 
 GPU = '{Hostname="n1",gpu="3",device="nvidia3"}'
@@ -57,8 +57,8 @@ def metric(text):
         ('{"node": "n1", "metric": "node_power_watt", "value": 600}', "n1", 600),
     ],
 )
-def test_each_collector_s_power_is_found_with_its_device(text, device, watts):
-    assert [(r.device, r.watts) for r in power_readings(metric(text))] == [(device, watts)]
+def test_each_collector_s_power_is_found_with_its_device(tmp_path, text, device, watts):
+    assert collect(tmp_path, f"{text}\n", "file.txt").watts == {device: watts}
 
 
 @pytest.mark.parametrize(
@@ -78,23 +78,23 @@ def test_each_collector_s_power_is_found_with_its_device(text, device, watts):
     ],
 )
 def test_limits_statistics_and_other_quantities_are_not_power(text):
-    assert power_readings(metric(text)) == []
+    assert [each for each in power_fields(metric(text)) if not each.meaning.is_energy] == []
 
 
 @pytest.mark.parametrize("value", [2**47, 2**47 + 3, 0x7FFFFFF1, 0x7FFFFFFFFFFFFFF0, -1, "NaN"])
-def test_a_code_for_no_value_is_not_a_number_of_watts(value):
-    (reading,) = power_readings(metric(f"DCGM_FI_DEV_POWER_USAGE{GPU} {value}"))
-    assert math.isnan(reading.watts)
+def test_a_code_for_no_value_is_not_a_number_of_watts(tmp_path, value):
+    found = collect(tmp_path, dcgm("POWER_USAGE", value) + dcgm("POWER_USAGE", 70, gpu=1))
+    assert (found.watts, found.skipped.total()) == ({"n1/gpu1": 70}, 1)
 
 
-def test_a_named_field_is_read_whatever_it_is_called():
-    (reading,) = power_readings(metric("ups,host=n1 load=40,power=1"), "load")
-    assert (reading.watts, reading.field) == (40, "load")
+def test_a_named_field_is_read_whatever_it_is_called(tmp_path):
+    found = collect(tmp_path, "ups,host=n1 load=40,power=1\n", power_column="load")
+    assert found.watts == {"n1": 40}
 
 
-def test_a_lower_case_mw_is_not_guessed():
-    with pytest.raises(ValueError, match="milliwatts or megawatts"):
-        power_readings(metric("meter power_mw=3"))
+def test_a_lower_case_mw_is_not_guessed(tmp_path):
+    with pytest.raises(InputError, match="milliwatts or megawatts"):
+        collect(tmp_path, "meter,host=n1 power_mw=3\n")
 
 
 @pytest.mark.parametrize(
@@ -106,14 +106,16 @@ def test_a_lower_case_mw_is_not_guessed():
     ],
 )
 def test_energy_is_given_in_joules(text, joules):
-    assert [reading.joules for reading in energy_readings(metric(text))] == [joules]
+    (field,) = power_fields(counter := metric(text))
+    assert field.meaning.is_energy
+    assert counter.fields[field.key] * PER_UNIT[field.meaning.unit] == joules
 
 
 def test_a_gpu_s_host_index_and_job_come_from_its_labels():
     busy = metric('DCGM_FI_DEV_POWER_USAGE{Hostname="n1",gpu="3",job="scrape",hpc_job="77"} 1')
     idle = metric('DCGM_FI_DEV_POWER_USAGE{gpu="3",job="scrape",pod="dcgm-exporter-x"} 1')
-    assert (host_of(busy), gpu_index(busy), job_label(busy)) == ("n1", 3, "77")
-    assert (host_of(idle), job_label(idle), gpu_index(metric("psu,psu=1 w=1"))) == (None,) * 3
+    assert (host_of(busy), subject_of(busy).part, job_label(busy)) == ("n1", "gpu3", "77")
+    assert (host_of(idle), job_label(idle)) == (None, None)
 
 
 @pytest.mark.parametrize(

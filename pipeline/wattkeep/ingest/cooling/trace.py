@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wattkeep.ingest.collection import printable
 from wattkeep.ingest.cooling.latest import LatestCooling
 from wattkeep.ingest.cooling.redfish import Connector, CoolantLog
 from wattkeep.ingest.trace import Trace
 from wattkeep.model.cooling import SAMPLE_S, Cooling, CoolingLayout, Gauge, Loop, is_sample
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.frames import TICK_MS, Origin, PowerFrame, absent_readings
+from wattkeep.model.names import printable
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
 from wattkeep.model.tree import Device, Level, grow_tree

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from wattkeep.model.names import printable
+
 
 @dataclass(frozen=True)
 class JobRecord:
@@ -27,7 +29,7 @@ class JobRecord:
 
 def printable_name(text: str) -> str:
     """Users name their jobs freely, and one odd name must not cost the whole list."""
-    return "".join(letter if letter.isprintable() else " " for letter in text).strip()
+    return printable(text).strip()
 
 
 def spread(gpus: int | None, places: Sequence[str]) -> dict[str, int | None]:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wattkeep.ingest.batch import LATEST_MS, Skip, SkipTally
-from wattkeep.ingest.collection import printable
 from wattkeep.ingest.links.vocabulary import PortField
 from wattkeep.ingest.live.channels import Rows
 from wattkeep.ingest.metrics.parsing import Value
 from wattkeep.model.errors import InputError
+from wattkeep.model.names import printable
 
 _MAX_NAME = 200
 

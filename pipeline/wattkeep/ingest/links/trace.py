@@ -13,6 +13,7 @@ from wattkeep.ingest.live.channels import NO_ROWS, CounterField, PortChannels, R
 from wattkeep.ingest.live.ports import Ports
 from wattkeep.model.arrays import F64, I64
 from wattkeep.model.frames import TICK_MS, NicFrame, Origin
+from wattkeep.model.names import first_few
 from wattkeep.model.site import Site
 from wattkeep.model.units import format_time
 
@@ -107,7 +108,7 @@ class PortTrace:
                 "can be seen to rise; save two or more to find faults."
             )
         if stuck:
-            listed = _some([f"{each['counter']} of {each['port']}" for each in stuck])
+            listed = first_few([f"{each['counter']} of {each['port']}" for each in stuck], _LISTED)
             notes.append(f"Saturated, and so blind to new faults until cleared: {listed}.")
         notes += [*self._aside_notes(counted), *self._loose_notes(), *note_skips(log.skips)]
         return {"input": described, "notes": notes}
@@ -128,15 +129,10 @@ class PortTrace:
 
     def _loose_notes(self) -> Iterator[str]:
         if self._given and len(self.site.networks) > len(self._given.networks):
-            loose = _some(list(self.site.networks[-1].port_names))
+            loose = first_few(list(self.site.networks[-1].port_names), _LISTED)
             yield f"Not links of the site, and so watched but never rerouted: {loose}."
 
 
 def _steps(rows: Rows, own: F64 | I64) -> F64:
     """For rows in order, the change in `own` from each to the next of its channel."""
     return np.diff(own.astype(np.float64))[~rows.lasts[:-1]]
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _LISTED
-    return ", ".join(names[:_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from wattkeep.ingest.energy import JOULES_PER_UNIT
 from wattkeep.ingest.metrics.parsing import Metric, Value
 from wattkeep.ingest.metrics.vocabulary import (
-    DOUBTFUL_UNIT,
     Level,
     Meaning,
     is_limit,
@@ -67,46 +66,12 @@ class PowerField:
     meaning: Meaning
 
 
-class Reading(NamedTuple):
-    device: str
-    """Like `node1`, `node1/gpu3` or `rack7/psu2`."""
-    watts: float
-    """NaN for a null, a no-value code, or what is not a number or is negative."""
-    field: str
-    level: Level
-
-
-class EnergyReading(NamedTuple):
-    device: str
-    joules: float
-    """NaN as for watts."""
-    field: str
-    level: Level
-
-
-def power_readings(metric: Metric, field: str | None = None) -> list[Reading]:
-    """The plainest reading of each device, widest level first. Levels overlap: never add them.
-
-    `field` names the power field, with `*` for any text. Raises ValueError for a doubtful unit.
-    """
-    return [Reading(*found) for found in _plainest(metric, field, energy=False)]
-
-
-def energy_readings(metric: Metric) -> list[EnergyReading]:
-    return [EnergyReading(*found) for found in _plainest(metric, None, energy=True)]
-
-
 def host_of(metric: Metric) -> str | None:
     keys = ("source", "address", *_HOST_TAGS) if metric.name.startswith("redfish") else _HOST_TAGS
     for key in _present(tuple(metric.tags), keys):
         if host := metric.tags[key]:
             return _PORT.sub("", host) if key == "instance" else host
     return None
-
-
-def gpu_index(metric: Metric) -> int | None:
-    match = _PART.fullmatch(subject_of(metric).part)
-    return int(match[2]) if match and match[1] and len(match[2]) < 10 else None
 
 
 def job_label(metric: Metric) -> str | None:
@@ -203,30 +168,6 @@ def amount(value: Value) -> tuple[float, str | None]:
     if isinstance(value, bool) or abs(value) > 1e300:
         return math.nan, None
     return float(value), None
-
-
-def _plainest(
-    metric: Metric, named: str | None, energy: bool
-) -> list[tuple[str, float, str, Level]]:
-    fields = power_fields(metric, named)
-    found = []
-    for device, field in _best(subject_of(metric), fields, energy) if fields else ():
-        if field.meaning.unit == DOUBTFUL_UNIT:
-            raise ValueError(f'"{field.label}" could be in milliwatts or megawatts')
-        value = _usable(metric.fields[field.key], PER_UNIT[field.meaning.unit])
-        found.append((device, value, field.label, field.meaning.level))
-    return found
-
-
-@lru_cache(maxsize=1 << 17)
-def _best(
-    subject: Subject, fields: tuple[PowerField, ...], energy: bool
-) -> tuple[tuple[str, PowerField], ...]:
-    located = [(*locate(subject, f.meaning), f) for f in fields if f.meaning.is_energy == energy]
-    best: dict[str, PowerField] = {}
-    for device, meaning, field in sorted(located, key=lambda at: (at[1].level, at[1].rank)):
-        best.setdefault(device, replace(field, meaning=meaning))
-    return tuple(best.items())
 
 
 @lru_cache(maxsize=8192)

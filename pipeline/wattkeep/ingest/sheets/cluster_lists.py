@@ -69,7 +69,8 @@ def _read(path: Path, needed: tuple[str, ...], make: Callable[[Mapping[str, str]
     columns = [*map(_column, table.header.cells)] if table else []
     place = f"{path}:{table.header.line if table else 1}"
     if not table or (missing := [name for name in needed if name not in columns]):
-        raise InputError(f"{place}: the header needs {', '.join(missing if table else needed)}")
+        lacking = ", ".join(missing if table else needed)
+        raise InputError(f"{place}: the header needs {lacking}; add or rename those columns")
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"{place}: two columns mean {twice[0]}; keep one")
     made, problems = [], []

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from wattkeep.ingest.tables.grid import COMMENTS, SPACES
-from wattkeep.ingest.text import Text
-from wattkeep.model.errors import InputError
+from wattkeep.ingest.text import COMMENTS, SPACES, Text
+from wattkeep.model.errors import InputError, unreadable
 
 MAX_FILE_BYTES = 256 << 20
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
@@ -52,7 +51,7 @@ def read_text(path: Path) -> str:
                 if len(data) > MAX_FILE_BYTES:
                     raise InputError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB; split it")
     except OSError as error:
-        raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from None
+        raise unreadable(path, error) from None
     return data.decode()
 
 

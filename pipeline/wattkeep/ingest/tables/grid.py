@@ -16,9 +16,8 @@ from wattkeep.ingest.tables.header import (
 )
 from wattkeep.ingest.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.tables.time_cells import looks_like_date
+from wattkeep.ingest.text import COMMENTS, SPACES
 
-SPACES = " "
-COMMENTS = ("#", "//")
 # Commas come late, because they also stand in numbers and dates.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _LISTED = 8

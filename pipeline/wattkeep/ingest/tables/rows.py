@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from wattkeep.ingest.batch import Skip
-from wattkeep.ingest.tables.grid import COMMENTS, SPACES, Grid, split_cells
-from wattkeep.ingest.text import Chunk
+from wattkeep.ingest.tables.grid import Grid, split_cells
+from wattkeep.ingest.text import COMMENTS, SPACES, Chunk
 from wattkeep.model.arrays import I32, I64, Bools
 from wattkeep.model.errors import InputError
 
