@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import logging
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wattkeep.model.errors import InputError, RunError
-from wattkeep_cli.options import Config, Json, Overrides, SiteName
+from wattkeep_cli.json_output import json_line
+from wattkeep_cli.options import Config, Json, LogFormat, LogStyle, Overrides, SiteName
 
 if TYPE_CHECKING:
     from wattkeep.agent.summary import Summary
@@ -18,6 +17,7 @@ Hosts = Annotated[
     str | None,
     typer.Option(
         "--host",
+        metavar="HOSTS",
         help="With NVML, the site's name for this host. With BMCs, which of them to serve.",
     ),
 ]
@@ -29,7 +29,10 @@ Scope = Annotated[
     ),
 ]
 MaxGpus = Annotated[
-    int | None, typer.Option(min=1, help="Refuse to start if SCOPE gives this agent more GPUs.")
+    int | None,
+    typer.Option(
+        metavar="COUNT", min=1, help="Refuse to start if SCOPE gives this agent more GPUs."
+    ),
 ]
 FallBack = Annotated[
     bool, typer.Option("--fall-back", help="Only lower each GPU to its safe limit, and exit.")
@@ -43,6 +46,7 @@ def agent(
     enforce: Scope = None,
     max_gpus: MaxGpus = None,
     fall_back: FallBack = False,
+    log_format: LogFormat = LogStyle.TEXT,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -56,14 +60,18 @@ def agent(
     from wattkeep.model.deployment import load_deployment
     from wattkeep.transport.cluster import client_options
     from wattkeep_cli.choices import choose_site
-    from wattkeep_cli.keys import trusted_keys
+    from wattkeep_cli.keyring import trusted_keys
+    from wattkeep_cli.logs import log_as
     from wattkeep_cli.signals import run_until_signal
 
+    log_as(log_format)
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     # Other commands default to the demo's site, whose ratings must never reach hardware.
     if site is None and deployment.site is None:
-        raise InputError("the agent needs your site; give --site, or `site` in the --config file")
+        raise InputError(
+            "--site: the agent needs your site; give it here, or as `site` in the --config file"
+        )
     chosen = choose_site(deployment, site)
     # Falling back obeys no command, so a lost key file must not prevent it.
     keys = None if fall_back else trusted_keys(deployment)
@@ -80,14 +88,13 @@ def agent(
     if enforce is not None and not settings.lease.fallback:
         raise InputError("--enforce: lease.fallback is off, which is for simulations; turn it on")
 
-    logging.getLogger("wattkeep.agent").setLevel(logging.INFO)
     service = Agent(deployment, chosen, settings, ways_in, enforced, keys)
     run_until_signal(service.fall_back() if fall_back else service.run())
     _conclude(service.summary, as_json)
 
 
 def _conclude(summary: Summary, as_json: bool) -> None:
-    print(json.dumps(vars(summary)) if as_json else summary.text())
+    print(json_line(vars(summary)) if as_json else summary.text())
     if unsafe := summary.unsafe:
         raise RunError(
             f"{len(unsafe):,} of {summary.enforced_gpus:,} GPUs are not known to be at their safe "

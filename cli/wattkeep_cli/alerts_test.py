@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wattkeep.model.errors import InputError, unknown
+from wattkeep_cli.json_output import json_text
 from wattkeep_cli.options import Config, Json, Overrides, SiteName
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def alerts_test(
     outcomes = asyncio.run(try_all())
     is_ok = all(each["ok"] for each in outcomes)
     if as_json:
-        print(json.dumps({"ok": is_ok, "receivers": outcomes}))
+        print(json_text({"ok": is_ok, "receivers": outcomes}))
     else:
         for each in outcomes:
             print(

@@ -1,18 +1,17 @@
 """Gives an answer: in the terminal or as JSON, and as a page in a new folder."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
-from wattkeep.model.errors import RunError
 from wattkeep.store.folder import RunFolder
+from wattkeep_cli.json_output import json_text
 from wattkeep_cli.plain_text import plain, say
+from wattkeep_sinks.json_values import strict_json
 from wattkeep_sinks.report.answer import Answer, answer_page
 from wattkeep_sinks.report.listings import Listing
-from wattkeep_sinks.summary import strict_json
 
 ANSWER_VERSION = 1
 
@@ -22,19 +21,20 @@ def keep_answer(folder: RunFolder, answer: Answer, figures: Mapping[str, Any]) -
     stem = answer.title.split()[0]
     plot = str(folder.path / f"{stem}.html")
     whole: dict[str, Any] = strict_json({"version": ANSWER_VERSION, **figures, "plot": plot})
-    try:
-        (folder.draft / f"{stem}.json").write_text(json.dumps(whole, indent=2) + "\n", "utf-8")
-        (folder.draft / f"{stem}.html").write_text(answer_page(answer), "utf-8", "replace")
-    except OSError as error:
-        raise RunError(
-            f"{folder.path}: {error.strerror}; free some space, or choose another --out"
-        ) from None
+    keep_page(folder, stem, whole, answer_page(answer))
     return whole
+
+
+def keep_page(folder: RunFolder, stem: str, figures: Mapping[str, Any], page: str) -> None:
+    """Raises RunError."""
+    with folder.writing() as draft:
+        (draft / f"{stem}.json").write_text(json_text(figures) + "\n", "utf-8")
+        (draft / f"{stem}.html").write_text(page, "utf-8", "replace")
 
 
 def print_answer(answer: Answer, whole: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(whole, indent=2))
+        print(json_text(whole))
         return
     console = Console()
     say(console, (answer.title, "strong"), (f"  {answer.scope}", "dim"))

@@ -7,19 +7,21 @@ import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
-from wattkeep_cli.site_import import Derating, Platform, PowerFactor, Voltage
+from wattkeep_cli.json_output import json_text
+from wattkeep_cli.sheet_options import Derating, Platform, PowerFactor, Voltage, supply
 
 
 def check(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SITE]", help="The same as --site, or a sheet in CSV.", show_default=False
+            metavar="SITE", help="The same as --site, or a sheet in CSV.", show_default=False
         ),
     ] = None,
     site: options.SiteName = None,
     jobs: Annotated[
-        Path | None, typer.Option(help="Jobs to check too: from squeue or sacct, or a table.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Jobs to check too: from squeue or sacct, or a table."),
     ] = None,
     config: options.Config = None,
     live: Annotated[
@@ -44,12 +46,10 @@ def check(
 
     Example: wattkeep check hall --set lease.lease_s=30s
     """
-    import json
 
     from rich.console import Console
 
     from wattkeep.ingest.jobs import read_job_file
-    from wattkeep.ingest.sheets.ratings import Supply
     from wattkeep.ingest.sheets.site_sheet import is_sheet, read_site_sheet
     from wattkeep.model.deployment import load_deployment
     from wattkeep_cli.choices import choose_site
@@ -73,8 +73,7 @@ def check(
     errors, notes = [], []
     try:
         if sheet:
-            supply = Supply(voltage, power_factor, derating or 1.0)
-            read = read_site_sheet(sheet, None, platform, supply)
+            read = read_site_sheet(sheet, None, platform, supply(voltage, power_factor, derating))
             chosen, notes = read.site, list(read.notes)
         else:
             chosen = choose_site(deployment, name)
@@ -105,7 +104,7 @@ def check(
         verdict["ok"] &= all(each["severity"] != "error" for each in findings)
         lines = list(describe_live(verdict["live"]))
     if as_json:
-        print(json.dumps(verdict, indent=2, allow_nan=False))
+        print(json_text(verdict))
     else:
         console = Console()
         for note in notes:

@@ -3,16 +3,18 @@
 import math
 
 from wattkeep.model.deployment import Deployment
+from wattkeep.model.documents import builtin_names
 from wattkeep.model.errors import InputError
 from wattkeep.model.site import Site
 from wattkeep.model.site_file import load_site
-from wattkeep.model.units import parse_seconds
-from wattkeep_cli.options import quantity
+from wattkeep_cli.options import seconds
 from wattkeep_generators.policies import Trial
 from wattkeep_generators.scenario import Scenario, load_scenario
 
 
 def choose_scenario(deployment: Deployment, name: str | None) -> Scenario:
+    if name in builtin_names("sites"):
+        raise InputError(f'"{name}" is a site, not a scenario; give it as --site {name}')
     if name is not None or deployment.scenario is None:
         return load_scenario("demo" if name is None else name)
     try:
@@ -43,5 +45,5 @@ def choose_trial(
 ) -> Trial:
     chosen = choose_scenario(deployment, scenario)
     settings = chosen.over(deployment.settings).with_overrides(overrides or ())
-    duration_s = math.ceil(quantity("--duration", duration, parse_seconds)) if duration else None
+    duration_s = None if duration is None else math.ceil(seconds("--duration", duration))
     return Trial(choose_site(deployment, site, chosen), chosen, settings, seed, duration_s)

@@ -4,23 +4,31 @@ from typing import Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, RunError, unknown
+from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.json_output import json_text
 
-PAGE, FIGURES = "compare.html", "compare.json"
+_STEM = "compare"
+_PAGE = f"{_STEM}.html"
 
 
 def compare(
     scenario: options.ScenarioName = None,
     site: options.SiteName = None,
-    seed: Annotated[int, typer.Option(min=0, help="The first run's seed.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="SEED", min=0, help="The first run's seed.")] = 0,
     runs: Annotated[
-        int, typer.Option(min=1, max=10_000, help="Runs of each policy, with seeds counting up.")
+        int,
+        typer.Option(
+            metavar="COUNT", min=1, max=10_000, help="Runs of each policy, with seeds counting up."
+        ),
     ] = 3,
     duration: options.Duration = None,
     policy: Annotated[
         list[str] | None,
-        typer.Option(help="none, static, per-rack, dimmer or oracle. Repeat it; by default, all."),
+        typer.Option(
+            metavar="POLICY",
+            help="none, static, per-rack, dimmer, oracle or all. Repeat it; by default all.",
+        ),
     ] = None,
     out: options.PlotFolder = None,
     overrides: options.Overrides = None,
@@ -30,41 +38,30 @@ def compare(
 
     Example: wattkeep compare surge --site hall --runs 10
     """
-    import json
 
     from rich.console import Console
 
     from wattkeep.model.deployment import load_deployment
     from wattkeep.store.folder import new_run_folder
+    from wattkeep_cli.answers import keep_page
     from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.comparison import print_comparison, summarise
     from wattkeep_cli.policy_runs import run_policies
     from wattkeep_generators.policies import POLICIES
     from wattkeep_sinks.report.comparison import comparison_page
 
-    for name in policy or ():
-        if name not in POLICIES:
-            raise InputError(f"--policy: {unknown('policy', name, POLICIES)}")
+    named = options.policies(policy or ["all"], POLICIES)
     if out is not None and out.suffix == ".html":
-        raise InputError(f"--out: {out} names a page; give a folder, which will hold {PAGE}")
-    policies = [name for name in POLICIES if not policy or name in policy]
+        raise InputError(f"--out: {out} names a page; give a folder, which will hold {_PAGE}")
+    policies = [name for name in POLICIES if name in named]
     trial = choose_trial(load_deployment(None), scenario, site, duration, seed, overrides)
 
     with new_run_folder(out, f"compare {trial.scenario.name}") as folder:
         outcomes = run_policies(trial, policies, runs)
-        comparison = summarise(trial, outcomes) | {"plot": str(folder.path / PAGE)}
-        figures = json.dumps(comparison, indent=2, allow_nan=False)
+        comparison = summarise(trial, outcomes) | {"plot": str(folder.path / _PAGE)}
         traces = {name: each[0].trace for name, each in outcomes.items() if each[0].trace}
-        try:
-            (folder.draft / FIGURES).write_text(figures + "\n", "utf-8")
-            (folder.draft / PAGE).write_text(
-                comparison_page(comparison, traces), "utf-8", "replace"
-            )
-        except OSError as error:
-            raise RunError(
-                f"{folder.path}: {error.strerror}; free some space, or choose another --out"
-            ) from None
+        keep_page(folder, _STEM, comparison, comparison_page(comparison, traces))
     if as_json:
-        print(figures)
+        print(json_text(comparison))
     else:
         print_comparison(comparison, Console())

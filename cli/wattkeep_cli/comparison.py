@@ -11,9 +11,9 @@ from wattkeep.model.frames import Origin
 from wattkeep_cli.plain_text import plain, say
 from wattkeep_cli.policy_runs import Outcome
 from wattkeep_generators.policies import POLICIES, Trial
+from wattkeep_sinks.json_values import strict_json
 from wattkeep_sinks.report import comparison as wording
 from wattkeep_sinks.report.findings import PROVENANCE
-from wattkeep_sinks.summary import strict_json
 
 COMPARISON_VERSION = 1
 

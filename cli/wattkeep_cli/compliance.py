@@ -1,6 +1,5 @@
 """`wattkeep compliance`: a run against a grid operator's ramp and swing limits."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.json_output import json_text
 
 if TYPE_CHECKING:
     from wattkeep_sinks.compliance.verdicts import Assessment
@@ -17,13 +17,19 @@ def compliance(
     folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", readable=False)],
     profile: Annotated[
         str | None,
-        typer.Option(help="ercot, aeso, ieso, lipa, or a YAML file. By default, the run's own."),
+        typer.Option(
+            metavar="PROFILE",
+            help="ercot, aeso, ieso, lipa, or a YAML file. By default, the run's own.",
+        ),
     ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help='Exit 1 on "not assessed" too, as on a fail.')
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(help="The folder for the page and CSV. By default, the run's.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="The folder for the page and CSV. By default, the run's."
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -50,7 +56,7 @@ def compliance(
     page, table = write_files(assessment, out or run.path)
     if as_json:
         files = {"page": str(page), "csv": str(table)}
-        print(json.dumps(figures(assessment) | files, indent=2, allow_nan=False))
+        print(json_text(figures(assessment) | files))
     else:
         _print(assessment, page, table)
     if assessment.verdict is Verdict.FAIL or (strict and assessment.verdict is not Verdict.PASS):

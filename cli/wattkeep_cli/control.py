@@ -8,37 +8,42 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wattkeep.model.errors import InputError
-from wattkeep_cli.options import Config, Json, Overrides, SiteName, quantity
+from wattkeep_cli.options import Config, Json, Overrides, SiteName, watts
 
 if TYPE_CHECKING:
     from wattkeep.model.commands import OperatorOrder
     from wattkeep.model.setup import Setup
     from wattkeep_cli.order_desk import Orders
 
-app = typer.Typer(no_args_is_help=True, help="Give orders to a running deployment.")
-
 Key = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The private key to sign with. By default the --config's."),
 ]
-Wait = Annotated[str, typer.Option(help="How long to wait for the workers' answer.")]
+Wait = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long to wait for the workers' answer.")
+]
 Start = Annotated[
     str | None,
     typer.Option(
-        "--at", "--start", help="When: 2027-01-15T08:00:00Z, or 10m for that long from now."
+        "--at",
+        "--start",
+        metavar="TIME",
+        help="When: 2027-01-15T08:00:00Z, or 10m for that long from now.",
     ),
 ]
 Until = Annotated[
-    str | None, typer.Option(help="When it ends: a time, or 2h for that long after it starts.")
+    str | None,
+    typer.Option(metavar="TIME", help="When it ends: a time, or 2h for that long after it starts."),
 ]
-Length = Annotated[str | None, typer.Option("--duration", help="How long it lasts, like 2h.")]
+Length = Annotated[
+    str | None, typer.Option("--duration", metavar="DURATION", help="How long it lasts, like 2h.")
+]
 
 _WAIT = "20s"
 # Time for the order to reach every stage, and the gateway, before any gets to that tick.
 _RELOAD_LEAD_S = 5
 
 
-@app.command()
 def freeze(
     config: Config = None,
     site: SiteName = None,
@@ -57,7 +62,6 @@ def freeze(
     desk.send(lambda now, _: ([Freeze(now)], "Caps are frozen"))
 
 
-@app.command()
 def resume(
     config: Config = None,
     site: SiteName = None,
@@ -76,18 +80,21 @@ def resume(
     desk.send(lambda now, _: ([Resume(now)], "Caps may rise again"))
 
 
-@app.command()
 def curtail(
     to: Annotated[
         str | None,
-        typer.Option("--to", "--power", help="The most that the site may draw, like 120MW."),
+        typer.Option(
+            "--to", "--power", metavar="POWER", help="The most that the site may draw, like 120MW."
+        ),
     ] = None,
     start: Start = None,
     until: Until = None,
     duration: Length = None,
     ramp: Annotated[
         str | None,
-        typer.Option(help="Like 5MW/min. By default a tenth of the MSBs' rating each minute."),
+        typer.Option(
+            metavar="RATE", help="Like 5MW/min. By default a tenth of the MSBs' rating each minute."
+        ),
     ] = None,
     end: Annotated[bool, typer.Option("--end", help="End the curtailment, at its ramp.")] = False,
     config: Config = None,
@@ -103,7 +110,6 @@ def curtail(
     Example: wattkeep control curtail --to 5MW --duration 2h --config deployment.yaml
     """
     from wattkeep.model.commands import EndCurtail
-    from wattkeep.model.units import parse_watts
     from wattkeep_cli.order_desk import OrderDesk
     from wattkeep_cli.order_terms import curtailment, read_ramp, read_span
 
@@ -115,17 +121,18 @@ def curtail(
         return
     if to is None:
         raise InputError("--to: a curtailment needs a power, like --to 120MW; or give --end")
-    power_w, ramp_w_per_s = quantity("--to", to, parse_watts), read_ramp(ramp)
+    power_w, ramp_w_per_s = watts("--to", to), read_ramp(ramp)
     span = read_span(start, until, duration)
     desk = OrderDesk(config, site, key, wait, as_json)
     desk.send(lambda now, setup: curtailment(now, setup.site, power_w, span, ramp_w_per_s))
 
 
-@app.command()
 def maintenance(
     match: Annotated[
         list[str],
-        typer.Argument(help="Devices, hosts, switches or links. `*` stands for any text."),
+        typer.Argument(
+            metavar="PLACE", help="Devices, hosts, switches or links. `*` stands for any text."
+        ),
     ],
     start: Start = None,
     until: Until = None,
@@ -148,7 +155,6 @@ def maintenance(
     desk.send(lambda now, setup: maintenance_window(now, setup.site, match, span))
 
 
-@app.command()
 def reload(
     config: Config = None,
     site: SiteName = None,

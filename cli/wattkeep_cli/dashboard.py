@@ -9,28 +9,18 @@ import typer
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
 
-DEFAULT_ADDRESS = "127.0.0.1", 8750
-
-PageAddress = Annotated[
-    str | None,
-    typer.Option(
-        "--listen",
-        metavar="[HOST:]PORT",
-        help="Where to serve the page. By default 127.0.0.1:8750; port 0 takes any that is free.",
-    ),
-]
-
 
 def dashboard(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[RUN]", help="A run folder.", readable=False, show_default=False),
+        typer.Argument(metavar="RUN", help="A run folder.", readable=False, show_default=False),
     ] = None,
     config: Annotated[
-        Path | None, typer.Option(help="A deployment file, to follow its results on Kafka.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A deployment file, to follow its results on Kafka."),
     ] = None,
     site: options.SiteName = None,
-    listen: PageAddress = None,
+    listen: options.PageAddress = None,
 ) -> None:
     """Serve a read-only page of a run or of a live deployment, until stopped.
 
@@ -39,22 +29,25 @@ def dashboard(
     Example: wattkeep dashboard --config deployment.yaml
     """
     if folder is not None and (config or site):
-        raise InputError("a run folder has its own site; give RUN, or --config and --site")
-    address = options.address(listen) or DEFAULT_ADDRESS
+        raise InputError(
+            f"{folder}: a run folder has its own site; give RUN, or --config and --site"
+        )
+    address = options.page_address(listen)
 
     import asyncio
 
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.setup import Setup
-    from wattkeep.runtime.following import Follower
     from wattkeep.store.reading import open_run
-    from wattkeep_cli.choices import choose_site
     from wattkeep_cli.signals import run_until_signal
     from wattkeep_sinks.dashboard.board import Board
     from wattkeep_sinks.dashboard.server import serve
 
     board, follower = Board(dated=True), None
     if folder is None:
+        from wattkeep.runtime.following import Follower
+        from wattkeep_cli.choices import choose_site
+
         deployment = load_deployment(config)
         own = Setup(choose_site(deployment, site), deployment.settings)
         follower = Follower(deployment.kafka, own, board)

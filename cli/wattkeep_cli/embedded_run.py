@@ -1,7 +1,7 @@
 """What `simulate` and `replay` share: run a source in this process, keep the run, report it."""
 
 import asyncio
-import json
+import logging
 import math
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,6 @@ from rich.console import Console
 
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.deployment import Deployment
-from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
@@ -23,10 +22,14 @@ from wattkeep.runtime.ports import Sink, Source
 from wattkeep.store.folder import new_run_folder
 from wattkeep.store.reading import open_run
 from wattkeep.store.writing import RunWriter, save_summary
+from wattkeep_cli.json_output import json_text
 from wattkeep_cli.outputs import network_sinks
 from wattkeep_cli.terminal import print_summary, progress_bar
+from wattkeep_sinks.json_values import strict_json
 from wattkeep_sinks.report.page import write_report
-from wattkeep_sinks.summary import SUMMARY_VERSION, SummarySink, strict_json
+from wattkeep_sinks.summary import SUMMARY_VERSION, SummarySink
+
+log = logging.getLogger(__name__)
 
 
 def run_and_report(
@@ -52,6 +55,8 @@ def run_and_report(
     gives the keys of the summary that only the source knows. `runner` is an event loop to share.
     Returns the summary.
     """
+    if notify and not (deployment and deployment.receivers):
+        log.warning("--notify: there is no hook to call; give a --config with `receivers`")
     with _stop_on_signal() as stop, new_run_folder(out, title) as folder:
         tally = SummarySink(site)
         sinks: list[Sink] = [
@@ -77,15 +82,11 @@ def run_and_report(
                 "timing": asdict(timing),
             }
         )
-        try:
-            save_summary(folder.draft, summary)
-            write_report(open_run(folder.draft))
-        except OSError as error:
-            raise RunError(
-                f"{folder.path}: {error.strerror}; free some space, or choose another --out"
-            ) from None
+        with folder.writing() as draft:
+            save_summary(draft, summary)
+            write_report(open_run(draft))
     if as_json:
-        print(json.dumps(summary, indent=2, allow_nan=False))
+        print(json_text(summary))
     else:
         print_summary(summary, Console())
     return dict(summary)

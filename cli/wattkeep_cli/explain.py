@@ -1,6 +1,5 @@
 """`wattkeep explain`: why a job was or was not capped."""
 
-import json
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.json_output import json_text
 
 
 def explain(
@@ -46,7 +46,7 @@ def explain(
         job = job.encode(errors="replace").decode()
     answer = list_jobs(run, tick) if job is None else explain_job(run, job, tick)
     if as_json:
-        print(json.dumps(answer, indent=2, allow_nan=False))
+        print(json_text(answer))
     else:
         _print(answer)
 

@@ -1,8 +1,8 @@
 """`wattkeep gateway`."""
 
-import json
 from dataclasses import asdict
 
+from wattkeep_cli.json_output import json_line
 from wattkeep_cli.options import (
     Config,
     Json,
@@ -40,7 +40,7 @@ def gateway(
     from wattkeep.runtime.meters import Meters
     from wattkeep.runtime.monitor import monitored
     from wattkeep_cli.choices import choose_site
-    from wattkeep_cli.keys import operator_keys
+    from wattkeep_cli.keyring import operator_keys
     from wattkeep_cli.logs import log_as
     from wattkeep_cli.signals import run_until_signal
 
@@ -61,4 +61,4 @@ def gateway(
 
     run_until_signal(work())
     counts = asdict(intake.counts)
-    print(json.dumps(counts) if as_json else _SUMMARY.format(**counts))
+    print(json_line(counts) if as_json else _SUMMARY.format(**counts))

@@ -1,6 +1,5 @@
 """`wattkeep generate`."""
 
-import json
 import logging
 import time
 from dataclasses import asdict
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli.json_output import json_line
 from wattkeep_cli.options import (
     Config,
     Duration,
@@ -48,7 +48,7 @@ def generate(
     from wattkeep.transport.cluster import ensure_topics
     from wattkeep.transport.topics import Topics
     from wattkeep_cli.choices import choose_trial
-    from wattkeep_cli.keys import order_signer, trusted_keys
+    from wattkeep_cli.keyring import order_signer, trusted_keys
     from wattkeep_cli.signals import run_until_signal
     from wattkeep_cli.terminal import progress_bar
     from wattkeep_generators.samples import Samples
@@ -95,7 +95,7 @@ def generate(
         needed = "`wattkeep worker`" + " and `wattkeep gateway`" * samples
         log.warning("no command came back; run %s with the same --config and site", needed)
     summary = {"scenario": timeline.name, "site": chosen.name, "seed": seed, **summary}
-    print(json.dumps(summary) if as_json else _describe(summary))
+    print(json_line(summary) if as_json else _describe(summary))
 
 
 def _describe(summary: dict[str, Any]) -> str:

@@ -1,20 +1,22 @@
 """The entry point. Commands import what is heavy inside themselves, so that help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
-from importlib import metadata
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from wattkeep.model.errors import InputError, RunError
-from wattkeep_cli import control
 from wattkeep_cli.agent import agent
 from wattkeep_cli.alerts_test import alerts_test
 from wattkeep_cli.check import check
 from wattkeep_cli.compare import compare
 from wattkeep_cli.compliance import compliance
+from wattkeep_cli.control import curtail, freeze, maintenance, reload, resume
 from wattkeep_cli.dashboard import dashboard
 from wattkeep_cli.explain import explain
 from wattkeep_cli.gateway import gateway
@@ -33,51 +35,64 @@ from wattkeep_cli.simulate import simulate
 from wattkeep_cli.site_import import site_import
 from wattkeep_cli.worker import worker
 
+_EMBEDDED, _DEPLOYED, _SET_UP = "With no server", "On Kafka", "Set-up and planning"
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    simulate,
-    replay,
-    compare,
-    compliance,
-    check,
-    explain,
-    dashboard,
-    generate,
-    gateway,
-    worker,
-    agent,
-    record,
-):
-    app.command()(_command)
-app.add_typer(control.app, name="control")
-_alerts = typer.Typer(no_args_is_help=True, help="Try the receivers of alerts.")
-_alerts.command("test")(alerts_test)
-app.add_typer(_alerts, name="alerts")
-_plan = typer.Typer(no_args_is_help=True, help="Plan a site's power.")
-_plan.command("provision")(plan_provision)
-_plan.command("headroom")(plan_headroom)
-_plan.command("gradients")(plan_gradients)
-_plan.command("spares")(plan_spares)
-app.add_typer(_plan, name="plan")
-_schedule = typer.Typer(no_args_is_help=True, help="Place tasks that share GPUs.")
-_schedule.command("run")(schedule_run)
-_schedule.command("train")(schedule_train)
-app.add_typer(_schedule, name="schedule")
-_site = typer.Typer(no_args_is_help=True, help="Make site files.")
-_site.command("import")(site_import)
-app.add_typer(_site, name="site")
-_keys = typer.Typer(no_args_is_help=True, help="Make the keys that sign commands.")
-_keys.command("new")(keys_new)
-app.add_typer(_keys, name="keys")
+
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _add_group(panel: str, name: str, purpose: str, **commands: Callable[..., None]) -> None:
+    """A group's example is that of its first command."""
+    example = (next(iter(commands.values())).__doc__ or "").strip().rpartition("\n")[2].strip()
+    group = typer.Typer(no_args_is_help=True, help=f"{purpose}\n\n{example}")
+    for word, command in commands.items():
+        group.command(word)(command)
+    app.add_typer(group, name=name, rich_help_panel=panel)
+
+
+_add(_EMBEDDED, simulate, replay, compare, explain, compliance, dashboard)
+_add(_DEPLOYED, generate, gateway, worker, agent, record)
+_add(_SET_UP, check)
+_add_group(
+    _DEPLOYED,
+    "control",
+    "Give orders to a running deployment.",
+    freeze=freeze,
+    resume=resume,
+    curtail=curtail,
+    maintenance=maintenance,
+    reload=reload,
+)
+_add_group(_SET_UP, "site", "Make site files.", **{"import": site_import})
+_add_group(_SET_UP, "keys", "Make the keys that sign commands.", new=keys_new)
+_add_group(_SET_UP, "alerts", "Try the receivers of alerts.", test=alerts_test)
+_add_group(
+    _SET_UP,
+    "plan",
+    "Plan a site's power, gradient traffic and spare nodes.",
+    provision=plan_provision,
+    headroom=plan_headroom,
+    gradients=plan_gradients,
+    spares=plan_spares,
+)
+_add_group(
+    _SET_UP, "schedule", "Place tasks that share GPUs.", run=schedule_run, train=schedule_train
+)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata
+
         print(f"wattkeep {metadata.version('wattkeep')}")
         raise typer.Exit
 
@@ -90,12 +105,16 @@ def wattkeep(
 ) -> None:
     """Keep an AI cluster inside its power limits and its network healthy.
 
+    Exit 0: it ran. 1: it could not finish, or a check failed. 2: bad input or usage.
+
     Example: wattkeep simulate demo
     """
 
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
+    # Python's last search for cycles would visit all that numpy and pandas made, to no purpose.
+    atexit.register(gc.freeze)
     # In an ASCII locale, a name with an accent must not end a command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

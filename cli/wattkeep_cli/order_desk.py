@@ -1,6 +1,5 @@
 """What the `control` commands share: sign an order, send it, and say what the workers answered."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,15 +10,16 @@ from wattkeep.model.deployment import load_deployment
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
 from wattkeep.model.setup import Setup
-from wattkeep.model.units import format_seconds, format_time, parse_seconds
+from wattkeep.model.units import format_seconds, format_time
 from wattkeep.runtime.ordering import send_orders
 from wattkeep.runtime.recovery import workers_view
 from wattkeep.runtime.remote import first_free_tick
 from wattkeep.transport.cluster import find_topics
 from wattkeep.transport.topics import Topics
 from wattkeep_cli.choices import choose_site
-from wattkeep_cli.keys import order_signer
-from wattkeep_cli.options import quantity
+from wattkeep_cli.json_output import json_line
+from wattkeep_cli.keyring import order_signer
+from wattkeep_cli.options import seconds
 from wattkeep_cli.signals import run_until_signal
 
 Orders: TypeAlias = tuple[Sequence[OperatorOrder], str]
@@ -37,7 +37,7 @@ class OrderDesk:
         overrides: list[str] | None = None,
     ) -> None:
         """Raises InputError."""
-        self._wait_s, self._as_json = quantity("--wait", wait, parse_seconds), as_json
+        self._wait_s, self._as_json = seconds("--wait", wait), as_json
         self.deployment = deployment = load_deployment(config)
         settings = deployment.settings.with_overrides(overrides or ())
         self.setup = Setup(choose_site(deployment, site), settings)
@@ -54,7 +54,7 @@ class OrderDesk:
         if not answer:
             raise RunError("stopped before an answer; the order may have been sent")
         if self._as_json:
-            print(json.dumps(answer))
+            print(json_line(answer))
         if answer["refusals"]:
             stage, cause = next(iter(answer["refusals"].items()))
             took = f" ({len(answer['taken_by'])} other stages took it)" * bool(answer["taken_by"])

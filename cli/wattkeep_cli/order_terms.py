@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 from wattkeep.core.fabric.maintenance import matches_any
 from wattkeep.model.commands import Curtail, Maintenance, OperatorOrder, Silence
-from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.errors import InputError, quoted, unknown
 from wattkeep.model.places import Places, matches
 from wattkeep.model.site import Site
-from wattkeep.model.units import format_time, format_watts, parse_seconds, parse_watts
-from wattkeep_cli.options import quantity
+from wattkeep.model.units import format_time, format_watts, parse_seconds
+from wattkeep_cli.options import seconds, watts
 from wattkeep_cli.order_desk import Orders
 
 log = logging.getLogger(__name__)
@@ -34,13 +34,15 @@ def read_moment(flag: str, text: str) -> Callable[[int], int]:
             time = datetime.fromisoformat(text)
         except ValueError:
             raise InputError(
-                f"{flag}: {text!r} is no time; write it like 2027-01-15T08:00:00Z, or 10m"
+                f"{flag}: {quoted(text)} is not a time; write it like 2027-01-15T08:00:00Z, or 10m"
             ) from None
         if time.tzinfo is None:
-            raise InputError(f"{flag}: {text!r} has no zone; end it with Z or +01:00") from None
+            raise InputError(
+                f"{flag}: {quoted(text)} has no zone; end it with Z or +01:00"
+            ) from None
         return lambda _: math.floor(time.timestamp())
     if after_s > _LONGEST_S:
-        raise InputError(f"{flag}: {text!r} is more than a year")
+        raise InputError(f"{flag}: {quoted(text)} is more than a year; check its unit")
     return lambda since: since + math.ceil(after_s)
 
 
@@ -48,7 +50,7 @@ def read_span(start: str | None, until: str | None, duration: str | None) -> Spa
     if (until is None) == (duration is None):
         raise InputError("--duration: say when it ends, with either --duration 2h or --until")
     if duration is not None:
-        quantity("--duration", duration, parse_seconds)
+        seconds("--duration", duration)
     flag = "--until" if duration is None else "--duration"
     begins, ends = read_moment("--at", start or "0s"), read_moment(flag, until or duration or "")
 
@@ -67,8 +69,8 @@ def read_ramp(text: str | None) -> float | None:
         return None
     power, _, per = text.partition("/")
     if per not in _SECONDS_IN:
-        raise InputError(f"--ramp: {text!r} is no rate; write it like 5MW/min or 80kW/s")
-    return quantity("--ramp", power, parse_watts) / _SECONDS_IN[per]
+        raise InputError(f"--ramp: {quoted(text)} is not a rate; write it like 5MW/min or 80kW/s")
+    return watts("--ramp", power) / _SECONDS_IN[per]
 
 
 def curtailment(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError
-from wattkeep_cli.options import Json, PlotFolder, quantity
+from wattkeep.model.errors import InputError, quoted
+from wattkeep_cli.options import Json, PlotFolder, seconds, watts
 
 if TYPE_CHECKING:
     from wattkeep.model.arrays import F64
@@ -26,24 +26,44 @@ _BITS_PER_S = {
 def plan_gradients(
     model_size: Annotated[
         str,
-        typer.Option("--model-size", "--size", help="One gradient in 32-bit values, like 50MB."),
+        typer.Option(
+            "--model-size",
+            "--size",
+            metavar="SIZE",
+            help="One gradient in 32-bit values, like 50MB.",
+        ),
     ],
     run: Annotated[
-        Path | None, typer.Argument(help="A run, for its GPUs, their links and their health.")
+        Path | None,
+        typer.Argument(metavar="RUN", help="A run, for its GPUs, their links and their health."),
     ] = None,
     senders: Annotated[
-        int | None, typer.Option(min=1, max=10**7, help="With no run. By default 8.")
+        int | None,
+        typer.Option(metavar="COUNT", min=1, max=10**7, help="With no run. By default 8."),
     ] = None,
     link: Annotated[
-        str | None, typer.Option(help="Of a healthy sender. By default the run's, or 100Gbps.")
+        str | None,
+        typer.Option(metavar="RATE", help="Of a healthy sender. By default the run's, or 100Gbps."),
     ] = None,
-    bandwidth: Annotated[str | None, typer.Option(help="What all senders share, if less.")] = None,
-    round_time: Annotated[str, typer.Option("--round", help="What a round may take.")] = "100ms",
-    max_age: Annotated[str, typer.Option(help="How late an update may be.")] = "10ms",
+    bandwidth: Annotated[
+        str | None, typer.Option(metavar="RATE", help="What all senders share, if less.")
+    ] = None,
+    round_time: Annotated[
+        str, typer.Option("--round", metavar="DURATION", help="What a round may take.")
+    ] = "100ms",
+    max_age: Annotated[
+        str, typer.Option(metavar="DURATION", help="How late an update may be.")
+    ] = "10ms",
     sender_power: Annotated[
-        str | None, typer.Option(help="GPU and NIC. By default the GPU's limit, or 700W, and 50W.")
+        str | None,
+        typer.Option(
+            metavar="POWER", help="GPU and NIC. By default the GPU's limit, or 700W, and 50W."
+        ),
     ] = None,
-    bit_energy: Annotated[float, typer.Option(min=0, max=1e6, help="In pJ.")] = 5.0,
+    bit_energy: Annotated[
+        float,
+        typer.Option(metavar="PICOJOULES", min=0, max=1e6, help="What it takes to send one bit."),
+    ] = 5.0,
     out: PlotFolder = None,
     as_json: Json = False,
 ) -> None:
@@ -53,7 +73,6 @@ def plan_gradients(
     """
     import numpy as np
 
-    from wattkeep.model.units import parse_seconds, parse_watts
     from wattkeep.planning.gradients.rounds import Senders
     from wattkeep.store.folder import new_run_folder
     from wattkeep.store.reading import open_run
@@ -61,15 +80,17 @@ def plan_gradients(
     from wattkeep_sinks.plans.gradients import plan_rounds
 
     values = math.ceil(_amount("--model-size", model_size, _BYTES, "50MB") / 4)
-    link_bps = link and _amount("--link", link, _BITS_PER_S, "400Gbps")
-    total_bps = _amount("--bandwidth", bandwidth, _BITS_PER_S, "1Tbps") if bandwidth else math.inf
-    target_s = quantity("--round", round_time, parse_seconds)
-    max_age_s = quantity("--max-age", max_age, parse_seconds)
+    link_bps = None if link is None else _amount("--link", link, _BITS_PER_S, "400Gbps")
+    total_bps = (
+        math.inf if bandwidth is None else _amount("--bandwidth", bandwidth, _BITS_PER_S, "1Tbps")
+    )
+    target_s = seconds("--round", round_time)
+    max_age_s = seconds("--max-age", max_age)
     if run and senders:
         raise InputError("--senders: a run has its own; give one or the other")
     opened = open_run(run) if run else None
     if opened:
-        links = _links_of(opened, link_bps or None)
+        links = _links_of(opened, link_bps)
         said = (
             f"Each NIC of the {opened.origin} run has the least that its rack's worst NIC ever had."
         )
@@ -77,8 +98,8 @@ def plan_gradients(
         links, said = np.full(senders or 8, link_bps or 100e9), "Every link is healthy."
     platform = opened.platform if opened else None
     power_w = (platform.max_cap if platform else 700) + 50
-    if sender_power:
-        power_w = quantity("--sender-power", sender_power, parse_watts)
+    if sender_power is not None:
+        power_w = watts("--sender-power", sender_power)
     with new_run_folder(out, "plan gradients") as folder:
         group = Senders(links, total_bps, power_w, bit_energy * 1e-12, max_age_s)
         answer, figures = plan_rounds(values, group, target_s, said)
@@ -104,5 +125,7 @@ def _links_of(run: Run, link_bps: float | None) -> F64:
 def _amount(flag: str, text: str, units: dict[str, float], example: str) -> float:
     match = re.fullmatch(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([A-Za-z/]*)\s*", text)
     if not (match and match[2] in units and 0 < float(match[1]) * units[match[2]] < 1e18):
-        raise InputError(f"{flag}: {text!r} is not an amount above zero; write it like {example}")
+        raise InputError(
+            f"{flag}: {quoted(text)} is not an amount above zero; write it like {example}"
+        )
     return float(match[1]) * units[match[2]]

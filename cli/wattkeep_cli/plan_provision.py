@@ -9,35 +9,52 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, unknown
-from wattkeep_cli.options import Json, PlotFolder, quantity, share
+from wattkeep.model.errors import InputError, quoted, unknown
+from wattkeep_cli.options import Json, PlotFolder, share, watts
 
 if TYPE_CHECKING:
     from wattkeep.model.hardware import Platform
 
-_LARGEST_BUDGET_W = 1e13
-
 
 def plan_provision(
-    budget: Annotated[str | None, typer.Option(help="All the power there is, like 150MW.")] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="POWER", help="All the power there is, like 150MW.")
+    ] = None,
     platform: Annotated[
         list[str] | None,
-        typer.Option(help="catalina, clemente, san-miguel, h100 or a file. Repeat it to compare."),
+        typer.Option(
+            metavar="PLATFORM",
+            help="catalina, clemente, san-miguel, h100 or a file. Repeat it to compare.",
+        ),
     ] = None,
     site: Annotated[
-        str | None, typer.Option(help="Keep within this site's tree and its places for racks.")
+        str | None,
+        typer.Option(metavar="SITE", help="Keep within this site's tree and its places for racks."),
     ] = None,
     curve: Annotated[
         Path | None,
-        typer.Option(help="Your own speeds for the first platform: a table of `cap_w,speed`."),
+        typer.Option(
+            metavar="FILE", help="Your own speeds for the first platform: a table of `cap_w,speed`."
+        ),
     ] = None,
-    network: Annotated[str | None, typer.Option(help="For each GPU. By default 100W.")] = None,
-    cooling: Annotated[str | None, typer.Option(help="On top of IT. By default 13%.")] = None,
-    conversion: Annotated[str | None, typer.Option(help="Lost. By default 2.5%.")] = None,
-    reserve: Annotated[str | None, typer.Option(help="Left unplanned. By default 2%.")] = None,
-    spares: Annotated[str | None, typer.Option(help="GPUs that stand by, like 8/72.")] = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="POWER", help="For each GPU. By default 100W.")
+    ] = None,
+    cooling: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="On top of IT. By default 13%.")
+    ] = None,
+    conversion: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Lost. By default 2.5%.")
+    ] = None,
+    reserve: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Left unplanned. By default 2%.")
+    ] = None,
+    spares: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="GPUs that stand by, like 8/72.")
+    ] = None,
     draw: Annotated[
-        str | None, typer.Option(help="What GPUs draw of their limit. By default 100%.")
+        str | None,
+        typer.Option(metavar="SHARE", help="What GPUs draw of their limit. By default 100%."),
     ] = None,
     relative_speed: Annotated[
         list[str] | None,
@@ -53,7 +70,6 @@ def plan_provision(
     from wattkeep.ingest.sheets.speed_curve import read_speed_curve
     from wattkeep.model.hardware import load_platform
     from wattkeep.model.site_file import load_site
-    from wattkeep.model.units import parse_watts
     from wattkeep.planning.provision import ON_A_SITE, Loads, Question, provision
     from wattkeep.store.folder import new_run_folder
     from wattkeep_cli.answers import keep_answer, print_answer
@@ -61,15 +77,13 @@ def plan_provision(
 
     if budget is None and site is None:
         raise InputError("--budget: give the power to plan for, like 150MW; or give --site")
-    budget_w = math.inf if budget is None else quantity("--budget", budget, parse_watts)
-    if budget is not None and budget_w > _LARGEST_BUDGET_W:
-        raise InputError(f"--budget: {budget} is more than the world generates; check its unit")
+    budget_w = math.inf if budget is None else watts("--budget", budget)
     shares = {"cooling": cooling, "conversion": conversion, "reserve": reserve, "spares": spares}
     given = {key: share(f"--{key}", text) for key, text in shares.items() if text is not None}
     if draw is not None:
         given["draw"] = share("--draw", draw, whole=True)
     if network is not None:
-        given["network_w"] = quantity("--network", network, parse_watts, zero=True)
+        given["network_w"] = watts("--network", network, zero=True)
     chosen = None if site is None else load_site(site)
     loads = replace(ON_A_SITE if chosen else Loads(), **given)
 
@@ -95,7 +109,9 @@ def _with_relative_speed(platforms: list[Platform], text: str) -> list[Platform]
     except ValueError:
         speed = math.nan
     if not (name and 0 < speed < math.inf):
-        raise InputError(f"--relative-speed: {text!r} is no pair; write it like clemente=3.5")
+        raise InputError(
+            f"--relative-speed: {quoted(text)} is not a pair; write it like clemente=3.5"
+        )
     if name not in (names := [each.name for each in platforms]):
         raise InputError(f"--relative-speed: {unknown('platform', name, names)}")
     change = {"relative_speed": speed}

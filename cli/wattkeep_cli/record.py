@@ -1,6 +1,5 @@
 """`wattkeep record`."""
 
-import json
 import os
 import sys
 from dataclasses import asdict
@@ -10,7 +9,8 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError
-from wattkeep_cli.options import Config, Json, Overrides, SiteName, quantity
+from wattkeep_cli.json_output import json_line
+from wattkeep_cli.options import Config, Json, Overrides, SiteName, seconds
 
 
 def record(
@@ -18,7 +18,10 @@ def record(
     config: Config = None,
     site: SiteName = None,
     duration: Annotated[
-        str | None, typer.Option(help="How long to listen, like 10m. By default, until Ctrl-C.")
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="How long to listen, like 10m. By default, until Ctrl-C."
+        ),
     ] = None,
     overrides: Overrides = None,
     as_json: Json = False,
@@ -31,17 +34,17 @@ def record(
     """
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.setup import Setup
-    from wattkeep.model.units import format_time, parse_seconds
+    from wattkeep.model.units import format_time
     from wattkeep.runtime.recorder import Recorded, Recorder
     from wattkeep.runtime.recovery import setups_in_force
     from wattkeep.store.recording import new_recording
     from wattkeep.transport.cluster import ensure_topics
     from wattkeep.transport.topics import Topics
     from wattkeep_cli.choices import choose_site
-    from wattkeep_cli.keys import operator_keys
+    from wattkeep_cli.keyring import operator_keys
     from wattkeep_cli.signals import run_until_signal
 
-    duration_s = None if duration is None else quantity("--duration", duration, parse_seconds)
+    duration_s = None if duration is None else seconds("--duration", duration)
     deployment = load_deployment(config)
     settings = deployment.settings.with_overrides(overrides or ())
     chosen, kafka = choose_site(deployment, site), deployment.kafka
@@ -81,4 +84,4 @@ def record(
         "Recorded {duration_s:,} s from {start} in {bytes:,} bytes: {power_frames:,} power frames, "
         "{nic_frames:,} NIC frames and {orders:,} orders; {rejected:,} rejected."
     )
-    print(json.dumps(summary) if as_json else text.format(**summary))
+    print(json_line(summary) if as_json else text.format(**summary))

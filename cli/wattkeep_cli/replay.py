@@ -1,6 +1,6 @@
 """`wattkeep replay`: recorded power through the pipeline, with no servers and no config."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,7 +25,7 @@ def replay(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...",
+            metavar="PATH",
             help="Files or folders, plain or gzipped; a recording; or - for standard input.",
             readable=False,
         ),
@@ -99,14 +99,13 @@ def replay(
     """
     from wattkeep.ingest.batch import ReadOptions
     from wattkeep.model.deployment import load_deployment
-    from wattkeep.model.units import parse_seconds, parse_watts
     from wattkeep_cli.replay_request import Request
 
     request = Request(
         title=_title(paths),
         deployment=load_deployment(config),
         site=site,
-        limit_w=None if limit is None else options.quantity("--limit", limit, parse_watts),
+        limit_w=None if limit is None else options.watts("--limit", limit),
         overrides=overrides or (),
         jobs=jobs,
         reading=ReadOptions(
@@ -117,9 +116,7 @@ def replay(
             power_column=power_column,
             decimal=decimal,
             date_order=date_order,
-            interval_s=None
-            if interval is None
-            else options.quantity("--interval", interval, parse_seconds),
+            interval_s=None if interval is None else options.seconds("--interval", interval),
             devices=devices,
             reference_column=reference_column,
         ),
@@ -128,9 +125,11 @@ def replay(
         out=out,
         as_json=as_json,
     )
-    grace_s = options.quantity("--grace", grace, parse_seconds)
+    grace_s = options.seconds("--grace", grace)
     if grace_s > _MAX_GRACE_S:
         raise InputError(f'--grace: "{grace}" is too long to watch anything; use at most 1h')
+    if live and _PIPE not in paths:
+        raise InputError("--live: only standard input is followed; use tail -f FILE, and - as PATH")
     _replay_inputs(request, paths, live, grace_s, to_kafka)
 
 
@@ -142,6 +141,12 @@ def _replay_inputs(
     from wattkeep.store.recording import MARK, is_recording
     from wattkeep_cli.replay_trace import prepare_traces
 
+    for path in paths:
+        if _is_run(path):
+            raise InputError(
+                f"{path}: this is a finished run, not a trace; see `wattkeep dashboard` and "
+                "`wattkeep explain`, or name the trace"
+            )
     # Before a pipe is waited for, so that a wrong flag or file shows at once.
     traces = prepare_traces(request)
     with ExitStack() as opened:
@@ -166,6 +171,14 @@ def _replay_inputs(
             raise InputError("--to-kafka: only a recording can be sent; see `wattkeep record`")
         else:
             traces.replay(inputs)
+
+
+def _is_run(path: Path) -> bool:
+    from wattkeep.store.layout import DATABASE, is_run_database
+
+    with suppress(OSError):  # The reader says what is wrong with the path.
+        return is_run_database(path / DATABASE if path.is_dir() else path)
+    return False
 
 
 def _title(paths: list[Path]) -> str:

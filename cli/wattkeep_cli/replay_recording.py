@@ -1,6 +1,5 @@
 """`wattkeep replay` for a recording: in this process, or to a deployment's workers."""
 
-import json
 import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -18,7 +17,8 @@ from wattkeep.model.units import format_time, format_watts
 from wattkeep.runtime.recording_source import RecordingSource
 from wattkeep.store.recording import Recording
 from wattkeep.wire.codec import decode
-from wattkeep_cli.keys import order_signer
+from wattkeep_cli.json_output import json_line
+from wattkeep_cli.keyring import order_signer
 from wattkeep_cli.replay_request import Request
 from wattkeep_cli.signals import run_until_signal
 from wattkeep_cli.terminal import progress_bar
@@ -135,7 +135,7 @@ def _send(request: Request, recording: Recording) -> None:
         "Sent {frames:,} replayed frames over {ticks:,} s, open loop; {commands:,} commands came."
     )
     summary = {"site": heading.site.name, "origin": Origin.REPLAYED, "open_loop": True, **summary}
-    print(json.dumps(summary) if request.as_json else head.format(**summary))
+    print(json_line(summary) if request.as_json else head.format(**summary))
 
 
 def _refuse_embedded_flags(request: Request) -> None:

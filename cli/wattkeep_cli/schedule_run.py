@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, unknown
-from wattkeep_cli.options import Json, PlotFolder, Seed, quantity
+from wattkeep.model.errors import InputError, quoted
+from wattkeep_cli.options import Json, PlotFolder, Seed, policies, ratio, seconds
 
 if TYPE_CHECKING:
     from wattkeep.scheduling.simulation import Outcome, Trial
     from wattkeep.scheduling.site_caution import SiteState
     from wattkeep.scheduling.weights import Weights
 
-Nodes = Annotated[Path | None, typer.Option(help="A list of nodes. By default, made-up ones.")]
+Nodes = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A list of nodes. By default, made-up ones.")
+]
 Pods = Annotated[
     Path | None,
-    typer.Option("--pods", "--tasks", help="A list of tasks. By default, made-up ones."),
+    typer.Option(
+        "--pods", "--tasks", metavar="FILE", help="A list of tasks. By default, made-up ones."
+    ),
 ]
-Mtbf = Annotated[str, typer.Option(help="Between failures of an average idle node.")]
+Mtbf = Annotated[
+    str, typer.Option(metavar="DURATION", help="Between failures of an average idle node.")
+]
 
 
 def schedule_run(
@@ -30,22 +35,34 @@ def schedule_run(
     pods: Pods = None,
     policy: Annotated[
         list[str] | None,
-        typer.Option(help="random, best-fit, fgd, pwr, gfgd or all. Repeat it; by default gfgd."),
+        typer.Option(
+            metavar="POLICY",
+            help="random, best-fit, fgd, pwr, gfgd or all. Repeat it; by default gfgd.",
+        ),
     ] = None,
-    load: Annotated[float, typer.Option(help="What tasks ask for, as a share of the GPUs.")] = 0.6,
+    load: Annotated[
+        str, typer.Option(metavar="SHARE", help="What tasks ask for, as a share of the GPUs.")
+    ] = "0.6",
     seed: Seed = 0,
-    runs: Annotated[int, typer.Option(min=1, max=1000, help="Seeds to take the mean of.")] = 1,
+    runs: Annotated[
+        int, typer.Option(metavar="COUNT", min=1, max=1000, help="Seeds to take the mean of.")
+    ] = 1,
     departures: Annotated[
         bool | None, typer.Option(help="Let tasks end and nodes fail. By default, under load 1.")
     ] = None,
-    duration: Annotated[str, typer.Option(help="How long to simulate, with departures.")] = "6h",
+    duration: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long to simulate, with departures.")
+    ] = "6h",
     mtbf: Mtbf = "10d",
     weights: Annotated[
-        str, typer.Option(help="For gfgd: a file from `schedule train`.")
+        str, typer.Option(metavar="FILE", help="For gfgd: a file from `schedule train`.")
     ] = "default",
-    site: Annotated[str | None, typer.Option(help="Keep gfgd within this site's ratings.")] = None,
+    site: Annotated[
+        str | None, typer.Option(metavar="SITE", help="Keep gfgd within this site's ratings.")
+    ] = None,
     run: Annotated[
-        Path | None, typer.Option(help="The same, beside the load and link faults of a run.")
+        Path | None,
+        typer.Option(metavar="RUN", help="The same, beside the load and link faults of a run."),
     ] = None,
     out: PlotFolder = None,
     as_json: Json = False,
@@ -54,7 +71,6 @@ def schedule_run(
 
     Example: wattkeep schedule run --nodes nodes.csv --pods pods.csv --policy all --load 0.6
     """
-    from wattkeep.model.units import parse_seconds
     from wattkeep.scheduling.policies import POLICIES
     from wattkeep.scheduling.simulation import Trial
     from wattkeep.scheduling.weights import load_weights
@@ -64,17 +80,17 @@ def schedule_run(
     from wattkeep_cli.terminal import progress_bar
     from wattkeep_sinks.plans.schedule import schedule_answer
 
-    for name in policy or ():
-        if name not in (*POLICIES, "all"):
-            raise InputError(f"--policy: {unknown('policy', name, POLICIES)}")
-    names = [*POLICIES] if "all" in (policy or ()) else [*dict.fromkeys(policy or ["gfgd"])]
-    if not (math.isfinite(load) and 0 < load <= 10):
-        raise InputError(f"--load: {load:g} is no share of the GPUs; write it like 0.6 or 1.3")
-    duration_s, mtbf_s = quantity("--duration", duration, parse_seconds), read_mtbf(mtbf)
-    lives = load < 1 if departures is None else departures
+    names = policies(policy or ["gfgd"], POLICIES)
+    if not 0 < (asked := ratio(load)) <= 10:
+        raise InputError(
+            f"--load: {quoted(load)} is not a share of the GPUs, up to 10; "
+            "write it like 0.6, 60% or 1.3"
+        )
+    duration_s, mtbf_s = seconds("--duration", duration), read_mtbf(mtbf)
+    lives = asked < 1 if departures is None else departures
     chosen, state = load_weights(weights), site_state(site, run)
     trial = Trial(
-        *nodes_and_tasks(nodes, pods, state), load, seed, duration_s if lives else None, mtbf_s
+        *nodes_and_tasks(nodes, pods, state), asked, seed, duration_s if lives else None, mtbf_s
     )
 
     outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
@@ -97,10 +113,9 @@ def schedule_run(
 
 
 def read_mtbf(text: str) -> float:
-    from wattkeep.model.units import parse_seconds
 
-    if (mtbf_s := quantity("--mtbf", text, parse_seconds)) < 3600:
-        raise InputError(f"--mtbf: {text!r} is under an hour; write it like 10d")
+    if (mtbf_s := seconds("--mtbf", text)) < 3600:
+        raise InputError(f"--mtbf: {quoted(text)} is under an hour; write it like 10d")
     return mtbf_s
 
 

@@ -1,14 +1,14 @@
 """`wattkeep schedule train`."""
 
-import json
 import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, RunError
-from wattkeep_cli.options import Json, Seed, quantity
+from wattkeep.model.errors import InputError, RunError, os_cause, quoted
+from wattkeep_cli.json_output import json_text
+from wattkeep_cli.options import Json, Seed, ratio, seconds
 from wattkeep_cli.schedule_run import Mtbf, Nodes, Pods, read_mtbf
 
 _HEADING = "# From `wattkeep schedule train`. Its figures are simulated, and are against FGD's.\n"
@@ -20,16 +20,25 @@ def schedule_train(
     ),
     nodes: Nodes = None,
     pods: Pods = None,
-    bound: Annotated[float, typer.Option(help="On the failure rate, as a share of FGD's.")] = 0.8,
-    population: Annotated[int, typer.Option(min=3, max=1000)] = 12,
-    generations: Annotated[int, typer.Option(min=1, max=1000)] = 8,
-    duration: Annotated[str, typer.Option(help="How long each set is tried.")] = "2h",
+    bound: Annotated[
+        str, typer.Option(metavar="SHARE", help="On the failure rate, as a share of FGD's.")
+    ] = "0.8",
+    population: Annotated[
+        int,
+        typer.Option(metavar="COUNT", min=3, max=1000, help="Sets of weights in each generation."),
+    ] = 12,
+    generations: Annotated[
+        int, typer.Option(metavar="COUNT", min=1, max=1000, help="Rounds of the search.")
+    ] = 8,
+    duration: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long each set is tried.")
+    ] = "2h",
     mtbf: Mtbf = "10d",
     heat: Annotated[
-        float, typer.Option(help="Risk: what a full node adds to a cool one's 1.")
+        float, typer.Option(metavar="NUMBER", help="Risk: what a full node adds to a cool one's 1.")
     ] = 6.0,
     faults_to_double: Annotated[
-        float, typer.Option(help="Risk: past faults that double it.")
+        float, typer.Option(metavar="NUMBER", help="Risk: past faults that double it.")
     ] = 1.0,
     seed: Seed = 0,
     as_json: Json = False,
@@ -41,22 +50,26 @@ def schedule_train(
     import yaml
 
     from wattkeep.model.documents import Document
-    from wattkeep.model.units import parse_seconds
     from wattkeep.scheduling.simulation import Trial
     from wattkeep.scheduling.training import Search, train
     from wattkeep.scheduling.weights import RiskModel
     from wattkeep_cli.schedule_inputs import nodes_and_tasks
     from wattkeep_cli.terminal import progress_bar
 
-    if not (math.isfinite(bound) and bound > 0):
-        raise InputError(f"--bound: {bound:g} is no share of FGD's failure rate; write it like 0.8")
-    if out.exists() or not out.parent.is_dir():
-        raise InputError(f"{out}: it exists, or its folder does not; choose another --out")
-    given = {"heat": heat, "faults_to_double": faults_to_double}
-    risk = Document("the risk model", given, {}).validate(RiskModel)
-    duration_s = quantity("--duration", duration, parse_seconds)
+    if not 0 < (most := ratio(bound)) < math.inf:
+        raise InputError(
+            f"--bound: {quoted(bound)} is not a share of FGD's failure rate; write it like 0.8"
+        )
+    if out.exists():
+        raise InputError(f"{out}: file exists; choose another --out")
+    if not out.parent.is_dir():
+        raise InputError(f"{out.parent}: no such folder; make it, or choose another --out")
+    for key, value in (given := {"heat": heat, "faults_to_double": faults_to_double}).items():
+        Document(f"--{key.replace('_', '-')}", {key: value}, {}).validate(RiskModel)
+    risk = RiskModel.model_validate(given)
+    duration_s = seconds("--duration", duration)
     trial = Trial(*nodes_and_tasks(nodes, pods), 1, seed, duration_s, read_mtbf(mtbf))
-    search, steps = Search(trial, bound, population, generations, risk), 0
+    search, steps = Search(trial, most, population, generations, risk), 0
 
     with progress_bar("schedule train", lambda: steps / search.steps) as show:
 
@@ -69,11 +82,11 @@ def schedule_train(
     try:
         out.write_text(text, "utf-8")
     except OSError as error:
-        raise RunError(f"{out}: {error.strerror}; save this instead:\n{text}") from None
+        raise RunError(f"{out}: {os_cause(error)}; save this instead:\n{text}") from None
 
     outcomes = found["trained"]["levels"]
     if as_json:
-        print(json.dumps({"out": str(out), **found}))
+        print(json_text({"out": str(out), **found}))
     else:
         for each in outcomes:
             against = (

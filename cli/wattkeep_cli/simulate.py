@@ -8,7 +8,6 @@ import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
-from wattkeep_cli.dashboard import DEFAULT_ADDRESS, PageAddress
 
 WATCHABLE_SPEED = 5.0
 
@@ -19,14 +18,17 @@ def simulate(
     duration: options.Duration = None,
     seed: options.Seed = 0,
     policy: Annotated[
-        str, typer.Option(help="dimmer, or a baseline: none, static, per-rack, oracle.")
+        str,
+        typer.Option(
+            metavar="POLICY", help="dimmer, or a baseline: none, static, per-rack, oracle."
+        ),
     ] = "dimmer",
     speed: options.Speed = None,
     dashboard: Annotated[
         bool,
         typer.Option("--dashboard", help="Show the run on the live page, by default at --speed 5."),
     ] = False,
-    listen: PageAddress = None,
+    listen: options.PageAddress = None,
     stay: Annotated[
         bool | None,
         typer.Option(
@@ -52,7 +54,7 @@ def simulate(
 
     if not dashboard and (listen is not None or stay is not None):
         raise InputError("--listen and --stay are for the live page; add --dashboard")
-    address = options.address(listen) or DEFAULT_ADDRESS
+    address = options.page_address(listen)
     deployment = load_deployment(config)
     trial = choose_trial(deployment, scenario, site, duration, seed, overrides).under(policy)
     simulator = trial.simulator()

@@ -1,53 +1,30 @@
 """`wattkeep site import`."""
 
 import os
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import InputError, RunError, os_cause
 from wattkeep_cli import options
+from wattkeep_cli.json_output import json_text
+from wattkeep_cli.sheet_options import Derating, Platform, PowerFactor, Voltage, supply
 
 IMPORT_VERSION = 1
 
 
-class Basis(StrEnum):
-    LINE_TO_LINE = "line-to-line"
-    LINE_TO_NEUTRAL = "line-to-neutral"
-
-
-def _share(share: float | None) -> float | None:
-    if share is not None and not 0.5 <= share <= 1:
-        raise typer.BadParameter("give a share from 0.5 to 1, like 0.8")
-    return share
-
-
-Platform = Annotated[
-    str | None,
-    typer.Option(help="The hardware of a sheet's racks: a built-in like h100, or a YAML file."),
-]
-Voltage = Annotated[
-    Basis | None, typer.Option(help="What three-phase voltages mean, where a sheet does not say.")
-]
-PowerFactor = Annotated[
-    float | None, typer.Option(callback=_share, help="For a sheet's ratings in kVA or amps.")
-]
-Derating = Annotated[
-    float | None,
-    typer.Option(
-        callback=_share, help="The share of a sheet's ratings that may be used, like 0.8."
-    ),
-]
-
-
 def site_import(
-    sheet: Annotated[Path, typer.Argument(help="A spreadsheet of devices or racks, saved as CSV.")],
-    out: Annotated[Path, typer.Option(help="The site file to write.")] = Path("site.yaml"),
+    sheet: Annotated[
+        Path,
+        typer.Argument(metavar="SHEET", help="A spreadsheet of devices or racks, saved as CSV."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The site file to write.")] = Path(
+        "site.yaml"
+    ),
     platform: Platform = None,
     name: Annotated[
-        str | None, typer.Option(help="The site's name. By default the sheet's.")
+        str | None, typer.Option(metavar="NAME", help="The site's name. By default the sheet's.")
     ] = None,
     voltage: Voltage = None,
     power_factor: PowerFactor = None,
@@ -59,19 +36,17 @@ def site_import(
 
     Example: wattkeep site import racks.csv --platform h100 --out site.yaml
     """
-    import json
     import shlex
 
     from rich.console import Console
 
-    from wattkeep.ingest.sheets.ratings import Supply
     from wattkeep.ingest.sheets.site_sheet import read_site_sheet
     from wattkeep.ingest.sheets.site_yaml import site_yaml
     from wattkeep.model.tree import Level
     from wattkeep_cli.plain_text import say
     from wattkeep_sinks.report.findings import counted
 
-    read = read_site_sheet(sheet, name, platform, Supply(voltage, power_factor, derating or 1.0))
+    read = read_site_sheet(sheet, name, platform, supply(voltage, power_factor, derating))
     if os.path.realpath(out) == os.path.realpath(sheet):
         raise InputError(f"--out: {out} is the sheet itself; name another file")
     if os.path.lexists(out) and not force:
@@ -82,7 +57,7 @@ def site_import(
     if as_json:
         size = {"name": site.name, "gpus": site.gpus, "hosts": len(site.hosts), "devices": devices}
         result = {"version": IMPORT_VERSION, "out": str(out), "site": size}
-        print(json.dumps(result | {"columns": read.columns, "notes": read.notes}, indent=2))
+        print(json_text(result | {"columns": read.columns, "notes": read.notes}))
         return
     console = Console()
     counts = [counted(site.gpus, "GPU"), counted(len(site.hosts), "host")]
@@ -110,5 +85,4 @@ def _save(text: str, path: Path) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        cause = (error.strerror or "cannot be written").lower()
-        raise RunError(f"{path}: {cause}; choose another place with --out") from None
+        raise RunError(f"{path}: {os_cause(error)}; choose another --out") from None

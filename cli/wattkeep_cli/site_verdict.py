@@ -16,8 +16,8 @@ from wattkeep.model.site_safety import Severity
 from wattkeep.model.tree import Level
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_cli.plain_text import plain, say
+from wattkeep_sinks.json_values import strict_json
 from wattkeep_sinks.report.findings import counted
-from wattkeep_sinks.summary import strict_json
 
 VERDICT_VERSION = 1
 

@@ -35,7 +35,7 @@ def worker(
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.setup import Setup
     from wattkeep_cli.choices import choose_site
-    from wattkeep_cli.keys import operator_keys, worker_signer
+    from wattkeep_cli.keyring import operator_keys, worker_signer
     from wattkeep_cli.logs import log_as
     from wattkeep_cli.outputs import history_sinks, hooks
     from wattkeep_cli.signals import run_until_signal

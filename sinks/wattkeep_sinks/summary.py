@@ -30,6 +30,7 @@ from wattkeep.model.site import SITE, Site
 from wattkeep.model.units import format_time
 from wattkeep_sinks.efficiency import EfficiencyTally
 from wattkeep_sinks.job_totals import LatestJobTotals
+from wattkeep_sinks.json_values import strict_json
 
 SUMMARY_VERSION = 1
 REPAIRS_LISTED = 20
@@ -276,23 +277,3 @@ def _episodes(
         }
         for episode in sorted(latest.values(), key=lambda episode: episode.start)
     ]
-
-
-def strict_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The same in JSON's own types, with null for a number that is not finite."""
-    return {name: _plain(value) for name, value in values.items()}
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case Mapping():
-            return strict_json(value)
-        case list() | tuple():
-            return [_plain(each) for each in value]
-        case np.generic():
-            return _plain(value.item())
-        case float() if not math.isfinite(value):
-            return None
-        case str():
-            return str(value)
-    return value

@@ -6,7 +6,8 @@ from tests.keys import Pair, manual_example
 from tests.outside import wattkeep
 from wattkeep.model.deployment import load_deployment
 from wattkeep.model.errors import InputError
-from wattkeep_cli.keys import keys_new, trusted_keys, worker_signer
+from wattkeep_cli.keyring import trusted_keys, worker_signer
+from wattkeep_cli.keys import keys_new
 
 PAIR = Pair()
 SECRET = PAIR.private.decode().splitlines()[1]
@@ -39,7 +40,9 @@ def test_neither_file_is_overwritten_and_no_half_pair_is_left(tmp_path, there):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {there: "precious"}
 
 
-@pytest.mark.parametrize(("out", "cause"), [("", "not a name"), ("no/a", "no such file")])
+@pytest.mark.parametrize(
+    ("out", "cause"), [("", "not a name"), ("no/a", "no such folder; make it")]
+)
 def test_a_bad_place_for_keys_is_refused(tmp_path, out, cause):
     with pytest.raises(InputError, match=cause):
         keys_new(f"{tmp_path}/{out}")

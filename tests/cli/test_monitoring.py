@@ -16,7 +16,7 @@ def test_a_listener_is_local_unless_a_host_is_given():
     local = ("127.0.0.1", 9464)
     assert list(map(address, given)) == [local, local, ("0.0.0.0", 1), ("::1", 2)]
     for text in ("", "host", "70000", "a b:1", "http://host:1"):
-        with pytest.raises(InputError, match="is no address"):
+        with pytest.raises(InputError, match="is not an address"):
             address(text)
 
 

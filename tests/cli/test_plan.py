@@ -63,7 +63,7 @@ def test_a_curve_takes_units_repeats_and_other_columns(tmp_path):
     ("flags", "message"),
     [
         (["--budget", "20kW"], "20 kW is too little: one catalina rack needs"),
-        (["--budget", "1MW", "--spares", "72/72"], "is no share"),
+        (["--budget", "1MW", "--spares", "72/72"], "is not a share"),
         ([], "--budget: give the power"),
     ],
 )

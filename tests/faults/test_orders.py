@@ -76,7 +76,7 @@ def test_orders_and_a_reload_are_signed_obeyed_and_outlast_a_restart(kafka, infl
         (["curtail", "--to", "5MW", "--end"], "give it alone"),
         (["curtail", "--to", "5MW", "--duration", "1h", "--ramp", "1MW"], "like 5MW/min"),
         (["curtail", "--to", "5MW", "--until", "2027-01-15T08:00"], "has no zone"),
-        (["maintenance", "x", "--at", "soon", "--duration", "1h"], "is no time"),
+        (["maintenance", "x", "--at", "soon", "--duration", "1h"], "is not a time"),
         (["freeze", "--key", "missing.key"], "no such file"),
     ],
 )

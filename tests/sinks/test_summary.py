@@ -12,7 +12,7 @@ from tests import runs
 from tests.runs import T0, alert, cap, episode, f32, link_fault, oscillation, power, summarise
 from wattkeep.model.reports import Cause
 from wattkeep.model.results import Calibrations
-from wattkeep_sinks.summary import strict_json
+from wattkeep_sinks.json_values import strict_json
 
 SECOND = st.tuples(
     st.sampled_from([1] * 9 + [5]), st.integers(0, 10**6), st.sampled_from([1, 1, 0.5, 0.25])

@@ -15,8 +15,8 @@ from wattkeep_cli.live_check.influx import check_influx
 from wattkeep_cli.live_check.kafka import check_kafka
 from wattkeep_cli.live_check.report import Report
 from wattkeep_cli.live_check.signing import check_signing
+from wattkeep_sinks.json_values import strict_json
 from wattkeep_sinks.report.findings import counted
-from wattkeep_sinks.summary import strict_json
 
 
 def live_verdict(

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, os_cause
 from wattkeep.model.units import format_seconds, format_time
 from wattkeep_sinks.compliance import wording
 from wattkeep_sinks.compliance.figures import csv_text
@@ -30,7 +30,7 @@ def write_files(assessment: Assessment, folder: Path) -> tuple[Path, Path]:
         table.write_text(csv_text(assessment), encoding="utf-8", errors="replace", newline="")
     except OSError as error:
         raise InputError(
-            f"{error.filename or folder}: {error.strerror}; give --out a folder that you may write"
+            f"{error.filename or folder}: {os_cause(error)}; give --out a folder that you may write"
         ) from None
     return page, table
 

@@ -10,7 +10,7 @@ from wattkeep.store.reading import Run
 from wattkeep.store.recent import WINDOW_S
 from wattkeep_sinks.dashboard.power_tree import PowerTree, Reading
 from wattkeep_sinks.explanation.stretches import Facts
-from wattkeep_sinks.report.timeline import SEVERITY_RANK
+from wattkeep_sinks.report.findings import SEVERITY_RANK
 
 _SHORTEST_CHART_S = 60
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, time
 
 from wattkeep.model.errors import InputError
@@ -48,6 +49,20 @@ def find_tick(text: str, ticks: range) -> int:
     return found[0]
 
 
+def find_bound(text: str, ticks: range) -> int:
+    """As `find_tick`, for one end of a stretch: a date or an offset may lie outside the run."""
+    with suppress(ValueError):
+        return ticks.start + min(math.floor(parse_seconds(text)), len(ticks))
+    with suppress(ValueError, OverflowError):
+        return _dated(text.strip())
+    return find_tick(text, ticks)
+
+
+def _dated(text: str) -> int:
+    moment = datetime.fromisoformat(text.upper())
+    return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+
+
 def _candidates(text: str, ticks: range) -> range | list[int]:
     if match := _CLOCK.fullmatch(text):
         clock = time(int(match[1]), int(match[2]), int(match[3] or 0))
@@ -57,7 +72,6 @@ def _candidates(text: str, ticks: range) -> range | list[int]:
     try:
         offset_s = math.floor(parse_seconds(text))
     except ValueError:
-        moment = datetime.fromisoformat(text.upper())
-        return [math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())]
+        return [_dated(text)]
     # A five-minute run has no second 300, but "5m" plainly means its end.
     return [ticks[-1] if offset_s == len(ticks) else ticks.start + offset_s]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wattkeep.model.jobs import LOWEST_PRIORITY
+from wattkeep.model.names import first_few
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.explanation.heat import heat_reason
 from wattkeep_sinks.explanation.stretches import Facts
@@ -297,7 +298,9 @@ def _uncapped(answer: Facts) -> Iterator[Line]:
     for spared in answer["spared_by"][:_NAMES_SHOWN]:
         mine = next(each for each in spared["jobs"] if each["job"] == answer["job"])
         cut = [each for each in spared["jobs"] if each["cap_w"] is not None]
-        names = _some([f"{each['job']} (priority {priority(each)})" for each in cut])
+        names = first_few(
+            [f"{each['job']} (priority {priority(each)})" for each in cut], _NAMES_SHOWN
+        )
         yield Line(
             "Spared",
             f"{spared['device']} capped {names}, and asked nothing of this job "
@@ -331,16 +334,11 @@ def _circumstances(answer: Facts) -> Iterator[Line]:
     elif missing["domains"]:
         yield Line(
             "No data",
-            f"No readings came from {_some(missing['domains'])}. For any GPUs of the job there, "
-            "wattkeep had only the last figures it saw.",
+            f"No readings came from {first_few(missing['domains'], _NAMES_SHOWN)}. For any GPUs "
+            "of the job there, wattkeep had only the last figures it saw.",
         )
     yield from (Line("Alert", alert["summary"]) for alert in answer["alerts"])
 
 
 def _seen(answer: Facts) -> str:
     return f"From about {answer['first_seen']} to {answer['last_seen']}."
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -16,7 +16,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from wattkeep.model.errors import unknown
+from wattkeep.model.errors import os_cause, unknown
 from wattkeep_sinks.outbox import TryAgain
 from wattkeep_sinks.paging.receiver import Failed, Receiver
 from wattkeep_sinks.paging.threads import SideThread
@@ -43,7 +43,7 @@ class Program(Receiver):
                 start_new_session=True,
             )
         except OSError as error:
-            raise Failed(f"it cannot be run ({(error.strerror or '').lower()})") from None
+            raise Failed(f"it cannot be run ({os_cause(error)})") from None
         try:
             await asyncio.wait_for(process.communicate(body + b"\n"), self._timeout_s)
         except TimeoutError:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wattkeep.model.frames import Origin
+from wattkeep.model.names import first_few
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.headroom import Headroom
 from wattkeep_sinks.report.answer import Answer, Plot, Series
@@ -63,17 +64,12 @@ def _watts(power_w: float | None) -> str:
     return format_watts(power_w) if power_w >= 0 else f"-{format_watts(-power_w)}"
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
-
-
 def _verdict(headroom: Headroom, figures: dict[str, Any]) -> Verdict:
     cap_w, limiting = figures["safe_cap_w"], figures["limiting"]
     if not headroom.caps_known:
         return Verdict("No safe cap can be given, since the hardware is unknown", "warning")
     if cap_w is None:
-        return Verdict(f"No cap is low enough for {_some(limiting)}", "critical")
+        return Verdict(f"No cap is low enough for {first_few(limiting, _NAMED)}", "critical")
     if not limiting:
         return Verdict(f"This load needs no cap: it is safe at {_watts(cap_w)} a GPU", "good")
     return Verdict(f"The highest safe cap is {_watts(cap_w)}, set by {limiting[0]}", "good")
@@ -90,7 +86,7 @@ def _overview(figures: dict[str, Any]) -> Listing:
             ("Stranded by imbalance", f"{stranded} ({figures['stranded_share']:.1%})"),
         ]
     if figures["limiting"]:
-        rows.append(("What sets the limit", _some(figures["limiting"])))
+        rows.append(("What sets the limit", first_few(figures["limiting"], _NAMED)))
     return Listing("Headroom", "", ("What", "Figure"), rows)
 
 
@@ -105,7 +101,8 @@ def _devices(devices: Sequence[dict[str, Any]]) -> Listing:
             watts = map(_watts, (each["power_w"], each["limit_w"], each["headroom_w"]))
             cap = "–" if each["safe_cap_w"] is None else _watts(each["safe_cap_w"])
             rows.append((each["device"], *watts, load, cap))
-    caption = f"The tightest of each level, as measured. The JSON has all {len(devices):,}."
+    caption = "The tightest of each level, as measured."
+    caption += f" The JSON has all {len(devices):,}." * (len(rows) < len(devices))
     columns = ("Device", "Power", "Limit", "Headroom", "Load", "Its safe cap")
     return Listing("Devices", caption, columns, rows, (1, 2, 3, 4, 5))
 

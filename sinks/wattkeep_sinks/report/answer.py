@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+from wattkeep_sinks.json_values import strict_json
 from wattkeep_sinks.report.document import offline_page
 from wattkeep_sinks.report.findings import Verdict
 from wattkeep_sinks.report.listings import Listing
-from wattkeep_sinks.summary import strict_json
 
 Unit = Literal["watts", "share", "number", "seconds", "name"]
 

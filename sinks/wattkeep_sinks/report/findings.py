@@ -12,6 +12,7 @@ from wattkeep.model.units import format_seconds, format_watts
 Summary: TypeAlias = Mapping[str, Any]
 Tone: TypeAlias = Literal["plain", "good", "warning", "critical"]
 
+SEVERITY_RANK = {"info": 0, "warning": 1, "critical": 2}
 PROVENANCE = {
     Origin.LIVE: "Live data.",
     Origin.SIMULATED: "Simulated data: every figure comes from a model of the site, not from "

@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.report.devices import TightDevice
-from wattkeep_sinks.report.findings import Summary, Tone, assumptions, links_only
-from wattkeep_sinks.report.timeline import SEVERITY_RANK
+from wattkeep_sinks.report.findings import SEVERITY_RANK, Summary, Tone, assumptions, links_only
 
 ROWS_LISTED = 50
 METERS_LISTED = 8

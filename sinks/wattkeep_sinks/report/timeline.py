@@ -15,7 +15,7 @@ from wattkeep.model.units import format_watts
 from wattkeep.store.reading import Run
 from wattkeep_sinks.report.capacity import job_capacity, plane_capacity
 from wattkeep_sinks.report.devices import TightDevice
-from wattkeep_sinks.report.findings import culprit, fault_words
+from wattkeep_sinks.report.findings import SEVERITY_RANK, culprit, fault_words
 from wattkeep_sinks.report.lines import BUCKETS, Line, gaps, line
 from wattkeep_sinks.report.spectrogram import spectrogram_view
 from wattkeep_sinks.summary import FULL_COVERAGE
@@ -27,7 +27,6 @@ EVENTS_DRAWN = 150
 GAPS_SHADED = 50
 
 _Words = Callable[[Any], dict[str, str]]
-SEVERITY_RANK = {"info": 0, "warning": 1, "critical": 2}
 
 _TOTAL = """
 SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
