@@ -7,6 +7,9 @@ from tests.outside import DATA, require
 
 pytest_plugins = ["tests.servers.fixtures"]
 
+# Hundreds of tests start the command, and without bytecode each would compile it again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # Seeded, so that a red run is red again when it is repeated.
 settings.register_profile(
     "seeded",

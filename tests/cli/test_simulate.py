@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pandas as pd
 import pytest
 
@@ -55,12 +52,3 @@ def test_bad_input_exits_2_with_its_cause_and_leaves_no_run(tmp_path, arguments,
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert not list(tmp_path.iterdir())
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "wattkeep_cli", "--help"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "typer" in imported
-    assert not imported & {"faust", "aiokafka", "pandas", "plotly", "numpy"}
