@@ -8,8 +8,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from urllib.parse import urlsplit
 
 from wattkeep.ingest.live.rejects import RejectQuota
@@ -28,9 +29,10 @@ from wattkeep.runtime.outages import through_outages
 from wattkeep.runtime.recovery import setups_in_force
 from wattkeep.runtime.tasks import until_first_ends
 from wattkeep.transport.cluster import ensure_topics, find_topics
+from wattkeep.transport.columns import ColumnReader, Columns, Headers, open_columns
 from wattkeep.transport.headers import ORIGIN_HEADER
 from wattkeep.transport.publisher import Publisher, Receipts, open_publisher
-from wattkeep.transport.readers import Batches, RawRecord, Record, as_record, open_batches
+from wattkeep.transport.readers import Record
 from wattkeep.transport.topics import Topic, Topics
 from wattkeep.wire.codec import decode
 from wattkeep.wire.setup import decode_setup, setup_id
@@ -56,14 +58,14 @@ class _Relay:
         self._warned_unread = False
 
     async def run(
-        self, batches: Batches, reloads: Topic, reload: Callable[[Record], Receipt]
+        self, reader: ColumnReader, reloads: Topic, reload: Callable[[Record], Receipt]
     ) -> None:
         while True:
-            fetched = await batches.fetch(_ROUND_MS)
+            fetched = await reader.fetch(_ROUND_MS)
             wall_s = time.time()
             for records in fetched:
-                if records[0].topic == reloads.name:
-                    answers = [reload(as_record(each)) for each in records]
+                if records.place.topic == reloads.name:
+                    answers = [reload(each) for each in records.records()]
                     await self._unconfirmed.put(await self._publisher.enqueue(answers, {}))
                 else:
                     self._take(records, wall_s)
@@ -87,19 +89,19 @@ class _Relay:
         if reasons := self._intake.take(body, Origin.LIVE, int(wall_s * 1000), wall_s, instance):
             self._reject(source, body, reasons)
 
-    def _take(self, records: Sequence[RawRecord], wall_s: float) -> None:
-        take = self._intake.take
-        for record in records:
-            payload = record.value or b""
-            given = dict(record.headers).get(ORIGIN_HEADER, b"live") if record.headers else b"live"
-            if origin := _ORIGINS.get(given or b""):
-                reasons = take(payload, origin, record.timestamp, wall_s)
+    def _take(self, records: Columns, wall_s: float) -> None:
+        for given, run in _origin_runs(records):
+            payloads = records.values[run]
+            if origin := _ORIGINS.get(given):
+                refused = self._intake.take_many(payloads, origin, records.times_ms[run], wall_s)
             else:
-                reasons = [unknown("origin", (given or b"").decode(errors="replace"), Origin)]
-                self._intake.counts.messages += 1
-                self._intake.counts.rejected += 1
-            if reasons:
-                self._reject(f"{record.topic}/{record.partition}@{record.offset}", payload, reasons)
+                reasons = [unknown("origin", given.decode(errors="replace"), Origin)]
+                refused = dict.fromkeys(range(len(payloads)), reasons)
+                self._intake.counts.messages += len(payloads)
+                self._intake.counts.rejected += len(payloads)
+            for i, reasons in refused.items():
+                source = f"{records.place}@{records.offsets[run.start + i]}"
+                self._reject(source, payloads[i], reasons)
 
     def _reject(self, source: str, payload: bytes, reasons: Sequence[str]) -> None:
         now_s = time.monotonic()
@@ -126,6 +128,22 @@ class _Relay:
         if counts.messages >= _UNREAD_MESSAGES and not counts.readings and not self._warned_unread:
             self._warned_unread = True
             log.warning("none of %d messages held a reading; check gateway.rules", counts.messages)
+
+
+def _origin_runs(records: Columns) -> Iterator[tuple[bytes, slice]]:
+    """Each run of records whose headers give one origin."""
+
+    def origin_of(headers: Headers) -> bytes:
+        return dict(headers).get(ORIGIN_HEADER, b"live") or b""
+
+    headers, start = records.headers, 0
+    if headers.count(headers[0]) == len(headers):
+        yield origin_of(headers[0]), slice(0, len(headers))
+        return
+    for given, run in groupby(map(origin_of, headers)):
+        stop = start + len(list(run))
+        yield given, slice(start, stop)
+        start = stop
 
 
 class Gateway:
@@ -160,14 +178,14 @@ class Gateway:
         kafka, topics, scrapes = self._kafka, self._topics, self._config.scrape
         async with (
             open_publisher(kafka, topics) as publisher,
-            open_batches(kafka, [*sources, topics.reloads]) as batches,
+            open_columns(kafka, [*sources, topics.reloads]) as reader,
         ):
             in_force, coming = await setups_in_force(kafka, topics, self._own)
             self._intake.reload(0, in_force)
             if coming:
                 self._intake.reload(*coming)
             relay = _Relay(self._intake, publisher, self._meters)
-            work = [relay.run(batches, topics.reloads, self._reload), relay.confirm()]
+            work = [relay.run(reader, topics.reloads, self._reload), relay.confirm()]
             work.append(self._watch(publisher))
             if scrapes:
                 work.append(scrape_forever(scrapes, relay.take_scrape))

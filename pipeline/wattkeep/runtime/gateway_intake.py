@@ -4,7 +4,7 @@ The next intake reads along for a while first, so that it holds every sensor's l
 its first frame is due.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from wattkeep.ingest.live.intake import Intake
 from wattkeep.ingest.live.sealer import JobList
@@ -44,6 +44,13 @@ class GatewayIntake:
         if coming := self._reading_along(wall_s):
             coming.take(payload, origin, arrived_ms, wall_s, instance)
         return self._intake.take(payload, origin, arrived_ms, wall_s, instance)
+
+    def take_many(
+        self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float
+    ) -> dict[int, list[str]]:
+        if coming := self._reading_along(wall_s):
+            coming.take_many(payloads, origin, arrived_ms, wall_s)
+        return self._intake.take_many(payloads, origin, arrived_ms, wall_s)
 
     def seal(self, wall_s: float) -> Iterator[list[Frame]]:
         ticks = self._sealed(self._intake, wall_s)

@@ -34,7 +34,7 @@ class Record:
 
 
 class RawRecord(Protocol):
-    """A record as the client gives it. Samples are too many to be copied into a `Record` each."""
+    """A record as the client gives it."""
 
     topic: str
     partition: int
@@ -189,10 +189,17 @@ async def open_log(config: KafkaConfig, group: str | None = None) -> AsyncIterat
 async def open_batches(config: KafkaConfig, topics: Sequence[Topic]) -> AsyncIterator[Batches]:
     """Every record of all the topics from now on. Commits nothing."""
     async with open_consumer(config) as consumer:
-        async with reaching(config):
-            await _seek_tail(consumer, _places(topics), 0)
+        await seek_ends(config, consumer, topics)
         with reading(config):
             yield Batches(consumer)
+
+
+async def seek_ends(
+    config: KafkaConfig, consumer: AIOKafkaConsumer, topics: Sequence[Topic]
+) -> None:
+    """Gives the consumer all their partitions. Raises RunError."""
+    async with reaching(config):
+        await _seek_tail(consumer, _places(topics), 0)
 
 
 async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:

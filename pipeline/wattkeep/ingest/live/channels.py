@@ -5,6 +5,7 @@ throttle reason, GPU temperatures, the cooling sensors, and then one block of po
 and for each counter field.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -21,20 +22,24 @@ class Rows(NamedTuple):
     channel: I64
     value: F64
 
+    @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
     def where(self, keep: Bools | I64 | slice) -> "Rows":
         return Rows(self.time_ms[keep], self.channel[keep], self.value[keep])
 
     def within(self, block: range) -> "Rows":
         """Those of one block of channels, numbered from its start."""
-        time_ms, channel, value = self.where(
-            (self.channel >= block.start) & (self.channel < block.stop)
-        )
+        inside = (self.channel >= block.start) & (self.channel < block.stop)
+        time_ms, channel, value = self if inside.all() else self.where(np.flatnonzero(inside))
         return Rows(time_ms, channel - block.start, value)
 
     def in_order(self) -> "Rows":
         """By channel and time. Of two at one time, the later to arrive stands."""
         rows = self.where(np.lexsort((self.time_ms, self.channel)))
-        return rows.where(rows.lasts | (rows.time_ms != np.roll(rows.time_ms, -1)))
+        stands = rows.lasts | (rows.time_ms != np.roll(rows.time_ms, -1))
+        return rows if stands.all() else rows.where(stands)
 
     @property
     def lasts(self) -> Bools:

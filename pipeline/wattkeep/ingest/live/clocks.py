@@ -39,9 +39,18 @@ class WallClock:
         self._cadence = Cadence(channels)
         self._grace_s, self._stale_s = grace_s, settings.stale_s
         self._first_heard_s = math.inf
+        self._next_ms = np.full(channels, -np.inf)
+        """When each channel may speak again."""
+        self._awaited: tuple[int, float] | None = None
+        """For an overdue tick, the earliest of those that count. It holds until more is heard."""
 
     def hear(self, rows: Rows, wall_s: float) -> None:
         self._cadence.hear(rows)
+        interval_ms = self._cadence.interval_ms[rows.channel]
+        interval_ms[interval_ms == np.inf] = 0
+        newest_ms = self._cadence.newest_ms[rows.channel]
+        self._next_ms[rows.channel] = newest_ms + _EARLIEST_SHARE * interval_ms
+        self._awaited = None
         self._first_heard_s = min(self._first_heard_s, wall_s)
 
     def mark(self, part: str, parts: int, tick: int, wall_s: float) -> None:
@@ -52,12 +61,12 @@ class WallClock:
         # Until every collector has had its turn, nobody knows what complete is.
         if wall_s < self._first_heard_s + self._stale_s:
             return overdue
-        interval_ms = np.nan_to_num(self._cadence.interval_ms, posinf=0)
-        next_ms = self._cadence.newest_ms + _EARLIEST_SHARE * interval_ms
-        awaited_ms = next_ms[next_ms >= (overdue - self._stale_s) * TICK_MS]
-        if not len(awaited_ms):
+        if self._awaited is None or self._awaited[0] != overdue:
+            lately = self._next_ms >= (overdue - self._stale_s) * TICK_MS
+            self._awaited = overdue, self._next_ms.min(initial=np.inf, where=lately)
+        if (awaited_ms := self._awaited[1]) == np.inf:
             return overdue
-        return max(overdue, math.floor(min(wall_s, awaited_ms.min() / TICK_MS)) - 1)
+        return max(overdue, math.floor(min(wall_s, awaited_ms / TICK_MS)) - 1)
 
 
 class StreamClock:

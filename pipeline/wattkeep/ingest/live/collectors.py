@@ -39,13 +39,11 @@ class Collectors:
     def hear_late(self, rows: Rows, tick: int) -> None:
         self._late_ms[rows.within(self._channels.held).channel] = tick * TICK_MS
 
-    def conditions(self, tick: int, rows: Rows) -> dict[int, list[Condition]]:
-        """Take a tick's rows, and give what is wrong in each domain."""
-        held = rows.within(self._channels.held).in_order()
+    def conditions(self, tick: int, held: Rows, alive: Rows) -> dict[int, list[Condition]]:
+        """Take a tick's held rows, in order, and its signs of life. Gives each domain's faults."""
         self.cadence.hear(held)
         self._changes.hear(held.where(held.value != held.before(held.value, self._value)))
         self._value[held.channel] = held.value
-        alive = rows.within(self._channels.alive)
         self._alive_ms[alive.channel] = alive.time_ms
         np.minimum.at(self._first_alive_ms, alive.channel, alive.time_ms)
         found = defaultdict(list)
@@ -55,6 +53,8 @@ class Collectors:
         return dict(found)
 
     def _missing(self, now_ms: int) -> Iterator[tuple[int, Condition]]:
+        if self._alive_ms.max(initial=-np.inf) <= now_ms - _REMEMBERED_MS:
+            return
         heard_ms = self.cadence.newest_ms
         since_ms = np.where(np.isfinite(heard_ms), heard_ms, self._first_alive_ms)
         interval_ms = np.nan_to_num(self.cadence.interval_ms, posinf=0)
@@ -79,11 +79,11 @@ class Collectors:
         # dcgm-exporter serves its last collection to every scrape, so only a change is news.
         # One quiet GPU proves nothing; most of a domain's do.
         cached = self._channels.cached & np.isfinite(self._changes.interval_ms)
-        domain = self._channels.domain
-        stuck = cached & (self._changes.interval_ms > _WINDOW_MS)
-        counts = [np.bincount(domain, each, self._site.domains) for each in (stuck, cached)]
-        stuck &= (2 * counts[0] > counts[1])[domain]
-        interval_ms = np.where(stuck, self._changes.interval_ms, interval_ms)
+        if (stuck := cached & (self._changes.interval_ms > _WINDOW_MS)).any():
+            domain = self._channels.domain
+            counts = [np.bincount(domain, each, self._site.domains) for each in (stuck, cached)]
+            stuck &= (2 * counts[0] > counts[1])[domain]
+            interval_ms = np.where(stuck, self._changes.interval_ms, interval_ms)
         slow = np.isfinite(interval_ms) & (interval_ms > _WINDOW_MS) & self._channels.watts
         slow &= self.cadence.newest_ms + _MISSED_INTERVALS * interval_ms.clip(max=1e9) > now_ms
         for number, msb, channels in self._by_domain(slow):

@@ -90,7 +90,8 @@ class Gpus:
         median_w = _median_limits(slot, limit_w[gpus], applied_w)
         throttle = np.zeros(len(expected), np.uint8)
         for reason, active in zip(Throttle, reasons, strict=True):
-            throttle[highest(active) > 0] |= reason.value
+            if active.any():
+                throttle[highest(active) > 0] |= reason.value
         bounds = [0, *accumulate(len(placement.job) for placement in seating.placements)]
         return [
             GpuReadings(

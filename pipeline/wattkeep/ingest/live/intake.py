@@ -5,12 +5,13 @@ never mix: a new one starts afresh, except that live data refuses all other data
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wattkeep.ingest.live.agents import AGENT_METRIC, read_trouble
+from wattkeep.ingest.live.bulk import Bulk, BulkReader
 from wattkeep.ingest.live.channels import Channels, Rows
 from wattkeep.ingest.live.mapping import Mapper, Series
 from wattkeep.ingest.live.sealer import JobList, Sealer
@@ -25,6 +26,8 @@ _LIVE_AHEAD_S = 10
 # A fast simulation runs ahead of the clock, but by days at most.
 _OTHER_AHEAD_S = 365 * 86400
 _MAX_WAITING = 20_000_000
+# For fewer messages, numpy's overhead outweighs what it saves.
+_FEWEST_IN_BULK = 32
 
 
 @dataclass
@@ -47,9 +50,12 @@ class Intake:
         self._site, self._config, self._settings = site, config, settings
         self._channels = Channels(site)
         self.mapper = Mapper(site, self._channels, config)
+        self._bulk = BulkReader(self.mapper)
         self._sealer: Sealer | None = None
+        self._blocks: list[Rows] = []
+        """The readings since the last `seal`, as they came."""
         self._fresh: list[float] = []
-        """Time, channel and value of each reading since the last `seal`, end to end."""
+        """Time, channel and value of each reading since the last block, end to end."""
         self._labelled_by: dict[int, str] = {}
         """The metric that last named each GPU's job. An agent beside it knows no jobs."""
 
@@ -63,7 +69,7 @@ class Intake:
         metrics, reasons = _parse(payload)
         if instance:
             metrics = [each._replace(tags={"instance": instance, **each.tags}) for each in metrics]
-        latest_ms = (wall_s + (_LIVE_AHEAD_S if origin is Origin.LIVE else _OTHER_AHEAD_S)) * 1000
+        latest_ms = _latest_ms(origin, wall_s)
         for metric in metrics:
             time_ms = arrived_ms if metric.time_ms is None else metric.time_ms
             try:
@@ -82,18 +88,71 @@ class Intake:
         self.counts.rejected += len(reasons)
         return reasons
 
+    def take_many(
+        self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float
+    ) -> dict[int, list[str]]:
+        """The same as `take` on each in turn, but faster. Returns the reasons by position."""
+        sealer = self._sealer
+        ready = sealer and sealer.origin is origin and sealer.waiting <= _MAX_WAITING
+        if not ready or len(payloads) < _FEWEST_IN_BULK:
+            pairs = enumerate(zip(payloads, arrived_ms, strict=True))
+            return {
+                i: why for i, (each, ms) in pairs if (why := self.take(each, origin, ms, wall_s))
+            }
+        self._close_block()
+        bulk = self._bulk.read(payloads, _latest_ms(origin, wall_s))
+        refused: dict[int, list[str]] = {}
+        message_of_row: list[int] = []
+        for i in self._in_turn(bulk):
+            if reasons := self.take(payloads[i], origin, arrived_ms[i], wall_s):
+                refused[i] = reasons
+            message_of_row += [i] * (len(self._fresh) // 3 - len(message_of_row))
+        rows = bulk.rows
+        if message_of_row:
+            order = np.argsort(np.concatenate([bulk.message, message_of_row]), kind="stable")
+            rows = Rows.joined([rows, self._fresh_rows()]).where(order)
+        if len(rows.channel):
+            self._blocks.append(rows)
+        self.counts.messages += int(bulk.taken.sum())
+        self.counts.readings += bulk.readings
+        self.counts.ignored += bulk.ignored
+        self._bulk.learn(bulk)
+        return refused
+
+    def _in_turn(self, bulk: Bulk) -> Iterator[int]:
+        """The messages that are left to `take`. In between, it notes the labels of the others."""
+        if not self._labelled_by and not self._bulk.knows_jobs and bulk.taken.all():
+            return
+        turns = np.flatnonzero(~bulk.taken | bulk.of_gpu)
+        plans = (bulk.plan * bulk.taken)[turns].tolist()
+        for i, plan, time_ms in zip(
+            turns.tolist(), plans, bulk.time_ms[turns].tolist(), strict=True
+        ):
+            if label := self._bulk.labels[plan]:
+                self._label(label.gpu, label.metric, label.job, time_ms)
+            else:
+                yield i
+
     def seal(self, wall_s: float) -> Iterator[list[Frame]]:
         """The frames of each tick that is due. Call it often, whether or not messages come."""
         if self._sealer is None:
             return
-        if self._fresh:
-            time_ms, channel, value = np.array(self._fresh, np.float64).reshape(-1, 3).T
-            self._fresh.clear()
-            rows = Rows(time_ms.astype(np.int64), channel.astype(np.int64), value)
+        self._close_block()
+        if self._blocks:
+            rows, self._blocks = Rows.joined(self._blocks), []
             self.counts.late += self._sealer.add(rows, wall_s)
         for frames in self._sealer.seal(wall_s, self.jobs):
             self.counts.ticks += 1
             yield frames
+
+    def _close_block(self) -> None:
+        if self._fresh:
+            self._blocks.append(self._fresh_rows())
+
+    def _fresh_rows(self) -> Rows:
+        time_ms, channel, value = np.array(self._fresh, np.float64).reshape(-1, 3).T
+        self._fresh.clear()
+        return Rows(time_ms.astype(np.int64), channel.astype(np.int64), value)
 
     def _read(
         self, series: Series, metric: Metric, time_ms: int, origin: Origin, wall_s: float
@@ -118,15 +177,18 @@ class Intake:
             for channel in series.alive:
                 found += (time_ms, channel, 0)
         if found:
-            sealer = self._sealer_of(origin, wall_s)
+            self._sealer_of(origin, wall_s)
             self._fresh += found
             if powered and series.gpu is not None:
-                if series.job:
-                    self._labelled_by[series.gpu] = metric.name
-                if self._labelled_by.get(series.gpu) == metric.name:
-                    sealer.open_tick(time_ms).labels[series.gpu] = series.job
+                self._label(series.gpu, metric.name, series.job, time_ms)
         if refusal:
             raise ValueError(refusal)
+
+    def _label(self, gpu: int, metric: str, job: str, time_ms: int) -> None:
+        if job:
+            self._labelled_by[gpu] = metric
+        if self._sealer and self._labelled_by.get(gpu) == metric:
+            self._sealer.open_tick(time_ms).labels[gpu] = job
 
     def _signal(self, metric: Metric, time_ms: int, sealer: Sealer, wall_s: float) -> None:
         if metric.name == TICK_METRIC:
@@ -144,10 +206,15 @@ class Intake:
         if sealer and sealer.origin is Origin.LIVE:
             raise ValueError(f"{origin} data in a live deployment; give it another kafka.prefix")
         self._fresh.clear()
+        self._blocks.clear()
         self._sealer = Sealer(self._site, self._channels, self._config, self._settings, origin)
         if origin is Origin.LIVE:
             self._sealer.begin_at(math.floor(wall_s - self._config.grace_s))
         return self._sealer
+
+
+def _latest_ms(origin: Origin, wall_s: float) -> float:
+    return (wall_s + (_LIVE_AHEAD_S if origin is Origin.LIVE else _OTHER_AHEAD_S)) * 1000
 
 
 def _parse(payload: bytes) -> tuple[list[Metric], list[str]]:

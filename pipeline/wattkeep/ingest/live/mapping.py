@@ -73,16 +73,22 @@ class Mapper:
         self._series: dict[tuple[object, ...], Series] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
         """By name and tags alone, so that it outlasts the power field."""
+        self.era = 0
+        """How often it has forgotten all series."""
 
     def series(self, metric: Metric) -> Series:
-        key = (metric.name, *metric.tags.items(), *metric.fields)
-        found = self._series.get(key)
+        found = self._series.get(key := _key(metric))
         if found is None:
             if len(self._series) >= _MAX_SERIES:
                 self._series.clear()
                 self._powered.clear()
+                self.era += 1
             found = self._series[key] = self._work_out(metric)
         return found
+
+    def known(self, metric: Metric) -> Series | None:
+        """Only if it has been worked out, since that gives GPUs their numbers."""
+        return self._series.get(_key(metric))
 
     def problems(self) -> Iterator[Problem]:
         """The rules that name one fixed device, which the site does not have."""
@@ -221,7 +227,7 @@ class Mapper:
         channel = self.devices.sensor(name)
         most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
         self._channels.describe(channel, name, _label(metric, key))
-        series.routes.append(Route(key, channel, values.watts(name, factor, most_w), True))
+        series.routes.append(Route(key, channel, values.Watts(name, factor, most_w), True))
 
     def _add_gpu_power(
         self, series: Series, metric: Metric, key: str, name: str, factor: float
@@ -229,7 +235,7 @@ class Mapper:
         series.gpu = self.devices.gpu(name)
         channel = self._channels.gpu_power[series.gpu]
         self._channels.describe(channel, name, _label(metric, key))
-        series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W), True))
+        series.routes.append(Route(key, channel, values.Watts(name, factor, _MOST_GPU_W), True))
 
     def _add_temperature(self, series: Series, key: str, name: str, unit: str) -> None:
         channel = self._channels.gpu_temperature[self.devices.gpu(name)]
@@ -243,7 +249,7 @@ class Mapper:
 
     def _add_limit(self, series: Series, key: str, name: str, factor: float) -> None:
         channel = self._channels.gpu_limit[self.devices.gpu(name)]
-        series.routes.append(Route(key, channel, values.watts(name, factor, _MOST_GPU_W)))
+        series.routes.append(Route(key, channel, values.Watts(name, factor, _MOST_GPU_W)))
 
     def _add_reasons(self, series: Series, key: str, name: str, metric: str, spelt: str) -> None:
         told, block = values.reasons_in(metric, spelt), self._channels.gpu_throttle
@@ -251,6 +257,10 @@ class Mapper:
             if reason in told:
                 channel = block[row * len(self._channels.gpu_power) + self.devices.gpu(name)]
                 series.routes.append(Route(key, channel, values.reason(metric, spelt, reason)))
+
+
+def _key(metric: Metric) -> tuple[object, ...]:
+    return metric.name, *metric.tags.items(), *metric.fields
 
 
 def _draws(metric: Metric, subject: power.Subject) -> Iterator[tuple[str, str, Level, float]]:

@@ -110,9 +110,9 @@ class Sealer:
 
     def _frames(self, tick: int, given: OpenTick, jobs: JobList) -> list[Frame]:
         channels, layout = self._channels, self._site.sensors
-        rows = Rows(*map(np.concatenate, zip(*given.rows, strict=True)))
+        rows = Rows.joined(given.rows)
         self.waiting -= len(rows.channel)
-        held = rows.within(channels.held)
+        held = rows.within(channels.held).in_order()
         self._row.add(*held)
         ((_, holds, (age_ms,)),) = self._row.seal(tick, tick + 1)
         (mean,), (covered_ms,) = holds.means(1, 1, len(channels.held))
@@ -125,7 +125,7 @@ class Sealer:
         gpus = self._gpus.readings(
             tick, rows, self._seating, mean[of_gpus], covered_ms[of_gpus], age_ms[of_gpus]
         )
-        conditions = self._collectors.conditions(tick, rows)
+        conditions = self._collectors.conditions(tick, held, rows.within(channels.alive))
         conditions.setdefault(0, []).extend(jobs.trouble)
         for domain, condition in self._agents.conditions(tick, given.troubles):
             conditions.setdefault(domain, []).append(condition)
@@ -167,7 +167,7 @@ class Sealer:
     def _fast_w(self, tick: int, domain: int, interval_ms: int, held: Rows) -> F32 | None:
         if interval_ms >= TICK_MS:
             return None
-        meter = held.where(held.channel == self._msb_meter[domain]).in_order()
+        meter = held.where(held.channel == self._msb_meter[domain])
         if len(meter.channel) < 2:
             return None
         at_ms = np.linspace(0, TICK_MS, TICK_MS // interval_ms, endpoint=False)

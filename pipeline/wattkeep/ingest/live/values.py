@@ -5,9 +5,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
+import numpy as np
+
 from wattkeep.ingest.links.vocabulary import port_state
 from wattkeep.ingest.metrics.parsing import Metric, Value
 from wattkeep.ingest.metrics.power import amount, throttle_reasons
+from wattkeep.model.arrays import F64
 from wattkeep.model.frames import PortState, Throttle
 from wattkeep.model.units import WATTS_PER_UNIT, format_watts
 
@@ -18,22 +21,29 @@ _FIRST_CODE = 0x7FFFFFF0
 _MOST_W = 1e11
 
 
-def watts(name: str, factor: float, most_w: float) -> Convert:
-    most_w = min(most_w, _MOST_W)
+class Watts:
+    __slots__ = ("_name", "factor", "most_w")
 
-    def convert(raw: Value) -> float | None:
+    def __init__(self, name: str, factor: float, most_w: float) -> None:
+        self._name, self.factor, self.most_w = name, factor, min(most_w, _MOST_W)
+
+    def __call__(self, raw: Value) -> float | None:
         number, unit = (raw, None) if type(raw) is float else amount(raw)
         if not 0 <= number < _FIRST_CODE:
             return None
-        power_w = number * (WATTS_PER_UNIT.get(unit, math.inf) if unit else factor)
-        if power_w > most_w:
+        power_w = number * (WATTS_PER_UNIT.get(unit, math.inf) if unit else self.factor)
+        if power_w > self.most_w:
             raise ValueError(
-                f'"{name}" reads over {format_watts(most_w)}, which it cannot draw; if the '
-                "field is in milliwatts, give it a rule with `unit: mW`"
+                f'"{self._name}" reads over {format_watts(self.most_w)}, which it cannot draw; if '
+                "the field is in milliwatts, give it a rule with `unit: mW`"
             )
         return power_w
 
-    return convert
+    @staticmethod
+    def of_each(number: F64, factor: F64, most_w: F64) -> F64:
+        """For numbers that are not negative. NaN where a call gives None or raises."""
+        power_w = number * factor
+        return np.where((number < _FIRST_CODE) & (power_w <= most_w), power_w, np.nan)
 
 
 def psu_state(raw: Value) -> float | None:

@@ -9,9 +9,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
+import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
 from wattkeep.ingest.batch import EARLIEST_MS, LATEST_MS
+from wattkeep.model.arrays import I64
 
 MAX_DEPTH = 100
 TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep"
@@ -119,6 +121,12 @@ def unix_ms(stamp: float) -> int:
     if not EARLIEST_MS <= time_ms <= LATEST_MS:
         raise TimeError(stamp)
     return round(time_ms)
+
+
+def unix_ms_of_each(stamps: I64) -> I64:
+    """`unix_ms` of whole numbers that are not negative, without its check of the range."""
+    fine = np.where(stamps < 10**17, stamps // 1000, stamps // 1_000_000)
+    return np.where(stamps < 10**11, stamps * 1000, np.where(stamps < 10**14, stamps, fine))
 
 
 class TimeError(ValueError):
