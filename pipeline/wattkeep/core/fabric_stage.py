@@ -101,12 +101,10 @@ class FabricStage(Stage):
             if len({len(column) for column in msgspec.structs.astuple(part)}) > 1:
                 raise InputError(f"{place}: its columns differ in length")
         for links in [each.link for each in (frame.states, frame.counts) if each is not None]:
-            if ((links < 0) | (links >= network.links)).any():
+            if len(links) and not 0 <= links.min() <= links.max() < network.links:
                 raise InputError(f"{place}: its links do not fit the network")
         if paths := frame.paths:
-            columns = (
-                each.astype(np.int64) for each in (paths.source, paths.destination, paths.entropy)
-            )
+            columns = np.array([paths.source, paths.destination, paths.entropy], np.int64)
             if not fits(network, *columns).all():
                 raise InputError(f"{place}: its paths do not fit the network")
 

@@ -60,12 +60,12 @@ class Network:
     def loose(self) -> bool:
         return bool(self.port_names)
 
-    @property
+    @cached_property
     def t1s(self) -> int:
         """On each plane. Also the number of NICs under a T0."""
         return self.switch_ports // 2
 
-    @property
+    @cached_property
     def t0s(self) -> int:
         return 0 if self.loose else -(-self.nics // self.t1s)
 
@@ -77,7 +77,7 @@ class Network:
     def first_long_link(self) -> int:
         return self.ports + self.planes * self.t0s * self.t1s
 
-    @property
+    @cached_property
     def links(self) -> int:
         return self.first_long_link + self.planes * self.t1s * len(self.peers)
 

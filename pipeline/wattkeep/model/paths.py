@@ -31,6 +31,10 @@ class Purpose(IntEnum):
     LONG_PROBE = 3
 
 
+# numpy compares an array with a plain integer several times faster than with an enum's member.
+_DATA, _, _T1_PROBE, _LONG_PROBE = map(int, Purpose)
+
+
 def entropy(plane: N, t1: N, purpose: N, free: N) -> N:
     return plane | t1 << 6 | purpose << 16 | free << 18
 
@@ -42,7 +46,7 @@ def entropy_parts(value: N) -> tuple[N, N, N, N]:
 def fits(network: Network, source: I64, destination: I64, value: I64) -> Bools:
     plane, t1, purpose, peer = entropy_parts(value)
     ends = (np.minimum(source, destination) >= 0) & (np.maximum(source, destination) < network.nics)
-    peer_known = (purpose != Purpose.LONG_PROBE) | (peer < len(network.peers))
+    peer_known = (purpose != _LONG_PROBE) | (peer < len(network.peers))
     fitting: Bools = ends & (plane < network.planes) & (t1 < network.t1s) & peer_known
     return fitting & (not network.loose)
 
@@ -51,16 +55,16 @@ def links_crossed(network: Network, source: I64, destination: I64, value: I64) -
     """Four columns for each path, padded with `NO_LINK`."""
     plane, t1, purpose, peer = entropy_parts(value)
     near, far = source // network.t1s, destination // network.t1s
-    data = purpose == Purpose.DATA
-    climbs = np.where(data, near != far, purpose >= Purpose.T1_PROBE)
-    third = np.where(purpose == Purpose.LONG_PROBE, network.long_link(plane, t1, peer), NO_LINK)
-    columns = (
-        network.port(source, plane),
-        np.where(climbs, network.uplink(plane, near, t1), NO_LINK),
-        np.where(data & climbs, network.uplink(plane, far, t1), third),
-        np.where(data, network.port(destination, plane), NO_LINK),
-    )
-    return np.stack(columns, axis=1)
+    data, long = purpose == _DATA, purpose == _LONG_PROBE
+    climbs = np.where(data, near != far, purpose >= _T1_PROBE)
+    links = np.full((len(source), 4), NO_LINK)
+    links[:, 0] = network.port(source, plane)
+    np.copyto(links[:, 1], network.uplink(plane, near, t1), where=climbs)
+    np.copyto(links[:, 2], network.uplink(plane, far, t1), where=data & climbs)
+    if np.count_nonzero(long):
+        np.copyto(links[:, 2], network.long_link(plane, t1, peer), where=long)
+    np.copyto(links[:, 3], network.port(destination, plane), where=data)
+    return links
 
 
 class Hop(IntEnum):

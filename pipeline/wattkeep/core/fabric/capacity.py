@@ -17,12 +17,12 @@ class Capacity:
         self._out: Set[int] | None = None
         self._planes: F32 = np.zeros(network.planes, np.float32)
         self._racks = np.ones(len(network.racks), np.float32)
+        self._recalled()
 
-    @property
-    def plane_weight(self) -> F32:
-        """A plane takes traffic in proportion to what is left of it."""
+    def _recalled(self) -> None:
         planes = self._planes if self._planes.any() else np.ones_like(self._planes)
-        return np.asarray(planes / planes.sum(), np.float32)
+        self.plane_weight: F32 = np.asarray(planes / planes.sum(), np.float32)
+        """A plane takes traffic in proportion to what is left of it."""
 
     def step(self, tick: int, out: Set[int]) -> list[PlaneCapacity | RackCapacity]:
         if out == self._out:
@@ -46,4 +46,5 @@ class Capacity:
         if len(moved := np.flatnonzero(racks != self._racks)):
             results.append(RackCapacity(tick, tuple(network.racks[i] for i in moved), racks[moved]))
         self._planes, self._racks = planes, racks
+        self._recalled()
         return results

@@ -5,6 +5,7 @@ keeps flapping stays out between its flaps, and one that flapped long ago starts
 was located by lost packets returns only on proof: probes that pass.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -78,17 +79,20 @@ class LinkHealth:
         return [
             link
             for link, record in self._records.items()
-            if record.down or link in self.downs or record.fault not in (None, Fault.SATURATED)
+            if record.down
+            or link in self.downs
+            or (record.fault and record.fault is not Fault.SATURATED)
         ]
 
     def take_ports(self, tick: int, states: Iterable[LinkStates], counts: list[LinkCounts]) -> None:
         self._decay(tick)
-        counted = _rises(counts, Counter.DOWNS)
-        self.in_use[list(counted)] = True
+        rises = _rises(counts)
+        if counted := rises[Counter.DOWNS]:
+            self.in_use[list(counted)] = True
         self.downs = self._take_states(states)
         # The counter and the state tell of the same events, and the counter misses none.
         self.downs |= {link: max(self.downs.get(link, 0), rise) for link, rise in counted.items()}
-        changes = _rises(counts, Counter.TRANSITIONS).items()
+        changes = rises[Counter.TRANSITIONS].items()
         self.transitions = {link: rise for link, rise in changes if not self._state_known[link]}
         for link, rise in changes:
             if self._state_known[link] and rise > 1:
@@ -96,12 +100,12 @@ class LinkHealth:
         halves = {link: rise / 2 for link, rise in self.transitions.items()}
         for link, count in (halves | self.downs).items():
             self._trouble(tick, link).penalty += DOWN_PENALTY * count
-        for link, rise in _rises(counts, Counter.ERRORS).items():
+        for link, rise in rises[Counter.ERRORS].items():
             self._trouble(tick, link).errors += rise
-        self.resets = set(_rises(counts, Counter.RESETS))
+        self.resets = set(rises[Counter.RESETS])
         for link in self.resets & self._records.keys():
             self._records[link].saturated = False
-        for link in _rises(counts, Counter.SATURATED):
+        for link in rises[Counter.SATURATED]:
             self._records.setdefault(link, _Record()).saturated = True
 
     def take_paths(self, tick: int, evidence: PathEvidence) -> None:
@@ -130,10 +134,23 @@ class LinkHealth:
 
     def judge(self, tick: int) -> dict[int, Fault]:
         """Every link that is faulty now."""
-        for record in self._records.values():
-            record.fault = self._judge(tick, record)
-            record.pardoned &= record.fault is not None
-        return {link: each.fault for link, each in sorted(self._records.items()) if each.fault}
+        faults, settings = {}, self._settings
+        for link, record in self._records.items():
+            # Most records hold only a stray error or two.
+            if (
+                record.fault
+                or record.down
+                or record.penalty
+                or record.located
+                or record.saturated
+                or record.errors > settings.error_threshold
+            ):
+                record.fault = self._judge(tick, record)
+            if record.fault:
+                faults[link] = record.fault
+            else:
+                record.pardoned = False
+        return dict(sorted(faults.items()))
 
     def _trouble(self, tick: int, link: int) -> _Record:
         record = self._records.setdefault(link, _Record())
@@ -143,22 +160,36 @@ class LinkHealth:
     def _decay(self, tick: int) -> None:
         elapsed_s, self._last = tick - (tick if self._last is None else self._last), tick
         kept = 0.5 ** (elapsed_s / self._settings.half_life_s)
-        for link, record in list(self._records.items()):
+        forgotten = []
+        for link, record in self._records.items():
             record.penalty *= kept
             record.errors *= kept
             record.wins *= kept
-            faint = max(record.penalty / DOWN_PENALTY, record.errors, record.wins)
-            if not record.fault and faint < _FORGOTTEN_BELOW:
-                del self._records[link]
+            if (
+                record.errors < _FORGOTTEN_BELOW
+                and record.wins < _FORGOTTEN_BELOW
+                and record.penalty / DOWN_PENALTY < _FORGOTTEN_BELOW
+                and not record.fault
+            ):
+                forgotten.append(link)
+        for link in forgotten:
+            del self._records[link]
 
     def _take_states(self, parts: Iterable[LinkStates]) -> dict[int, int]:
         downs = {}
         for states in parts:
-            down = states.state != PortState.UP
-            self._state_known[states.link] = True
-            self.in_use[states.link[~down]] = True
-            news = down | np.isin(states.link, [*self._records, *self.unused])
-            for link, is_down in zip(states.link[news].tolist(), down[news].tolist(), strict=True):
+            links, down = states.link.astype(np.intp), states.state != PortState.UP.value
+            self._state_known[links] = True
+            if np.count_nonzero(down):
+                self.in_use[links[~down]] = True
+                watched = {*self._records, *self.unused}
+            else:
+                self.in_use[links] = True
+                watched = self.down | self.unused
+                if not watched:
+                    continue
+            news = down | np.isin(links, list(watched))
+            for link, is_down in zip(links[news].tolist(), down[news].tolist(), strict=True):
                 if not self.in_use[link]:
                     self.unused.add(link)
                     continue
@@ -185,10 +216,12 @@ class LinkHealth:
         return Fault.SATURATED if record.saturated else None
 
 
-def _rises(parts: Iterable[LinkCounts], counter: Counter) -> dict[int, int]:
-    rises: dict[int, int] = {}
+def _rises(parts: Iterable[LinkCounts]) -> defaultdict[int, dict[int, int]]:
+    """By counter, and then by link."""
+    rises: defaultdict[int, dict[int, int]] = defaultdict(dict)
     for counts in parts:
-        rows = (counts.counter == counter) & (counts.rise > 0)
-        for link, rise in zip(counts.link[rows].tolist(), counts.rise[rows].tolist(), strict=True):
-            rises[link] = rises.get(link, 0) + rise
+        columns = counts.counter.tolist(), counts.link.tolist(), counts.rise.tolist()
+        for counter, link, rise in zip(*columns, strict=True):
+            if rise:
+                rises[counter][link] = rises[counter].get(link, 0) + rise
     return rises

@@ -20,6 +20,8 @@ def links_to_deny(
     network: Network, faults: Mapping[int, Fault], down: Set[int], max_held_out: float
 ) -> list[int]:
     """`down` is every link whose own state is down, whether or not that is a fault."""
+    if not faults:
+        return []
     denied = [link for link in faults if link in down]
     out = Counter(_bundle(network, link) for link in down)
     sick = Counter(_bundle(network, link) for link in down | faults.keys())

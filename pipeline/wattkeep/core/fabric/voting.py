@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wattkeep.model.arrays import I64
+from wattkeep.model.arrays import I64, Bools
 from wattkeep.model.frames import PathCounts
 from wattkeep.model.network import Network
 from wattkeep.model.paths import NO_LINK, Purpose, entropy_parts, links_crossed
@@ -36,13 +36,29 @@ def vote(
     evidence = PathEvidence()
     if not parts:
         return evidence
-    source, destination, value, sent, lost = (
-        np.concatenate([getattr(part, name) for part in parts]).astype(np.int64)
-        for name in ("source", "destination", "entropy", "sent", "lost")
+    rows = [(part.source, part.destination, part.entropy, part.sent, part.lost) for part in parts]
+    source, destination, value, sent, lost = np.concatenate(
+        [np.array(each, np.int64) for each in rows], axis=1
     )
     links = links_crossed(network, source, destination, value)
-    is_known = np.isin(links, list(known))
-    for row, column in np.argwhere(is_known).tolist():
+    voting = (lost > 0) & (lost >= min_loss * sent)
+    if known:
+        is_known = np.isin(links, list(known))
+        voting &= ~is_known.any(axis=1)
+        _follow_known(evidence, links, is_known, lost, sent)
+
+    weight = np.where(entropy_parts(value)[2] == Purpose.DATA.value, 1, _MIN_PATHS)
+    if not _any_has_support(links[voting], weight[voting]):
+        return evidence
+    figures = np.array([weight, lost, sent])[:, voting]
+    for link, (support, lost_here, sent_here) in _winners(network, links[voting], figures):
+        if support >= _MIN_PATHS:
+            evidence.blamed[link] = lost_here, sent_here
+    return evidence
+
+
+def _follow_known(evidence: PathEvidence, links: I64, known: Bools, lost: I64, sent: I64) -> None:
+    for row, column in np.argwhere(known).tolist():
         link = int(links[row, column])
         if lost[row]:
             lost_so_far, sent_so_far = evidence.still_losing.get(link, (0, 0))
@@ -50,13 +66,13 @@ def vote(
         else:
             evidence.passed[link] = evidence.passed.get(link, 0) + int(sent[row])
 
-    voting = (lost > 0) & (lost >= min_loss * sent) & ~is_known.any(axis=1)
-    weight = np.where(entropy_parts(value)[2] == Purpose.DATA, 1, _MIN_PATHS)
-    figures = np.array([weight, lost, sent])[:, voting]
-    for link, (support, lost_here, sent_here) in _winners(network, links[voting], figures):
-        if support >= _MIN_PATHS:
-            evidence.blamed[link] = lost_here, sent_here
-    return evidence
+
+def _any_has_support(links: I64, weight: I64) -> bool:
+    """Stray losses seldom share a link, and then there is no need to count the vote."""
+    named = links.repeat(weight, axis=0).ravel()
+    named = named[named != NO_LINK]
+    named.sort()
+    return bool(np.count_nonzero(named[_MIN_PATHS - 1 :] == named[: 1 - _MIN_PATHS]))
 
 
 def _winners(network: Network, links: I64, figures: I64) -> Iterator[tuple[int, list[int]]]:
