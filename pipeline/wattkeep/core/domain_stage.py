@@ -119,8 +119,9 @@ class DomainStage(Stage):
         closed = self._reload_if_due(frame.tick)
         gate = self._gate
         gate.add(frame.tick, frame.domain, frame)
-        overdue = min(gate.pending) if len(gate.pending) > _MAX_OPEN_TICKS else None
-        return closed + self.flush(overdue)
+        if len(gate.pending) > _MAX_OPEN_TICKS:
+            return closed + self.flush(min(gate.pending))
+        return closed + self.flush(None) if gate.has_whole_tick() else closed
 
     def flush(self, through: int | None) -> list[Message]:
         """Step the ticks that are whole, and all up to `through` with the frames that came."""
@@ -219,23 +220,23 @@ class DomainStage(Stage):
             *self._sensor_faults.conditions(measured, quiet_hosts),
             *self._metering.calibration.conditions,
         ):
-            by_domain[self._tree.domain[device]].append(condition)
+            by_domain[self._tree.domain.item(device)].append(condition)
         return by_domain
 
     def _follow_placements(self, row: Sequence[PowerFrame | None]) -> list[JobRacks]:
         moved, results = False, []
+        has_networks = bool(self._site.networks)
         for i, frame in enumerate(row):
             if frame is None:
                 continue
             placement = frame.placement
             if placement.key != self._placements[i].key:
                 self._placements[i], moved = placement, True
-            if self._site.networks and self._told.get(i) != placement.key:
+            if has_networks and self._told.get(i) != placement.key:
                 self._told[i] = placement.key
-                racks = tuple(
-                    self._tree.names[rack] for rack in placement.rack + self._tree.msbs[i]
-                )
-                jobs = tuple(placement.jobs[job].name for job in placement.job)
+                names, places = self._tree.names, placement.rack + self._tree.msbs[i]
+                racks = tuple([names[rack] for rack in places.tolist()])
+                jobs = tuple([placement.jobs[job].name for job in placement.job.tolist()])
                 results.append(JobRacks(frame.tick, racks, jobs, placement.gpus))
         if moved:
             self._seat_jobs()
@@ -268,7 +269,7 @@ class DomainStage(Stage):
         tree, slots = self._tree, self._racks.slots
         demands: dict[int, list[Demand]] = defaultdict(list)
         for device, demand in self._findings.demands:
-            demands[tree.domain[device]].append(demand)
+            demands[tree.domain.item(device)].append(demand)
         totals = self._cooling.totals if self._cooling else ()
         if self._cooling:
             for domain, thermal in self._cooling.protection.demands(slots).items():
@@ -278,11 +279,14 @@ class DomainStage(Stage):
         applied_w = slots.job_max(state.applied_w * ~state.blind).astype(np.float32)
         throttle = slots.job_flags(state.throttle)
         ceiling_w = _whole_watts(self._dimmer.ceiling_w)
-        reports = []
+        columns = measured.power_w, devices.bound_w, measured.coverage, measured.covered_s
+        at_msbs = np.array([each[tree.msbs] for each in (*columns, mean_7s_w)]).T.tolist()
+        bounds, reports = self._racks.job_bounds, []
         for i, frame in enumerate(row):
             if frame is None:
                 continue
-            msb, jobs = tree.domain_bounds[i], slice(*self._racks.job_bounds[i : i + 2])
+            jobs = slice(bounds[i], bounds[i + 1])
+            power_w, bound_w, coverage, covered_s, mean_w = at_msbs[i]
             loads = JobLoads(
                 frame.placement.key,
                 self._placements[i].jobs,
@@ -299,16 +303,16 @@ class DomainStage(Stage):
                 tick=frame.tick,
                 domain=frame.domain,
                 origin=frame.origin,
-                power_w=measured.power_w.item(msb),
-                bound_w=round(devices.bound_w.item(msb)),
-                coverage=measured.coverage.item(msb),
-                covered_s=measured.covered_s.item(msb),
+                power_w=power_w,
+                bound_w=round(bound_w),
+                coverage=coverage,
+                covered_s=covered_s,
                 loads=loads,
                 demands=tuple(demands.get(i, ())),
                 conditions=(*conditions.get(i, ()), *frame.conditions),
                 fast_w=frame.fast_w,
                 interval_ms=frame.interval_ms,
-                mean_7s_w=mean_7s_w.item(msb),
+                mean_7s_w=mean_w,
                 cooling=totals[i] if totals else None,
             )
             reports.append(report)

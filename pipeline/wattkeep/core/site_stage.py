@@ -108,7 +108,7 @@ class SiteStage(Stage):
             self._gate.add(record.tick, record.domain, record)
             if closed is not None and record.tick <= closed:
                 return [self._totals.late(record)] if news and record.coverage > 0 else []
-            return self._release(None)
+            return self._release(None) if self._gate.has_whole_tick() else []
         if isinstance(record, Deadline):
             outputs = self._release(record.tick)
             if self.decided is None or self.decided < record.tick:
@@ -143,9 +143,12 @@ class SiteStage(Stage):
 
     def _check(self, report: DomainReport) -> None:
         loads = report.loads
-        limits = (loads.min_cap_w, loads.max_cap_w, loads.ceiling_w)
-        columns = (loads.jobs, loads.gpus, loads.draw_w, loads.applied_w, loads.throttle, *limits)
-        if not 0 <= report.domain < self._site.domains or len(set(map(len, columns))) > 1:
+        if not (
+            0 <= report.domain < self._site.domains
+            and len(loads.jobs) == len(loads.gpus) == len(loads.draw_w) == len(loads.applied_w)
+            and len(loads.jobs) == len(loads.min_cap_w) == len(loads.max_cap_w)
+            and len(loads.jobs) == len(loads.throttle) == len(loads.ceiling_w)
+        ):
             raise InputError(f"report of domain {report.domain}: it does not fit this site")
 
     def _take_network(self, report: FabricReport) -> list[Message]:

@@ -24,6 +24,12 @@ class TickGate(Generic[T]):
         else:
             self._open.setdefault(tick, {}).setdefault(sender, message)
 
+    def has_whole_tick(self) -> bool:
+        for messages in self._open.values():  # noqa: SIM110 - any() doubles the cost of a frame.
+            if len(messages) >= len(self.awaited):
+                return True
+        return False
+
     def release(self, through: int | None = None) -> Iterator[tuple[int, dict[int, T]]]:
         """Every tick up to the newest whole one, or up to `through` if that is later."""
         ticks = sorted(self._open)

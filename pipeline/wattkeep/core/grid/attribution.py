@@ -33,12 +33,14 @@ LEAST_SHARE = 0.05
 SPREAD_ERROR = 0.015
 """What meters' gains and uneven racks may add to an MSB's part of a tone."""
 POLLS_S = (1, 2, 3)
-"""How often jobs are assumed to be polled, when judging what their telemetry must show."""
+"""How often jobs are assumed to be polled, when judging what their telemetry must show.
+The first is also the span of the mean that a poll reads."""
 WAVER = 0.03
 """How far a tone may have been from its measured frequency, as a share."""
 GAIN_MARGIN = 0.7
 """A meter also sees the losses of conversion, which a GPU's own reading does not."""
 _TICK_NYQUIST_HZ = 0.5
+_WAVERS = np.linspace(1 - WAVER, 1 + WAVER, 13)
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,11 @@ class Attribution:
 
     def _telemetry(self, lock_in: LockIn, domain: int | None, amplitude_w: float) -> _Telemetry:
         seating = self._traces.seating
-        seats = slice(None) if domain is None else seating.domain == domain
-        jobs, places = np.unique(seating.job[seats], return_inverse=True)
-        power_w = np.zeros((len(jobs), len(lock_in.ticks)))
+        seats = slice(None) if domain is None else np.flatnonzero(seating.domain == domain)
         seats_w = self._traces.draw_w(domain, lock_in.ticks) * seating.gpus[seats, None]
-        np.add.at(power_w, places, seats_w)
+        jobs = np.flatnonzero(np.bincount(seating.job[seats]))
+        power_w = np.zeros((len(jobs), len(lock_in.ticks)))
+        np.add.at(power_w, np.searchsorted(jobs, seating.job[seats]), seats_w)
         count = len(seating.names)
         seen = _Telemetry(
             np.zeros(count, np.complex128), np.zeros(count), np.zeros(count, np.bool_)
@@ -124,9 +126,9 @@ class Attribution:
 
 def _telemetry_gain(frequency_hz: float, *, fast: bool) -> tuple[float, float]:
     """The least and the most of a metered tone that is left in its job's telemetry."""
-    near_hz = frequency_hz * np.linspace(1 - WAVER, 1 + WAVER, 13)
-    mean = np.abs(np.sinc(near_hz)) if fast else np.ones(len(near_hz))
-    held = np.min([np.abs(np.sinc(near_hz * s) / np.sinc(near_hz)) for s in POLLS_S], axis=0)
+    gains = np.sinc(np.multiply.outer(POLLS_S, frequency_hz * _WAVERS))
+    mean = np.abs(gains[0]) if fast else np.ones(len(_WAVERS))
+    held = np.abs(gains / gains[0]).min(axis=0)
     return GAIN_MARGIN * float((mean * held).min()), float(mean.max())
 
 

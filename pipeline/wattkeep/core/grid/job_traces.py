@@ -89,5 +89,7 @@ class JobTraces:
         traces = self._traces if domain is None else [self._traces[domain]]
         draw_w = np.hstack([trace.read(ticks) for trace in traces]).T.astype(np.float64)
         known = np.isfinite(draw_w)
+        if known.all():
+            return draw_w
         mean_w = draw_w.sum(axis=1, where=known) / np.maximum(known.sum(axis=1), 1)
         return np.where(known, draw_w, mean_w[:, None])

@@ -5,6 +5,7 @@ wavers, and a series sampled too slowly for the tone still matches it, at its al
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -74,16 +75,26 @@ class LockIn:
         """Noise is the median of what the same test finds at the frequencies beside the tone."""
         reference_w = np.interp(time_s, self._envelope_s, self._envelope_w)
         reference_w = reference_w * np.exp(2j * np.pi * self._frequency_hz * time_s)
-        taper, place = _hann(len(time_s)), np.linspace(-0.5, 0.5, len(time_s))
-        probes = (taper * reference_w.conj())[:, None] * np.exp(
-            2j * np.pi * np.outer(place, _BESIDE_BINS)
-        )
-        for trend in (np.ones(len(place)), place):
-            probes -= np.outer(taper * trend, trend @ probes) / (taper @ trend**2)
+        taper, beside, trends = _probe_shapes(len(time_s))
+        probes = (taper * reference_w.conj())[:, None] * beside
+        for trend, tapered, norm in trends:
+            probes -= tapered * (trend @ probes) / norm
         found = power_w @ probes.real + 1j * (power_w @ probes.imag)
         found *= 2 / max(taper @ np.abs(reference_w) ** 2, 1e-9)
-        return found[:, 0], np.median(np.abs(found[:, 1:]), axis=1)
+        noise = np.sort(np.abs(found[:, 1:]), axis=1)
+        middle = noise.shape[1] // 2
+        return found[:, 0], (noise[:, middle - 1] + noise[:, middle]) / 2
 
 
+# The MSBs of a site swing together, so their looks come in runs of the same lengths.
+@lru_cache(maxsize=16)
+def _probe_shapes(count: int) -> tuple[F64, Phasors, list[tuple[F64, F64, float]]]:
+    """The taper, the shift to each bin beside the tone, and the trends to take out."""
+    taper, place = _hann(count), np.linspace(-0.5, 0.5, count)
+    trends = [(each, (taper * each)[:, None], taper @ each**2) for each in (np.ones(count), place)]
+    return taper, np.exp(2j * np.pi * np.outer(place, _BESIDE_BINS)), trends
+
+
+@lru_cache(maxsize=16)
 def _hann(count: int) -> F64:
     return np.sin(np.pi * (np.arange(count) + 0.5) / count) ** 2

@@ -6,6 +6,8 @@ here in cycles a window, which is also the number of the periodogram's bin.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -112,11 +114,11 @@ class Periodogram:
         significant = amplitude_w**2 > ratio * noise_w**2
         number = row + self.windows[0].number
         fields = (number, frequency_hz, amplitude_w, noise_w, significant, mean_w[subject, row])
-        peaks: dict[int, list[Peak]] = {}
         rows = zip(*(field.tolist() for field in fields), strict=True)
-        for owner, peak in zip(subject.tolist(), map(Peak._make, rows), strict=True):
-            peaks.setdefault(owner, []).append(peak)
-        return peaks
+        peaks = list(map(partial(tuple.__new__, Peak), rows))
+        owners, firsts = np.unique(subject, return_index=True)
+        spans = pairwise([*firsts.tolist(), len(peaks)])
+        return {owner: peaks[a:b] for owner, (a, b) in zip(owners.tolist(), spans, strict=True)}
 
     def _noise(self, start: I64, span_s: F64, frequency_hz: F64, top_hz: F64) -> tuple[F64, F64]:
         """The floor under each peak, from the bins around it that are not its own harmonics."""

@@ -1,6 +1,8 @@
 """Puts Dimmer's state into words: demands with their reasons, episodes and conditions."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -77,11 +79,6 @@ class Findings:
             return Cause.BLIND
         return Cause.STEP if self._dimmer.stepped[device] else Cause.OVERLOAD
 
-    def _reading_w(self, device: int, devices: DeviceState) -> int:
-        mean_w = self._dimmer.mean_w[device]
-        stepped = self._dimmer.stepped[device] and devices.bound_w[device] > mean_w
-        return round(float(devices.bound_w[device] if stepped or np.isnan(mean_w) else mean_w))
-
     def _follow_episodes(
         self, tick: int, causes: dict[int, Cause], devices: DeviceState
     ) -> list[DimmerEpisode]:
@@ -90,7 +87,7 @@ class Findings:
             for device in sorted(self._open.keys() - causes.keys())
         ]
         for device, cause in causes.items():
-            mean_w = int(np.nan_to_num(self._dimmer.mean_w[device]))
+            mean_w = 0 if math.isnan(mean := self._dimmer.mean_w.item(device)) else int(mean)
             if (episode := self._open.get(device)) is None:
                 name, limit_w = self._names[device], round(devices.limit_w[device])
                 self._open[device] = DimmerEpisode(tick, name, tick, None, cause, mean_w, limit_w)
@@ -113,17 +110,19 @@ class Findings:
         claims, demand_w = self._dimmer.claims, self._dimmer.demand_w
         rows = np.flatnonzero(np.isfinite(demand_w))
         rows = rows[np.lexsort((demand_w[rows], claims.job[rows]))]
-        for row in rows[np.flatnonzero(np.diff(claims.job[rows], prepend=-1))].tolist():
-            device = int(claims.device[row])
-            demand = Demand(
-                job=claims.slots.jobs[claims.job[row]].name,
-                cap_w=int(demand_w[row]),
-                cause=causes[device],
-                device=self._names[device],
-                reading_w=self._reading_w(device, devices),
-                limit_w=round(min(devices.limit_w[device], 2**62)),
-            )
-            yield device, demand
+        rows = rows[np.flatnonzero(np.diff(claims.job[rows], prepend=-1))]
+        at = claims.device[rows]
+        mean_w, bound_w = self._dimmer.mean_w[at], devices.bound_w[at]
+        stepped = self._dimmer.stepped[at] & (bound_w > mean_w)
+        readings_w = np.where(stepped | np.isnan(mean_w), bound_w, mean_w)
+        limits_w = np.minimum(devices.limit_w[at], 2**62)
+        columns = (
+            each.tolist() for each in (at, claims.job[rows], demand_w[rows], readings_w, limits_w)
+        )
+        for device, job, cap_w, reading_w, limit_w in zip(*columns, strict=True):
+            names = claims.slots.jobs[job].name, self._names[device]
+            figures = round(reading_w), round(limit_w)
+            yield device, Demand(names[0], int(cap_w), causes[device], names[1], *figures)
 
     def _overloads(self, devices: DeviceState) -> Iterator[tuple[int, Condition]]:
         lasting = self._over_s > self._settings.alerts.overload_s
@@ -137,11 +136,7 @@ class Findings:
 
     def _capping(self, device: int) -> Condition:
         episode = self._open[device]
-        summary = (
-            f"{episode.device} passed {self._settings.dimmer.trigger:.0%} of its limit of "
-            f"{format_watts(episode.limit_w)}, and Dimmer caps jobs under it."
-        )
-        return Condition("capping", episode.device, Severity.INFO, summary)
+        return _capping(episode.device, episode.limit_w, self._settings.dimmer.trigger)
 
     def _exhausted(self, device: int, devices: DeviceState, slots: SlotState) -> Condition:
         dimmer = self._dimmer
@@ -161,6 +156,15 @@ class Findings:
             f"at its floor. {advice}"
         )
         return Condition("caps-exhausted", self._names[device], Severity.CRITICAL, summary)
+
+
+@lru_cache(maxsize=4096)
+def _capping(device: str, limit_w: int, trigger: float) -> Condition:
+    summary = (
+        f"{device} passed {trigger:.0%} of its limit of {format_watts(limit_w)}, and Dimmer caps "
+        "jobs under it."
+    )
+    return Condition("capping", device, Severity.INFO, summary)
 
 
 def name_some(names: Sequence[str]) -> str:

@@ -1,12 +1,12 @@
 """Checks that a power frame fits the site, and lays the frames of one tick end to end."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 
 import numpy as np
 
 from wattkeep.model.arrays import F32
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import GpuReadings, PowerFrame, absent_readings, join_readings
+from wattkeep.model.frames import GpuReadings, PowerFrame, Readings, absent_readings, join_readings
 from wattkeep.model.jobs import Placement
 from wattkeep.model.site import Site
 from wattkeep.model.tree import Level
@@ -27,15 +27,22 @@ def check_frame(frame: PowerFrame, site: Site, known: Placement | None) -> None:
 
 def _lengths_fit(frame: PowerFrame, site: Site) -> bool:
     sensors, placement, gpus = frame.sensors, frame.placement, frame.gpus
-    start, stop = site.sensors.domain_bounds[frame.domain : frame.domain + 2]
-    if not stop - start == len(sensors.values) == len(sensors.covered_ms) == len(sensors.age_ms):
+    bounds, slots = site.sensors.domain_bounds, len(placement.job)
+    if not (
+        _has_length(sensors, bounds[frame.domain + 1] - bounds[frame.domain])
+        and slots == len(placement.rack) == len(placement.gpus)
+    ):
         return False
-    columns: list[Sized] = [placement.job, placement.rack, placement.gpus]
-    if gpus is not None:
-        power = gpus.power
-        columns += [power.values, power.covered_ms, power.age_ms, gpus.applied_w, gpus.throttle]
-        columns += [each for each in (gpus.silent, gpus.median_w) if each is not None]
-    return len(set(map(len, columns))) == 1
+    return gpus is None or (
+        _has_length(gpus.power, slots)
+        and slots == len(gpus.applied_w) == len(gpus.throttle)
+        and (gpus.silent is None or slots == len(gpus.silent))
+        and (gpus.median_w is None or slots == len(gpus.median_w))
+    )
+
+
+def _has_length(readings: Readings, length: int) -> bool:
+    return length == len(readings.values) == len(readings.covered_ms) == len(readings.age_ms)
 
 
 def _placement_fits(frame: PowerFrame, site: Site, known: Placement) -> bool:
@@ -43,11 +50,11 @@ def _placement_fits(frame: PowerFrame, site: Site, known: Placement) -> bool:
     if placement.key == known.key:
         return len(placement.job) == len(known.job)
     start, stop = site.tree.domain_bounds[frame.domain : frame.domain + 2]
-    racks = np.flatnonzero(site.tree.level[start:stop] == Level.RACK)
+    racks = np.flatnonzero(site.tree.level[start:stop] == Level.RACK.value)
     return bool(
-        np.isin(placement.rack, racks).all()
+        set(placement.rack.tolist()) <= set(racks.tolist())
         and (placement.gpus > 0).all()
-        and np.array_equal(np.unique(placement.job), np.arange(len(placement.jobs)))
+        and set(placement.job.tolist()) == set(range(len(placement.jobs)))
         and len({job.name for job in placement.jobs}) == len(placement.jobs)
     )
 

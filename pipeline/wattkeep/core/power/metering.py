@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from wattkeep.core.power.calibration import Calibration
-from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.arrays import F32, F64, I64, Bools
 from wattkeep.model.frames import TICK_MS, Readings
 from wattkeep.model.sensors import SensorLayout
 from wattkeep.model.settings import Settings
@@ -41,7 +41,8 @@ class Measured:
 
 
 def fresh(readings: Readings, stale_s: float) -> Bools:
-    return (readings.covered_ms > 0) & (readings.age_ms <= stale_s * TICK_MS)
+    # A whole number spares numpy a conversion of every age.
+    return (readings.covered_ms > 0) & (readings.age_ms <= int(min(stale_s * TICK_MS, 2**32 - 1)))
 
 
 class Metering:
@@ -78,9 +79,9 @@ class Metering:
         left_w = np.where(self.degraded, self._rack_live, np.inf) * tree.psu_rating_w
         self.limit_w: F64 = np.minimum(tree.rating_w, left_w)
 
-    def _by_shelf(self, of_psus: F64 | Bools) -> F64:
+    def _by_shelf(self, of_psus: F32 | Bools) -> F64:
         sums = np.zeros(len(self._tree.shelf_rack))
-        if len(of_psus):
+        if of_psus.any():
             sums[self._shelves_with_psus] = np.add.reduceat(
                 of_psus, self._first_psu, dtype=np.float64
             )
@@ -93,7 +94,8 @@ class Metering:
         """The two masks say, for each device, which of its sensors not to believe."""
         tree, layout = self._tree, self.layout
         ok = fresh(readings, self._stale_s)
-        values = np.where(ok, readings.values.astype(np.float64), np.nan)
+        all_fresh = bool(np.count_nonzero(ok) == len(ok))
+        values = readings.values if all_fresh else np.where(ok, readings.values, np.nan)
         meter_w, covered_s = self._unknown.copy(), np.zeros(len(tree))
         meter_w[layout.metered] = values[layout.meter]
         covered_s[layout.metered] = readings.covered_ms[layout.meter]
@@ -107,7 +109,7 @@ class Metering:
             raw_w=np.where(meter_ok, meter_w, np.nan),
             unread_w=np.where(meter_ok, 0, np.inf),
             shelf_share=self.shelf_share,
-            all_fresh=np.count_nonzero(ok) == len(ok),
+            all_fresh=all_fresh,
             meter_w=meter_w,
             psus_w=self._unknown,
             psus_raw_w=self._unknown,
@@ -117,7 +119,7 @@ class Metering:
             self._read_psus(tick, values[layout.psu_power], readings, bad_psus, measured)
         return measured
 
-    def _follow_failures(self, state: F64) -> None:
+    def _follow_failures(self, state: F32) -> None:
         # A failure stands until the PSU says otherwise; silence does not restore capacity.
         failed = (state < 0.5) | (self.psu_failed & np.isnan(state))
         if not np.array_equal(failed, self.psu_failed):
@@ -125,7 +127,7 @@ class Metering:
             self._count_capacity()
 
     def _read_psus(
-        self, tick: int, psu_w: F64, readings: Readings, bad: Bools, into: Measured
+        self, tick: int, psu_w: F32, readings: Readings, bad: Bools, into: Measured
     ) -> None:
         tree, unheard = self._tree, np.isnan(psu_w)
         psu_w[unheard] = 0
@@ -147,8 +149,11 @@ class Metering:
 
         covered_s = np.zeros(len(tree))
         racks, first = self._racks_with_psus
-        psu_covered_ms = readings.covered_ms[self.layout.psu_power] * ~unheard
-        covered_s[racks] = np.maximum.reduceat(psu_covered_ms, first) / TICK_MS
+        if into.all_fresh and readings.covered_ms.min() == TICK_MS:
+            covered_s[racks] = 1
+        else:
+            psu_covered_ms = readings.covered_ms[self.layout.psu_power] * ~unheard
+            covered_s[racks] = np.maximum.reduceat(psu_covered_ms, first) / TICK_MS
         by_psus = has_psus & ~bad & ~into.meter_ok
         np.copyto(into.power_w, rack_w, where=by_psus)
         np.copyto(into.covered_s, covered_s, where=by_psus)

@@ -34,7 +34,8 @@ class Totals:
     def is_news(self, report: DomainReport) -> bool:
         """False for a report that was seen before."""
         news = report.tick > self._newest[report.domain]
-        self._newest[report.domain] = max(report.tick, self._newest[report.domain])
+        if news:
+            self._newest[report.domain] = report.tick
         return news
 
     def late(self, report: DomainReport) -> Windows:
@@ -47,8 +48,11 @@ class Totals:
     def step(self, tick: int, heard: Sequence[DomainReport], limit_w: F64) -> Windows:
         groups = len(self.groups)
         table = np.zeros((5, len(self._names)))
-        for report in heard:
-            table[:3, groups + report.domain] = report.power_w, report.coverage, report.covered_s
+        table[:3, [groups + report.domain for report in heard]] = (
+            [report.power_w for report in heard],
+            [report.coverage for report in heard],
+            [report.covered_s for report in heard],
+        )
         power_w, coverage, covered_s = table[:3]
         shares = table[:3, None, groups:] * self.members
         table[:2, :groups] = shares[:2].sum(axis=2)
