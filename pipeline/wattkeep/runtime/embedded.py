@@ -11,6 +11,7 @@ from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.commands import CapCommand, RerouteCommand
 from wattkeep.model.frames import Message
 from wattkeep.model.results import Result, Table
+from wattkeep.runtime.heap import settled_heap
 from wattkeep.runtime.ports import Sink, Source
 
 # Sinks deliver from tasks on the same loop, so a run at full speed must let them in.
@@ -53,6 +54,7 @@ async def run_embedded(
     began = time.perf_counter()
     pipeline_s, ticks = 0.0, 0
     async with AsyncExitStack() as opened:
+        opened.enter_context(settled_heap())
         for sink in sinks:
             await sink.start()
             opened.push_async_callback(sink.close)

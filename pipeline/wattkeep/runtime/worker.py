@@ -10,6 +10,7 @@ from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
 from wattkeep.runtime.consumer import StageConsumer
 from wattkeep.runtime.delivery import SinksFor
+from wattkeep.runtime.heap import settled_heap
 from wattkeep.runtime.meters import Meters
 from wattkeep.runtime.outages import through_outages
 from wattkeep.runtime.recovery import workers_view
@@ -64,7 +65,8 @@ class Worker:
         else:
             log.info("Working on %s", ", ".join(feed.group for feed in feeds))
         meters.trouble("worker", None)
-        await until_first_ends(*jobs)
+        with settled_heap():
+            await until_first_ends(*jobs)
 
     async def _feed(self, feed: SinkFeed, is_trial: bool) -> None:
         self._meters.trouble(feed.group, "it is starting")

@@ -1,0 +1,21 @@
+"""Keeps Python's cycle collector off the control path."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# More than the objects of one tick on the largest site, which are then freed before it looks.
+_YOUNG_OBJECTS = 50_000
+
+
+@contextmanager
+def settled_heap() -> Iterator[None]:
+    """Enter once the site is loaded. Walking a large one takes the collector 0.1 s each time."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
