@@ -5,7 +5,10 @@ from wattkeep.model.deployment import GatewayConfig
 from wattkeep.model.settings import Settings
 from wattkeep.model.setup import Setup
 from wattkeep.model.tree import Device, Level, grow_tree
+from wattkeep.runtime.gateway import _origin_runs
 from wattkeep.runtime.gateway_intake import GatewayIntake
+from wattkeep.transport.columns import Columns
+from wattkeep.transport.topics import Place
 
 GROWN = replace(SITE, tree=grow_tree([*SITE.tree.devices, Device("rpp", Level.RPP, ("msb",))]))
 
@@ -24,3 +27,14 @@ def test_frames_go_over_to_a_reloaded_site_at_its_tick_with_no_gap_and_no_blind_
     assert {float(lab.power[tick].sensors.values[0]) for tick in range(12)} == {9000}
     assert all(lab.power[tick].sensors.covered_ms[0] for tick in range(12))
     assert lab.intake.counts.messages == 7
+
+
+def test_a_fetch_is_taken_in_runs_of_one_origin_in_the_order_of_its_records():
+    simulated, other = ("origin", b"simulated"), ("trace", b"1")
+    headers = [(), [other], [simulated], [other, simulated], [("origin", None)], ()]
+    assert list(_origin_runs(Columns(Place("t", 0), headers=headers))) == [
+        (b"live", slice(0, 2)),
+        (b"simulated", slice(2, 4)),
+        (b"", slice(4, 5)),
+        (b"live", slice(5, 6)),
+    ]
