@@ -15,11 +15,13 @@ from wattkeep.model.results import Table
 
 # The last second that a signed 64-bit count of nanoseconds can hold.
 LAST_TICK = 9_223_372_035
+_COLUMN = tuple, np.ndarray
 
 
 def check(message: Message) -> None:
     """Raises InputError."""
-    _require(0 <= message.tick <= LAST_TICK, f"tick {message.tick} is not a time in Unix seconds")
+    if not 0 <= message.tick <= LAST_TICK:
+        raise InputError(f"tick {message.tick} is not a time in Unix seconds")
     match message:
         case PowerFrame():
             _check_power(message)
@@ -49,7 +51,8 @@ def _check_power(frame: PowerFrame) -> None:
     slots = frame.placement
     _same_length("placement", slots.job, slots.rack, slots.gpus)
     _require(
-        bool(((slots.job >= 0) & (slots.job < len(slots.jobs))).all()),
+        # A negative number reads as a huge one.
+        not np.count_nonzero(slots.job.view(np.uint32) >= len(slots.jobs)),
         "placement: a slot names a job that is not listed",
     )
     if frame.members:
@@ -59,8 +62,9 @@ def _check_power(frame: PowerFrame) -> None:
         _same_length("gpus", slots.job, frame.gpus.power, frame.gpus.applied_w, frame.gpus.throttle)
         _finite("gpus.applied_w", frame.gpus.applied_w)
         for name, column in (("silent", frame.gpus.silent), ("median_w", frame.gpus.median_w)):
-            _same_length(f"gpus.{name}", slots.job, *_columns((column,)))
-            _finite(f"gpus.{name}", column)
+            if column is not None:
+                _same_length(f"gpus.{name}", slots.job, column)
+                _finite(f"gpus.{name}", column)
     if frame.cooling is not None:
         _check_readings("cooling", frame.cooling.sensors)
     _finite("fast_w", frame.fast_w)
@@ -70,9 +74,8 @@ def _check_power(frame: PowerFrame) -> None:
 def _check_readings(name: str, readings: Readings) -> None:
     _same_length(name, readings.values, readings.covered_ms, readings.age_ms)
     _finite(name, readings.values)
-    _require(
-        bool((readings.covered_ms <= TICK_MS).all()), f"{name}: covered_ms is longer than a tick"
-    )
+    if np.count_nonzero(readings.covered_ms > TICK_MS):
+        raise InputError(f"{name}: covered_ms is longer than a tick")
 
 
 def _check_nic(frame: NicFrame) -> None:
@@ -101,17 +104,23 @@ def _check_report(report: DomainReport) -> None:
 
 
 def _columns(values: tuple[object, ...]) -> list[Sized]:
-    return [value for value in values if isinstance(value, tuple | np.ndarray)]
+    return [value for value in values if isinstance(value, _COLUMN)]
 
 
 def _same_length(name: str, *columns: Sized) -> None:
-    _require(len(set(map(len, columns))) <= 1, f"{name}: the arrays differ in length")
+    if len(set(map(len, columns))) > 1:
+        raise InputError(f"{name}: the arrays differ in length")
 
 
 def _finite(name: str, values: F32 | float | None) -> None:
-    if values is not None:
-        sound = math.isfinite(values) if isinstance(values, float) else np.isfinite(values).all()
-        _require(bool(sound), f"{name}: a value is NaN or infinite; mark it absent instead")
+    if values is None:
+        return
+    if isinstance(values, np.ndarray):
+        sound = bool(np.count_nonzero(np.isfinite(values)) == len(values))
+    else:
+        sound = math.isfinite(values)
+    if not sound:
+        raise InputError(f"{name}: a value is NaN or infinite; mark it absent instead")
 
 
 def _require(holds: bool, cause: str) -> None:

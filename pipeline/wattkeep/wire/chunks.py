@@ -20,7 +20,9 @@ S = TypeVar("S", bound=msgspec.Struct)
 def encode_chunks(message: Message, limit_bytes: int = MAX_MESSAGE_BYTES) -> list[bytes]:
     """The message as one payload, or as several in row order. Raises InputError if it cannot be."""
     payloads = [encode(message)]
-    size, rows = len(payloads[0]), _divisible_rows(message)
+    if (size := len(payloads[0])) <= limit_bytes:
+        return payloads
+    rows = _divisible_rows(message)
     while max(map(len, payloads)) > limit_bytes:
         if len(payloads) >= rows:
             raise InputError(

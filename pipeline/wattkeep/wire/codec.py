@@ -18,7 +18,7 @@ from wattkeep.model.results import Result
 from wattkeep.wire.checks import check
 
 WIRE_VERSION = 1
-ARRAY_CODES = {
+ARRAY_CODES: dict[int, np.dtype[Any]] = {
     1: np.dtype("<f4"),
     2: np.dtype("<i4"),
     3: np.dtype("u1"),
@@ -36,25 +36,26 @@ _CODE_OF = {dtype: code for code, dtype in ARRAY_CODES.items()}
 
 
 def _pack(value: object) -> object:
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        if code := _CODE_OF.get(value.dtype):
+            return msgspec.msgpack.Ext(code, value.tobytes())
+        if (little := value.dtype.newbyteorder("<")) in _CODE_OF:
+            return _pack(value.astype(little))
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, np.ndarray) and value.ndim == 1:
-        little = value.dtype.newbyteorder("<")
-        if little in _CODE_OF:
-            return msgspec.msgpack.Ext(_CODE_OF[little], value.astype(little, copy=False).tobytes())
     raise TypeError(f"the wire has no form for {value!r}")
 
 
 @cache
-def _declared_dtype(annotation: Any) -> np.dtype[Any]:
+def _declared(annotation: Any) -> tuple[np.dtype[Any], int]:
     (scalar,) = get_args(get_args(annotation)[-1]) or get_args(annotation)[-1:]
-    dtype: np.dtype[Any] = np.dtype(scalar)
-    return dtype.newbyteorder("<")
+    dtype = np.dtype(scalar).newbyteorder("<")
+    return ARRAY_CODES[_CODE_OF[dtype]], _CODE_OF[dtype]
 
 
 def _unpack(annotation: Any, value: object) -> object:
-    dtype = _declared_dtype(annotation)
-    if not isinstance(value, msgspec.msgpack.Ext) or value.code != _CODE_OF[dtype]:
+    dtype, code = _declared(annotation)
+    if not isinstance(value, msgspec.msgpack.Ext) or value.code != code:
         raise ValueError(f"Expected an array of {dtype.name}")
     return np.frombuffer(bytes(value.data), dtype)
 

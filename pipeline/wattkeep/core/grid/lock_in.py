@@ -91,7 +91,8 @@ class LockIn:
 def _probe_shapes(count: int) -> tuple[F64, Phasors, list[tuple[F64, F64, float]]]:
     """The taper, the shift to each bin beside the tone, and the trends to take out."""
     taper, place = _hann(count), np.linspace(-0.5, 0.5, count)
-    trends = [(each, (taper * each)[:, None], taper @ each**2) for each in (np.ones(count), place)]
+    lines = np.ones(count), place
+    trends = [(each, (taper * each)[:, None], float(taper @ each**2)) for each in lines]
     return taper, np.exp(2j * np.pi * np.outer(place, _BESIDE_BINS)), trends
 
 
