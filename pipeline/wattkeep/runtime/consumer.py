@@ -1,6 +1,11 @@
-"""Faust agents, as thin shells: they give us a consumer group and its records, and nothing else."""
+"""Faust agents, as thin shells: they give us a consumer group and its records, and nothing else.
+
+Faust spends more on a message than a stage spends on a frame. So all the records that one fetch
+brings for a partition pass through Faust as one message, a bundle, at the offset of the last.
+"""
 
 import asyncio
+import dataclasses
 import tempfile
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
@@ -15,7 +20,7 @@ from wattkeep.transport.groups import HEARTBEAT_S, SESSION_S
 from wattkeep.transport.readers import (
     FETCH_WAIT_MS,
     Record,
-    read_headers,
+    as_record,
     stop_consumer,
     unreadable,
 )
@@ -24,6 +29,20 @@ from wattkeep.transport.topics import STAGES, Place
 _WATCH_S = 0.1
 _COMMIT_S = 1.0
 _STOP_S = 3.0
+# For each topic. A bundle holds at most one fetch of a partition, which is 1 MB.
+_WAITING_BUNDLES = 64
+
+
+class _Bundle(bytes):
+    """Faust's raw serializer takes it for an empty value."""
+
+    records: list[Record]
+
+
+def _bundled(fetched: list[Any]) -> list[Any]:
+    bundle = _Bundle()
+    bundle.records = list(map(as_record, fetched))
+    return [dataclasses.replace(last, value=bundle, headers=()) for last in fetched[-1:]]
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -33,6 +52,10 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         consumer = super()._create_worker_consumer(transport)
         consumer._fetch_max_wait_ms = FETCH_WAIT_MS
         return consumer
+
+    async def _fetch_records(self, *arguments: Any, **options: Any) -> Any:
+        fetched = await super()._fetch_records(*arguments, **options)
+        return {partition: _bundled(records) for partition, records in fetched.items()}
 
     async def _commit(self, offsets: Any) -> bool:
         # Faust crashes when a commit fails, as one does after any stall. Our place is in the
@@ -57,6 +80,16 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 class _Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _add_gap(self, tp: Any, offset_from: int, offset_to: int) -> None:
+        """The offsets between two bundles are those of the second one's records."""
+
+    def _new_offset(self, tp: Any) -> int | None:
+        """Bundles are acknowledged in order, so the newest stands for all before it."""
+        newest = max(self._acked[tp], default=None)
+        self._acked[tp].clear()
+        self._acked_index[tp].clear()
+        return None if newest is None else newest + 1
 
 
 class _Transport(driver.Transport):
@@ -96,7 +129,7 @@ def _new_app(config: KafkaConfig, folder: str) -> _App:
         key_serializer="raw",
         value_serializer="raw",
         loop=asyncio.get_running_loop(),
-        stream_buffer_maxsize=256,
+        stream_buffer_maxsize=_WAITING_BUNDLES,
         stream_wait_empty=False,
         # With no standbys Faust deals partitions round robin, whatever their topics' sizes.
         table_standby_replicas=0,
@@ -114,7 +147,7 @@ class StageConsumer:
         assign: Callable[[Collection[Place]], None],
         take: Callable[[Record, Callable[[], object]], Awaitable[None]],
     ) -> None:
-        """`take` is given each record, and the function that acknowledges it."""
+        """`take` is given each record, and the function that acknowledges it and all before it."""
         self._config, self._topics = config, topics
         self._assign, self._take = assign, take
         self._app: _App | None = None
@@ -161,14 +194,16 @@ class StageConsumer:
         async for event in stream.noack().events():
             if self._failure.done():
                 continue
-            raw = event.message
-            place, headers = Place(raw.topic, raw.partition), read_headers(raw.headers or ())
-            record = Record(
-                place, raw.offset, raw.value or b"", headers, round(raw.timestamp * 1e3)
-            )
+            *records, last = event.message.value.records
             # Faust would skip the record that raised an error, commit it, and say nothing.
             try:
-                await self._take(record, event.ack)
+                for record in records:
+                    await self._take(record, _left_to_the_last)
+                await self._take(last, event.ack)
             except Exception as error:
                 if not self._failure.done():
                     self._failure.set_exception(error)
+
+
+def _left_to_the_last() -> None:
+    """The last record of a bundle acknowledges the rest."""
