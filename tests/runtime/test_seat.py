@@ -193,12 +193,13 @@ def test_seats_go_out_every_five_ticks_and_whenever_a_job_or_a_member_moves():
     frames[9:] = [replace(each, members=(("n1",), ("n2/0",))) for each in frames[9:]]
     sent = [seats for frame in [*frames, frames[0]] for seats in seats_of(host, frame)]
 
-    assert [seats.tick - TICK for seats in sent] == [0, 5, 7, 9, 14]
+    # Domain 1 has its turn at 1, 6 and 11.
+    assert [seats.tick - TICK for seats in sent] == [0, 1, 6, 7, 9, 11]
     racks = tuple(name for name in SITE.tree.names if name.startswith("rack-2-"))
     assert (sent[0].rack, sent[0].members) == (racks, ((),) * len(racks))
     assert sent[0].job == tuple(f"unknown@{name}" for name in racks)
     assert sent[-1] == Seats(
-        TICK + 14, Origin.LIVE, TICK + 34, 1, (racks[0],) * 2, ("a", "b"), (("n1",), ("n2/0",))
+        TICK + 11, Origin.LIVE, TICK + 31, 1, (racks[0],) * 2, ("a", "b"), (("n1",), ("n2/0",))
     )
     assert TOPICS.place(sent[0]) == ("wattkeep.seats", 1)
 

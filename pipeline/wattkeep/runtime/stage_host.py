@@ -37,6 +37,8 @@ from wattkeep.wire.snapshots import seal_snapshot
 log = logging.getLogger(__name__)
 
 _PACE_S = 0.1
+# A snapshot waits this long for a lull between ticks, in which packing it delays no command.
+_LULL_S, _LULL_WAIT_S = 0.15, 3.0
 
 
 class StageHost:
@@ -56,16 +58,18 @@ class StageHost:
         self._locks: dict[Place, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._shelves = {at: Shelf(seating.topics.shelf(at)) for at in seating.topics.stages}
         self._snapshot_due_s: dict[Place, float] = {}
+        self._unpacked: set[Place] = set()
         self._unsaved: dict[Place, bytes] = {}
         self._to_save, self._newly_assigned = asyncio.Event(), asyncio.Event()
         self._saving = asyncio.Lock()
         self._leaving = False
+        self._busy_s = 0.0
 
     async def run(self, settled: Callable[[], bool]) -> None:
         """`settled` is false while the group deals its partitions. Raises RunError."""
         try:
-            jobs = self._dispatch.confirm(), self._recover(), self._pace(settled), self._save()
-            await until_first_ends(*jobs)
+            jobs = self._dispatch.confirm(), self._recover(), self._pace(settled)
+            await until_first_ends(*jobs, self._pack_in_lulls(), self._save())
         finally:
             self.assign(())
 
@@ -73,6 +77,7 @@ class StageHost:
         """Forget the partitions that went to another worker, and take up the new ones."""
         for place in set(self.assigned) - set(places):
             self.seats.pop(place, None)
+            self._unpacked.discard(place)
             self._unsaved.pop(place, None)
             self._meters.forget(str(place))
         self.assigned = [place for place in self._seating.topics.stages if place in places]
@@ -126,7 +131,8 @@ class StageHost:
         # What another worker may have decided already is decided again with the same set-up.
         if seat.handed_over:
             seat.adopt_own_setup()
-        self._snapshot_due_s[place] = began_s + self._config.snapshot_s * (seat is stored)
+        due_s = began_s + self._config.snapshot_s
+        self._snapshot_due_s[place] = due_s if seat is stored else -math.inf
         replayed = 0
         if seat.next_offset is not None and upto is not None:
             upto = min(upto, (await kafka_log.ends([place]))[place])
@@ -168,9 +174,29 @@ class StageHost:
         await self._dispatch.send(seat, record, outputs, commanding)
         # An order must outlive the log's retention, even if no record ever follows it.
         ordered = bool(outputs) and isinstance(outputs[0], Receipt) and not outputs[0].refusal
-        if ordered or now_s >= self._snapshot_due_s[seat.place]:
-            self._snapshot_due_s[seat.place] = now_s + self._config.snapshot_s
-            await self._dispatch.after(partial(self._keep, seat, seat.pack()))
+        self._unpacked.add(seat.place)
+        if ordered or now_s >= self._snapshot_due_s[seat.place] + _LULL_WAIT_S:
+            await self._pack(seat)
+        self._busy_s = time.monotonic()
+
+    async def _pack_in_lulls(self) -> None:
+        """One seat at a time, so that the next tick waits for one at most."""
+        while True:
+            await asyncio.sleep(_PACE_S)
+            now_s = time.monotonic()
+            due = (
+                at for at in self.seats.keys() & self._unpacked if now_s >= self._snapshot_due_s[at]
+            )
+            place = min(due, key=self._snapshot_due_s.__getitem__, default=None)
+            if place and now_s >= self._busy_s + _LULL_S and not self._leaving:
+                async with self._locks[place]:
+                    if seat := self.seats.get(place):
+                        await self._pack(seat)
+
+    async def _pack(self, seat: Seat) -> None:
+        self._snapshot_due_s[seat.place] = time.monotonic() + self._config.snapshot_s
+        self._unpacked.discard(seat.place)
+        await self._dispatch.after(partial(self._keep, seat, seat.pack()))
 
     def _keep(self, seat: Seat, packed: bytes) -> None:
         if seat.place in self.assigned and not self._stalls.in_doubt():

@@ -15,7 +15,7 @@ class Usher:
     def __init__(self, site: Site, lease_s: int) -> None:
         self._tree, self._lease_s = site.tree, lease_s
         # A short lease must not run out between two repeats.
-        self._repeat_s = min(_REPEAT_S, lease_s // 3)
+        self._repeat_s = max(min(_REPEAT_S, lease_s // 3), 1)
         self._told: dict[int, tuple[int, object]] = {}
         """For each domain, the tick of its last seats and what they were made from."""
 
@@ -28,7 +28,9 @@ class Usher:
         source = placement.key, frame.members
         if frame.domain in self._told:
             tick, told = self._told[frame.domain]
-            if frame.tick <= tick or (told == source and frame.tick < tick + self._repeat_s):
+            # Domains take turns to repeat, since signing them all in one tick delays its caps.
+            turn = frame.tick - (frame.tick - frame.domain) % self._repeat_s
+            if frame.tick <= tick or (told == source and turn <= tick):
                 return []
         self._told[frame.domain] = frame.tick, source
         names, first = self._tree.names, self._tree.domain_bounds[frame.domain]
