@@ -1,0 +1,168 @@
+"""A site in real time, through a real broker and InfluxDB on the same machine.
+
+One worker controls and another feeds InfluxDB. Commands are signed, and snapshots are taken as
+often as by default. This process sends each tick's frames when the tick ends, and stands in for
+a host.
+"""
+
+import asyncio
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+
+from benchmarks.speed.figures import Figure, Series
+from benchmarks.speed.tape import Tape
+from tests.keys import Pair
+from tests.outside import WATTKEEP
+from tests.servers.deployment import read_raw, write_deployment
+from tests.servers.influx import Influx, InfluxNode
+from tests.servers.kafka import kafka_broker
+from tests.servers.programs import Program, running
+from wattkeep.model.commands import CapCommand
+from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.site_file import load_site
+from wattkeep.transport.topics import Topics
+from wattkeep.wire.codec import decode
+
+_P99_MS = {"150mw": 100, "million": 1000}
+_SETTLE_S = 15
+_NEWEST = "SELECT last(power_w) FROM power WHERE level = 'site'"
+
+
+@dataclass
+class Times:
+    """Unix seconds, by tick."""
+
+    first_sent: dict[int, float] = field(default_factory=dict)
+    last_stored: dict[int, float] = field(default_factory=dict)
+    """By the broker's stamp on the tick's last power frame."""
+    commanded: dict[int, float] = field(default_factory=dict)
+    history_age_s: list[float] = field(default_factory=list)
+
+
+async def _send(kafka: KafkaConfig, topics: Topics, tape: Tape, times: Times) -> None:
+    options = {"enable_idempotence": True, "max_batch_size": 256 * 1024}
+    async with AIOKafkaProducer(bootstrap_servers=list(kafka.bootstrap), **options) as producer:
+        # Cooling is sampled on every fifth tick, so the tape may move only by multiples of five.
+        for tick, second in tape.play(int(time.time()) // 5 * 5 + 5):
+            await asyncio.sleep(tick + 1 - time.time())
+            times.first_sent[tick] = time.time()
+            sent = [await producer.send(at.topic, data, None, at.partition) for at, data in second]
+            stored = [
+                each for each in await asyncio.gather(*sent) if each.topic == topics.power.name
+            ]
+            times.last_stored[tick] = max(each.timestamp for each in stored) / 1000
+            await asyncio.sleep(tick + 1.8 - time.time())
+
+
+async def _hear(kafka: KafkaConfig, topics: Topics, times: Times) -> None:
+    options = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 500}
+    async with AIOKafkaConsumer(bootstrap_servers=list(kafka.bootstrap), **options) as consumer:
+        consumer.assign([TopicPartition(topics.commands.name, 0)])
+        async for record in consumer:
+            if isinstance(command := decode(record.value), CapCommand):
+                times.commanded.setdefault(command.tick, time.time())
+
+
+async def _watch_history(influx: Influx, times: Times) -> None:
+    while True:
+        # Out of step with the ticks, so that the samples cover every phase of a second.
+        await asyncio.sleep(2.37)
+        for row in await asyncio.to_thread(influx.query, _NEWEST):
+            times.history_age_s.append(time.time() - row["time"] / 1e9 - 1)
+
+
+async def _play(kafka: KafkaConfig, topics: Topics, influx: Influx, tape: Tape) -> Times:
+    times = Times()
+    async with asyncio.TaskGroup() as tasks:
+        hearing = tasks.create_task(_hear(kafka, topics, times))
+        watching = tasks.create_task(_watch_history(influx, times))
+        await _send(kafka, topics, tape, times)
+        watching.cancel()
+        for _ in range(_SETTLE_S):
+            if times.first_sent.keys() - times.commanded.keys():
+                await asyncio.sleep(1)
+        hearing.cancel()
+    if lost := times.first_sent.keys() - times.commanded.keys():
+        raise RuntimeError(f"{len(lost)} ticks got no command")
+    return times
+
+
+def _peak_mb(worker: Program) -> float:
+    status = Path(f"/proc/{worker.process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def _cpu_s(worker: Program) -> float:
+    fields = Path(f"/proc/{worker.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / 100
+
+
+def _growth(name: str, ages: Sequence[float]) -> Series:
+    fifth = max(len(ages) // 5, 1)
+    return Series(name, "s", [float(np.median(ages[-fifth:]) - np.median(ages[:fifth]))])
+
+
+def _run(name: str, seconds: int, folder: Path, broker: str, node: InfluxNode) -> Iterator[Figure]:
+    kafka = KafkaConfig(bootstrap=(broker,), prefix=f"speed-{name}")
+    site = load_site(name)
+    topics, influx = Topics(kafka, site), node.database(name)
+    tape = Tape(folder, site, topics, seconds)
+    config = write_deployment(folder, kafka, influx, site=name, signing=Pair().saved(folder))
+    with ExitStack() as programs:
+        workers = {}
+        for role in ("control", "sinks"):
+            command = [*WATTKEEP, "worker", "--config", config, "--role", role]
+            workers[role] = programs.enter_context(running(command, folder / f"{role}.log"))
+            workers[role].wait_for_output("Working on")
+        time.sleep(_SETTLE_S)
+        before_s = {role: _cpu_s(worker) for role, worker in workers.items()}
+        times = asyncio.run(_play(kafka, topics, influx, tape))
+        cpu_s = {role: _cpu_s(worker) - before_s[role] for role, worker in workers.items()}
+        ticks = list(times.first_sent)
+        whole = "SELECT count(power_w) FROM power WHERE level = 'site' AND coverage = 1"
+        workers["sinks"].wait_for(
+            lambda: sum(row["count"] for row in influx.query(whole)) == len(ticks),
+            "every tick, whole, in InfluxDB",
+        )
+        peaks_mb = {role: _peak_mb(worker) for role, worker in workers.items()}
+    if refused := read_raw(kafka, topics.dead_letters):
+        raise RuntimeError(f"{len(refused)} records were refused: {refused[0].headers}")
+
+    def waits_ms(since: dict[int, float], until: dict[int, float]) -> list[float]:
+        return [1000 * (until[tick] - since[tick]) for tick in ticks]
+
+    def p99(what: str, waits: Sequence[float]) -> Series:
+        return Series(f"`{name}`: {what}, p99", "ms", [float(np.percentile(waits, 99))])
+
+    taking = waits_ms(times.first_sent, times.last_stored)
+    deciding = waits_ms(times.last_stored, times.commanded)
+    in_all = waits_ms(times.first_sent, times.commanded)
+    yield Figure(Series(f"`{name}`: the broker takes a tick's frames", "ms", taking))
+    yield Figure(Series(f"`{name}`: last frame to cap command", "ms", deciding))
+    yield Figure(p99("last frame to cap command", deciding), at_most=_P99_MS[name])
+    yield Figure(p99("first frame sent to cap command", in_all))
+    lags_s = [times.commanded[tick] - tick - 1 for tick in ticks]
+    yield Figure(_growth(f"`{name}`: growth of control's lag", lags_s), at_most=0.1)
+    yield Figure(Series(f"`{name}`: age of InfluxDB's newest tick", "s", times.history_age_s))
+    yield Figure(_growth(f"`{name}`: growth of that age", times.history_age_s), at_most=1)
+    for role, peak_mb in peaks_mb.items():
+        yield Figure(Series(f"`{name}`: {role} worker's load", "cores", [cpu_s[role] / seconds]))
+        yield Figure(Series(f"`{name}`: {role} worker's memory", "MB", [peak_mb]), at_most=2000)
+
+
+def figures(quick: bool, sites: Sequence[str] = tuple(_P99_MS)) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        folders = {each: Path(name, each) for each in ("kafka", "influx", *sites)}
+        for folder in folders.values():
+            folder.mkdir()
+        with kafka_broker(folders["kafka"]) as broker, InfluxNode(folders["influx"]) as node:
+            for site in sites:
+                yield from _run(site, 20 if quick else 300, folders[site], broker, node)
