@@ -13,6 +13,7 @@ from wattkeep.model.errors import InputError, quoted, unknown
 
 _PAGE_ADDRESS = "127.0.0.1", 8750
 _MOST_W = 1e13
+_MOST_S = 100 * 366 * 86_400
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
 Overrides = Annotated[
@@ -120,7 +121,9 @@ def seconds(flag: str, text: str, zero: bool = False) -> float:
     """Read a duration, which must be above zero unless `zero` allows it."""
     from wattkeep.model.units import parse_seconds
 
-    return _quantity(flag, text, parse_seconds, zero)
+    if (duration_s := _quantity(flag, text, parse_seconds, zero)) > _MOST_S:
+        raise InputError(f"{flag}: {quoted(text)} is more than a century; check its unit")
+    return duration_s
 
 
 def _quantity(flag: str, text: str, parse: Callable[[object], float], zero: bool) -> float:

@@ -80,6 +80,7 @@ REFUSALS = {
     "simulate --site no.yaml": "no.yaml: no such file or directory; check the path",
     "simulate --config run": "run: is a directory; name a file",
     "simulate --duration ''": '--duration: "" is not a duration; write it like',
+    "simulate --duration 1e30": '--duration: "1e30" is more than a century; check its unit',
     "check deployment.yaml": "deployment.yaml: this is a deployment file; give it as --config",
     "check row --jobs no.txt": "no.txt: no such file or directory; check the path",
     "replay run": "run: this is a finished run, not a trace; see",
@@ -125,9 +126,11 @@ def test_an_answer_replaces_an_earlier_one_and_never_a_strangers_files():
     again = run("plan provision --budget 2MW --out answer")
     assert json.loads(Path("answer/plan.json").read_text()) == again
 
-    Path("answer/plan.json").write_text('{"mine": 1}')
-    with pytest.raises(InputError, match="answer: the folder is not empty"):
-        run("plan provision --budget 1MW --out answer")
+    for name in ("summary.json", "plan.json"):
+        Path("answer", name).write_text('{"mine": 1}')
+        with pytest.raises(InputError, match="answer: the folder is not empty"):
+            run("replay power.csv --out answer")
+        Path("answer", name).unlink()
 
 
 def test_a_share_may_be_a_percentage_or_a_fraction():

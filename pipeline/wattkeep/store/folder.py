@@ -103,15 +103,16 @@ def _draft_under_runs(title: str) -> RunFolder:
 
 
 def _may_fill(path: Path) -> bool:
-    empty = all(entry.name.startswith(_DRAFT_PREFIX) for entry in path.iterdir())
-    return empty or is_run_database(path / DATABASE) or any(map(_is_answer, path.glob("*.json")))
+    entries = (entry for entry in path.iterdir() if not entry.name.startswith(_DRAFT_PREFIX))
+    return is_run_database(path / DATABASE) or all(map(_is_answer, entries))
 
 
 def _is_answer(file: Path) -> bool:
-    """The figures of `compare`, `plan` and `schedule` name the page beside them."""
-    page = file.with_suffix(".html")
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return page.is_file() and Path(json.loads(file.read_bytes())["plot"]).name == page.name
+    """`compare`, `plan` and `schedule` leave a page, and figures beside it that name it."""
+    page, figures = file.with_suffix(".html"), file.with_suffix(".json")
+    if file in (page, figures) and page.is_file() and figures.is_file():
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return Path(json.loads(figures.read_bytes())["plot"]).name == page.name
     return False
 
 
