@@ -70,6 +70,8 @@ class DomainStage(Stage):
     def _build(self) -> None:
         self._site = site = self.setup.site
         self._settings = settings = self.setup.settings
+        # Hashed now, so that the first tick does not wait for it.
+        _ = site.sensors.digests
         self._position = {domain: i for i, domain in enumerate(self._domains)}
         self._tree = tree = site.tree.part(self._domains)
         self._gate: TickGate[PowerFrame] = TickGate(self._domains)

@@ -9,8 +9,10 @@ import dataclasses
 import sys
 import zlib
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -75,30 +77,33 @@ class _Writer:
         self._numbers: dict[int, int] = {}
 
     def form(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if kind in _PLAIN:
             return value
+        if kind is np.ndarray or _is_object(kind):
+            if id(value) in self._numbers:
+                return ["again", self._numbers[id(value)]]
+            form = self._array(value) if kind is np.ndarray else self._object(value)
+            self._numbers[id(value)] = len(self._numbers)
+            return form
         if kind.__name__ in _COLLECTIONS:
-            return [kind.__name__, *map(self.form, value)]
+            return [kind.__name__, *self._forms(value)]
         if kind.__name__ in _MAPPINGS:
-            return [kind.__name__, *(self.form(each) for pair in value.items() for each in pair)]
+            return [kind.__name__, *self._forms(chain.from_iterable(value.items()))]
         if kind is deque:
-            return ["deque", value.maxlen, *map(self.form, value)]
+            return ["deque", value.maxlen, *self._forms(value)]
         if kind is slice:
-            return ["slice", *map(self.form, (value.start, value.stop, value.step))]
+            return ["slice", *self._forms((value.start, value.stop, value.step))]
         if isinstance(value, Enum):
             return ["enum", _name(kind), value.value]
         if isinstance(value, np.generic):
             return ["number", value.dtype.str, value.tobytes()]
-        if isinstance(value, BaseModel):
-            return ["settings", _SECTIONS[kind]]
         if kind is Setup:
             return ["setup", encode_setup(value)]
-        if id(value) in self._numbers:
-            return ["again", self._numbers[id(value)]]
-        form = self._array(value) if kind is np.ndarray else self._object(value)
-        self._numbers[id(value)] = len(self._numbers)
-        return form
+        return ["settings", _SECTIONS[kind]]
+
+    def _forms(self, values: Iterable[Any]) -> list[Any]:
+        return [each if type(each) in _PLAIN else self.form(each) for each in values]
 
     def _array(self, array: Any) -> list[Any]:
         # The order in memory decides the order of a sum, and so its last bit.
@@ -106,19 +111,29 @@ class _Writer:
         return ["array", array.dtype.str, array.shape, order, array.tobytes(order)]
 
     def _object(self, value: Any) -> list[Any]:
-        title = _name(type(value))
-        if isinstance(value, msgspec.Struct):
-            names = list(value.__struct_fields__)
-        elif dataclasses.is_dataclass(value):
-            names = [field.name for field in dataclasses.fields(value)]
-        else:
-            names = list(
-                getattr(value, "_fields", getattr(value, "__slots__", None)) or vars(value)
-            )
-        fields = {name: self.form(getattr(value, name)) for name in names}
-        return ["object", title, fields]
+        kind: type = type(value)
+        names = _declared_fields(kind) or list(vars(value))
+        fields = self._forms([getattr(value, name) for name in names])
+        return ["object", _name(kind), dict(zip(names, fields, strict=True))]
 
 
+@cache
+def _is_object(kind: type) -> bool:
+    """Whether it is written as its class and its fields."""
+    named = kind.__name__ in _COLLECTIONS or kind.__name__ in _MAPPINGS
+    return not (named or issubclass(kind, deque | slice | Enum | np.generic | BaseModel | Setup))
+
+
+@cache
+def _declared_fields(kind: type) -> Sequence[str]:
+    if issubclass(kind, msgspec.Struct):
+        return kind.__struct_fields__
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return getattr(kind, "_fields", getattr(kind, "__slots__", ()))
+
+
+@cache
 def _name(kind: type) -> str:
     assert kind.__module__.startswith(_PACKAGES), f"a snapshot cannot hold a {kind}"
     return f"{kind.__module__}:{kind.__name__}"
