@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -34,12 +34,17 @@ class Pace:
         self._tick_s = 1 / speed if speed else 0.0
         self._due = self._yielded = time.monotonic()
 
-    async def wait(self) -> None:
+    async def wait(self, stop: asyncio.Event | None = None) -> None:
         self._due += self._tick_s
         now = time.monotonic()
-        if self._due > now or now - self._yielded > _YIELD_EVERY_S:
+        if stop and self._due > now:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), self._due - now)
+        elif self._due > now or now - self._yielded > _YIELD_EVERY_S:
             await asyncio.sleep(max(0.0, self._due - now))
-            self._yielded = time.monotonic()
+        else:
+            return
+        self._yielded = time.monotonic()
 
 
 async def run_embedded(
@@ -69,7 +74,7 @@ async def run_embedded(
             ticks += 1
             if on_tick:
                 on_tick(given.tick)
-            await pace.wait()
+            await pace.wait(stop)
             if stop and stop.is_set():
                 break
         _deliver(pipeline.finish(), source, sinks)
