@@ -93,7 +93,7 @@ def prose(text):
 
 
 def placeholder(argument):
-    name = argument.metavar or argument.name.upper() + "..." * (argument.nargs == -1)
+    name = (argument.metavar or argument.name.upper()).rstrip(".") + "..." * (argument.nargs == -1)
     return name if argument.required or name.startswith("[") else f"[{name}]"
 
 
