@@ -43,7 +43,7 @@ from wattkeep.wire.codec import decode
 _ROUNDS = 5
 # The longest there is, so that a busy machine makes nothing late. Complete ticks do not wait.
 _GRACE_S = 60
-_SETTLING_TICKS = 5
+_SETTLING_TICKS = 3
 _PATIENCE_S = 300
 _PACKED_AHEAD_S = 0.5
 
@@ -150,6 +150,10 @@ async def _measure(
         start = max(resumed + _SETTLING_TICKS, knows_at)
         for tick in range(resumed, start):
             await feed(tick)
+        # Those long gaps passed for the collectors' pace, so it may have sealed ticks unheard.
+        while gateway.progress().newest > start - 2:
+            await feed(start)
+            start += 1
         ticks = range(start, start + _ROUNDS * round_ticks)
         before = settled = await gateway.reach(tick=start - 2)
         counter_s, gateway_s = [], []
@@ -160,7 +164,10 @@ async def _measure(
             gateway_s.append(after.cpu_s - before.cpu_s)
             before = after
         await feed(ticks.stop)
-        assert (await gateway.reach(tick=ticks[-1])).lost == settled.lost, "readings were lost"
+        lost = (await gateway.reach(tick=ticks[-1])).lost - settled.lost
+        assert not lost, (
+            f"{lost:,} readings lost, {time.time() - ticks.stop:.0f} s behind the clock"
+        )
         await feed(ticks.stop + 1)
     await _check(kafka, site, source, ticks)
     per_us = round_ticks * len(source.sources) / 1e6

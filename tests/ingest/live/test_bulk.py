@@ -90,7 +90,7 @@ VALUES = st.one_of(
 TIMES = st.one_of(
     st.tuples(st.integers(-900, 900), st.sampled_from([0.001, 1, 1000, 10**6, 10**6])),
     st.tuples(st.sampled_from([0, -5000, 10_000, 10_001, 10**11]), st.just(10**6)),
-    st.sampled_from(["0", "5", f"{T0}.5", f"0{T0}", f"{T0}000999999", "8" * 19, "9" * 20]),
+    st.sampled_from(["0", "5", f"{T0}.5", f"0{T0}", f"{T0}002999999", "8" * 19, "9" * 20]),
 )
 SAMPLES = st.lists(st.tuples(st.integers(0, 4), VALUES, VALUES, TIMES), min_size=1, max_size=12)
 ORIGINS = st.sampled_from([None] * 6 + list(Origin))
@@ -149,7 +149,7 @@ def test_messages_in_bulk_give_the_same_frames_counts_and_refusals(kinds, usual,
 
 @pytest.mark.parametrize("template", USUAL + ODD)
 def test_every_odd_value_and_time_is_read_alike_in_a_known_shape(template):
-    times = [(0, 10**6), (0, 0.001), (10_001, 1), f"{T0}.5", f"{T0}000999999", "8" * 19]
+    times = [(0, 10**6), (0, 0.001), (10_001, 1), f"{T0}.5", f"{T0}002999999", "8" * 19]
     values = [*ODD_VALUES.split(), "690.1199999999999", "690.12000000000005", "9" * 19, ""]
     payloads = [fill(template, each, "2", time, T0) for each in values for time in times]
     first = [fill(USUAL[0], "1", "1", (0, 1), T0)]
@@ -176,6 +176,17 @@ def test_the_usual_messages_are_not_parsed_once_their_shape_is_known(template):
         with patch.object(Intake, "take", wraps=gateway.take) as take:
             assert not gateway.take_many(payloads, origin, [0] * len(payloads), now_s)
         assert take.call_count == (0 if second else len(payloads))
+
+
+def test_a_gpu_follows_its_last_label_whichever_way_each_message_was_read():
+    a, b, none = (f"gpu,host=n1,gpu=0{tag} power_w=V @" for tag in (",hpc_job=a", ",hpc_job=b", ""))
+    odd_b = b.replace("V", "Ve0")
+    seconds = [[a, b, none]] * 3 + [[b, a], [a, odd_b], [odd_b, a], [a, none], [none, b]]
+    batches = [
+        (T0 + s, Origin.LIVE, [fill(each, "500", "", (0, 1), T0 + s) for each in templates])
+        for s, templates in enumerate(seconds)
+    ]
+    assert outcome(batches, True) == outcome(batches, False)
 
 
 @pytest.mark.parametrize(
