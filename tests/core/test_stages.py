@@ -129,3 +129,19 @@ def test_a_frame_that_does_not_fit_is_refused_and_harms_nothing(ticks, change, c
         stage.push(msgspec.structs.replace(frame, **change(frame)))
 
     assert stage.push(frame)[0].coverage == 1
+
+
+def test_a_command_is_ready_before_the_rest_of_its_tick_and_halving_changes_nothing(ticks):
+    reports, setup = reports_of(ticks), Setup(HALL, settings())
+    halved, outputs, commands = SiteStage(setup), [], 0
+    for report in reports:
+        first = halved.begin(report)
+        assert [type(each) for each in first] == [CapCommand] * halved.is_half_done
+        commands += len(first)
+        outputs += [*first, *halved.conclude()]
+
+    assert commands == len(ticks)
+    # A second half that is left comes with the next decision.
+    lazy = SiteStage(setup)
+    late = [output for report in reports for output in lazy.begin(report)] + lazy.finish()
+    assert list(map(encode, outputs + halved.finish())) == list(map(encode, late))

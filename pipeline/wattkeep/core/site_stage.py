@@ -3,9 +3,12 @@
 It reads one log, and decides a tick, with its input sorted by domain, once every domain has
 reported or a deadline says not to wait. So the same log gives the same decisions in any runtime,
 at any speed.
+
+A tick has two halves: its command, which hosts wait for, and then all that is only reported. The
+second can take far longer, so a runtime may call `begin`, send the command, and then `conclude`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from wattkeep.core.alerts import AlertBook
 from wattkeep.core.cooling.efficiency import EfficiencyWatch
@@ -78,6 +81,7 @@ class SiteStage(Stage):
         self._network_alerts = [AlertBook(settings.alerts.resolve_s) for _ in site.networks]
         self._network_ticks: dict[int, int] = {}
         self._origin: Origin | None = None
+        self._second_half: Callable[[], list[Message]] | None = None
         self._silences = Silences()
         self._efficiency = EfficiencyWatch(site, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
@@ -101,7 +105,20 @@ class SiteStage(Stage):
     def decided(self) -> int | None:
         return self._gate.closed
 
+    @property
+    def is_half_done(self) -> bool:
+        return self._second_half is not None
+
     def push(self, record: SiteRecord) -> list[Message]:
+        return self.begin(record) + self.conclude()
+
+    def conclude(self) -> list[Message]:
+        """The rest of what `begin` decided. Nothing else may be called between the two."""
+        second_half, self._second_half = self._second_half, None
+        return second_half() if second_half else []
+
+    def begin(self, record: SiteRecord) -> list[Message]:
+        """Like `push`, but it stops at the last command."""
         if isinstance(record, DomainReport):
             self._check(record)
             news, closed = self._totals.is_news(record), self.decided
@@ -134,6 +151,7 @@ class SiteStage(Stage):
     def finish(self) -> list[Message]:
         return [
             *self._release(max(self._gate.pending, default=None)),
+            *self.conclude(),
             *self._jobs.close_before(None),
             *self._job_accounts.finish(),
             *self._efficiency.close_before(None),
@@ -164,41 +182,47 @@ class SiteStage(Stage):
         return [output for tick, reports in released for output in self._decide(tick, reports)]
 
     def _decide(self, tick: int, reports: Mapping[int, DomainReport]) -> list[Message]:
-        results: list[Message] = [*self._jobs.close_before(tick), *self._reload_if_due(tick)]
+        earlier = self.conclude()
+        opening: list[Message] = [*self._jobs.close_before(tick), *self._reload_if_due(tick)]
         board, limits, arbiter = self._board, self._limits, self._arbiter
         if board.take(tick, reports):
-            results += arbiter.seat(tick, board.slots)
-            results += self._jobs.seat(board.slots)
+            opening += arbiter.seat(tick, board.slots)
+            opening += self._jobs.seat(board.slots)
         slots, state, grid = board.slots, board.slot_state(), self._grid
         draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)
         applied_w = slots.job_max(state.applied_w * ~state.blind)
-        results += self._oscillations.step(tick, board.heard)
-        results += self._grid_limits.step(tick, board.heard)
+        # Only the smoother steers by oscillations. Without it, their spectra can wait.
+        swings = self._oscillations.step(tick, board.heard) if grid else None
+        control: list[Message] = [*self._grid_limits.step(tick, board.heard)]
 
         ceiling_w = board.ceiling_w(state)
-        results += limits.step(tick, board, state, ceiling_w)
+        control += limits.step(tick, board, state, ceiling_w)
         if grid:
-            results += grid.before_caps(tick, board, draw_w, ceiling_w)
+            control += grid.before_caps(tick, board, draw_w, ceiling_w)
         demands = (*board.demands(tick, arbiter.fallback_w), *limits.demands)
-        results += arbiter.step(tick, demands, ceiling_w, applied_w)
+        control += arbiter.step(tick, demands, ceiling_w, applied_w)
         if grid:
             swing, culprits = self._grid_limits.swing, self._oscillations.culprits
             figures = draw_w, throttle
-            results += grid.after_caps(tick, board, bool(limits.demands), figures, swing, culprits)
+            control += grid.after_caps(tick, board, bool(limits.demands), figures, swing, culprits)
+        floor_w, staging = (grid.floor_w, grid.staging) if grid else (None, None)
 
-        results.append(self._totals.step(tick, board.heard, limits.limit_w))
-        if board.heard:
-            self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
-        floor_w = grid.floor_w if grid else None
-        results += self._job_accounts.step(tick, board, draw_w, throttle, floor_w)
-        results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
-        self._thresholds.see(tick, results)
-        results += self._alerts.step(tick, self._conditions(tick))
+        def second_half() -> list[Message]:
+            found = self._oscillations.step(tick, board.heard) if swings is None else swings
+            results = [*opening, *found, *control]
+            results.append(self._totals.step(tick, board.heard, limits.limit_w))
+            if board.heard:
+                self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
+            results += self._job_accounts.step(tick, board, draw_w, throttle, floor_w)
+            results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
+            self._thresholds.see(tick, results)
+            return [*results, *self._alerts.step(tick, self._conditions(tick))]
+
+        self._second_half = second_half
         self._origin = _least_live(reports) or self._origin
         if self._origin is None:
-            return results
-        staging = grid.staging if grid else None
-        return [arbiter.command(tick, self._origin, floor_w, staging), *results]
+            return earlier
+        return [*earlier, arbiter.command(tick, self._origin, floor_w, staging)]
 
     def _conditions(self, tick: int) -> Iterator[Condition]:
         yield from self._board.conditions(tick)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from wattkeep.model.commands import CapCommand, ForHosts, Receipt
@@ -19,6 +20,9 @@ from wattkeep.transport.readers import Record
 log = logging.getLogger(__name__)
 
 _MAX_UNCONFIRMED = 2048
+_RUSH_S = 0.1
+# Further from the clock, a tick is a backlog's or a fast simulation's, and waiting only slows it.
+_PRESENT_S = 5
 
 
 class Dispatch:
@@ -47,6 +51,18 @@ class Dispatch:
         self._meters.dropped.labels("dead_letter").inc()
         letter = await self._publisher.enqueue_dead_letter(record.source, record.value, reason)
         await self._steps.put(letter)
+
+    async def rush(
+        self, seat: Seat, record: Record, commands: Sequence[CapCommand], commanding: bool
+    ) -> None:
+        """Send these, and wait a moment for the brokers: the client writes only while we wait."""
+        await self.send(seat, record, commands, commanding)
+        if commanding and any(abs(time.time() - each.tick) < _PRESENT_S for each in commands):
+            confirmed = asyncio.Event()
+            await self.after(confirmed.set)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RUSH_S):
+                    await confirmed.wait()
 
     async def send(
         self, seat: Seat, record: Record, outputs: Sequence[Message], commanding: bool

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -143,7 +143,7 @@ class RemoteControl:
             await publisher.publish(frames)
             self.traffic.frames += len(frames)
             return
-        receipts: list[Awaitable[object]] = []
+        receipts: list[asyncio.Future[object]] = []
         for kind, payloads in self._to_samples(frames).items():
             place = Place(self._topics.samples[kind].name, 0)
             receipts += await publisher.enqueue_raw(place, payloads, {ORIGIN_HEADER: self._origin})

@@ -60,7 +60,7 @@ class Seat:
         self._seating = seating
         self._retired: set[str] = set()
         self._doorkeeper = Doorkeeper(seating.operators)
-        self._begin(setup or seating.setup)
+        self._build(setup or seating.setup)
 
     @classmethod
     def restored(cls, seating: Seating, place: Place, snapshot: bytes) -> "Seat":
@@ -105,6 +105,17 @@ class Seat:
 
     def take(self, record: Record, now_s: float, wall_s: float) -> list[Message]:
         """Raises InputError, with only the offset changed, for a record that does not belong."""
+        return self.begin(record, now_s, wall_s) + self.conclude()
+
+    @property
+    def is_half_done(self) -> bool:
+        return isinstance(self.stage, SiteStage) and self.stage.is_half_done
+
+    def conclude(self) -> list[Message]:
+        return self.stage.conclude() if isinstance(self.stage, SiteStage) else []
+
+    def begin(self, record: Record, now_s: float, wall_s: float) -> list[Message]:
+        """Like `take`, but the site stage stops at its command. `conclude` must come next."""
         self.life = self.life or record.time_ms
         self.next_offset = record.offset + 1
         message = decode(record.value)
@@ -131,7 +142,7 @@ class Seat:
             self.pacer.expect(self.newest, now_s)
         return self.pacer.due(self.stage.decided, now_s, wall_s)
 
-    def _begin(self, setup: Setup) -> None:
+    def _build(self, setup: Setup) -> None:
         topics, partition = self._seating.topics, self.place.partition
         self.stage: Stage
         self.pacer: Pacer | None = None
@@ -162,20 +173,24 @@ class Seat:
                 "check the clocks of its writer and of the brokers"
             )
         if origin is None:
-            return self.stage.push(message)
+            return self._hand_to_stage(message)
         if self.origin is Origin.LIVE and origin is not Origin.LIVE:
             raise InputError(f"{origin} data in a live deployment; give it another kafka.prefix")
         unsigned = origin is Origin.LIVE and self._doorkeeper.took_unsigned
         if self.origin in (None, origin) and not unsigned:
-            outputs = self.stage.push(message)
+            outputs = self._hand_to_stage(message)
         else:
             outputs = self._push_afresh(message)
         self.origin, self.newest = origin, max(message.tick, self.newest or 0)
         return outputs
 
+    def _hand_to_stage(self, message: Any) -> list[Message]:
+        stage = self.stage
+        return stage.begin(message) if isinstance(stage, SiteStage) else stage.push(message)
+
     def _push_afresh(self, message: Message) -> list[Message]:
         before: tuple[Any, ...] = self.stage, self.pacer
-        self._begin(self._seating.setup if self._doorkeeper.took_unsigned else self.latest_setup)
+        self._build(self._seating.setup if self._doorkeeper.took_unsigned else self.latest_setup)
         try:
             outputs = self.stage.push(message)
         except InputError:

@@ -6,6 +6,7 @@ For each record, in this order:
    A record that the seat has had is skipped. So it does not matter where a consumer starts.
 2. Push it. What is refused goes to the dead-letter topic, and work goes on.
 3. Enqueue the outputs and go on, so that a tick's many frames share round trips to the brokers.
+   Only a cap command is given a moment to leave, before the slow half of its tick is worked out.
 4. Once the brokers hold the outputs, acknowledge it, and store any snapshot that was taken after
    it. A crash then repeats work, and never skips it.
 """
@@ -18,9 +19,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 
-from wattkeep.model.commands import Receipt
+from wattkeep.model.commands import CapCommand, Receipt
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.frames import Message
 from wattkeep.runtime.dispatch import Dispatch
 from wattkeep.runtime.meters import Meters
 from wattkeep.runtime.recovery import restore
@@ -162,15 +164,16 @@ class StageHost:
             )
 
     async def _step(self, seat: Seat, record: Record, commanding: bool) -> None:
-        now_s, outputs = time.monotonic(), []
+        now_s = time.monotonic()
         self._meters.records.labels(str(seat.place)).inc()
-        try:
-            outputs = seat.take(record, now_s, time.time())
-        except InputError as error:
-            await self._dispatch.refuse(record, str(error))
-        except Exception as error:
-            log.exception("a stage failed on a record; this is a bug in wattkeep")
-            await self._dispatch.refuse(record, f"a stage failed: {error!r}")
+        outputs = await self._or_refuse(record, partial(seat.begin, record, now_s, time.time()))
+        if seat.is_half_done:
+            commands = [each for each in outputs if isinstance(each, CapCommand)]
+            outputs = [each for each in outputs if not isinstance(each, CapCommand)]
+            try:
+                await self._dispatch.rush(seat, record, commands, commanding)
+            finally:
+                outputs += await self._or_refuse(record, seat.conclude)
         await self._dispatch.send(seat, record, outputs, commanding)
         # An order must outlive the log's retention, even if no record ever follows it.
         ordered = bool(outputs) and isinstance(outputs[0], Receipt) and not outputs[0].refusal
@@ -178,6 +181,16 @@ class StageHost:
         if ordered or now_s >= self._snapshot_due_s[seat.place] + _LULL_WAIT_S:
             await self._pack(seat)
         self._busy_s = time.monotonic()
+
+    async def _or_refuse(self, record: Record, work: Callable[[], list[Message]]) -> list[Message]:
+        try:
+            return work()
+        except InputError as error:
+            await self._dispatch.refuse(record, str(error))
+        except Exception as error:
+            log.exception("a stage failed on a record; this is a bug in wattkeep")
+            await self._dispatch.refuse(record, f"a stage failed: {error!r}")
+        return []
 
     async def _pack_in_lulls(self) -> None:
         """One seat at a time, so that the next tick waits for one at most."""

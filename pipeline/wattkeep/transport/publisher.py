@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TypeAlias
 
@@ -29,7 +29,7 @@ _ACKNOWLEDGE_S = 30.0
 _STOP_S = 2.0
 _MAX_REASON = 1000
 
-Receipts: TypeAlias = Sequence[Awaitable[object]]
+Receipts: TypeAlias = Sequence[asyncio.Future[object]]
 
 
 class Publisher:
@@ -76,6 +76,8 @@ class Publisher:
 
     async def confirm(self, receipts: Receipts) -> None:
         """Raises RunError if the brokers do not take what was enqueued."""
+        if all(each.done() and not each.cancelled() and not each.exception() for each in receipts):
+            return
         async with self._in_time():
             for receipt in receipts:
                 await receipt
