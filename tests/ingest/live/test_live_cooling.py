@@ -30,8 +30,9 @@ def sealed(*messages, rules=(), site=SITE):
     [
         'DCGM_FI_DEV_GPU_TEMP{{gpu="{}",Hostname="rack-1-1-1-1"}} {}',
         "nvidia_smi,host=rack-1-1-1-1,index={} power_draw=500,temperature_gpu={}i",
+        "gpu,host=rack-1-1-1-1,gpu={} power_w=500.0,temperature_c={}.0",
     ],
-    ids=["dcgm", "nvidia-smi"],
+    ids=["dcgm", "nvidia-smi", "agent"],
 )
 def test_a_rack_is_as_hot_as_its_hottest_gpu_and_a_code_is_no_reading(form):
     lines = [form.format(*each) for each in enumerate([61, 74, 2147483632])]

@@ -11,6 +11,7 @@ from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.levels import SlotState
 from wattkeep.model.arrays import Bools
 from wattkeep.model.conditions import Condition, Severity
+from wattkeep.model.names import first_few
 from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
@@ -168,5 +169,4 @@ def _capping(device: str, limit_w: int, trigger: float) -> Condition:
 
 
 def name_some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return first_few(names, _NAMES_SHOWN)

@@ -8,6 +8,7 @@ from wattkeep.ingest.live.devices import Devices
 from wattkeep.ingest.metrics.parsing import Metric
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.errors import unknown
+from wattkeep.model.names import first_few, printable
 from wattkeep.model.tree import Tree
 
 AGENT_METRIC = "wattkeep_agent"
@@ -64,7 +65,7 @@ def read_trouble(metric: Metric, devices: Devices) -> tuple[Trouble, str]:
     gpu = metric.tags.get("gpu")
     place = f"{host}/gpu{gpu[:20]}" if gpu else host
     detail = f"{place}: {str(metric.fields.get('detail', problem))[:_MAX_DETAIL]}"
-    return trouble, "".join(each if each.isprintable() else " " for each in detail)
+    return trouble, printable(detail)
 
 
 class Agents:
@@ -84,10 +85,6 @@ class Agents:
             if len(details) > kind.most_apart:
                 subjects = {self._tree.names[self._tree.domain_bounds[domain]]: list(details)}
             for subject, hosts in subjects.items():
-                summary = f"{kind.summary.format(_some(hosts))} ({details[hosts[0]]})"
+                some = first_few(hosts, _NAMES_SHOWN)
+                summary = f"{kind.summary.format(some)} ({details[hosts[0]]})"
                 yield domain, Condition(f"agent-{problem}", subject, kind.severity, summary)
-
-
-def _some(hosts: list[str]) -> str:
-    more = len(hosts) - _NAMES_SHOWN
-    return ", ".join(hosts[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

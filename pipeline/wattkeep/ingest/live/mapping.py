@@ -24,6 +24,7 @@ from wattkeep.model.documents import Problem
 from wattkeep.model.errors import unknown
 from wattkeep.model.frames import Counter, Throttle
 from wattkeep.model.gateway_rules import TAG, Reads, Rule
+from wattkeep.model.names import printable
 from wattkeep.model.site import Site
 from wattkeep.model.units import WATTS_PER_UNIT
 
@@ -36,6 +37,7 @@ _ASIDE_RANK = 100
 _BOARDS = frozenset({*power.EQUIPMENT_TAGS, "switchboard", "breaker"})
 _NVML_MASK = "clocks_event_reasons"
 _AGENTS_MASK = ("gpu", "throttle")
+_AGENTS_TEMPERATURE = ("gpu", "temperature_c")
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
 _GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
 _COUNTERS = {
@@ -119,7 +121,7 @@ class Mapper:
             except ValueError as error:
                 series.refusal = str(error)
         label = metric.tags.get(self._job_tag) if self._job_tag else power.job_label(metric)
-        series.job = "".join(each if each.isprintable() else " " for each in label or "").strip()
+        series.job = printable(label or "").strip()
         identity = (metric.name, *metric.tags.items())
         alive = self._channels.alive
         if powered := tuple(alive[route.channel] for route in series.routes if route.is_power):
@@ -205,8 +207,10 @@ class Mapper:
         for key in metric.fields:
             if factor := power.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
                 self._add_limit(series, key, name, factor)
-            spelt_as = {key.lower(), metric.name.lower()}
-            if spelt_as & cooling.GPU_TEMPERATURES and self.devices.has(Gauge.DIE):
+            is_heat = {key.lower(), metric.name.lower()} & cooling.GPU_TEMPERATURES
+            if (is_heat or (metric.name, key) == _AGENTS_TEMPERATURE) and self.devices.has(
+                Gauge.DIE
+            ):
                 # A stranger is refused for its power.
                 with suppress(ValueError):
                     self._add_temperature(series, key, name, "C")
