@@ -10,6 +10,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from tests.outside import wattkeep
 from wattkeep.model.errors import InputError
 from wattkeep_cli.main import app
 
@@ -146,3 +147,9 @@ def test_compare_takes_all_as_a_policy_as_schedule_run_does():
 def test_notify_with_no_hook_says_so(caplog):
     run("replay power.csv --notify")
     assert "--notify: there is no hook to call" in caplog.text
+
+
+def test_one_reading_does_not_clear_a_site_of_oscillation(tmp_path):
+    (tmp_path / "one.csv").write_text("time,device,power_w\n1800000000,a,100\n")
+    printed = wattkeep("replay", "one.csv", cwd=tmp_path).stdout
+    assert "not assessed" in printed and "none found" not in printed

@@ -222,6 +222,9 @@ def _throughput(summary: Summary) -> Finding | None:
 
 def _oscillation(summary: Summary) -> Finding:
     episodes = summary["oscillations"]
+    bands = summary.get("bands")
+    if not episodes and bands and not any(band["assessed"] for band in bands):
+        return Finding("Oscillation", "not assessed", "the readings are too few or too slow")
     if not episodes:
         return Finding("Oscillation", "none found", "in the band that the sampling can show")
     largest = max(episodes, key=lambda episode: episode["amplitude_w"])
