@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import sqlite3
 from contextlib import closing
 
@@ -129,4 +130,13 @@ def test_a_newer_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "run.db")) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match=r"format 99.*upgrade"):
+        open_run(tmp_path)
+
+
+def test_the_folder_above_the_runs_is_refused_with_the_name_of_the_newest(tmp_path):
+    for name, made_s in (("a", 1), ("b", 3), ("c", 2)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "run.db").touch()
+        os.utime(tmp_path / name / "run.db", (made_s, made_s))
+    with pytest.raises(InputError, match=r"it holds runs; .*/b$"):
         open_run(tmp_path)

@@ -155,6 +155,9 @@ def open_run(path: str | Path) -> Run:
         if not file.is_file():
             cause = "this is not a folder" if folder.exists() else "no such folder"
             cause = f"there is no {layout.DATABASE} in it" if folder.is_dir() else cause
+            if runs := list(folder.glob(f"*/{layout.DATABASE}")):
+                newest = max(runs, key=lambda each: each.stat().st_mtime).parent
+                raise InputError(f"{path}: it holds runs; give one, such as the newest, {newest}")
             raise InputError(f"{path}: {cause}; give a folder that simulate or replay has made")
         if not layout.is_run_database(file):
             raise _damaged(file, "it does not begin as a run's database does")
