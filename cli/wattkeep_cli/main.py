@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -113,6 +114,8 @@ def wattkeep(
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
+    # Our matrices are small. More threads would only spin, on the cores that control needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Python's last search for cycles would visit all that numpy and pandas made, to no purpose.
     atexit.register(gc.freeze)
     # In an ASCII locale, a name with an accent must not end a command.
