@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo stack test lint
+.PHONY: demo stack test lint bench
 
 demo: .venv/installed
 	$(BIN)/wattkeep simulate demo
@@ -12,7 +12,11 @@ stack: .venv/installed-dev
 
 # Many tests wait on a real clock, so four processes pay even on two cores.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Every speed target, with its baseline. PARTS="kernels live" chooses some.
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.speed $(PARTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -24,6 +28,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
+	@echo Installing into .venv, which takes a minute or two.
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -10,6 +10,32 @@ pytest_plugins = ["tests.servers.fixtures"]
 # Hundreds of tests start the command, and without bytecode each would compile it again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+# Tests share the cores, and numpy's threads would spin on them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Started last, any of these would leave the other processes idle. Those that compute take turns
+# with those that wait on a clock.
+_LONGEST = (
+    "test_scenarios.py",
+    "faults/test_orders.py",
+    "test_grid_control.py",
+    "faults/test_broker_outage.py",
+    "ingest/readers/test_public_tables.py",
+    "cli/test_agent.py",
+    "wire/test_snapshots.py",
+    "faults/",
+    "scheduling/",
+    "docker/",
+    "planning/",
+    "runtime/",
+    "docs/",
+    "cli/",
+    "transport/",
+    "test_",
+    "sinks/",
+    "wire/",
+)
+
 # Seeded, so that a red run is red again when it is repeated.
 settings.register_profile(
     "seeded",
@@ -20,6 +46,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    def turn(item):
+        path = item.nodeid.removeprefix("tests/")
+        return next((i for i, each in enumerate(_LONGEST) if path.startswith(each)), len(_LONGEST))
+
+    items.sort(key=turn)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """All processors in one process, by the `timing` that `wattkeep simulate demo` reports."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -10,14 +9,13 @@ from collections.abc import Iterator
 from benchmarks.speed.figures import Figure, Series
 
 _TIMES_REAL = {"150mw": 100, "million": 10}
-_ONE_CORE = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-def _tick_ms(site: str, duration_s: int) -> float:
+def _tick_ms(site: str, duration_s: int, scenario: str = "demo") -> float:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "wattkeep_cli", "simulate", "demo", "--json"]
+        command = [sys.executable, "-m", "wattkeep_cli", "simulate", scenario, "--json"]
         command += ["--site", site, "--duration", f"{duration_s}s", "--out", f"{folder}/run"]
-        printed = subprocess.check_output(command, env=os.environ | _ONE_CORE)
+        printed = subprocess.check_output(command)
     timing = json.loads(printed)["timing"]
     return float(1000 * timing["pipeline_s"] / timing["simulated_s"])
 
@@ -31,3 +29,6 @@ def figures(quick: bool) -> Iterator[Figure]:
         speed = Series(f"`{site}`: against real time", "×", [1000 / each for each in tick_ms])
         yield from (Figure(ticks[-1]), Figure(speed, at_least=_TIMES_REAL[site]))
     yield Figure(ticks[1].over(ticks[0], "time for 12 times the GPUs"), at_most=13)
+    for scenario in ("surge", "bad-sensors", "link-faults", "oscillation"):
+        speed = [1000 / _tick_ms("150mw", duration_s, scenario)]
+        yield Figure(Series(f"`150mw` under `{scenario}`: against real time", "×", speed))

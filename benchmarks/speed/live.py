@@ -31,6 +31,8 @@ from wattkeep.model.site_file import load_site
 from wattkeep.transport.topics import Topics
 from wattkeep.wire.codec import decode
 
+_CASES = (("million", 4), ("150mw", 1), ("150mw", 4))
+"""Sites, and their `kafka.partitions`."""
 _P99_MS = {"150mw": 100, "million": 1000}
 _SETTLE_S = 15
 _NEWEST = "SELECT last(power_w) FROM power WHERE level = 'site'"
@@ -110,10 +112,12 @@ def _growth(name: str, ages: Sequence[float]) -> Series:
     return Series(name, "s", [float(np.median(ages[-fifth:]) - np.median(ages[:fifth]))])
 
 
-def _run(name: str, seconds: int, folder: Path, broker: str, node: InfluxNode) -> Iterator[Figure]:
-    kafka = KafkaConfig(bootstrap=(broker,), prefix=f"speed-{name}")
-    site = load_site(name)
-    topics, influx = Topics(kafka, site), node.database(name)
+def _run(
+    name: str, partitions: int, seconds: int, folder: Path, broker: str, node: InfluxNode
+) -> Iterator[Figure]:
+    kafka = KafkaConfig(bootstrap=(broker,), prefix=folder.name, partitions=partitions)
+    site, label = load_site(name), f"`{name}`, {partitions} partition{'s' * (partitions > 1)}"
+    topics, influx = Topics(kafka, site), node.database(folder.name)
     tape = Tape(folder, site, topics, seconds)
     config = write_deployment(folder, kafka, influx, site=name, signing=Pair().saved(folder))
     with ExitStack() as programs:
@@ -140,29 +144,35 @@ def _run(name: str, seconds: int, folder: Path, broker: str, node: InfluxNode) -
         return [1000 * (until[tick] - since[tick]) for tick in ticks]
 
     def p99(what: str, waits: Sequence[float]) -> Series:
-        return Series(f"`{name}`: {what}, p99", "ms", [float(np.percentile(waits, 99))])
+        return Series(f"{label}: {what}, p99", "ms", [float(np.percentile(waits, 99))])
 
     taking = waits_ms(times.first_sent, times.last_stored)
     deciding = waits_ms(times.last_stored, times.commanded)
     in_all = waits_ms(times.first_sent, times.commanded)
-    yield Figure(Series(f"`{name}`: the broker takes a tick's frames", "ms", taking))
-    yield Figure(Series(f"`{name}`: last frame to cap command", "ms", deciding))
+    yield Figure(Series(f"{label}: the broker takes a tick's frames", "ms", taking))
+    yield Figure(Series(f"{label}: last frame to cap command", "ms", deciding))
     yield Figure(p99("last frame to cap command", deciding), at_most=_P99_MS[name])
     yield Figure(p99("first frame sent to cap command", in_all))
     lags_s = [times.commanded[tick] - tick - 1 for tick in ticks]
-    yield Figure(_growth(f"`{name}`: growth of control's lag", lags_s), at_most=0.1)
-    yield Figure(Series(f"`{name}`: age of InfluxDB's newest tick", "s", times.history_age_s))
-    yield Figure(_growth(f"`{name}`: growth of that age", times.history_age_s), at_most=1)
+    yield Figure(_growth(f"{label}: growth of control's lag", lags_s), at_most=0.1)
+    yield Figure(Series(f"{label}: age of InfluxDB's newest tick", "s", times.history_age_s))
+    yield Figure(_growth(f"{label}: growth of that age", times.history_age_s), at_most=1)
     for role, peak_mb in peaks_mb.items():
-        yield Figure(Series(f"`{name}`: {role} worker's load", "cores", [cpu_s[role] / seconds]))
-        yield Figure(Series(f"`{name}`: {role} worker's memory", "MB", [peak_mb]), at_most=2000)
+        yield Figure(Series(f"{label}: {role} worker's load", "cores", [cpu_s[role] / seconds]))
+        yield Figure(Series(f"{label}: {role} worker's memory", "MB", [peak_mb]), at_most=2000)
 
 
-def figures(quick: bool, sites: Sequence[str] = tuple(_P99_MS)) -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as name:
-        folders = {each: Path(name, each) for each in ("kafka", "influx", *sites)}
-        for folder in folders.values():
-            folder.mkdir()
-        with kafka_broker(folders["kafka"]) as broker, InfluxNode(folders["influx"]) as node:
-            for site in sites:
-                yield from _run(site, 20 if quick else 300, folders[site], broker, node)
+def _made(folder: Path) -> Path:
+    folder.mkdir()
+    return folder
+
+
+def figures(quick: bool) -> Iterator[Figure]:
+    for site, partitions in _CASES[1:2] if quick else _CASES:
+        with (
+            tempfile.TemporaryDirectory() as name,
+            kafka_broker(_made(Path(name, "kafka"))) as broker,
+            InfluxNode(_made(Path(name, "influx"))) as node,
+        ):
+            folder = _made(Path(name, "speed"))
+            yield from _run(site, partitions, 20 if quick else 300, folder, broker, node)

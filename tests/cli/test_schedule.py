@@ -1,8 +1,8 @@
 import pytest
 
+from tests.docs.manual import blocks
 from tests.outside import wattkeep, wattkeep_json
 from tests.sinks.report.test_page import browser, show  # noqa: F401
-from tests.test_docs import blocks
 from wattkeep import InputError
 from wattkeep.ingest.sheets.cluster_lists import read_nodes, read_tasks
 from wattkeep.scheduling.weights import load_weights

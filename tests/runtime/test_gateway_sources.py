@@ -24,16 +24,18 @@ async def test_endpoints_that_hang_or_fail_delay_no_other_and_are_named_once(cap
     async def answer(request):
         if request.path == "/hangs":
             await over.wait()
+            return web.Response(status=503)
         return web.Response(text="up 1", status=503 if request.path == "/fails" else 200)
 
     def take(name, body):
         bodies.append((name.rpartition("/")[2], body))
-        if len(bodies) >= 5 and len(caplog.messages) >= 2:
+        named = "/fails answered" in caplog.text and "/hangs did not" in caplog.text
+        if len(bodies) >= 5 and named:
             over.set()
 
     async with RawTestServer(answer, host=HOST) as server, asyncio.timeout(60):
         urls = [f"http://{HOST}:{server.port}/{path}" for path in ("hangs", "fails?s3cret", "ok")]
-        config = ScrapeConfig(urls=urls, interval_s=0.05, timeout_s=1)
+        config = ScrapeConfig(urls=urls, interval_s=0.05, timeout_s=5)
         await until_first_ends(scrape_forever([config], take), over.wait())
     assert set(bodies) == {("ok", b"up 1")}
     assert caplog.text.count("/fails answered 503") == caplog.text.count("/hangs did not") == 1

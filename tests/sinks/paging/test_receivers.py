@@ -7,8 +7,8 @@ import pytest
 import yaml
 from apprise.plugins import pagerduty, slack
 
+from tests.docs.manual import blocks
 from tests.sinks.paging.hooks import AT_ONCE, notifier, play, queued, span, until
-from tests.test_docs import blocks
 from wattkeep.model.errors import InputError
 from wattkeep_sinks.outbox import TryAgain
 from wattkeep_sinks.paging import chat

@@ -8,12 +8,12 @@ import pytest
 from msgspec.structs import replace
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from tests.docs.manual import blocks
 from tests.keys import manual_example
 from tests.messages import TICK, alert, reroute
 from tests.servers.programs import HOST, free_ports
 from tests.servers.receiver import http_receiver
 from tests.sinks.paging.hooks import AT_ONCE, deliver, notifier, span, total, until
-from tests.test_docs import blocks
 from wattkeep_sinks.outbox import TryAgain
 
 TWO = [alert("a", subject="msb-1"), replace(alert("b"), rule="swap-node")]

@@ -1,4 +1,4 @@
-"""The examples in the manual's pages load and run. `tests/docs/` checks the rest of it."""
+"""The examples in the manual's pages load and run."""
 
 import subprocess
 import sys
