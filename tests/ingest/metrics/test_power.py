@@ -1,16 +1,10 @@
 import pytest
 
 from tests.ingest.metrics.collected import collect, dcgm
+from wattkeep.ingest.metrics.limits import power_limit_w, throttle_reasons
 from wattkeep.ingest.metrics.parsing import parse_message
-from wattkeep.ingest.metrics.power import (
-    PER_UNIT,
-    host_of,
-    job_label,
-    power_fields,
-    power_limit_w,
-    subject_of,
-    throttle_reasons,
-)
+from wattkeep.ingest.metrics.power import PER_UNIT, power_fields
+from wattkeep.ingest.metrics.subjects import host_of, job_label, subject_of
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Throttle
 

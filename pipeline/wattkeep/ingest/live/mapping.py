@@ -15,7 +15,7 @@ from wattkeep.ingest.links import vocabulary as links
 from wattkeep.ingest.live import cooling, values
 from wattkeep.ingest.live.channels import Channels, CounterField
 from wattkeep.ingest.live.devices import Devices
-from wattkeep.ingest.metrics import power
+from wattkeep.ingest.metrics import limits, power, subjects
 from wattkeep.ingest.metrics.parsing import Metric
 from wattkeep.ingest.metrics.vocabulary import DOUBTFUL_UNIT, Level, words
 from wattkeep.model.cooling import Gauge
@@ -34,7 +34,7 @@ _MOST_GPU_W = 20_000.0
 _MOST_RATINGS = 20
 # The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
 _ASIDE_RANK = 100
-_BOARDS = frozenset({*power.EQUIPMENT_TAGS, "switchboard", "breaker"})
+_BOARDS = frozenset({*subjects.EQUIPMENT_TAGS, "switchboard", "breaker"})
 _NVML_MASK = "clocks_event_reasons"
 _AGENTS_MASK = ("gpu", "throttle")
 _AGENTS_TEMPERATURE = ("gpu", "temperature_c")
@@ -120,7 +120,7 @@ class Mapper:
                 recognise(series, metric._replace(fields=others))
             except ValueError as error:
                 series.refusal = str(error)
-        label = metric.tags.get(self._job_tag) if self._job_tag else power.job_label(metric)
+        label = metric.tags.get(self._job_tag) if self._job_tag else subjects.job_label(metric)
         series.job = printable(label or "").strip()
         identity = (metric.name, *metric.tags.items())
         alive = self._channels.alive
@@ -177,7 +177,7 @@ class Mapper:
             series.routes.append(Route(key, block[port], sense.convert))
 
     def _recognise(self, series: Series, metric: Metric) -> None:
-        subject, ruled = power.subject_of(metric), any(each.is_power for each in series.routes)
+        subject, ruled = subjects.subject_of(metric), any(each.is_power for each in series.routes)
         named = self.devices.rename(f"{subject.machine}/{subject.part}")
         psus = [named] if subject.part.startswith("psu") else []
         for given, key, level, factor in () if ruled else _draws(metric, subject):
@@ -205,7 +205,7 @@ class Mapper:
 
     def _recognise_gpu(self, series: Series, metric: Metric, name: str) -> None:
         for key in metric.fields:
-            if factor := power.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
+            if factor := limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
                 self._add_limit(series, key, name, factor)
             is_heat = {key.lower(), metric.name.lower()} & cooling.GPU_TEMPERATURES
             if (is_heat or (metric.name, key) == _AGENTS_TEMPERATURE) and self.devices.has(
@@ -267,7 +267,7 @@ def _key(metric: Metric) -> tuple[object, ...]:
     return metric.name, *metric.tags.items(), *metric.fields
 
 
-def _draws(metric: Metric, subject: power.Subject) -> Iterator[tuple[str, str, Level, float]]:
+def _draws(metric: Metric, subject: subjects.Subject) -> Iterator[tuple[str, str, Level, float]]:
     """The plainest power field of each device: its name, key, level and watts per unit."""
     fields = [each for each in power.power_fields(metric) if not each.meaning.is_energy]
     located = [(*power.locate(subject, each.meaning), each) for each in fields]

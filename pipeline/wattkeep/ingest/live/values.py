@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from wattkeep.ingest.links.vocabulary import port_state
+from wattkeep.ingest.metrics.limits import throttle_reasons
 from wattkeep.ingest.metrics.parsing import Metric, Value
-from wattkeep.ingest.metrics.power import amount, throttle_reasons
+from wattkeep.ingest.metrics.power import amount
 from wattkeep.model.arrays import F64
 from wattkeep.model.frames import PortState, Throttle
 from wattkeep.model.units import WATTS_PER_UNIT, format_watts

@@ -1,8 +1,9 @@
 """Where one scrape ends and the next begins, in an input that has no timestamps."""
 
 from wattkeep.ingest.metrics.parsing import Metric
-from wattkeep.ingest.metrics.power import MIG_TAG, sensor_of
+from wattkeep.ingest.metrics.power import sensor_of
 from wattkeep.ingest.metrics.series import Shape
+from wattkeep.ingest.metrics.subjects import MIG_TAG
 
 
 class ScrapeCounter:

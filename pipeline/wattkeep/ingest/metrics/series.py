@@ -5,21 +5,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wattkeep.ingest.batch import ReadOptions
+from wattkeep.ingest.metrics.limits import power_limit_w
 from wattkeep.ingest.metrics.parsing import Metric, as_text
-from wattkeep.ingest.metrics.power import (
-    EQUIPMENT_TAGS,
-    JOB_TAGS,
-    MIG_TAG,
-    PowerField,
-    Subject,
-    label_of,
-    locate,
-    power_fields,
-    power_limit_w,
-    sensor_of,
-    subject_of,
-)
+from wattkeep.ingest.metrics.power import PowerField, label_of, locate, power_fields, sensor_of
 from wattkeep.ingest.metrics.redfish import REDFISH
+from wattkeep.ingest.metrics.subjects import EQUIPMENT_TAGS, JOB_TAGS, MIG_TAG, Subject, subject_of
 from wattkeep.ingest.metrics.vocabulary import (
     DOUBTFUL_UNIT,
     Level,

@@ -21,9 +21,9 @@ from wattkeep.ingest.metrics.parsing import (
     telegraf_metric,
     time_key,
 )
-from wattkeep.ingest.metrics.power import subject_of
 from wattkeep.ingest.metrics.query_reply import is_query_reply, reply_metrics
 from wattkeep.ingest.metrics.redfish import is_redfish, redfish_metrics
+from wattkeep.ingest.metrics.subjects import subject_of
 from wattkeep.ingest.tables.header import time_unit
 from wattkeep.ingest.tables.time_cells import TimeCells
 from wattkeep.ingest.text import NotATraceError, Text
