@@ -1,19 +1,29 @@
-"""Records pass through Faust in bundles, against the real broker."""
+"""Records pass through Faust in bundles."""
 
 import asyncio
 
 import pytest
+from aiokafka import ConsumerRecord
 
 from tests.servers.deployment import committed
 from wattkeep.model.site_file import load_site
-from wattkeep.runtime.consumer import StageConsumer
+from wattkeep.runtime.consumer import StageConsumer, _bundled
 from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.publisher import open_publisher
 from wattkeep.transport.topics import STAGES, Topics
 
-pytestmark = pytest.mark.servers
+
+def test_a_backlog_is_bundled_a_tick_at_a_time():
+    written_ms = [1990, 2010, 2050, 2995, 3001, 4000]
+    fetched = [
+        ConsumerRecord("t", 0, offset, time_ms, 1, None, b"x", None, 0, 1, ())
+        for offset, time_ms in enumerate(written_ms)
+    ]
+    bundles = [(each.offset, [r.offset for r in each.value.records]) for each in _bundled(fetched)]
+    assert bundles == [(2, [0, 1, 2]), (4, [3, 4]), (5, [5])]
 
 
+@pytest.mark.servers
 async def test_each_record_comes_once_in_order_and_only_what_is_acknowledged_is_committed(kafka):
     topics = Topics(kafka, load_site("row"))
     await ensure_topics(kafka, topics.all)

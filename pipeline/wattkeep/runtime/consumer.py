@@ -1,13 +1,15 @@
 """Faust agents, as thin shells: they give us a consumer group and its records, and nothing else.
 
-Faust spends more on a message than a stage spends on a frame. So all the records that one fetch
-brings for a partition pass through Faust as one message, a bundle, at the offset of the last.
+Faust spends more on a message than a stage spends on a frame. So the records that a fetch brings
+for one partition and one moment pass through Faust as one message, a bundle, at the last's offset.
 """
 
 import asyncio
 import dataclasses
 import tempfile
+import time
 from collections.abc import Awaitable, Callable, Collection
+from itertools import groupby
 from typing import Any
 
 import faust
@@ -31,6 +33,9 @@ _COMMIT_S = 1.0
 _STOP_S = 3.0
 # For each topic. A bundle holds at most one fetch of a partition, which is 1 MB.
 _WAITING_BUNDLES = 64
+# About one tick. Longer bundles of a backlog would keep the live partitions of its topic waiting.
+_BUNDLE_MS = 500
+_YIELD_S = 0.01
 
 
 class _Bundle(bytes):
@@ -40,9 +45,12 @@ class _Bundle(bytes):
 
 
 def _bundled(fetched: list[Any]) -> list[Any]:
-    bundle = _Bundle()
-    bundle.records = list(map(as_record, fetched))
-    return [dataclasses.replace(last, value=bundle, headers=()) for last in fetched[-1:]]
+    bundles, first_ms = [], fetched[0].timestamp if fetched else 0
+    for _, moment in groupby(fetched, lambda each: (each.timestamp - first_ms) // _BUNDLE_MS):
+        records, bundle = list(moment), _Bundle()
+        bundle.records = list(map(as_record, records))
+        bundles.append(dataclasses.replace(records[-1], value=bundle, headers=()))
+    return bundles
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -197,8 +205,13 @@ class StageConsumer:
             *records, last = event.message.value.records
             # Faust would skip the record that raised an error, commit it, and say nothing.
             try:
+                yield_s = time.monotonic() + _YIELD_S
                 for record in records:
                     await self._take(record, _left_to_the_last)
+                    # The other topics' agents and the producer share this loop.
+                    if time.monotonic() > yield_s:
+                        await asyncio.sleep(0)
+                        yield_s = time.monotonic() + _YIELD_S
                 await self._take(last, event.ack)
             except Exception as error:
                 if not self._failure.done():
