@@ -100,7 +100,7 @@ async def demo_with_its_results_gone(kafka, seconds):
                 results.append(message)
             elif (place := topics.place(message)) in seats:
                 record = Record(place, 0, encode(message), {}, given.tick * 1000)
-                waiting += seats[place].take(record, 0, 0)
+                waiting += seats[place].begin(record, 0, 0) + seats[place].conclude()
             elif place.topic == topics.commands.name:
                 simulator.obey(message)
         if simulator.elapsed_s >= seconds:

@@ -38,7 +38,7 @@ def give(seat, message, wall_s=TICK, signer=None):
     payload = encode(message)
     headers = signer.sign(payload) if signer else {}
     record = Record(seat.place, seat.next_offset or 0, payload, headers, wall_s * 1000)
-    return seat.take(record, 0, wall_s)
+    return seat.begin(record, 0, wall_s) + seat.conclude()
 
 
 def taken_over(seat, setup=SETUP):

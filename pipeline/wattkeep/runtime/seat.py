@@ -103,10 +103,6 @@ class Seat:
             self.stage.coming = 0, own
         return True
 
-    def take(self, record: Record, now_s: float, wall_s: float) -> list[Message]:
-        """Raises InputError, with only the offset changed, for a record that does not belong."""
-        return self.begin(record, now_s, wall_s) + self.conclude()
-
     @property
     def is_half_done(self) -> bool:
         return isinstance(self.stage, SiteStage) and self.stage.is_half_done
@@ -115,7 +111,10 @@ class Seat:
         return self.stage.conclude() if isinstance(self.stage, SiteStage) else []
 
     def begin(self, record: Record, now_s: float, wall_s: float) -> list[Message]:
-        """Like `take`, but the site stage stops at its command. `conclude` must come next."""
+        """Take a record. The site stage stops at its command, so `conclude` must come next.
+
+        Raises InputError, with only the offset changed, for a record that does not belong.
+        """
         self.life = self.life or record.time_ms
         self.next_offset = record.offset + 1
         message = decode(record.value)
