@@ -1,0 +1,63 @@
+"""A program that was written against the release finds every name, and gets the same answers."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.pages import get
+from tests.release.checkout import FIXTURES
+from tests.release.golden import COMMANDS, output_of
+from tests.release.surface import surface
+from tests.servers.programs import HOST, free_ports
+from wattkeep.runtime.meters import Meters
+from wattkeep.runtime.monitor import monitored
+
+
+def stored(name):
+    return json.loads((FIXTURES / name).read_text())
+
+
+def differences(then, now, at=""):
+    """What `now` lacks or has changed. It may have keys that are new."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key, value in then.items():
+            if key in now:
+                yield from differences(value, now[key], f"{at}.{key}")
+            else:
+                yield f"{at}.{key} is gone"
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for i, pair in enumerate(zip(then, now, strict=True)):
+            yield from differences(*pair, f"{at}[{i}]")
+    # Processors round the last bits of a sum differently.
+    elif now != (pytest.approx(then, rel=1e-4, abs=1e-6) if type(then) is float else then):
+        yield f"{at} was {then!r}, and is {now!r}"
+
+
+@pytest.mark.parametrize("kind", stored("surface.json"))
+def test_no_released_name_has_disappeared(kind):
+    assert sorted(set(stored("surface.json")[kind]) - set(surface()[kind])) == []
+
+
+async def test_a_service_answers_at_every_released_route():
+    (port,) = free_ports(1)
+    async with monitored(Meters(), (HOST, port)):
+        for route in stored("routes.json")["monitor"]:
+            assert (await asyncio.to_thread(get, f"http://{HOST}:{port}{route}"))[0] == 200
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_scenario_reader_and_plan_gives_what_the_release_gave(name, tmp_path):
+    now = output_of(name, tmp_path / "run")
+
+    assert list(differences(stored(f"golden/{name}.json"), now)) == []
+
+
+def test_a_lost_key_and_a_changed_figure_are_noticed_and_a_new_key_is_not():
+    then = {"power": {"mean_w": 100.0, "limit_w": None}, "jobs": [{"gpus": 8}]}
+    now = {"power": {"mean_w": 100.1, "peak_w": 1.0}, "jobs": [{"gpus": 8}]}
+
+    assert list(differences(then, now)) == [
+        ".power.mean_w was 100.0, and is 100.1",
+        ".power.limit_w is gone",
+    ]
