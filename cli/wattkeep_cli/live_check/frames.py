@@ -15,7 +15,8 @@ from wattkeep.wire.codec import decode
 from wattkeep_cli.live_check.report import Report, least_offset_s, some
 
 WINDOW_S = 7
-_COLLECTOR_RULES = ("collector-slow", "collector-late", "field-missing")
+SERIES_RULES = ("series-conflict", "parts-missing")
+_COLLECTOR_RULES = ("collector-slow", "collector-late", "field-missing", *SERIES_RULES)
 _SKEW_S = 1.0
 # A worker refuses a live frame that is this far ahead of it, and it is half of a lease.
 _GRAVE_SKEW_S = 10.0

@@ -4,11 +4,12 @@ import time
 from collections.abc import Mapping
 
 from wattkeep.ingest.live.intake import Intake
+from wattkeep.ingest.live.known_fields import unlisted_warning
 from wattkeep.model.frames import Origin, PowerFrame
 from wattkeep.model.units import format_seconds
 from wattkeep.transport.survey import Survey
 from wattkeep.transport.topics import Place
-from wattkeep_cli.live_check.frames import tell_conditions
+from wattkeep_cli.live_check.frames import SERIES_RULES, tell_conditions
 from wattkeep_cli.live_check.report import Report
 
 # Three changes of a dcgm-exporter that is left at its default of 30 s.
@@ -43,7 +44,9 @@ async def check_samples(
         "rejected": counts.rejected,
         "span_s": counts.ticks,
     }
-    tell_conditions(report, newest.values(), ("collector-slow", "field-missing"))
+    tell_conditions(report, newest.values(), ("collector-slow", "field-missing", *SERIES_RULES))
+    for label, device in intake.mapper.unlisted.items():
+        report.warn("samples", unlisted_warning(label, device))
     if reasons:
         topic, reason = reasons[-1]
         report.warn(topic, f"the gateway would reject {len(reasons):,} of the samples: {reason}")

@@ -32,6 +32,34 @@ rules:
       Pause the jobs that the alert names, or shed other load if it names none. Afterwards check
       whether a job's minimum cap is set too high.
 
+  no-commands:
+    group: Power
+    severities: [critical]
+    subject: the site
+    meaning: >-
+      No cap command has gone out for half a lease while telemetry should be coming, whatever the
+      cause. Each worker that notices sends this straight to the receivers, under the same id.
+    did: >-
+      Workers keep trying to reach the brokers and to decide. Hosts ramp to their fallback when
+      their leases end.
+    next: >-
+      Read the workers' logs and their readiness probes, then run `wattkeep check --config FILE`.
+      If the worker that raised this is stopped before commands return, close it by hand.
+
+  site-unsafe:
+    group: Power
+    severities: [critical]
+    subject: a rack, panel, switchboard, MSB or building, or the site
+    meaning: >-
+      A worker was started with a site or settings that `wattkeep check` refuses, as when a rating
+      has the wrong unit. It sends this straight to the receivers, and resolves it when it stops.
+    did: >-
+      If a sound set-up is in force, wattkeep keeps that one. Otherwise it decides with the unsafe
+      one, and only the jobs under a device that no cap fits lose their usual fallback.
+    next: >-
+      Run `wattkeep check --config FILE` on that worker's files, and mend what it names. Then
+      restart the worker.
+
   capping:
     explains: [overload, caps-exhausted]
     group: Power
@@ -124,7 +152,7 @@ rules:
     meaning: An operator has announced work on these places. The alert lasts as long as the window.
     did: >-
       wattkeep goes on protecting the places and keeping their alerts. It tells receivers of no new
-      one but `overload` and `caps-exhausted`, until the window ends.
+      one but `overload` and `caps-exhausted`, and its own faults, until the window ends.
     next: >-
       Nothing is needed. To end the window early, run `wattkeep control maintenance NAME` again
       with a short duration.
@@ -224,6 +252,35 @@ rules:
     next: >-
       Check that the field that the alert names is still in the collector's list. Then check the
       driver or firmware of the devices, since an upgrade can drop or rename a field.
+
+  series-conflict:
+    explains: [sensor-missing, capping]
+    group: Collectors
+    severities: [warning]
+    subject: a metered device or a PSU
+    meaning: >-
+      Two series give its power, and neither a tag nor a rule says that they are parts of it. The
+      alert names them.
+    did: >-
+      wattkeep trusts neither, since each may be only a half. It counts the device from its other
+      sensors, or else at its worst case.
+    next: >-
+      If they add up to the device, give them an entry in `gateway.rules` with their number of
+      parts. Otherwise pass over all but one with a rule that reads nothing.
+
+  parts-missing:
+    explains: [sensor-missing, capping]
+    group: Collectors
+    severities: [warning]
+    subject: a metered device
+    meaning: >-
+      Its power is the sum of its feeds, lines or outlets, and some of them do not report.
+    did: >-
+      wattkeep does not use a sum with a part missing. It counts the device from its other sensors,
+      or else at its worst case.
+    next: >-
+      Check the meters of the parts that the alert names. If the device has fewer parts than it
+      had, or than is usual, give their number in `gateway.rules` and restart the gateway.
 
   collector-slow:
     group: Collectors

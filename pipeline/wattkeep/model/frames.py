@@ -79,7 +79,7 @@ class GpuReadings(msgspec.Struct, frozen=True):
     """The highest limit in force on one of them; zero if unknown. As old as `power`."""
     throttle: U8
     silent: F32 | None = None
-    """How many of the slot's GPUs the figures leave out. Only a rack with no sensor has any."""
+    """How many of the slot's GPUs did not report. Only a rack with no sensor has figures then."""
     median_w: F32 | None = None
     """The median limit, where the slot's GPUs differ in theirs; otherwise zero."""
 

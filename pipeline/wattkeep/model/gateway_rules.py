@@ -63,6 +63,8 @@ class Rule(Schema):
     """The site's name for it, with tags in braces. A GPU is `host/index`."""
     unit: Literal["mW", "W", "kW", "MW", "L/min", "L/s", "m3/h", "gpm", "C", "F"] = "W"
     """Left out, a flow is in L/min and a temperature in °C."""
+    parts: int | None = Field(None, ge=1, le=256)
+    """For `power`: so many series and fields add up to the device, as its feeds or lines do."""
     bits: int | None = Field(None, ge=4, le=32)
     """The width of a port counter that stops at its maximum, as InfiniBand's do."""
 
@@ -70,6 +72,8 @@ class Rule(Schema):
     def _names_a_device(self) -> Self:
         if self.device is None and self.reads is not Reads.NOTHING:
             raise ValueError('"device" is missing; write it like "{host}/psu{id}", with quotes')
+        if self.parts and self.reads is not Reads.POWER:
+            raise ValueError('"parts" goes only with `reads: power`')
         if self.unit not in ("W", *(units := _UNITS.get(self.reads, _OF_POWER))):
             raise ValueError(f'"{self.unit}" is no unit of {self.reads}; use {", ".join(units)}')
         return self

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.arrays import F32, F64, I64, Bools
 
 
 class Level(IntEnum):
@@ -167,6 +167,10 @@ class Tree:
         rows = np.flatnonzero(keep)
         parts = np.split(rows, np.searchsorted(devices[rows], self.msbs[1:]))
         return [part for part in parts if len(part)]
+
+    def is_a_limit(self, racks: I64, limit_w: F64 | F32) -> Bools:
+        """Whether the GPUs of each rack can be set to that, give or take a watt of rounding."""
+        return (self.min_cap_w[racks] - 1 <= limit_w) & (limit_w <= self.max_cap_w[racks] + 1)
 
     def sum_up(self, own: F64 | I64, shelf_share: F64 | None = None) -> F64:
         """Each device's own amount plus that of everything under it."""

@@ -106,6 +106,15 @@ class Racks:
             self.occupied, np.bincount(self.slots.place, slot_w, len(self._tree)), np.nan
         )
 
+    def quiet(self, gpus: GpuReadings | None, reporting: Bools | None) -> Bools | None:
+        """The racks with a silent GPU. `reporting` are slots that lack a reading all the same."""
+        if gpus is None:
+            return None
+        lacking = self._speaking(gpus) != self.slots.gpus
+        if reporting is not None:
+            lacking &= ~reporting
+        return np.bincount(self.slots.place, lacking, len(self._tree)) > 0
+
     def read(
         self,
         gpus: GpuReadings | None,
@@ -127,7 +136,8 @@ class Racks:
             speaking = self._speaking(gpus)
             heard = (speaking > 0) & ~bad_hosts[slots.place]
             np.divide(gpus.power.values, speaking, out=draw_w, where=heard)
-            applied_w = (gpus.applied_w * heard).astype(np.float64)
+            is_limit = heard & self._tree.is_a_limit(slots.place, gpus.applied_w)
+            applied_w = (gpus.applied_w * is_limit).astype(np.float64)
             throttle = gpus.throttle * heard
             blind &= ~heard
             if not heard.all():
@@ -143,15 +153,18 @@ class Racks:
         self._peak_w = np.maximum(self._peak_w, draw_w)
         return SlotState(draw_w, applied_w, throttle, blind)
 
-    def read_gpus(self, gpus: GpuReadings | None, state: SlotState) -> F64 | None:
+    def read_gpus(
+        self, gpus: GpuReadings | None, state: SlotState, unidentified: Bools | None
+    ) -> F64 | None:
         """How many of each slot's GPUs `state` has from a reading. None if it has all."""
         count = self.slots.gpus
+        unread = state.blind if unidentified is None else state.blind | unidentified
         if gpus is not None and gpus.silent is not None:
             speaking = self._speaking(gpus)
             count = np.where(speaking > 0, speaking, count)
-        elif not state.blind.any():
+        elif not unread.any():
             return None
-        return count * ~state.blind
+        return count * ~unread
 
     def bound_w(self, state: SlotState, measured: Measured, limit_w: F64, degraded: Bools) -> F64:
         """The measured power, with each rack raised to the most that the evidence allows."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wattkeep.ingest.live.power_series import PowerSeries
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.frames import Counter
 from wattkeep.model.site import Site
@@ -101,6 +102,7 @@ class Channels(PortChannels):
         sensor_domain = np.repeat(np.arange(site.domains), np.diff(site.sensors.domain_bounds))
         self.domain: I64 = np.concatenate([sensor_domain, tree.domain[self.gpu_rack]])
         """Of each held channel."""
+        self.series = PowerSeries(len(self.held))
         self.names: dict[int, str] = {}
         self.fields: dict[int, str] = {}
         """For held channels of watts: the device, and the field that its power is read from."""

@@ -30,7 +30,12 @@ GAUGES = {
     Reads.RACK_TEMPERATURE: Gauge.DIE,
 }
 GPU_TEMPERATURES = frozenset(
-    {"dcgm_fi_dev_gpu_temp", "temperature_gpu", "nvidia_smi_temperature_gpu"}
+    {
+        "dcgm_fi_dev_gpu_temp",
+        "dcgm_fi_dev_gpu_temp_celsius",
+        "temperature_gpu",
+        "nvidia_smi_temperature_gpu",
+    }
 )
 """The names of DCGM, of Telegraf's nvidia_smi input and of nvidia_gpu_exporter."""
 

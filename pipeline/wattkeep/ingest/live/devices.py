@@ -11,6 +11,7 @@ from wattkeep.ingest.wiring import UNWIRED, SensorNames
 from wattkeep.model.arrays import F64
 from wattkeep.model.cooling import OF_LOOPS, Gauge
 from wattkeep.model.site import Site
+from wattkeep.model.tree import Level
 
 _PORT = re.compile(r"(.+)/nic([0-9]{1,9})/plane([0-9]{1,9})")
 
@@ -62,6 +63,18 @@ class Devices:
         """True of a host's parts too."""
         machine = name.partition("/")[0]
         return machine in self._site.hosts and machine not in self._site.tree.index
+
+    def is_rack(self, name: str) -> bool:
+        tree = self._site.tree
+        return name in tree.index and tree.devices[tree.index[name]].level is Level.RACK
+
+    def is_psu(self, channel: int) -> bool:
+        return channel in self._psu_state
+
+    def is_measured(self, name: str) -> bool:
+        """Whether the site has such a sensor, or a host for such a GPU."""
+        machine, _, part = name.partition("/")
+        return self._sensors.find(name) != UNWIRED or (part[:3] == "gpu" and self._knows(machine))
 
     def sensor(self, name: str) -> int:
         if (position := self._sensors.find(name)) != UNWIRED:

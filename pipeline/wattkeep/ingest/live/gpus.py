@@ -24,12 +24,12 @@ class _Latest:
     """
 
     def __init__(self, block: range, stale_s: float, lowest: bool) -> None:
-        self._block, self._stale_ms, self._lowest = block, stale_s * TICK_MS, lowest
+        self._stale_ms, self._lowest = stale_s * TICK_MS, lowest
         self._value = np.zeros(len(block))
         self._time_ms = np.full(len(block), -np.inf)
 
     def follow(self, tick: int, rows: Rows) -> F64:
-        rows = rows.within(self._block)
+        """`rows` are those of the block, numbered from its start."""
         rows = rows.where(np.argsort(-rows.value if self._lowest else rows.value)).in_order()
         rows = rows.where(rows.lasts)
         self._value[rows.channel], self._time_ms[rows.channel] = rows.value, rows.time_ms
@@ -39,6 +39,7 @@ class _Latest:
 class Gpus:
     def __init__(self, tree: Tree, channels: Channels, stale_s: float) -> None:
         self._tree, self._gpu_rack, self._stale_ms = tree, channels.gpu_rack, stale_s * TICK_MS
+        self._channels = channels
         # The enforced limit is the lowest of all that were asked for.
         self._limits = _Latest(channels.gpu_limit, stale_s, lowest=True)
         self._reasons = _Latest(channels.gpu_throttle, stale_s, lowest=False)
@@ -55,8 +56,9 @@ class Gpus:
         self, tick: int, rows: Rows, seating: Seating, power_w: F64, covered_ms: F64, age_ms: I64
     ) -> list[GpuReadings | None]:
         """For each domain; None where no slot has a reading."""
-        limit_w = self._limits.follow(tick, rows)
-        reasons = self._reasons.follow(tick, rows).reshape(len(Throttle), -1) > 0
+        limit_w = self._limits.follow(tick, self._possible_limits(rows))
+        flags = self._reasons.follow(tick, rows.within(self._channels.gpu_throttle))
+        reasons = flags.reshape(len(Throttle), -1) > 0
         sensorless = self._tree.sensorless
         heard = (covered_ms > 0) & ~(sensorless[self._gpu_rack] & (age_ms > self._stale_ms))
         gpus = np.flatnonzero(heard & (seating.slot != NO_SLOT))
@@ -77,9 +79,8 @@ class Gpus:
             ((TICK_MS - highest(TICK_MS - covered_ms)) * usable).astype(np.uint16),
             highest(age_ms).astype(np.uint32),
         )
-        silent = None
-        if sensorless.any():
-            loose = heard & (seating.slot == NO_SLOT)
+        silent, loose = None, heard & (seating.slot == NO_SLOT)
+        if sensorless.any() or loose.any():
             silent = self._share_out(loose, power_w, rack, missing, power)
             longest_ms = np.zeros(len(sensorless))
             np.maximum.at(longest_ms, self._gpu_rack[heard], covered_ms[heard])
@@ -106,12 +107,20 @@ class Gpus:
             for start, stop in pairwise(bounds)
         ]
 
+    def _possible_limits(self, rows: Rows) -> Rows:
+        rows = rows.within(self._channels.gpu_limit)
+        return rows.where(self._tree.is_a_limit(self._gpu_rack[rows.channel], rows.value))
+
     def _share_out(self, loose: Bools, power_w: F64, rack: I64, missing: I64, to: Readings) -> F32:
-        """Add GPUs whose job cannot be told to the slots that lack some; return what still lack."""
+        """Count GPUs whose job cannot be told in the slots that lack some; return what still lack.
+
+        Their watts are added only in a rack with no sensor, which has no other figure.
+        """
         racks, of = len(self._tree), self._gpu_rack[loose]
-        vacant = np.maximum(missing, 0) * self._tree.sensorless[rack]
+        vacant = np.maximum(missing, 0)
         vacancies = np.maximum(np.bincount(rack, vacant, racks), 1)[rack]
-        to.values[:] += np.bincount(of, power_w[loose], racks)[rack] * vacant / vacancies
+        loose_w = np.bincount(of, power_w[loose], racks) * self._tree.sensorless
+        to.values[:] += loose_w[rack] * vacant / vacancies
         filled = np.bincount(of, minlength=racks)[rack] / vacancies
         return np.asarray(vacant * (1 - filled), np.float32)
 

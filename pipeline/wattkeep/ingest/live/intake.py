@@ -5,6 +5,7 @@ never mix: a new one starts afresh, except that live data refuses all other data
 """
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,10 @@ from wattkeep.model.frames import TICK_MS, Frame, Origin
 from wattkeep.model.settings.power import SensorSettings
 from wattkeep.model.site import Site
 
+MAX_MESSAGE_BYTES = 4 << 20
+"""Once it is unpacked."""
+_MAX_BAD_LINES = 100
+_DATA_LINE = re.compile(rb"\S[^\n]*")
 _LIVE_AHEAD_S = 10
 # A fast simulation runs ahead of the clock, but by days at most.
 _OTHER_AHEAD_S = 365 * 86400
@@ -66,7 +71,24 @@ class Intake:
 
         `arrived_ms` dates the metrics that carry no time. A scrape's `instance` becomes a tag.
         """
-        metrics, reasons = _parse(payload)
+        metrics, reasons = parse_sound_lines(payload)
+        self.count_message(reasons)
+        return reasons + self.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
+
+    def count_message(self, parse_failures: Sequence[str]) -> None:
+        self.counts.messages += 1
+        self.counts.rejected += len(parse_failures)
+
+    def take_metrics(
+        self,
+        metrics: Sequence[Metric],
+        origin: Origin,
+        arrived_ms: int,
+        wall_s: float,
+        instance: str = "",
+    ) -> list[str]:
+        """The second half of `take`, for a caller that takes a large message a slice at a time."""
+        reasons = []
         if instance:
             metrics = [each._replace(tags={"instance": instance, **each.tags}) for each in metrics]
         latest_ms = _latest_ms(origin, wall_s)
@@ -84,7 +106,6 @@ class Intake:
                     self._read(self.mapper.series(metric), metric, time_ms, origin, wall_s)
             except ValueError as error:
                 reasons.append(str(error))
-        self.counts.messages += 1
         self.counts.rejected += len(reasons)
         return reasons
 
@@ -217,16 +238,23 @@ def _latest_ms(origin: Origin, wall_s: float) -> float:
     return (wall_s + (_LIVE_AHEAD_S if origin is Origin.LIVE else _OTHER_AHEAD_S)) * 1000
 
 
-def _parse(payload: bytes) -> tuple[list[Metric], list[str]]:
+def parse_sound_lines(
+    payload: bytes, max_bytes: int = MAX_MESSAGE_BYTES
+) -> tuple[list[Metric], list[str]]:
+    """The metrics of a message, and why it has no more."""
+    if len(payload) > max_bytes:
+        return [], [f"the message is over {max_bytes >> 20} MiB; lower its writer's batch size"]
     try:
         return parse_message(payload), []
     except ValueError as error:
         reason = str(error)
     # One bad line must not cost a batch its good ones.
-    metrics, lines = [], payload.split(b"\n")
-    for line in lines if len(lines) > 1 else ():
+    metrics: list[Metric] = []
+    bad_lines = 0
+    for line in _DATA_LINE.finditer(payload) if b"\n" in payload else ():
         try:
-            metrics += parse_message(line)
+            metrics += parse_message(line[0])
         except ValueError:
-            continue
+            if (bad_lines := bad_lines + 1) == _MAX_BAD_LINES:
+                return metrics, [f"{reason}; after {bad_lines} bad lines, the rest is not read"]
     return metrics, [reason]

@@ -1,11 +1,11 @@
 """What each field of a series means. It is worked out once, and then looked up.
 
 A field takes the first of the deployment's rules that matches it. The other fields are read by
-the vocabulary of ports, and by what their names and tags say about power.
+the vocabulary of ports, and by the lists of `known_fields`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -15,9 +15,11 @@ from wattkeep.ingest.links import vocabulary as links
 from wattkeep.ingest.live import cooling, values
 from wattkeep.ingest.live.channels import Channels, CounterField
 from wattkeep.ingest.live.devices import Devices
+from wattkeep.ingest.live.known_fields import is_listed_draw, is_listed_limit, part_tags, total_of
+from wattkeep.ingest.live.power_series import CHANNEL_BITS, WHOLE, Total
 from wattkeep.ingest.metrics import limits, power, subjects
 from wattkeep.ingest.metrics.parsing import Metric
-from wattkeep.ingest.metrics.vocabulary import DOUBTFUL_UNIT, Level, words
+from wattkeep.ingest.metrics.vocabulary import DCGM_INSTANT_DRAWS, DOUBTFUL_UNIT, Level, words
 from wattkeep.model.cooling import Gauge
 from wattkeep.model.deployment import GatewayConfig
 from wattkeep.model.documents import Problem
@@ -29,6 +31,9 @@ from wattkeep.model.site import Site
 from wattkeep.model.units import WATTS_PER_UNIT
 
 _MAX_SERIES = 2_000_000
+_MAX_UNLISTED = 100
+# Telegraf's redfish input puts a PSU's state in tags, and a change of it is no new series.
+_STATE_TAGS = ("state", "health")
 _MOST_GPU_W = 20_000.0
 # Far past what any breaker lets through, and far short of a mistake in the unit.
 _MOST_RATINGS = 20
@@ -77,6 +82,8 @@ class Mapper:
         """By name and tags alone, so that it outlasts the power field."""
         self.era = 0
         """How often it has forgotten all series."""
+        self.unlisted: dict[str, str] = {}
+        """Fields that look like the power of a device, and are on no list. Each with one device."""
 
     def series(self, metric: Metric) -> Series:
         found = self._series.get(key := _key(metric))
@@ -123,8 +130,8 @@ class Mapper:
         label = metric.tags.get(self._job_tag) if self._job_tag else subjects.job_label(metric)
         series.job = printable(label or "").strip()
         identity = (metric.name, *metric.tags.items())
-        alive = self._channels.alive
-        if powered := tuple(alive[route.channel] for route in series.routes if route.is_power):
+        alive, routes = self._channels.alive, series.routes
+        if powered := tuple(alive[each.channel & CHANNEL_BITS] for each in routes if each.is_power):
             self._powered[identity] = powered
         series.alive = self._powered.get(identity, series.alive)
         return series
@@ -140,7 +147,7 @@ class Mapper:
                 devices.must_have(Gauge.DIE)
                 self._add_temperature(series, key, name, rule.unit)
             case Reads.POWER:
-                self._add_sensor(series, metric, key, name, factor)
+                self._add_sensor(series, metric, key, name, factor, rule)
             case Reads.PSU_STATE:
                 series.routes.append(Route(key, devices.psu_state(name), values.psu_state))
             case Reads.GPU_POWER:
@@ -177,12 +184,25 @@ class Mapper:
             series.routes.append(Route(key, block[port], sense.convert))
 
     def _recognise(self, series: Series, metric: Metric) -> None:
-        subject, ruled = subjects.subject_of(metric), any(each.is_power for each in series.routes)
+        """A tag like `outlet` may name the device, or else a part of what the others name."""
+        if not (parts := part_tags(metric.tags)):
+            self._recognise_as(series, metric, metric)
+            return
+        with suppress(ValueError):
+            self._recognise_as(series, metric, metric)
+        if not series.routes:
+            rest = {tag: value for tag, value in metric.tags.items() if tag not in parts}
+            self._recognise_as(series, metric, metric._replace(tags=rest))
+
+    def _recognise_as(self, series: Series, metric: Metric, naming: Metric) -> None:
+        subject, ruled = subjects.subject_of(naming), any(each.is_power for each in series.routes)
         named = self.devices.rename(f"{subject.machine}/{subject.part}")
         psus = [named] if subject.part.startswith("psu") else []
-        for given, key, level, factor in () if ruled else _draws(metric, subject):
+        for given, key, level, factor in () if ruled else _draws(naming, subject):
             name = self.devices.without_collector(self.devices.rename(given))
-            if subject.part.startswith("gpu"):
+            if not is_listed_draw(label := _label(metric, key)):
+                self._note_unlisted(label, name)
+            elif subject.part.startswith("gpu"):
                 self._add_gpu_power(series, metric, key, name, factor)
             # A server's own meter and PSUs are no part of the tree.
             elif level in (Level.TOTAL, Level.PSU_INPUT) and not self.devices.is_host(name):
@@ -193,11 +213,15 @@ class Mapper:
         elif psus and not self.devices.is_host(psus[0]):
             self._recognise_psu_state(series, metric, psus[0])
 
+    def _note_unlisted(self, label: str, device: str) -> None:
+        if len(self.unlisted) < _MAX_UNLISTED and self.devices.is_measured(device):
+            self.unlisted.setdefault(label[:200], device)
+
     def _recognise_psu_state(self, series: Series, metric: Metric, name: str) -> None:
         if key := next((key for key in _PSU_STATE_FIELDS if key in metric.fields), None):
             series.routes.append(Route(key, self.devices.psu_state(name), values.psu_state))
         # Telegraf's redfish input gives the state in tags.
-        elif said := [metric.tags[tag] for tag in ("state", "health") if tag in metric.tags]:
+        elif said := [metric.tags[tag] for tag in _STATE_TAGS if tag in metric.tags]:
             with suppress(ValueError):
                 state = min((s for s in map(values.psu_state, said) if s is not None), default=None)
                 channel = self.devices.psu_state(name)
@@ -205,7 +229,8 @@ class Mapper:
 
     def _recognise_gpu(self, series: Series, metric: Metric, name: str) -> None:
         for key in metric.fields:
-            if factor := limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None)):
+            factor = limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None))
+            if factor and is_listed_limit(power.label_of(metric.name, "", key)):
                 self._add_limit(series, key, name, factor)
             is_heat = {key.lower(), metric.name.lower()} & cooling.GPU_TEMPERATURES
             if (is_heat or (metric.name, key) == _AGENTS_TEMPERATURE) and self.devices.has(
@@ -226,19 +251,42 @@ class Mapper:
                         self._channels.describe(channel, name, expected)
 
     def _add_sensor(
-        self, series: Series, metric: Metric, key: str, name: str, factor: float
+        self,
+        series: Series,
+        metric: Metric,
+        key: str,
+        name: str,
+        factor: float,
+        rule: Rule | None = None,
     ) -> None:
         channel = self.devices.sensor(name)
         most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
         self._channels.describe(channel, name, _label(metric, key))
+        # Listed fields of one metric, such as watts and kilowatts, are copies in one series.
+        label = _series_label(metric, key if rule else "")
+        naming = TAG.findall(rule.device or "") if rule else ()
+        parts = {tag: value for tag, value in part_tags(metric.tags).items() if tag not in naming}
+        part: Hashable
+        if rule and rule.parts:
+            total, part = Total("rule", rule.parts, is_exact=True), label
+        elif parts and not self.devices.is_psu(channel):
+            total, part = total_of(parts, self.devices.is_rack(name)), tuple(parts.values())
+        else:
+            total, part = WHOLE, None
+        # `problems` tries each rule on an empty metric, which is no series.
+        if metric.fields:
+            channel = self._channels.series.of_sensor(channel, label, total, part)
         series.routes.append(Route(key, channel, values.Watts(name, factor, most_w), True))
 
     def _add_gpu_power(
         self, series: Series, metric: Metric, key: str, name: str, factor: float
     ) -> None:
-        series.gpu = self.devices.gpu(name)
+        series.gpu, label = self.devices.gpu(name), _label(metric, key)
         channel = self._channels.gpu_power[series.gpu]
-        self._channels.describe(channel, name, _label(metric, key))
+        self._channels.describe(channel, name, label)
+        if metric.fields:
+            identity = metric.name, frozenset(metric.tags.items())
+            channel = self._channels.series.of_gpu(channel, identity, label in DCGM_INSTANT_DRAWS)
         series.routes.append(Route(key, channel, values.Watts(name, factor, _MOST_GPU_W), True))
 
     def _add_temperature(self, series: Series, key: str, name: str, unit: str) -> None:
@@ -268,19 +316,31 @@ def _key(metric: Metric) -> tuple[object, ...]:
 
 
 def _draws(metric: Metric, subject: subjects.Subject) -> Iterator[tuple[str, str, Level, float]]:
-    """The plainest power field of each device: its name, key, level and watts per unit."""
+    """The power fields that see most of each device: its name, key, level and watts per unit."""
     fields = [each for each in power.power_fields(metric) if not each.meaning.is_energy]
     located = [(*power.locate(subject, each.meaning), each) for each in fields]
-    seen = set()
+    best: dict[str, tuple[Level, bool]] = {}
     for device, meaning, each in sorted(located, key=lambda at: (at[1].level, at[1].rank)):
-        if device not in seen and meaning.rank < _ASIDE_RANK:
-            if meaning.unit == DOUBTFUL_UNIT:
-                raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
-            seen.add(device)
+        is_listed = is_listed_draw(each.label)
+        # An instant reading is a second field of the same GPU, and a noisier one.
+        grade = meaning.level, "instant" in words(each.label) and meaning.level is Level.PROCESSOR
+        if meaning.rank >= _ASIDE_RANK or (is_listed and best.setdefault(device, grade) != grade):
+            continue
+        if meaning.unit != DOUBTFUL_UNIT:
             # In `panel_power_watts`, the one word that is not about power names the whole device.
             whole = meaning.rank == 1 and not _BOARDS.isdisjoint(words(each.label))
             level = Level.TOTAL if whole and meaning.level is Level.OTHER else meaning.level
             yield device, each.key, level, WATTS_PER_UNIT[meaning.unit]
+        elif is_listed:
+            raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
+
+
+def _series_label(metric: Metric, key: str) -> str:
+    """As line protocol would begin."""
+    tags = (
+        f"{tag}={value}" for tag, value in sorted(metric.tags.items()) if tag not in _STATE_TAGS
+    )
+    return printable(f"{','.join(filter(None, (metric.name, *tags)))} {key}".strip())
 
 
 def _label(metric: Metric, key: str) -> str:

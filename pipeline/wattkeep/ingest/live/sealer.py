@@ -20,7 +20,9 @@ from wattkeep.ingest.live.collectors import Collectors
 from wattkeep.ingest.live.cooling import LiveCooling
 from wattkeep.ingest.live.gpus import Gpus
 from wattkeep.ingest.live.ports import Ports
+from wattkeep.ingest.live.power_series import CHANNEL_BITS
 from wattkeep.ingest.live.seating import Seating
+from wattkeep.ingest.live.series_merge import SeriesMerge
 from wattkeep.model.arrays import F32
 from wattkeep.model.conditions import Condition
 from wattkeep.model.deployment import GatewayConfig
@@ -64,6 +66,7 @@ class Sealer:
         self._open: dict[int, OpenTick] = defaultdict(OpenTick)
         self._next: int | None = None
         self._row = SensorRow(len(channels.held), settings.stale_s)
+        self._merge = SeriesMerge(channels, settings.stale_s)
         self._seating = Seating(site, channels, config.jobs.priorities)
         self._gpus = Gpus(site.tree, channels, settings.stale_s)
         self._ports = Ports(site, channels, origin)
@@ -85,11 +88,13 @@ class Sealer:
     def add(self, rows: Rows, wall_s: float) -> int:
         """Returns how many came too late."""
         channels, tick = self._channels, rows.time_ms // TICK_MS
-        self.clock.hear(rows.within(channels.held), wall_s)
+        plain = rows._replace(channel=rows.channel & CHANNEL_BITS) if channels.series.rows else rows
+        self.clock.hear(plain.within(channels.held), wall_s)
         late = NO_ROWS
         if self._next is not None and tick.min() < self._next:
-            timely = (tick >= self._next) | (rows.channel >= channels.gpu_temperature.start)
-            late, rows = rows.where(~timely), rows.where(timely)
+            timely = (tick >= self._next) | (plain.channel >= channels.gpu_temperature.start)
+            self._merge.hear_late(rows.where(~timely))
+            late, rows = plain.where(~timely), rows.where(timely)
             tick = np.maximum(tick[timely], self._next)
             self._collectors.hear_late(late, self._next)
         order = np.argsort(tick, kind="stable")
@@ -112,10 +117,13 @@ class Sealer:
         channels, layout = self._channels, self._site.sensors
         rows = Rows.joined(given.rows)
         self.waiting -= len(rows.channel)
-        held = rows.within(channels.held).in_order()
+        held = self._merge.merge(tick, rows)
+        if channels.series.rows:
+            rows = rows.where(rows.channel <= CHANNEL_BITS)
         self._row.add(*held)
         ((_, holds, (age_ms,)),) = self._row.seal(tick, tick + 1)
         (mean,), (covered_ms,) = holds.means(1, 1, len(channels.held))
+        covered_ms[self._merge.absent] = 0
         sensors = Readings(
             mean.astype(np.float32), covered_ms.astype(np.uint16), age_ms.astype(np.uint32)
         )
@@ -127,7 +135,10 @@ class Sealer:
         )
         conditions = self._collectors.conditions(tick, held, rows.within(channels.alive))
         conditions.setdefault(0, []).extend(jobs.trouble)
-        for domain, condition in self._agents.conditions(tick, given.troubles):
+        for domain, condition in (
+            *self._agents.conditions(tick, given.troubles),
+            *self._merge.conditions,
+        ):
             conditions.setdefault(domain, []).append(condition)
         cooling = self._cooling.parts(tick, rows) if self._cooling else None
         frames: list[Frame] = []

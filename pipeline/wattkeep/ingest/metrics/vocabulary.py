@@ -68,7 +68,18 @@ _CASED_UNIT = re.compile(r"(?:[kM]?Wh|[mkM]W|[umkM]J)(?![A-Za-z])")
 _HOURS = re.compile(r"(kilo)?watt[ _]?hours?", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _SERIAL = re.compile(r"(?<=Power)_0$|(?<=Energy)_0$")
+# DCGM has dozens of fields about power, so its own are read from lists, under old names and new.
 _DCGM_ENERGY = "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"
+DCGM_INSTANT_DRAWS = ("DCGM_FI_DEV_POWER_USAGE_INSTANT", "DCGM_FI_DEV_BOARD_POWER_RAW_WATTS")
+DCGM_DRAWS = ("DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_BOARD_POWER_WATTS", *DCGM_INSTANT_DRAWS)
+DCGM_LIMITS = (
+    "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
+    "DCGM_FI_DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS",
+    "DCGM_FI_DEV_POWER_MGMT_LIMIT",
+    "DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS",
+)
+_DCGM_READINGS = (*DCGM_DRAWS, _DCGM_ENERGY, "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL")
+_DCGM_OF_GPUS = re.compile(r"DCGM_FI_(?!DEV_(?:CPU|MODULE|SYSIO|NVSWITCH)_)\w+")
 
 _POWER = _set("power pwr wattage")
 _LIMIT = _set("limit cap")
@@ -78,10 +89,10 @@ _ALLOWANCE = _set("capacity allocated available requested rated budget setpoint 
 _NOT_DRAW = _set("apparent reactive heat headroom saved delta nominal")
 _NO_READING = _LIMIT | _BOUND | _STATISTIC | _ALLOWANCE | _NOT_DRAW
 _OTHER_QUANTITY = _set(
-    "factor state status violation throttle throttling reasons mode percent pct ratio efficiency "
-    "va var volts voltage amps amperes celsius temp temperature rpm hz seconds time on good "
-    "health redundancy profile management brake cycles cycle info id online present dbm rx tx "
-    "util utilization type source model name present failures errors ok enabled"
+    "factor state status violation throttle throttling reason reasons mode percent pct ratio "
+    "efficiency va var volts voltage amps amperes celsius temp temperature rpm hz seconds time "
+    "on good health redundancy profile management brake cycles cycle info id online present "
+    "dbm rx tx util utilization type source model name present failures errors ok enabled"
 )
 _PLAIN = (
     _POWER
@@ -125,6 +136,8 @@ def is_about_power(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_limit(name: str) -> bool:
     """The limit in force, and not the range in which it may be set."""
+    if dcgm := _DCGM_OF_GPUS.search(name):
+        return dcgm[0] in DCGM_LIMITS
     said = set(words(name))
     others = _BOUND | _STATISTIC | _OTHER_QUANTITY - {"management"} | {"ms", "exception"}
     return bool(said & _LIMIT) and is_about_power(name) and not said & others
@@ -141,6 +154,8 @@ def read_name(name: str, unit_tag: str, named_by_user: bool = False) -> Meaning 
     said = words(_CASED_UNIT.sub(" ", _HOURS.sub(" ", _SERIAL.sub("", name))))
     unit = unit_of(unit_tag) or unit_of(name)
     if not named_by_user:
+        if (dcgm := _DCGM_OF_GPUS.search(name)) and dcgm[0] not in _DCGM_READINGS:
+            return None
         if _NO_READING.intersection(said) or (unit_tag and not unit_of(unit_tag)):
             return None
         if unit is None and not _is_power(said):
