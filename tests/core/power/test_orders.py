@@ -1,9 +1,12 @@
+from itertools import pairwise
+
+import numpy as np
 import pytest
 
 from tests.sites import START, Bench, small_site
 from wattkeep.model.commands import Curtail, Freeze, Resume
 from wattkeep.model.errors import InputError
-from wattkeep.model.results import Alert, CapChange
+from wattkeep.model.results import Alert, CapChange, Windows
 
 
 def bench(rating_w=400_000):
@@ -62,3 +65,21 @@ def test_a_ramp_that_is_too_slow_gets_the_time_that_it_needs():
 def test_a_curtailment_that_ends_before_it_starts_is_refused():
     with pytest.raises(InputError, match="a start before its end"):
         bench().run(1, curtail(200_000, 60, 30))
+
+
+def site_limits_w(run):
+    return [each.limit_w[0] for each in run.results(Windows) if each.device[0] == "site"]
+
+
+def test_the_ramp_of_a_curtailment_holds_long_after_an_earlier_order():
+    run = bench().run(5, [Freeze(START)]).run(600, [Resume(START + 5)])
+    run.run(60, [Curtail(run.tick, 200_000, run.tick, run.tick + 900, 100)])
+
+    line_w = [240_000, *site_limits_w(run)[-60:]]
+    assert line_w[-1] < 235_000
+    assert max(earlier - later for earlier, later in pairwise(line_w)) == pytest.approx(100, abs=1)
+
+
+def test_an_order_that_does_not_bind_yet_changes_no_limit():
+    ordered = bench().run(20, curtail(200_000, 86_400, 90_000))
+    np.testing.assert_array_equal(site_limits_w(ordered), site_limits_w(bench().run(20)))

@@ -35,6 +35,9 @@ class Orders:
 
     def step(self, tick: int, power_w: float, full_w: float) -> float:
         """The power that the site must stay under now. `full_w` is what it could draw uncapped."""
+        # No step is taken while nothing is ordered, and that time is no part of a ramp.
+        if self._curtail is None:
+            self._last = None
         for due in [order for order in self._waiting if order.tick <= tick]:
             self._waiting.remove(due)
             if isinstance(due, Freeze | Resume):
@@ -56,6 +59,10 @@ class Orders:
                 self._curtail, self._line_w = None, math.inf
             return self._line_w
         planned_w = order.power_w + order.ramp_w_per_s * max(order.start - LEAD_S - tick, 0)
+        if planned_w > max(full_w, order.power_w) and not self._line_w <= full_w:
+            # The order does not bind yet: the site could not reach the line if it tried.
+            self._line_w = math.inf
+            return math.inf
         # Even when it is late, the line falls no faster than the ramp from where the site stands.
         from_w = self._line_w if math.isfinite(self._line_w) else power_w
         self._line_w = max(planned_w, from_w - step_w)
