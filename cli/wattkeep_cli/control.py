@@ -174,7 +174,7 @@ def reload(
     from wattkeep.ingest.live.intake import Intake
     from wattkeep.model.commands import Reload
     from wattkeep.model.documents import refuse_lines
-    from wattkeep.model.site_safety import Severity, judge_site
+    from wattkeep.model.site_safety import safety_errors
     from wattkeep.model.units import format_time
     from wattkeep.wire.setup import encode_setup, setup_id
     from wattkeep_cli.order_desk import OrderDesk
@@ -185,10 +185,7 @@ def reload(
     new, deployment = desk.setup, desk.deployment
     intake = Intake(new.site, deployment.gateway, new.settings.sensors)
     deployment.document.refuse(intake.mapper.problems())
-    errors = [
-        each for each in judge_site(new.site, new.settings) if each.severity is Severity.ERROR
-    ]
-    if errors and not force:
+    if (errors := safety_errors(new)) and not force:
         last = "Nothing was reloaded; mend this, or give --force"
         refuse_lines([*(f"{each.subject}: {each.message}" for each in errors), last])
 

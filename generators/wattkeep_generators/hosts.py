@@ -27,6 +27,7 @@ class Hosts:
         self._per_rack = per_rack
         self._min_w, self._max_w = tree.min_cap_w[tree.racks], tree.max_cap_w[tree.racks]
         self._fallback_share = site.fallback_share or 0.0
+        self._beyond_fallback = site.beyond_fallback[tree.racks]
         self._on_the_way: deque[F64] = deque(maxlen=delay_s + 1)
         self._leases: Leases | None = None
         self._unit: I64 = np.full(len(tree.racks), -1)
@@ -85,6 +86,8 @@ class Hosts:
         self._jobs = jobs
         run_w = np.minimum(highest_w, self._settings.dimmer.gpu_limit_w or np.inf)
         fallback_w = np.floor(highest_w * self._fallback_share)
+        beyond = self._beyond_fallback
+        fallback_w[np.flatnonzero(beyond) if self._per_rack else workload.home[beyond]] = 0
         return Leases([job.name for job in jobs], run_w, fallback_w, now, self._settings.lease)
 
     def obey(self, command: CapCommand) -> None:

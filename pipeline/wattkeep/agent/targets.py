@@ -76,6 +76,7 @@ class _Rack:
     def __init__(self, site: Site, name: str, settings: Settings, now: float) -> None:
         at = site.tree.index[name]
         device, share = site.tree.devices[at], site.fallback_share
+        share = 0 if site.beyond_fallback[at] else share
         highest_w = min(device.max_cap_w, NO_LIMIT_W)
         run_w = min(highest_w, settings.dimmer.gpu_limit_w or highest_w)
         self._run_w = max(run_w, device.min_cap_w)

@@ -37,3 +37,8 @@ class AlertBook:
             end = self._seen.pop(key) + 1
             changed.append(msgspec.structs.replace(self._firing.pop(key), tick=tick, end=end))
         return changed
+
+    def end_all(self, tick: int) -> list[Alert]:
+        ended = [msgspec.structs.replace(a, tick=tick, end=tick) for a in self._firing.values()]
+        self._firing, self._seen = {}, {}
+        return ended

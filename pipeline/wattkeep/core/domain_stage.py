@@ -21,12 +21,13 @@ from wattkeep.core.power.metering import Measured, Metering
 from wattkeep.core.power.rack_faults import rack_conditions
 from wattkeep.core.power.racks import Racks
 from wattkeep.core.power.sensor_faults import SensorFaults
+from wattkeep.core.power.shared_racks import SharedRacks
 from wattkeep.core.power.trust import Trust
 from wattkeep.core.power.window import Window
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.arrays import F32, F64, I32
+from wattkeep.model.arrays import F32, F64, I32, Bools
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.conditions import Condition
 from wattkeep.model.cooling import CoolingLayout
@@ -56,6 +57,7 @@ class DomainStage(Stage):
         "_window",
         "_history",
         "_racks",
+        "_shared_racks",
         "_laggards",
         "_dimmer",
         "_findings",
@@ -83,7 +85,9 @@ class DomainStage(Stage):
         self._window = Window(len(tree))
         rollup_s = settings.results.rollup_for(len(site.tree))
         self._history = History(tree, self._metering.calibration, rollup_s)
+        self._racks_beyond_fallback = site.beyond_fallback[np.isin(site.tree.domain, self._domains)]
         self._racks = Racks(tree, settings.sensors.stale_s)
+        self._shared_racks = SharedRacks(tree, site.host_gpus)
         self._laggards = Laggards(settings.lease.actuation_s + settings.sensors.stale_s)
         self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
         self._findings = Findings(tree.names, self._dimmer, settings)
@@ -145,6 +149,10 @@ class DomainStage(Stage):
         self._job_figures = [
             _whole_watts(column) for column in (slots.job_gpus, slots.min_cap_w, slots.max_cap_w)
         ]
+        beyond = self._racks_beyond_fallback
+        self._beyond_fallback = (
+            slots.job_any(beyond[slots.place]).astype(np.uint8) if beyond.any() else None
+        )
         self._seat_claims()
 
     def _seat_claims(self) -> None:
@@ -155,6 +163,7 @@ class DomainStage(Stage):
         outputs = self._close_before(tick)
         row = [frames.get(domain) for domain in self._domains]
         outputs += self._follow_placements(row)
+        outputs += self._shared_racks.follow(row)
         metering = self._metering
         bounds = metering.layout.domain_bounds
         sensors = [
@@ -180,7 +189,8 @@ class DomainStage(Stage):
             outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
         hosts_w = self._racks.hosts_w(gpus)
         self._trust.judge(measured, hosts_w)
-        conditions = self._conditions(measured, hosts_w)
+        reporting = self._shared_racks.reporting(row, self._placements)
+        conditions = self._conditions(measured, self._racks.quiet(gpus, reporting))
         if cooling := self._cooling:
             outputs += cooling.step(tick, row, measured, self._racks.slots, slots)
             for domain, found in cooling.conditions.items():
@@ -188,7 +198,8 @@ class DomainStage(Stage):
         self._thresholds.see(tick, outputs)
         for each in self._thresholds.conditions(tick, self._msb_of):
             conditions[self._tree.domain[self._tree.index[self._msb_of(each.subject)]]].append(each)
-        read = self._read_by_domain(self._racks.read_gpus(gpus, slots), slots)
+        unidentified = self._shared_racks.unidentified(self._placements)
+        read = self._read_by_domain(self._racks.read_gpus(gpus, slots, unidentified), slots)
         reports = self._reports(row, measured, mean_7s_w, devices, slots, read, conditions)
         return [*reports, *outputs]
 
@@ -212,9 +223,10 @@ class DomainStage(Stage):
             return self._cooling.loop_msb[device]
         return str(tree.names[tree.msbs[tree.domain[tree.index[device]]]])
 
-    def _conditions(self, measured: Measured, hosts_w: F64 | None) -> dict[int, list[Condition]]:
+    def _conditions(
+        self, measured: Measured, quiet_hosts: Bools | None
+    ) -> dict[int, list[Condition]]:
         """By the position of their domain."""
-        quiet_hosts = None if hosts_w is None else np.isnan(hosts_w) & self._racks.occupied
         by_domain = defaultdict(list)
         for device, condition in (
             *self._findings.conditions,
@@ -289,6 +301,7 @@ class DomainStage(Stage):
                 continue
             jobs = slice(bounds[i], bounds[i + 1])
             power_w, bound_w, coverage, covered_s, mean_w = at_msbs[i]
+            read_gpus, read_w = read.get(i, (None, None))
             loads = JobLoads(
                 frame.placement.key,
                 self._placements[i].jobs,
@@ -299,7 +312,9 @@ class DomainStage(Stage):
                 applied_w[jobs],
                 throttle[jobs],
                 ceiling_w[jobs],
-                *read.get(i, ()),
+                read_gpus,
+                read_w,
+                None if self._beyond_fallback is None else self._beyond_fallback[jobs],
             )
             report = DomainReport(
                 tick=frame.tick,

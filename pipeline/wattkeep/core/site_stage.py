@@ -188,6 +188,7 @@ class SiteStage(Stage):
         if board.take(tick, reports):
             opening += arbiter.seat(tick, board.slots)
             opening += self._jobs.seat(board.slots)
+        arbiter.lower_fallback(board.beyond_fallback())
         slots, state, grid = board.slots, board.slot_state(), self._grid
         draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)
         applied_w = slots.job_max(state.applied_w * ~state.blind)
@@ -212,7 +213,7 @@ class SiteStage(Stage):
             results = [*opening, *found, *control]
             results.append(self._totals.step(tick, board.heard, limits.limit_w))
             if board.heard:
-                self._jobs.add(tick, draw_w, arbiter.cap_w, applied_w, throttle)
+                self._jobs.add(tick, board.read_draw_w(draw_w), arbiter.cap_w, applied_w, throttle)
             results += self._job_accounts.step(tick, board, draw_w, throttle, floor_w)
             results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
             self._thresholds.see(tick, results)

@@ -65,6 +65,8 @@ class JobLoads(msgspec.Struct, frozen=True):
     read_w: F32 | None = None
     """How many GPUs had a reading, and their watts together. None if all did: otherwise `draw_w`
     holds worst cases."""
+    beyond_fallback: U8 | None = None
+    """1 for a job with GPUs under a device that no cap fits. None if there is no such device."""
 
 
 class CoolingTotals(msgspec.Struct, frozen=True):

@@ -283,6 +283,18 @@ class JobRacks(Table, frozen=True, tag="job_rack"):
     gpus: I32
 
 
+class JobSharing(Table, frozen=True, tag="job_sharing"):
+    """The jobs of a live rack in which some GPUs' job cannot be told. Sent when they change.
+
+    Such GPUs take the lowest cap of the rack's jobs. A rack's last rows have none left.
+    """
+
+    KEY = ("rack", "job", "tick")
+    rack: tuple[str, ...]
+    job: tuple[str, ...]
+    unidentified_gpus: I32
+
+
 class PlaneCapacity(Table, frozen=True, tag="plane"):
     """The share of each plane's bandwidth that is in service. Sent when it changes."""
 
@@ -388,6 +400,7 @@ Result: TypeAlias = (
     | Repairs
     | RackCapacity
     | JobRacks
+    | JobSharing
     | PlaneCapacity
     | Efficiency
     | CoolantLoops

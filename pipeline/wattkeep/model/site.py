@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from wattkeep.model.arrays import Bools
 from wattkeep.model.breakers import PANEL_CURVE, SWITCHBOARD_CURVE, TripCurve
 from wattkeep.model.cooling import Cooling, CoolingLayout
 from wattkeep.model.hardware import Platform
@@ -90,17 +91,36 @@ class Site:
     def fallback_share(self) -> float | None:
         """The highest share of their maximum at which all GPUs can draw with no device over.
 
-        None when the hardware is unknown. It can lie under what a GPU accepts.
+        None when the hardware is unknown. A device that is over at any cap is left out, or one
+        wrong rating would lower the whole site's; its racks are `beyond_fallback`.
         """
+        return None if self._fallback is None else self._fallback[0]
+
+    @property
+    def beyond_fallback(self) -> Bools:
+        """The racks under a device that no cap fits. They fall back to their lowest limit."""
+        return np.zeros(len(self.tree), np.bool_) if self._fallback is None else self._fallback[1]
+
+    @cached_property
+    def _fallback(self) -> tuple[float, Bools] | None:
         tree = self.tree
         has_gpus = tree.gpus > 0
         if not np.isfinite(tree.max_cap_w[has_gpus]).all():
             return None
         full_w = tree.sum_up(tree.gpus * np.where(has_gpus, tree.max_cap_w, 0))
+        least_w = tree.sum_up(tree.gpus * tree.min_cap_w)
         other_w = tree.sum_up(tree.load_w)
-        shares = [1.0, *((tree.rating_w - other_w)[full_w > 0] / full_w[full_w > 0])]
+        room_w = tree.rating_w - other_w
+        unfit = (room_w < least_w) & (full_w > 0)
+        fitting = (full_w > 0) & ~unfit
+        shares = [1.0, *(room_w[fitting] / full_w[fitting])]
         for group in (Building(SITE, tuple(range(self.domains)), self.limit_w), *self.buildings):
             msbs = tree.msbs[list(group.domains)]
-            if full_w[msbs].any():
-                shares.append((group.limit_w - other_w[msbs].sum()) / full_w[msbs].sum())
-        return float(min(shares))
+            if (group_room_w := group.limit_w - other_w[msbs].sum()) < least_w[msbs].sum():
+                unfit[msbs] = True
+            elif full_w[msbs].any():
+                shares.append(group_room_w / full_w[msbs].sum())
+        for device in np.flatnonzero(tree.level != Level.MSB).tolist() if unfit.any() else ():
+            # Devices are in order, each after those that feed it.
+            unfit[device] |= any(unfit[tree.index[feed]] for feed in tree.devices[device].feeds)
+        return float(min(shares)), unfit & has_gpus

@@ -10,11 +10,13 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.settings import Settings
+from wattkeep.model.setup import Setup
 from wattkeep.model.site import SITE, Site
 from wattkeep.model.tree import Level, Tree
 from wattkeep.model.units import format_seconds, format_watts
@@ -61,6 +63,13 @@ def judge_site(site: Site, settings: Settings) -> list[Finding]:
     ]
 
 
+@lru_cache(maxsize=4)
+def safety_errors(setup: Setup) -> tuple[Finding, ...]:
+    """The findings for which `wattkeep check` refuses a set-up."""
+    findings = judge_site(setup.site, setup.settings)
+    return tuple(each for each in findings if each.severity is Severity.ERROR)
+
+
 def run_caps_w(site: Site, limit_w: float | None) -> F64:
     """The limit of each rack's GPUs while nothing is wrong."""
     return np.asarray(np.clip(limit_w or np.inf, _lowest_caps_w(site), site.tree.max_cap_w))
@@ -69,7 +78,7 @@ def run_caps_w(site: Site, limit_w: float | None) -> F64:
 def fallback_caps_w(site: Site, limit_w: float | None) -> F64:
     """Where each rack's GPUs go when their lease ends. No GPU or job goes under its lowest."""
     highest_w = np.where(site.tree.gpus > 0, site.tree.max_cap_w, 0)
-    wanted_w = np.floor(highest_w * (site.fallback_share or 0))
+    wanted_w = np.where(site.beyond_fallback, 0.0, np.floor(highest_w * (site.fallback_share or 0)))
     return np.clip(wanted_w, _lowest_caps_w(site), run_caps_w(site, limit_w))
 
 

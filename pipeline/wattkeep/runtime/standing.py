@@ -18,7 +18,14 @@ from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Origin
 from wattkeep.model.reports import Cause
-from wattkeep.model.results import CapChange, JobRacks, PlaneCapacity, RackCapacity, Result
+from wattkeep.model.results import (
+    CapChange,
+    JobRacks,
+    JobSharing,
+    PlaneCapacity,
+    RackCapacity,
+    Result,
+)
 from wattkeep.model.setup import Setup
 from wattkeep.model.site import Site
 from wattkeep.transport.headers import FABRIC_STAGE, SITE_STAGE
@@ -75,6 +82,9 @@ def _results(site: Site, topics: Topics, kept: Memory, since: int) -> Iterator[R
         yield from _capacity(site, partition, stage["_capacity"], since)
     else:
         yield from stage["_findings"]["_open"].values()
+        for rack, jobs in stage.get("_shared_racks", {}).get("_recorded", {}).items():
+            names, gpus = zip(*jobs, strict=True)
+            yield JobSharing(since, (rack,) * len(jobs), names, np.array(gpus, np.int32))
         tree = site.tree
         for domain, placed in zip(topics.blocks[partition], stage["_placements"], strict=True):
             racks = tuple(tree.names[rack] for rack in placed.rack + tree.msbs[domain])

@@ -21,7 +21,8 @@ class Usher:
 
     def seats(self, frame: PowerFrame, wall_s: float) -> list[Seats]:
         """For a frame that its stage has accepted."""
-        expires = frame.tick + self._lease_s
+        # They must last as long as the last command before their next repeat.
+        expires = frame.tick + self._lease_s + self._repeat_s
         if frame.origin is not Origin.LIVE or expires <= wall_s:
             return []
         placement = frame.placement

@@ -27,6 +27,7 @@ _STANDING = {
     "floor": ("job", "floor_w > 0"),
     "job_device": ("device", 'device IN (SELECT device FROM dimmer WHERE "end" IS NULL)'),
     "job_rack": ("rack", "TRUE"),
+    "job_sharing": ("rack", "TRUE"),
     "plane": ("network", "TRUE"),
     "rack_capacity": ("rack", "capacity < 1"),
     "repair": ("network", "TRUE"),

@@ -113,6 +113,9 @@ class _Writer:
     def _object(self, value: Any) -> list[Any]:
         kind: type = type(value)
         names = _declared_fields(kind) or list(vars(value))
+        # An older worker refuses a field that it does not know, so a new one is left out if unset.
+        if unset := _none_by_default(kind):
+            names = [n for n in names if n not in unset or getattr(value, n) is not None]
         fields = self._forms([getattr(value, name) for name in names])
         return ["object", _name(kind), dict(zip(names, fields, strict=True))]
 
@@ -131,6 +134,12 @@ def _declared_fields(kind: type) -> Sequence[str]:
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
     return getattr(kind, "_fields", getattr(kind, "__slots__", ()))
+
+
+@cache
+def _none_by_default(kind: type) -> frozenset[str]:
+    fields = msgspec.structs.fields(kind) if issubclass(kind, msgspec.Struct) else ()
+    return frozenset(field.name for field in fields if field.default is None)
 
 
 @cache

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.frames import Origin, Throttle
 from wattkeep.model.reports import Cause
+from wattkeep.model.results import CapChange
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
 from wattkeep_sinks.explanation import circumstances, cuts, floors
 from wattkeep_sinks.explanation.heat import THERMAL_CAUSES
 from wattkeep_sinks.explanation.moments import run_ticks
+from wattkeep_sinks.explanation.shared_racks import shared_rack
 from wattkeep_sinks.explanation.stretches import (
     Facts,
     Stretch,
@@ -135,7 +137,7 @@ def _totals(stretches: Sequence[Stretch]) -> Facts:
 
 def _moment(run: Run, job: str, tick: int, stretches: Sequence[Stretch]) -> Facts:
     stretch = stretch_at(stretches, tick)
-    cap = _cap(run, stretch, tick) if stretch else None
+    cap = _cap(run, job, stretch, tick) if stretch else None
     hosts = circumstances.host_report(run, job, tick, stretches)
     missing = circumstances.missing_data(run, tick)
     if cap:
@@ -156,7 +158,7 @@ def _moment(run: Run, job: str, tick: int, stretches: Sequence[Stretch]) -> Fact
     }
 
 
-def _cap(run: Run, stretch: Stretch, tick: int) -> Facts:
+def _cap(run: Run, job: str, stretch: Stretch, tick: int) -> Facts:
     so_far = stretch.until(tick)
     first, standing = so_far[0], so_far[-1]
     cut = next(filter(is_cut, reversed(so_far)), first)
@@ -165,9 +167,7 @@ def _cap(run: Run, stretch: Stretch, tick: int) -> Facts:
     # A silent domain takes no turns: all its jobs fall back. Nor does a hot rack.
     device = None if cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES) else cut.device
     now = cuts.jobs_under(run, device, tick) if device else []
-    goes_on = run.rows(
-        "SELECT 1 FROM job WHERE job = ? AND tick > ? LIMIT 1", cut.job, stretch.stop
-    )
+    goes_on = run.rows("SELECT 1 FROM job WHERE job = ? AND tick > ? LIMIT 1", job, stretch.stop)
     others_go_on = run.rows("SELECT 1 FROM job WHERE tick > ? LIMIT 1", stretch.stop)
     return {
         "cap_w": standing.cap_w,
@@ -177,11 +177,19 @@ def _cap(run: Run, stretch: Stretch, tick: int) -> Facts:
         "modelled_slowdown": None if standing.speed is None else 1 - standing.speed,
         "easing": standing is not cut,
         "held_by": standing.device,
+        "taken_from": _taken_from(run, job, cut),
         "demand_lifted": any(each["job"] == cut.job and each["cap_w"] is None for each in now),
         "ended_with_job": bool(others_go_on and not goes_on),
-        "cut": cuts.describe_cut(run, cut, stretch),
-        "first_cut": cuts.describe_cut(run, first, stretch),
+        "cut": cuts.describe_cut(run, job, cut, stretch),
+        "first_cut": cuts.describe_cut(run, job, first, stretch),
         "jobs_under_device": cuts.jobs_under(run, device, cut.tick) if device else [],
         "release_began": None if rising is None else format_time(rising),
         "stretch": stretch.facts(),
     }
+
+
+def _taken_from(run: Run, job: str, cut: CapChange) -> Facts | None:
+    """The other job whose cap this was, and the rack that the two shared."""
+    if cut.job == job:
+        return None
+    return {"job": cut.job, "rack": shared_rack(run, job, cut.job, cut.tick)}

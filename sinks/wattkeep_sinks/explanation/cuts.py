@@ -13,7 +13,7 @@ from wattkeep_sinks.explanation.stretches import Facts, Stretch, is_cut
 _UNLIMITED_W = 2**62
 
 
-def describe_cut(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
+def describe_cut(run: Run, job: str, cut: CapChange, stretch: Stretch) -> Facts:
     return {
         "time": format_time(cut.tick),
         "cause": cut.cause.value,
@@ -23,7 +23,7 @@ def describe_cut(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
         **({"heat": heat} if (heat := heat_behind(run, cut)) else {}),
         "cap_w": cut.cap_w,
         "previous_w": cut.previous_w,
-        "confirmation": _confirmation(run, cut, stretch),
+        "confirmation": _confirmation(run, job, cut, stretch),
     }
 
 
@@ -71,11 +71,11 @@ def _threshold(run: Run, cut: CapChange) -> Facts:
     }
 
 
-def _confirmation(run: Run, cut: CapChange, stretch: Stretch) -> Facts:
+def _confirmation(run: Run, job: str, cut: CapChange, stretch: Stretch) -> Facts:
     sql = "SELECT tick, applied_w FROM cap_confirmed WHERE job = ? AND decided = ?"
-    seen = run.rows(sql, cut.job, cut.tick)
+    seen = run.rows(sql, job, cut.tick)
     if not seen or run.origin is Origin.REPLAYED:
-        status = _why_unconfirmed(run, cut, stretch)
+        status = _why_unconfirmed(run, cut, stretch) if cut.job == job else "unidentified"
         return {"status": status, "time": None, "after_s": None, "applied_w": None}
     return {
         "status": "late" if seen[0]["tick"] - cut.tick > lag_s(run) else "confirmed",

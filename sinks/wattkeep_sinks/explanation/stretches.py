@@ -11,6 +11,7 @@ import msgspec
 from wattkeep.model.results import CapChange
 from wattkeep.model.units import format_time
 from wattkeep.store.reading import Run
+from wattkeep_sinks.explanation.shared_racks import read_sharing, written_changes
 
 Facts: TypeAlias = dict[str, Any]
 """Plain values only, ready for JSON."""
@@ -68,12 +69,17 @@ class Stretch:
 
 def read_stretches(run: Run, run_stop: int, job: str | None = None) -> dict[str, list[Stretch]]:
     """By job, in time order. A job that was never capped has no entry."""
-    where, names = ("", ()) if job is None else ("WHERE job = ?", (job,))
+    sharing = {name: spans for name, spans in read_sharing(run).items() if job in (None, name)}
+    where, names = ("", ()) if job is None or sharing else ("WHERE job = ?", (job,))
     rows = run.rows(f"SELECT * FROM cap {where} ORDER BY job, tick", *names)
     by_job: dict[str, list[CapChange]] = defaultdict(list)
     for change in msgspec.convert(rows, list[CapChange]):
         by_job[change.job].append(change)
-    return {name: _group(changes, run_stop) for name, changes in by_job.items()}
+    written = {name: changes for name, changes in by_job.items() if job in (None, name)}
+    for name, spans in sharing.items():
+        (seen,) = run.rows("SELECT max(gpus) AS gpus FROM job WHERE job = ?", name)
+        written[name] = list(written_changes(name, seen["gpus"] or 0, spans, by_job))
+    return {name: _group(changes, run_stop) for name, changes in written.items() if changes}
 
 
 def stretch_at(stretches: Iterable[Stretch], tick: int) -> Stretch | None:

@@ -23,6 +23,7 @@ _UNCONFIRMED = {
     "open_loop": "Never: this is a replay, and no host received the cap.",
     "already_applied": "Hosts had this limit already.",
     "not_reported": "Never: the hosts did not report their limits.",
+    "unidentified": "Unknown: hosts' reports do not say which GPUs were this job's.",
     "eased": "No: the cap rose again before hosts reported it.",
     "run_ended": "No: the run ended before hosts reported it.",
     "pending": "Not yet: no host's report has confirmed this cut so far.",
@@ -134,6 +135,13 @@ def _unit(cap: Facts) -> str:
 def _capped(answer: Facts) -> Iterator[Line]:
     cap, at = answer["cap"], answer["at"]
     cut, first = cap["cut"], cap["first_cut"]
+    if other := cap["taken_from"]:
+        yield Line(
+            "Shared rack",
+            f"Its GPUs in {other['rack']} could not be told from those of the other jobs there, so "
+            f"hosts gave them the lowest cap of the rack's jobs: that of {other['job']}. Label the "
+            "GPUs' metrics with their job to tell them apart.",
+        )
     if cut["cause"] == "release":
         # A record of the last minutes can begin in the middle of a stretch.
         held = f" {cap['held_by']} holds it down." if cap["held_by"] else ""
@@ -146,7 +154,7 @@ def _capped(answer: Facts) -> Iterator[Line]:
     elif first != cut:
         yield Line("First cut", f"{_reason(first, at)} Cut to {format_watts(first['cap_w'])}.")
     yield Line("Cause" if first == cut else "Latest cut", _reason(cut, at))
-    if cut["device"]:
+    if cut["device"] and not other:
         yield Line("Why this job", _why_this_job(answer))
     units = f"all {answer['gpus']:,} {_unit(cap)}s" if answer["gpus"] > 1 else f"its {_unit(cap)}"
     before = format_watts(cut["previous_w"]) if cut["previous_w"] else "uncapped"

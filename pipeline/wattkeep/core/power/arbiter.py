@@ -53,13 +53,20 @@ class Arbiter:
         known = np.isfinite(slots.max_cap_w)
         self._step_w = np.ceil(highest_w * np.where(known, dimmer.max_raise, 1)).astype(np.int64)
         fallback_w = highest_w * (1 if (share := self._site.fallback_share) is None else share)
-        self.fallback_w: I32 = np.clip(fallback_w, slots.min_cap_w, run_w).astype(np.int32)
+        self._usual_fallback_w: I32 = np.clip(fallback_w, slots.min_cap_w, run_w).astype(np.int32)
+        self.fallback_w = self._usual_fallback_w
         self._no_floor_w = np.zeros(len(slots.jobs), np.int32)
         self._names = tuple(job.name for job in slots.jobs)
         self.index = {name: i for i, name in enumerate(self._names)}
         self._unconfirmed = {k: v for k, v in self._unconfirmed.items() if k in self.index}
         self._slots = slots
         return ended
+
+    def lower_fallback(self, jobs: Bools | None) -> None:
+        """These fall back to their lowest cap, and the others to the site's fallback."""
+        if jobs is not None:
+            lowest_w = self._slots.min_cap_w
+            self.fallback_w = np.where(jobs, lowest_w, self._usual_fallback_w).astype(np.int32)
 
     def stage(self, tick: int, new: Bools, start_w: F64) -> list[CapChange]:
         """Hold new jobs down to where their hosts started them."""
@@ -89,7 +96,8 @@ class Arbiter:
         if not (lowest or fallen.any() or (self.cap_w < wanted_w).any()):
             return results
         fallen &= self._settings.dimmer.enabled
-        from_w = np.where(fallen, applied_w.astype(np.int64), self.cap_w)
+        fallen_w = np.maximum(applied_w, self._slots.min_cap_w).astype(np.int64)
+        from_w = np.where(fallen, np.minimum(fallen_w, self.cap_w), self.cap_w)
         rested = tick - self._changed_at >= WINDOW_S
         raised_w = np.where(rested & ~fallen, np.minimum(ceiling_w, from_w + self._step_w), 0)
         cap_w = np.minimum(wanted_w, np.maximum(from_w, raised_w))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.roster import NO_SLOTS, Slots
-from wattkeep.model.arrays import F64, I32, I64
+from wattkeep.model.arrays import F64, I32, I64, Bools
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.jobs import Job
@@ -127,6 +127,23 @@ class DomainBoard:
         by_slot = np.concatenate(parts, axis=1) * ~np.isin(slots.place, self.silent)
         gpus, power_w = (np.bincount(slots.job, each, len(slots.jobs)) for each in by_slot)
         return gpus.astype(np.float64), power_w.astype(np.float64)
+
+    def read_draw_w(self, draw_w: F64) -> F64:
+        """Each job's mean without the worst cases that `draw_w` holds. NaN if nothing was read."""
+        if (read := self.read_gpus()) is None:
+            return draw_w
+        gpus, power_w = read
+        return power_w / np.where(gpus > 0, gpus, np.nan)
+
+    def beyond_fallback(self) -> Bools | None:
+        """The jobs with GPUs under a device that no cap fits. None if the site has none."""
+        if not self._site.beyond_fallback.any():
+            return None
+        flags = [
+            np.zeros(len(each.jobs)) if each.beyond_fallback is None else each.beyond_fallback
+            for each in self._loads.values()
+        ]
+        return self.slots.job_any(np.concatenate([np.zeros(0), *flags]).astype(np.bool_))
 
     def ceiling_w(self, state: SlotState) -> I64:
         lowest_w = np.full(len(self.slots.jobs), NO_LIMIT_W, np.int64)

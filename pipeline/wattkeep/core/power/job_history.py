@@ -9,28 +9,37 @@ from wattkeep.model.results import JobPower
 
 
 class JobHistory:
-    STATE = ("_slots", "_start", "_sums", "_throttle")
+    STATE = ("_slots", "_start", "_sums", "_unread", "_throttle")
 
     def __init__(self, rollup_s: int) -> None:
         self._rollup_s = rollup_s
         self._slots = NO_SLOTS
         self._start: int | None = None
         self._sums = np.zeros((5, 0))
+        self._unread = np.zeros(0)
+        """The ticks in which no GPU of the job had a reading."""
         self._throttle = np.zeros(0, np.uint8)
+
+    def _recalled(self) -> None:
+        if len(self._unread) != len(self._throttle):  # The snapshot lacked it.
+            self._unread = np.zeros(len(self._throttle))
 
     def seat(self, slots: Slots) -> list[JobPower]:
         old, new = self._slots.job_keys, slots.job_keys
         ended = self._rows(~np.isin(old, new))
         self._sums = carry(self._sums, old, new, 0)
+        self._unread = carry(self._unread, old, new, 0)
         self._throttle = carry(self._throttle, old, new, 0)
         self._slots = slots
         return ended
 
     def add(self, tick: int, draw_w: F64, cap_w: I64, applied_w: F64, throttle: U8) -> None:
+        """A draw of NaN is unknown."""
         self._start = tick - tick % self._rollup_s
         cap_or_nan_w = np.where(cap_w < NO_LIMIT_W, cap_w, np.nan)
         self._sums[0] += 1
-        self._sums[1:] += (draw_w, cap_or_nan_w, applied_w, applied_w > 0)
+        self._unread += (unread := np.isnan(draw_w))
+        self._sums[1:] += (np.where(unread, 0, draw_w), cap_or_nan_w, applied_w, applied_w > 0)
         self._throttle |= throttle
 
     def close_before(self, tick: int | None) -> list[JobPower]:
@@ -39,6 +48,7 @@ class JobHistory:
             return []
         results = self._rows(np.ones(len(self._throttle), np.bool_))
         self._sums.fill(0)
+        self._unread.fill(0)
         self._throttle.fill(0)
         self._start = None
         return results
@@ -48,12 +58,13 @@ class JobHistory:
         if self._start is None or not len(rows):
             return []
         ticks, draw_w, cap_w, applied_w, reported = self._sums[:, rows]
+        read = ticks - self._unread[rows]
         result = JobPower(
             tick=self._start,
             span_s=self._rollup_s,
             job=tuple([self._slots.jobs[row].name for row in rows.tolist()]),
             gpus=self._slots.job_gpus[rows].astype(np.int32),
-            draw_w=(draw_w / ticks).astype(np.float32),
+            draw_w=(draw_w / np.where(read, read, np.nan)).astype(np.float32),
             cap_w=(cap_w / ticks).astype(np.float32),
             applied_w=(applied_w / np.where(reported, reported, np.nan)).astype(np.float32),
             throttle=self._throttle[rows],
