@@ -15,6 +15,8 @@ SETUP_VERSION = 1
 _MAX_BYTES = 256 << 20
 # All the stages of a worker share a set-up, and that of a large site takes a while to convert.
 _CACHED = 4
+_EMPTY = (b"\xc0", b"\x90", b"\x80")
+"""Nil, an empty list and an empty map in MessagePack."""
 
 
 def pack_setup(setup: Setup) -> bytes:
@@ -41,8 +43,12 @@ def encode_setup(setup: Setup) -> bytes:
 def setup_id(setup: Setup) -> str:
     """It stays the same when a later version adds a setting, or an optional part of a site."""
     plain = decode_setup(encode_setup(setup))
-    parts = msgspec.msgpack.decode(msgspec.msgpack.encode(plain.site, enc_hook=_stated))
-    site = msgspec.msgpack.encode({name: part for name, part in parts.items() if part})
+    packed = msgspec.msgpack.encode(plain.site, enc_hook=_stated)
+    # The parts stay packed: the keys of `jobs` are maps, which no plain dict can hold.
+    parts = msgspec.msgpack.decode(packed, type=dict[str, msgspec.Raw])
+    site = msgspec.msgpack.encode(
+        {k: part for k, part in parts.items() if bytes(part) not in _EMPTY}
+    )
     settings = plain.settings.model_dump_json(exclude_defaults=True).encode()
     return hashlib.sha256(site + settings).hexdigest()[:12]
 
