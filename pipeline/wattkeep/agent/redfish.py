@@ -15,7 +15,7 @@ from wattkeep.agent.actuator import ActuatorError, GpuFault, GpuState
 from wattkeep.agent.redfish_gpus import Gpu, Inventory, gpu_state, throttle_mask
 from wattkeep.agent.redfish_http import Connection, MissingResource, Reply, ResourceError, dig, link
 from wattkeep.agent.redfish_session import Session
-from wattkeep.agent.redfish_write import check_writable, within_range, write_limit
+from wattkeep.agent.redfish_write import LimitWriter, check_writable, within_range
 
 _REDISCOVER_S = 60.0
 """A BMC that is starting lists its GPUs one by one."""
@@ -40,6 +40,7 @@ class RedfishActuator:
         self._connection = Connection(host, url, tls)
         self._session = Session(self._connection, user, password, timeout_s)
         self._inventory = Inventory(self._session)
+        self._writer = LimitWriter(self._session)
         self._discovered_at_s = 0.0
 
     async def read(self, indexes: Sequence[int] | None = None) -> list[GpuState | GpuFault]:
@@ -63,7 +64,7 @@ class RedfishActuator:
             path, metrics, state = await self._fetch(index, self._inventory.gpus[index])
             check_writable(self._connection.resolve(path).path, metrics, state)
             allowed_w = within_range(limit_w, state)
-            notes = await write_limit(self._session, path, metrics, allowed_w)
+            notes = await self._writer.write(path, metrics, allowed_w)
         if allowed_w != limit_w:
             notes.append(f"{limit_w} W is outside the GPU's range, so {allowed_w} W was set")
         return notes

@@ -4,6 +4,7 @@ Caps are addressed by index, so a GPU that fails must never renumber its neighbo
 absent, unreadable or no longer listed keeps its place.
 """
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from wattkeep.agent.actuator import ActuatorError, GpuState
 from wattkeep.agent.redfish_http import ROOT, ResourceError, dig, link
 from wattkeep.agent.redfish_session import Session, members
 
+log = logging.getLogger(__name__)
+
 _LARGEST_VALUE = 50_000
 """Of watts or degrees. Above it are the codes for "no value", such as 65535."""
 _THROTTLE_BITS = {
@@ -21,15 +24,22 @@ _THROTTLE_BITS = {
     "UserDefined": 0x2,
     "AppClock": 0x2,
     "SWPowerCap": 0x4,
+    "ClockOptimizedForPower": 0x4,
     "HWSlowdown": 0x8,
     "SyncBoost": 0x10,
     "SWThermalSlowdownTavg": 0x20,
     "SWThermalSlowdownTlimit": 0x20,
+    "ClockOptimizedForThermalEngage": 0x20,
+    "Current GPU temperature above the GPU Max Operating Temperature or Current memory "
+    "temperature above the Memory Max Operating Temperature": 0x20,
     "HWThermalSlowdown": 0x40,
     "HWPowerBrakeSlowdown": 0x80,
     "DisplayClock": 0x100,
+    **dict.fromkeys(("NA", "None", ""), 0),
 }
-"""From the names in NVIDIA's BMC firmware to NVML's bits."""
+"""From the names in NVIDIA's BMC firmware, old and new, to NVML's bits."""
+_MAX_UNKNOWN_REASONS = 32
+_unknown_reasons: set[str] = set()
 
 
 @dataclass(slots=True)
@@ -103,7 +113,9 @@ def gpu_state(index: int, gpu: Gpu, metrics: dict[str, Any], origin: str) -> Gpu
         power_w = _number(dig(control, "Reading"))
     is_off = dig(control, "ControlMode") == "Disabled"
     # Zeros stand for values that the BMC has not yet had from the GPU.
-    limit_w = None if is_off else _number(dig(control, "SetPoint")) or None
+    set_point_w = None if is_off else _number(dig(control, "SetPoint")) or None
+    requested_w = None if is_off else requested_limit_w(metrics)
+    limit_w = requested_w or set_point_w
     if power_w is None and limit_w is None:
         raise ResourceError("the BMC gives neither its power nor its limit; is the host on?")
     return GpuState(
@@ -111,7 +123,7 @@ def gpu_state(index: int, gpu: Gpu, metrics: dict[str, Any], origin: str) -> Gpu
         identity=_uuid(gpu.processor) or f"{origin}{gpu.path}",
         power_w=power_w,
         limit_w=limit_w,
-        enforced_w=None,
+        enforced_w=set_point_w if requested_w else None,
         min_w=_number(dig(control, "AllowableMin")),
         max_w=_number(dig(control, "AllowableMax")) or None,
         throttle=gpu.throttle,
@@ -119,10 +131,19 @@ def gpu_state(index: int, gpu: Gpu, metrics: dict[str, Any], origin: str) -> Gpu
     )
 
 
+def requested_limit_w(metrics: dict[str, Any]) -> float | None:
+    """What was written, where NVIDIA's BMC tells it. Its `SetPoint` is then the limit in force."""
+    return _number(dig(metrics, "Oem", "Nvidia", "RequestedOneshotPowerLimitWatts")) or None
+
+
 def throttle_mask(processor_metrics: dict[str, Any]) -> int | None:
     reasons = dig(processor_metrics, "Oem", "Nvidia", "ThrottleReasons")
     if not isinstance(reasons, list):
         return None
+    for name in {str(each)[:200] for each in reasons} - _THROTTLE_BITS.keys() - _unknown_reasons:
+        if len(_unknown_reasons) < _MAX_UNKNOWN_REASONS:
+            _unknown_reasons.add(name)
+            log.warning("a BMC gives the throttle reason %r, which is unknown and left out", name)
     return sum({_THROTTLE_BITS.get(str(reason), 0) for reason in reasons})
 
 

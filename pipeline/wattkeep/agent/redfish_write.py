@@ -8,10 +8,11 @@ import asyncio
 import math
 
 from wattkeep.agent.actuator import ActuatorError, GpuState
+from wattkeep.agent.redfish_gpus import requested_limit_w
 from wattkeep.agent.redfish_http import Reply, dig
 from wattkeep.agent.redfish_session import Session
 
-_TRIES_WITH_ETAG = 3
+_TRIES = 4
 _PRECONDITIONS = {412: "HTTP 412: the ETag was stale", 428: "HTTP 428: the BMC wanted an ETag"}
 _FAILED_TASKS = ("Exception", "Killed", "Cancelled")
 _POLL_S = (0.05, 1.0)
@@ -34,33 +35,52 @@ def within_range(limit_w: int, state: GpuState) -> int:
     return min(limit_w, math.floor(state.max_w)) if state.max_w else limit_w
 
 
-async def write_limit(session: Session, path: str, metrics: Reply, limit_w: int) -> list[str]:
-    """`metrics` is a fresh reply from `path`. Returns what was overcome."""
-    body = {"PowerLimitWatts": {"SetPoint": limit_w}}
-    notes = []
-    for attempt in range(_TRIES_WITH_ETAG):
-        if attempt:
-            metrics = await session.send("GET", path)
-            metrics.check()
-        etag = metrics.headers.get("ETag") or dig(metrics.body, "@odata.etag")
-        headers = {"If-Match": etag} if isinstance(etag, str) else {}
-        reply = await session.send("PATCH", path, headers, body)
-        if reply.status not in _PRECONDITIONS:
-            break
-        notes.append(_PRECONDITIONS[reply.status])
-    else:
-        # An ETag that covers the readings may never hold still. A limit is absolute, so it is
-        # right whatever else has changed.
-        reply = await session.send("PATCH", path, {"If-Match": "*"}, body)
-        notes.append("no ETag was accepted, so the limit was written with If-Match: *")
+class LimitWriter:
+    """For one BMC. It learns whether that BMC's ETags are of any use."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._takes_any_etag: bool | None = None
+
+    async def write(self, path: str, metrics: Reply, limit_w: int) -> list[str]:
+        """`metrics` is a fresh reply from `path`. Returns what was overcome."""
+        session, notes = self._session, []
+        body = {"PowerLimitWatts": {"SetPoint": limit_w}}
+        for attempt in range(_TRIES):
+            if self._takes_any_etag:
+                headers = {"If-Match": "*"}
+            else:
+                if attempt:
+                    metrics = await session.send("GET", path)
+                    metrics.check()
+                etag = metrics.headers.get("ETag") or dig(metrics.body, "@odata.etag")
+                headers = {"If-Match": etag} if isinstance(etag, str) else {}
+            reply = await session.send("PATCH", path, headers, body)
+            if reply.status not in _PRECONDITIONS:
+                break
+            notes.append(_PRECONDITIONS[reply.status])
+            if self._takes_any_etag:
+                self._takes_any_etag = False
+            elif self._takes_any_etag is None and reply.status == 412:
+                # An ETag that covers the readings never holds still. A limit is absolute, so it
+                # is right whatever else has changed.
+                self._takes_any_etag = True
+        if notes and self._takes_any_etag:
+            notes.append("this BMC's limits are now written with If-Match: *")
+        return list(dict.fromkeys([*notes, *await _confirm(session, path, reply, limit_w)]))
+
+
+async def _confirm(session: Session, path: str, reply: Reply, limit_w: int) -> list[str]:
+    """Raises ActuatorError if the write was not taken."""
     if reply.status == 202:
         reply = await _outcome(session, reply)
     reply.check()
-    if said := ", ".join(reply.complaints):
-        if dig(await session.get(path), "PowerLimitWatts", "SetPoint") != limit_w:
-            raise ActuatorError(f"the BMC did not apply {limit_w} W, and said {said}")
-        notes.append(f"the BMC applied the limit, but said {said}")
-    return list(dict.fromkeys(notes))
+    if not (said := ", ".join(reply.complaints)):
+        return []
+    found = await session.get(path)
+    if (requested_limit_w(found) or dig(found, "PowerLimitWatts", "SetPoint")) != limit_w:
+        raise ActuatorError(f"the BMC did not apply {limit_w} W, and said {said}")
+    return [f"the BMC applied the limit, but said {said}"]
 
 
 async def _outcome(session: Session, reply: Reply) -> Reply:
