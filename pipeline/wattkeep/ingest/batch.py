@@ -98,6 +98,8 @@ class Batch:
     """The rows that are the reference meter's readings of their device, if there is one."""
     vanished: tuple[Vanished, ...] = ()
     """Each loss is told once, in the batch that shows it, which may have no rows."""
+    mean_ms: int = 0
+    """The span over which the sensor has already averaged each reading, where that is known."""
 
     @classmethod
     def without_rows(

@@ -33,6 +33,8 @@ class Collection:
         self.skips = SkipTally()
         self.notes: list[str] = []
         self.vanished: list[Vanished] = []
+        self.mean_ms = 0
+        """The longest span over which any sensor has averaged its readings."""
         self._index: dict[Channel, int] = {}
         self._assumed: dict[str, dict[str, None]] = {}
 
@@ -102,6 +104,7 @@ class Collection:
 
     def records(self, batch: Batch) -> Records:
         """The readings of a batch of the latest input. New devices join `channels`."""
+        self.mean_ms = max(self.mean_ms, batch.mean_ms)
         series = batch.device * 2 + (0 if batch.reference is None else batch.reference)
         index = np.zeros(2 * len(batch.names), np.int32)
         for own in np.flatnonzero(np.bincount(series)).tolist():

@@ -80,3 +80,11 @@ def describe_updates(logged_ms: int, update_ms: int) -> str:
         f"is taken as the sensor's rate. A load faster than {500 / update_ms:.2g} Hz aliases: it "
         "shows as a slower swing that is not there."
     )
+
+
+def describe_means(mean_ms: int) -> str:
+    return (
+        f"Each reading is taken for a mean over {format_seconds(mean_ms / 1000)}, as on most GPUs "
+        f"from Ampere on, so nothing above {500 / mean_ms:.2g} Hz is assessed. Log "
+        "power.draw.instant to see faster swings."
+    )

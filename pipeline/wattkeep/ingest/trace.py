@@ -20,6 +20,7 @@ from wattkeep.ingest.jobs import JobRecord
 from wattkeep.ingest.overlaps import find_overlaps
 from wattkeep.ingest.sampling import (
     adapt_settings,
+    describe_means,
     describe_sampling,
     describe_updates,
     update_interval_ms,
@@ -199,7 +200,12 @@ class Trace:
         typical_ms = np.sort(self._survey.intervals_ms(0.5, of_total))
         self.interval_ms = round(typical_ms[len(typical_ms) // 2]) if len(typical_ms) else TICK_MS
         opening = next(self._blocks(SkipTally()))
-        if update_ms := update_interval_ms(opening[of_total[opening["device"]]], self.interval_ms):
+        if 2 * self.interval_ms < (mean_ms := self._collection.mean_ms):
+            self.notes.append(describe_means(mean_ms))
+            self.interval_ms = mean_ms
+        elif update_ms := update_interval_ms(
+            opening[of_total[opening["device"]]], self.interval_ms
+        ):
             self.notes.append(describe_updates(self.interval_ms, update_ms))
             self.interval_ms = update_ms
         slowest_ms = self._survey.intervals_ms(0.9, used).max(initial=0)

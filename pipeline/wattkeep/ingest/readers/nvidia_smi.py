@@ -30,12 +30,15 @@ _HEADER = re.compile(
 _MENTION = re.compile(_FIELDS.encode())
 # In order of preference. A module's power includes the CPU of a superchip.
 _POWER = (
-    "power.draw",
     "power.draw.instant",
+    "power.draw",
     "power.draw.average",
     "module.power.draw.instant",
     "module.power.draw.average",
 )
+# From Ampere on, `power.draw` is a mean over one second. These GPUs are older, or the exceptions.
+_NOT_AVERAGED = re.compile(r"\b(?:A100|A800|A30|V100S?|P100|P40|P4|T4|K80|GTX|TITAN|RTX 20\d\d)\b")
+_MEAN_MS = 1000
 _IDENTITY = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id", "serial", "gpu_serial")
 _ROWS_TO_COUNT = 300
 _ROUND_MS = 1000
@@ -161,7 +164,19 @@ def _read_section(
         device_prefix=f"{text.label}/gpu" if by_index else "",
         time_remedy="add timestamp to --query-gpu",
     )
-    return Table(text, layout, options).batches(chunks)
+    mean_ms = _mean_ms(grid, columns.power[0])
+    return (replace(each, mean_ms=mean_ms) for each in Table(text, layout, options).batches(chunks))
+
+
+def _mean_ms(grid: Grid, power: int) -> int:
+    """A GPU that the log does not name is taken for a recent one."""
+    fields = [title.split("[")[0].strip().lower() for title in grid.header]
+    if fields[power] != "power.draw":
+        return _MEAN_MS if fields[power].endswith(".average") else 0
+    names = [
+        n for c, field in enumerate(fields) if field in ("name", "gpu_name") for n in grid.values(c)
+    ]
+    return 0 if names and all(map(_NOT_AVERAGED.search, names)) else _MEAN_MS
 
 
 def _count_gpus(
