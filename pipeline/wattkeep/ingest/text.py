@@ -13,7 +13,12 @@ SPACES = " "
 COMMENTS = ("#", "//")
 CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 64 << 20
+"""Of JSON, which may be all on one line."""
+MAX_ROW_BYTES = 4 << 20
+MAX_COLUMNS = 65_536
+_MAX_BLANK_BYTES = 2 << 20
 _HEAD_BYTES = 1 << 20
+_LEAST_HEAD_LINES = 4
 _HEAD_LINES = 300
 
 _MARKS = (
@@ -52,6 +57,7 @@ class Text:
         self.label = label
         """The device's name, where the content gives none."""
         self._read, self._wait_lines = read, wait_lines
+        self._is_json = False
         self._chunks = self._cut()
         self._peeked: list[Chunk] = []
 
@@ -61,27 +67,49 @@ class Text:
         data = b""
         for chunk in self._chunks:
             self._peeked.append(chunk)
-            data += chunk.data[:_HEAD_BYTES]
-            if len(data) >= _HEAD_BYTES or data.count(b"\n") >= self._wait_lines:
+            data += chunk.data[: _HEAD_BYTES if self._is_json else None]
+            enough = self._is_json or data.count(b"\n") >= _LEAST_HEAD_LINES
+            if (len(data) >= _HEAD_BYTES and enough) or data.count(b"\n") >= self._wait_lines:
                 break
+        if not self._is_json:
+            # A table's rows must be whole, or they would seem narrower than its header.
+            least = len(b"\n".join(data.split(b"\n", _LEAST_HEAD_LINES)[:_LEAST_HEAD_LINES]))
+            data = data[: max(least, data.rfind(b"\n", 0, _HEAD_BYTES)) + 1]
         lines = data.decode(errors="ignore").removesuffix("\n").split("\n", _HEAD_LINES)
+        for number, line in enumerate(() if self._is_json else lines[:_HEAD_LINES], 1):
+            if len(line) > MAX_COLUMNS and max(map(line.count, ",;\t| ")) >= MAX_COLUMNS:
+                raise NotATraceError(
+                    f"{self.source}:{number}: the line has more than {MAX_COLUMNS:,} columns; "
+                    "save the table with a row for each reading"
+                )
         return lines[:_HEAD_LINES]
 
     def chunks(self) -> Iterator[Chunk]:
         return chain(self._peeked, self._chunks)
 
     def _cut(self) -> Iterator[Chunk]:
-        line, rest = 1, b""
+        line, rest, blank_bytes, is_first = 1, b"", 0, True
         for block in _with_line_feeds(self._blocks()):
+            if is_first and (start := block.lstrip(b"\xef\xbb\xbf \t\n")[:1]):
+                self._is_json, is_first = start in b"{[`", False
+            written = len(block.rstrip())
+            blank_bytes = len(block) - written + (0 if written else blank_bytes)
+            if blank_bytes > _MAX_BLANK_BYTES:
+                line += block.count(b"\n", 0, written)
+                raise InputError(
+                    f"{self.source}:{line}: more than {_MAX_BLANK_BYTES >> 20} MB of empty lines "
+                    "stand here; remove them"
+                )
+            most = MAX_LINE_BYTES if self._is_json else MAX_ROW_BYTES
+            if len(rest) + len(block.partition(b"\n")[0]) > most:
+                raise (NotATraceError if line == 1 else InputError)(
+                    f"{self.source}:{line}: the line is longer than {most >> 20} MB; "
+                    "check that this is a power trace"
+                )
             whole, newline, rest = (rest + block).rpartition(b"\n")
             if newline:
                 yield Chunk(line, _as_utf8(whole + newline))
                 line += whole.count(b"\n") + 1
-            if len(rest) > MAX_LINE_BYTES:
-                raise InputError(
-                    f"{self.source}:{line}: the line is longer than {MAX_LINE_BYTES >> 20} MB; "
-                    "check that this is a power trace"
-                )
         if rest:
             yield Chunk(line, _as_utf8(rest + b"\n"), unfinished=True)
 

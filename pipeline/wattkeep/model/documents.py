@@ -21,6 +21,8 @@ Problem: TypeAlias = tuple[Location, str]
 FORMAT_VERSION = 1
 _MAX_PROBLEMS_SHOWN = 50
 _MAX_VALUES = 5_000_000
+# Aliases may make so many values, and so many more for each that is written out.
+_ALIASED_VALUES, _ALIAS_FACTOR = 100_000, 50
 _MAX_DEPTH = 32
 # Messages quote the file, whose escape codes must not reach the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -160,6 +162,7 @@ def parse_document(text: str, source: str, folder: Path | None = None) -> Docume
         raise InputError(f"{source}:1: the file is empty")
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{source}:{root.start_mark.line + 1}: expected lines of `key: value`")
+    _refuse_too_large(root, source)
     lines: dict[Location, int] = {(): root.start_mark.line + 1}
     return Document(source, _plain(root, (), lines, source), lines, folder)
 
@@ -174,13 +177,35 @@ def _yaml_remedy(text: str, line: int) -> str:
     return ""
 
 
-def _plain(node: yaml.Node, at: Location, lines: dict[Location, int], source: str) -> Any:
-    # Aliases can make a small file endless or enormous.
-    if len(at) > _MAX_DEPTH or len(lines) > _MAX_VALUES:
+def _refuse_too_large(root: yaml.Node, source: str) -> None:
+    """Aliases can make a small file endless or enormous, so it is measured before it is built."""
+    measures: dict[int, tuple[int, int]] = {}
+
+    def measure(node: yaml.Node, depth: int) -> tuple[int, int]:
+        """Its values and its levels. What an alias repeats is walked only once."""
+        if id(node) not in measures and depth <= _MAX_DEPTH:
+            children = () if isinstance(node, yaml.ScalarNode) else node.value
+            if isinstance(node, yaml.MappingNode):
+                children = [value for _, value in children]
+            found = [measure(child, depth + 1) for child in children]
+            levels = max((levels + 1 for _, levels in found), default=0)
+            measures[id(node)] = 1 + sum(values for values, _ in found), levels
+        if depth > _MAX_DEPTH or depth + measures[id(node)][1] > _MAX_DEPTH:
+            raise InputError(
+                f"{source}:{node.start_mark.line + 1}: more than {_MAX_DEPTH} levels; check the "
+                "aliases"
+            )
+        return measures[id(node)]
+
+    values, _ = measure(root, 0)
+    if values > (most := min(_MAX_VALUES, _ALIASED_VALUES + _ALIAS_FACTOR * len(measures))):
         raise InputError(
-            f"{source}:{node.start_mark.line + 1}: more than {_MAX_DEPTH} levels or "
-            f"{_MAX_VALUES:,} values; check the aliases"
+            f"{source}:1: more than {most:,} values, the most that a file of its size may hold; "
+            "check the aliases"
         )
+
+
+def _plain(node: yaml.Node, at: Location, lines: dict[Location, int], source: str) -> Any:
     if isinstance(node, yaml.ScalarNode):
         return None if node.tag.endswith(":null") else node.value
     if isinstance(node, yaml.SequenceNode):

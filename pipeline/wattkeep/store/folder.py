@@ -5,12 +5,14 @@ are ever replaced are an earlier run's or answer's own;
 whatever else lies beside them stays.
 """
 
+import fcntl
 import json
+import os
 import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count, takewhile
@@ -45,10 +47,13 @@ class RunFolder:
 def new_run_folder(out: Path | None, title: str) -> Iterator[RunFolder]:
     """Refuse a bad `out` at once; put the draft in place if the block ends without an error."""
     missing: list[Path] = []
+    claim = ExitStack()
     try:
         try:
             parent = out.parent if out else RUNS
             missing += takewhile(lambda each: not each.exists(), (parent, *parent.parents))
+            if out:
+                claim.enter_context(_claimed(out))
             folder = _draft_for(out) if out else _draft_under_runs(title)
         except OSError as error:
             raise InputError(
@@ -62,9 +67,35 @@ def new_run_folder(out: Path | None, title: str) -> Iterator[RunFolder]:
             raise
         _publish(folder)
     finally:
+        claim.close()
         for made in missing:
             with suppress(OSError):  # It holds a run, ours or another's.
                 made.rmdir()
+
+
+@contextmanager
+def _claimed(out: Path) -> Iterator[None]:
+    """Keeps a second run from the same folder. The system lets go of the lock however we end."""
+    lock = out if out.is_dir() else out.with_name(f"{_DRAFT_PREFIX}{out.name[:200]}.lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(lock, os.O_RDONLY | (0 if lock is out else os.O_CREAT), 0o666)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{out}: another run is writing there, and a folder takes one at a time; "
+                "give --out another folder"
+            ) from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        try:
+            yield
+        finally:
+            if lock is not out:
+                lock.unlink(missing_ok=True)
+    finally:
+        os.close(descriptor)
 
 
 def _draft_for(out: Path) -> RunFolder:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import tzinfo
 from difflib import get_close_matches
 
-from wattkeep.ingest.jobs.record import JobRecord, printable_name, spread
+from wattkeep.ingest.jobs.record import JobRecord, printable_name, refuse_too_many_hosts, spread
 from wattkeep.ingest.jobs.times import unix_seconds
 from wattkeep.ingest.sheets import cells as read
 from wattkeep.ingest.sheets.table import Table, find_table
@@ -48,6 +48,8 @@ def read_plain_table(text: str, source: str, zone: tzinfo) -> list[JobRecord]:
             "or a table with the columns job and hosts"
         )
     fields = _columns(table, f"{source}:{table.header.line}")
+    places = [column for column, field in enumerate(fields) if field in ("hosts", "racks")]
+    refuse_too_many_hosts([" ".join(row.cells[c] for c in places) for row in table.rows], source)
     mark = read.decimal_mark([cell for row in table.rows for cell in row.cells], table.separator)
     jobs: dict[tuple[str, float, float], JobRecord] = {}
     problems = []

@@ -2,9 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from wattkeep.model.errors import InputError
+from wattkeep.model.host_ranges import count_hosts
 from wattkeep.model.names import printable
+
+_MAX_HOSTS_IN_ALL = 2_000_000
+_MORE_FOR_EACH_JOB = 100
 
 
 @dataclass(frozen=True)
@@ -38,3 +44,17 @@ def spread(gpus: int | None, places: Sequence[str]) -> dict[str, int | None]:
         return dict.fromkeys(places)
     each, over = divmod(gpus, len(places))
     return {place: each + (i < over) for i, place in enumerate(places)}
+
+
+def refuse_too_many_hosts(host_lists: Sequence[str], source: str) -> None:
+    """Before any is spelt out, since a few bytes of ranges can name millions. Raises InputError."""
+    total, most = 0, _MAX_HOSTS_IN_ALL + _MORE_FOR_EACH_JOB * len(host_lists)
+    for text in host_lists:
+        # A list that cannot be read is refused with its own line.
+        with suppress(ValueError):
+            total += count_hosts(text)
+    if total > most:
+        raise InputError(
+            f"{source}: its jobs name {total:,} hosts in all, and the most for so many jobs is "
+            f"{most:,}; check their ranges"
+        )

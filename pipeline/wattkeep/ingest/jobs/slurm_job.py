@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wattkeep.ingest.jobs.record import JobRecord, printable_name, spread
-from wattkeep.model.host_ranges import expand_hosts
+from wattkeep.ingest.jobs.record import JobRecord, printable_name, refuse_too_many_hosts, spread
+from wattkeep.model.host_ranges import count_hosts, expand_hosts
 
 # A suspended or stopped job keeps its nodes, but draws no power on them.
 ACTIVE_STATES = frozenset(
@@ -22,7 +22,8 @@ _GPU_COUNT = re.compile(
 class SlurmJob:
     id: str
     name: str
-    hosts: Sequence[str]
+    hosts: str
+    """As Slurm writes them, with ranges."""
     qos: str
     partition: str
     allocated: str
@@ -32,21 +33,23 @@ class SlurmJob:
     end: float = math.inf
 
 
-def allocated_hosts(node_list: str) -> list[str]:
-    """In place of nodes, a waiting job has `(Priority)` or `None assigned`."""
+def allocated_hosts(node_list: str) -> str:
+    """In place of nodes, a waiting job has `(Priority)` or `None assigned`. Raises ValueError."""
     waiting = node_list.startswith("(") or node_list.lower() in ("none assigned", "none", "n/a")
-    return [] if waiting else expand_hosts(node_list)
+    return "" if waiting or not count_hosts(node_list) else node_list
 
 
-def job_records(jobs: Sequence[SlurmJob]) -> list[JobRecord]:
+def job_records(jobs: Sequence[SlurmJob], source: str) -> list[JobRecord]:
+    refuse_too_many_hosts([job.hosts for job in jobs], source)
     # Slurm lists GPUs among a job's resources only where the cluster accounts for them.
     # If it does, a job with none listed has none.
     accounted = any(_gpus(job.allocated) for job in jobs)
     records = []
     for job in jobs:
+        hosts = expand_hosts(job.hosts)
         gpus, per_node = _gpus(job.allocated), _gpus(job.per_node)
         if gpus is None and per_node is not None:
-            gpus = per_node * len(job.hosts)
+            gpus = per_node * len(hosts)
         if gpus == 0 or (gpus is None and accounted and job.allocated):
             continue
         # With its id, a job keeps one name while others of that name come and go.
@@ -54,7 +57,7 @@ def job_records(jobs: Sequence[SlurmJob]) -> list[JobRecord]:
         records.append(
             JobRecord(
                 f"{name}#{job.id}" if name else job.id,
-                hosts=spread(gpus, job.hosts),
+                hosts=spread(gpus, hosts),
                 start=job.start,
                 end=job.end,
                 queue=(job.qos, job.partition),

@@ -35,7 +35,7 @@ def read_slurm_json(text: str, source: str) -> list[JobRecord]:
     if reply.errors:
         cause = reply.errors[0].get("description") or reply.errors[0].get("error")
         raise InputError(f"{source}: squeue failed: {cause!r}; run it again")
-    return job_records([job for job in jobs if job.hosts])
+    return job_records([job for job in jobs if job.hosts], source)
 
 
 def _is_active(job: _Job) -> bool:

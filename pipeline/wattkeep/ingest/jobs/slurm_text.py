@@ -92,7 +92,7 @@ def read_slurm_table(table: Table, source: str, zone: tzinfo) -> list[JobRecord]
         except ValueError as error:
             problems.append(f"{source}:{row.line}: {error}")
     refuse_lines(problems)
-    return job_records(list(jobs.values()))
+    return job_records(list(jobs.values()), source)
 
 
 def _is_header(line: str) -> bool:

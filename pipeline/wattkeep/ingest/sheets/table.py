@@ -46,7 +46,9 @@ def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = bytearray()
-            for chunk in Text(str(path), path.stem, file.read).chunks():
+            text = Text(str(path), path.stem, file.read)
+            # Looking at the head refuses a table that is too wide.
+            for chunk in text.chunks() if text.head else ():
                 data += chunk.data
                 if len(data) > MAX_FILE_BYTES:
                     raise InputError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB; split it")
