@@ -15,6 +15,7 @@ from wattkeep.model.deployment import InfluxConfig
 from wattkeep.model.errors import RunError
 from wattkeep.model.results import Result
 from wattkeep_sinks.influx_lines import LineWriter
+from wattkeep_sinks.influx_probe import probe_influx
 from wattkeep_sinks.outbox import Outbox, Patience, TryAgain
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,9 @@ _CAPACITY_LINES = 500_000
 _BATCH_LINES = 5_000
 _NANOSECONDS = cast(WritePrecision, WritePrecision.NS)
 _REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+_DROPPED = re.compile(r"dropped=([1-9][0-9]{0,8})")
+# Enough to find some twenty bad lines. Where all are bad, a request for each would stall the feed.
+_MAX_HALVINGS = 200
 _SET_UP_REMEDIES: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "the token was refused; check token_env or token_file",
     HTTPStatus.FORBIDDEN: "the token may not write to the bucket; grant it that",
@@ -42,7 +46,7 @@ class InfluxSink:
         capacity_lines: int = _CAPACITY_LINES,
     ) -> None:
         self.rejected = 0
-        """Points that the server refused; the whole batch where it does not say how many."""
+        """Points that the server refused."""
         self.name = f"InfluxDB at {config.url}"
         self._config = config
         self._token = token
@@ -68,13 +72,14 @@ class InfluxSink:
             allow_redirects=False,
         )
         try:
-            await self._post([])
-        except ApiException as reply:
-            if remedy := _SET_UP_REMEDIES.get(reply.status):
+            probe = await probe_influx(self._config, self._token, self._patience.request_s)
+        except (aiohttp.ClientError, OSError) as error:
+            cause = f"no answer ({type(error).__name__})"
+            log.warning("%s: %s; points are held until it answers", self.name, cause)
+        else:
+            if remedy := _SET_UP_REMEDIES.get(probe.status or 0):
                 await self._disconnect()
-                raise RunError(f'{self.name}, bucket "{self._config.bucket}": {remedy}') from None
-        except TryAgain as failure:
-            log.warning("%s: %s; points are held until it answers", self.name, failure)
+                raise RunError(f'{self.name}, bucket "{self._config.bucket}": {remedy}')
         self._outbox.start()
 
     def offer(self, results: Sequence[Result]) -> None:
@@ -119,22 +124,25 @@ class InfluxSink:
             raise TryAgain(f"no answer ({type(error).__name__})") from None
 
     async def _write(self, lines: list[str]) -> None:
-        try:
-            await self._post(lines)
-        except ApiException as reply:
-            too_large = reply.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-            if too_large and len(lines) > 1:
-                await self._write(lines[: len(lines) // 2])
-                await self._write(lines[len(lines) // 2 :])
-            elif too_large or reply.status in _REFUSED:
-                # The good lines may have been stored, and the bad ones will never be.
-                self._reject(len(lines), str(reply.body))
-            else:
-                cause = _SET_UP_REMEDIES.get(reply.status, f"HTTP {reply.status}")
-                raise TryAgain(cause, reply.retry_after) from None
-
-    def _reject(self, sent: int, reason: str) -> None:
-        if not self.rejected:
-            log.warning("%s rejected points: %.300r", self.name, reason)
-        counted = re.search(r"dropped=([1-9][0-9]{0,8})", reason)
-        self.rejected += min(sent, int(counted[1])) if counted else sent
+        """A batch that is refused whole is halved, and its halves too, to save the good lines."""
+        batches, halvings, rejected = [lines], 0, 0
+        while batches:
+            batch = batches.pop()
+            try:
+                await self._post(batch)
+            except ApiException as reply:
+                too_large = reply.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+                if not (too_large or reply.status in _REFUSED):
+                    cause = _SET_UP_REMEDIES.get(reply.status, f"HTTP {reply.status}")
+                    raise TryAgain(cause, reply.retry_after) from None
+                # A server that counts what it dropped has stored the rest.
+                counted = _DROPPED.search(reason := str(reply.body))
+                may_halve = too_large or (not counted and halvings < _MAX_HALVINGS)
+                if may_halve and len(batch) > 1:
+                    halvings += not too_large
+                    batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+                    continue
+                if not (self.rejected or rejected):
+                    log.warning("%s rejected points: %.300r", self.name, reason)
+                rejected += min(len(batch), int(counted[1])) if counted else len(batch)
+        self.rejected += rejected

@@ -1,4 +1,4 @@
-"""The live check of InfluxDB. An empty write tries the token and the bucket, and stores nothing."""
+"""The live check of InfluxDB: its token, its bucket and its clock."""
 
 import time
 from contextlib import suppress
@@ -11,11 +11,10 @@ from wattkeep.model.deployment import Deployment, InfluxConfig
 from wattkeep.model.errors import InputError
 from wattkeep_cli.live_check.frames import skew_words
 from wattkeep_cli.live_check.report import Report, least_offset_s
+from wattkeep_sinks.influx_probe import probe_influx
 
 _ANSWER_S = 5.0
 _SKEW_S = 1.0
-# Servers that refuse an empty body do so after they have accepted the token and the bucket.
-_EMPTY = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _REMEDIES: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "the token was refused; check influxdb.token_env or token_file",
     HTTPStatus.FORBIDDEN: "the token may not write to the bucket; grant it that",
@@ -41,7 +40,11 @@ async def check_influx(deployment: Deployment, config: InfluxConfig) -> Report:
             subject, f"no answer ({type(error).__name__}); start it, or check influxdb.url"
         )
     else:
-        if status // 100 == 2 or status in _EMPTY:
+        if status is None:
+            report.warn(
+                subject, f'the token may not list databases, so "{config.bucket}" is not checked'
+            )
+        elif status == HTTPStatus.NO_CONTENT:
             report.figures["writable"] = True
         else:
             other = f"a write gets HTTP {status}; check influxdb.url, and the server's log"
@@ -54,19 +57,12 @@ async def check_influx(deployment: Deployment, config: InfluxConfig) -> Report:
     return report
 
 
-async def _ask(report: Report, config: InfluxConfig, token: str) -> int:
-    """Gives the status of the empty write."""
-    headers = {"Authorization": f"Token {token}"} if token else {}
-    timeout = aiohttp.ClientTimeout(_ANSWER_S)
-    query = {"org": config.org, "bucket": config.bucket, "precision": "ns"}
-    async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
-        began_s = time.time()
-        async with session.get(f"{config.url}/ping", allow_redirects=False) as reply:
-            report.figures["version"] = reply.headers.get("X-Influxdb-Version")
-            with suppress(ValueError):
-                # The header is cut to a whole second.
-                dated_s = parsedate_to_datetime(reply.headers.get("Date", "")).timestamp()
-                report.figures["clock_ahead_s"] = [dated_s - time.time(), dated_s + 1 - began_s]
-        url = f"{config.url}/api/v2/write"
-        async with session.post(url, params=query, data=b"", allow_redirects=False) as reply:
-            return reply.status
+async def _ask(report: Report, config: InfluxConfig, token: str) -> int | None:
+    began_s = time.time()
+    probe = await probe_influx(config, token, _ANSWER_S)
+    report.figures["version"] = probe.version
+    with suppress(ValueError):
+        # The header is cut to a whole second.
+        dated_s = parsedate_to_datetime(probe.date).timestamp()
+        report.figures["clock_ahead_s"] = [dated_s - time.time(), dated_s + 1 - began_s]
+    return probe.status
