@@ -26,6 +26,8 @@ _EVENTS: dict[str, tuple[Event, ...]] = {
 # `no-data` waits out a takeover. `info` waits until an overload would have shown, so that one
 # which caps cannot hold is told once, as critical.
 DEFAULT_HOLD_S = {"critical": 3, "warning": 10, "info": 35, "no-data": 30}
+# These have waited already, or will not pass by themselves.
+DEFAULT_HOLD_S |= {"no-commands": 0, "site-unsafe": 0}
 
 
 def _no_nul(word: str) -> str:

@@ -7,7 +7,7 @@ import aiohttp
 
 from wattkeep.model.references import http_url
 from wattkeep_sinks.outbox import TryAgain
-from wattkeep_sinks.paging.receiver import Receiver, Refused
+from wattkeep_sinks.paging.receiver import Failed, Receiver, Refused
 
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
@@ -15,8 +15,11 @@ _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 def judge_status(status: int, retry_after: str | None = None) -> None:
     if status in _PASSING or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         raise TryAgain(f"HTTP {status}", retry_after)
+    if status == HTTPStatus.GONE:
+        raise Refused(f"HTTP {status}; check its URL")
+    # A receiver that is being deployed again can answer 404 or a redirect for a moment.
     if status >= HTTPStatus.MULTIPLE_CHOICES:
-        raise Refused(f"HTTP {status}; check its URL", for_good=status == HTTPStatus.GONE)
+        raise Failed(f"HTTP {status}; check its URL")
 
 
 class HttpReceiver(Receiver):

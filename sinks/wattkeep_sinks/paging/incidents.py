@@ -6,7 +6,9 @@
    explains one of them from above.
 3. Alerts of kindred rules also join if they fall due together, or begin within `gather_s` under
    one MSB. So six racks that lose a panel are one incident, though the panel has no alert.
-4. An incident lasts until its last alert has ended.
+4. A mild alert in common is no common cause. So only an incident's gravest alerts count for one
+   that explains them, and for a critical one if they are critical too.
+5. An incident lasts until its last alert has ended.
 
 Joining hides nothing: a receiver is told again whenever an incident's severity rises.
 """
@@ -24,7 +26,7 @@ from wattkeep.model.results import Alert
 
 MAINTENANCE = "maintenance"
 # A breaker heats whether or not somebody is at work, so only their own names silence these.
-_PROTECTIVE = frozenset({"overload", "caps-exhausted"})
+_PROTECTIVE = frozenset({"overload", "caps-exhausted", "no-commands", "site-unsafe"})
 _CACHED_PLACES = 65_536
 
 
@@ -108,8 +110,12 @@ class Incidents:
         for incident in self.books.incidents.values():
             is_new = any(incident is each for each in opened)
             gathering = abs(alert.start - incident.start) <= self._config.gather_s
+            gravest = max((each.severity for each in incident.open.values()), key=rank)
+            both_critical = gravest is alert.severity is Severity.CRITICAL
             for other in incident.open.values():
-                down, up = _explains(other.rule, alert.rule), _explains(alert.rule, other.rule)
+                leads = other.severity is gravest
+                down = _explains(other.rule, alert.rule) and (leads or not both_critical)
+                up = _explains(alert.rule, other.rule) and leads
                 if not (down or up):
                     continue
                 above = self.lineage(other.subject)

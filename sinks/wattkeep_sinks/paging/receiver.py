@@ -4,11 +4,7 @@ from typing import ClassVar
 
 
 class Refused(Exception):
-    """Sending the same again would not help."""
-
-    def __init__(self, cause: str, for_good: bool = False) -> None:
-        super().__init__(cause)
-        self.for_good = for_good
+    """The receiver is gone for good."""
 
 
 class Failed(Exception):

@@ -119,5 +119,5 @@ class Route:
                 self._failures[body] = failures + 1
                 raise TryAgain(cause) from None
             self.rejected += 1
-            self._gone = isinstance(error, Refused) and error.for_good
+            self._gone = isinstance(error, Refused)
             log.warning("%s did not take a notice, which is given up: %s", self.name, cause)

@@ -94,9 +94,14 @@ async def test_a_retry_keeps_its_id_and_its_place(receiver, hook):
     assert len({post.headers["webhook-id"] for post in receiver.posts[:3]}) == 1
 
 
-@pytest.mark.parametrize(("status", "posts", "rejected"), [(400, 2, 1), (307, 2, 1), (410, 1, 2)])
-async def test_a_refusal_is_not_retried_and_gone_stops_all(receiver, hook, status, posts, rejected):
-    receiver.replies = [(status, {"Location": receiver.url}, b"")]
+@pytest.mark.parametrize(
+    ("statuses", "posts", "rejected"),
+    [([404], 3, 0), ([307, 400], 4, 0), ([404] * 10, 11, 1), ([410], 1, 2)],
+)
+async def test_a_refusal_gets_ten_tries_and_gone_stops_all(
+    receiver, hook, statuses, posts, rejected
+):
+    receiver.replies = [(status, {"Location": receiver.url}, b"") for status in statuses]
     made = await deliver(hook(), TWO)
     assert (len(receiver.posts), made.rejected) == (posts, rejected)
 
