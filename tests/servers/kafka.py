@@ -1,7 +1,9 @@
-"""One real Apache Kafka node in KRaft mode, from Maven's jars."""
+"""Real Apache Kafka nodes in KRaft mode, from Maven's jars."""
 
 import fcntl
 import hashlib
+import shutil
+import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,20 +14,22 @@ from tests.servers.programs import HOST, find_program, free_ports, running
 
 POM = Path(__file__).with_name("pom.xml")
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_JAVA_REMEDY = "Kafka needs Java 17 or later: apt install default-jre-headless"
 _CLUSTER_ID = "d2F0dGtlZXAtdGVzdHMtMQ"
 _PROPERTIES = """\
 process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@{host}:{controller}
+node.id={node}
+controller.quorum.voters={voters}
 controller.listener.names=CONTROLLER
 listeners={listeners},CONTROLLER://{host}:{controller}
 advertised.listeners={advertised}
 log.dirs={folder}/data
-auto.create.topics.enable=false
+auto.create.topics.enable={auto_create}
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=4194304
 offsets.topic.num.partitions=1
-offsets.topic.replication.factor=1
+offsets.topic.replication.factor={nodes}
+min.insync.replicas={in_sync}
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 """
@@ -87,12 +91,13 @@ class Broker:
     speaks TLS, and advertises a name that the certificate lacks.
     """
 
-    def __init__(self, folder, secured=False):
-        remedy = "Kafka needs Java 17 or later: apt install default-jre-headless"
-        require(find_program("java"), remedy)
+    def __init__(self, folder, secured=False, auto_create=False, node=1, controllers=()):
+        """In a cluster, `controllers` has the port of each node's controller."""
+        require(find_program("java"), _JAVA_REMEDY)
         protocols = ["PLAINTEXT", *(_SECURED if secured else ())]
         controller, *ports = free_ports(1 + len(protocols))
-        self.folder = folder
+        controllers = controllers or [controller]
+        self.folder, self.node = folder, node
         self.addresses = {
             name: f"{HOST}:{port}" for name, port in zip(protocols, ports, strict=True)
         }
@@ -101,7 +106,12 @@ class Broker:
         """The running broker, or None."""
         self._starts = 0
         self._stack = ExitStack()
-        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java = [
+            "java",
+            f"-Xmx{256 if controllers[1:] else 512}m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+        ]
         self._java += ["-cp", f"{_jars()}/*"]
         self._properties = folder / "server.properties"
         listeners = ",".join(f"{name}://{at}" for name, at in self.addresses.items())
@@ -110,7 +120,12 @@ class Broker:
             host=HOST,
             listeners=listeners,
             advertised=advertised,
-            controller=controller,
+            controller=controllers[node - 1],
+            voters=",".join(f"{i}@{HOST}:{port}" for i, port in enumerate(controllers, 1)),
+            node=node,
+            nodes=len(controllers),
+            in_sync=len(controllers) // 2 + 1,
+            auto_create=str(auto_create).lower(),
             folder=folder,
         )
         if secured:
@@ -118,10 +133,16 @@ class Broker:
             named = ",".join(f"{name}:{name}" for name in protocols).replace(":MISNAMED", ":SSL")
             text += _SECURITY.format(folder=folder, protocols=named, **_LOGINS)
         self._properties.write_text(text)
+        self._users = _SCRAM_USERS if secured else ()
+        self.format()
+
+    def format(self):
+        """Give it an empty disk."""
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
         command = [*self._java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID]
-        command += ["-c", self._properties, *(_SCRAM_USERS if secured else ())]
+        command += ["-c", self._properties, *self._users]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-        require("UnsupportedClassVersionError" not in done.stderr, remedy)
+        require("UnsupportedClassVersionError" not in done.stderr, _JAVA_REMEDY)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def start(self):
@@ -136,6 +157,13 @@ class Broker:
         except BaseException:
             self.kill()
             raise
+
+    def pause(self):
+        """It keeps its sockets and answers nothing, as when its rack loses power."""
+        self.program.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.program.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         """With SIGTERM. Returns once it has ended."""

@@ -85,11 +85,12 @@ class _Look:
             report.error(
                 some(sorted(denied)), "access is denied; grant the ACLs in docs/security.md"
             )
-        report.findings += judge_topics(config, [t for t in own if t.name not in denied], found)
+        brokers, allowed = report.figures["brokers"], [t for t in own if t.name not in denied]
+        report.findings += judge_topics(config, allowed, found, brokers)
         known = {*found, *denied, *(each.name for each in self.topics.samples.values())}
         if missing := [name for name in inputs if name not in known]:
             report.error(some(missing), "missing; create it, or correct gateway.topics")
-        if config.replication > (brokers := report.figures["brokers"]) and present < len(own):
+        if (config.replication or 1) > brokers and present < len(own):
             report.error(
                 "kafka.replication",
                 f"{config.replication} is more than the brokers, so no topic can be created; "

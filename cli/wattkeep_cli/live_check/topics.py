@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.deployment import USUAL_REPLICAS, KafkaConfig
 from wattkeep.model.site_safety import Finding, Severity
 from wattkeep.transport.cluster import topic_settings
 from wattkeep.transport.survey import TopicState
@@ -18,18 +18,18 @@ _ALTER = "with kafka-configs.sh --alter"
 
 
 def judge_topics(
-    config: KafkaConfig, topics: Sequence[Topic], found: Mapping[str, TopicState]
+    config: KafkaConfig, topics: Sequence[Topic], found: Mapping[str, TopicState], brokers: int
 ) -> list[Finding]:
     """Topics that are wrong in the same way share a finding."""
     struck = defaultdict(list)
     for topic in topics:
-        for fault in _faults(config, topic, found.get(topic.name)):
+        for fault in _faults(config, topic, found.get(topic.name), brokers):
             struck[fault].append(topic.name)
     return [Finding(severity, some(names), words) for (severity, words), names in struck.items()]
 
 
 def _faults(
-    config: KafkaConfig, topic: Topic, state: TopicState | None
+    config: KafkaConfig, topic: Topic, state: TopicState | None, brokers: int
 ) -> Iterator[tuple[Severity, str]]:
     if state is None:
         yield Severity.WARNING, "missing; start `wattkeep worker`, which creates the topics"
@@ -42,9 +42,7 @@ def _faults(
         yield Severity.ERROR, "a partition has no leader; start the brokers that hold it"
     elif state.out_of_sync:
         yield Severity.WARNING, "a replica is out of sync; check the brokers that hold it"
-    if state.replicas < config.replication:
-        words = f"replication is {state.replicas}, and kafka.replication is {config.replication}"
-        yield Severity.WARNING, f"{words}; add replicas with kafka-reassign-partitions.sh"
+    yield from ((Severity.WARNING, words) for words in _replica_faults(config, state, brokers))
     if state.settings is None:
         yield Severity.WARNING, "settings not checked; grant DescribeConfigs to check them"
         return
@@ -56,3 +54,21 @@ def _faults(
     if (limit := int(state.settings.get("max.message.bytes", _MESSAGE_BYTES))) < _MESSAGE_BYTES:
         words = f"max.message.bytes is {limit}, so a large message would be refused"
         yield Severity.ERROR, f"{words}; set it to {_MESSAGE_BYTES} or more {_ALTER}"
+
+
+def _replica_faults(config: KafkaConfig, state: TopicState, brokers: int) -> Iterator[str]:
+    replicas, remedy = state.replicas, "add replicas with kafka-reassign-partitions.sh"
+    if replicas < (config.replication or 0):
+        yield f"replication is {replicas}, and kafka.replication is {config.replication}; {remedy}"
+    elif replicas < min(USUAL_REPLICAS, brokers):
+        yield f"replication is {replicas} on {brokers} brokers, so control rests on each; {remedy}"
+    if state.settings is None or "min.insync.replicas" not in state.settings:
+        return
+    in_sync = int(state.settings["min.insync.replicas"])
+    if replicas > 1 and in_sync >= replicas:
+        yield (
+            f"min.insync.replicas is {in_sync} of {replicas}, so losing one broker stops control; "
+            f"set it to {replicas - 1} {_ALTER}"
+        )
+    elif replicas >= USUAL_REPLICAS and in_sync == 1:
+        yield f"min.insync.replicas is 1, so an order can rest on one disk; set it to 2 {_ALTER}"

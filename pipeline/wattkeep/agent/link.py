@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from wattkeep.agent.gpu import back_off_s
 from wattkeep.agent.summary import Summary
 from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.errors import RunError
+from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.frames import Origin
 from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.readers import Record, open_places
+from wattkeep.transport.readers import Record, open_places, until_quiet
 from wattkeep.transport.topics import Place, Topics
 
 log = logging.getLogger(__name__)
@@ -35,17 +35,24 @@ class Link:
             self._waiting.append(text.encode())
             self._news.set()
 
-    async def listen(self, domains: Collection[int], hear: Callable[[Record], None]) -> None:
+    async def listen(
+        self, domains: Collection[int], hear: Callable[[Record], None], quiet_s: float
+    ) -> None:
+        """It connects anew whenever it has heard nothing for `quiet_s`."""
         topics = self._topics
         seats = {Place(topics.seats.name, topics.partition_of(domain)) for domain in domains}
         places = [Place(topics.commands.name, 0), *sorted(seats)]
 
         async def session() -> None:
-            await ensure_topics(self._config, [topics.commands, topics.seats])
-            async with open_places(self._config, places) as records:
-                log.info("Listening to %s", topics.commands.name)
-                async for record in records:
-                    hear(record)
+            positions: dict[Place, int] = {}
+            while True:
+                await ensure_topics(self._config, [topics.commands, topics.seats])
+                is_first = not positions
+                async with open_places(self._config, places, positions) as records:
+                    if is_first:
+                        log.info("Listening to %s", topics.commands.name)
+                    async for record in until_quiet(records, quiet_s):
+                        hear(record)
 
         await _again_and_again("No commands", session)
 
@@ -75,7 +82,8 @@ async def _again_and_again(outcome: str, session: Callable[[], Awaitable[None]])
         began = time.monotonic()
         try:
             await session()
-        except RunError as error:
+        # Secrets are read for each connection, and their files can be away for a moment.
+        except (RunError, InputError) as error:
             failures = 1 if time.monotonic() - began > _SOUND_S else failures + 1
             if failures.bit_count() == 1:
                 log.warning("%s for now: %s", outcome, error)

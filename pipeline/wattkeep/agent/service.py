@@ -53,6 +53,7 @@ class Agent:
             enforced_gpus=sum(known[name].gpus for name in enforced),
         )
         self._config = deployment.agent
+        self._quiet_s = settings.lease.lease_s / 2
         self._screen = Screen(keys)
         self._targets = Targets(site, hosts, settings, time.monotonic())
         self._locks = GpuLocks(Path(deployment.folder or "") / self._config.lock_folder)
@@ -75,7 +76,10 @@ class Agent:
         """Until it is cancelled."""
         enforced = self.summary.enforced_gpus
         log.info("Enforcing on %d GPUs; %d in shadow", enforced, self.summary.gpus - enforced)
-        own = self._link.listen(self._targets.domains, self.hear), self._link.report()
+        own = (
+            self._link.listen(self._targets.domains, self.hear, self._quiet_s),
+            self._link.report(),
+        )
         ties = [asyncio.create_task(job) for job in (*own, self._keep_watch())]
         rounds = [asyncio.create_task(each.run(self._config.interval_s)) for each in self._drivers]
         notify("READY=1")

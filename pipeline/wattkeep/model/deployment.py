@@ -36,6 +36,8 @@ _BROKER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):([0-9]{1,5})")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY|MC4CAQAwBQYDK2Vw")
 _MAX_KEY_BYTES = 16_384
 
+USUAL_REPLICAS = 3
+
 K = TypeVar("K")
 
 
@@ -84,7 +86,8 @@ class KafkaConfig(Schema):
     """Begins the name of every topic and consumer group."""
     partitions: int = Field(4, ge=1, le=1024)
     """Of the power topic. A site with fewer domains gets one for each."""
-    replication: int = Field(1, ge=1, le=16)
+    replication: int | None = Field(None, ge=1, le=16)
+    """Unset, a new topic gets three replicas, or one on each broker if there are fewer."""
     retention_s: PositiveSeconds = Field(86400.0, ge=60, le=1e9)
     grace_s: PositiveSeconds = Field(2.0, le=60)
     """How long a tick waits for its last domain."""

@@ -13,10 +13,12 @@ from itertools import groupby
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.transport.client import harden
 from wattkeep.transport.cluster import client_options
 from wattkeep.transport.groups import HEARTBEAT_S, SESSION_S
 from wattkeep.transport.readers import (
@@ -59,7 +61,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         # unread, so under load their next records would wait that long.
         consumer = super()._create_worker_consumer(transport)
         consumer._fetch_max_wait_ms = FETCH_WAIT_MS
-        return consumer
+        return harden(consumer)
 
     async def _fetch_records(self, *arguments: Any, **options: Any) -> Any:
         fetched = await super()._fetch_records(*arguments, **options)
@@ -85,7 +87,25 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         """Faust logs errors about any partition that is idle for five minutes."""
 
 
+class _NoOffsets(dict[Any, None]):
+    """In place of the offsets under which Faust drops a record as one that it has read.
+
+    A stage skips its own repeats. Faust would also drop all of a topic that was made again.
+    """
+
+    def __getitem__(self, partition: Any) -> None:
+        return None
+
+
 class _Consumer(driver.Consumer):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._read_offset = _NoOffsets()  # type: ignore[assignment]
+
+    def _should_commit(self, tp: Any, offset: int) -> bool:
+        """Also a lower offset, for the same reason."""
+        return offset != self._committed_offset[tp]
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
@@ -104,7 +124,14 @@ class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
+class _BootStrategy(BootStrategy):
+    # We write with our own producer, and Faust's would wait minutes for a hung broker.
+    enable_kafka_producer = False
+
+
 class _App(faust.App):
+    BootStrategy = _BootStrategy
+
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self, loop=self.loop)
 

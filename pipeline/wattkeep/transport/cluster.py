@@ -7,6 +7,7 @@ from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import (
+    InvalidReplicationFactorError,
     KafkaError,
     TopicAlreadyExistsError,
     TopicAuthorizationFailedError,
@@ -14,8 +15,9 @@ from aiokafka.errors import (
 )
 from aiokafka.protocol.metadata import MetadataRequest
 
-from wattkeep.model.deployment import KafkaConfig
+from wattkeep.model.deployment import USUAL_REPLICAS, KafkaConfig
 from wattkeep.model.errors import RunError, unknown
+from wattkeep.transport.client import harden
 from wattkeep.transport.diagnosis import denial, diagnose
 from wattkeep.transport.security import security_options
 from wattkeep.transport.topics import Topic
@@ -64,7 +66,7 @@ async def describe_topics(admin: AIOKafkaAdminClient, names: Sequence[str]) -> l
 
 async def ensure_topics(config: KafkaConfig, topics: Sequence[Topic]) -> None:
     """Create what is missing. Raises RunError if a topic is there in another shape."""
-    admin = AIOKafkaAdminClient(**client_options(config))
+    admin = harden(AIOKafkaAdminClient(**client_options(config)))
     try:
         async with reaching(config):
             await admin.start()
@@ -85,7 +87,7 @@ async def find_topics(
     config: KafkaConfig, names: Sequence[str], hint: str = "gateway.topics"
 ) -> list[Topic]:
     """Topics that others own. Raises RunError, with the hint, if one is missing."""
-    admin = AIOKafkaAdminClient(**client_options(config))
+    admin = harden(AIOKafkaAdminClient(**client_options(config)))
     try:
         async with reaching(config):
             await admin.start()
@@ -110,16 +112,19 @@ def topic_settings(config: KafkaConfig, topic: Topic) -> dict[str, str]:
 
 async def _create(admin: AIOKafkaAdminClient, config: KafkaConfig, topics: Sequence[Topic]) -> None:
     existing = set(await admin.list_topics())
-    missing = [
-        NewTopic(
-            topic.name, topic.partitions, config.replication, None, topic_settings(config, topic)
-        )
-        for topic in topics
-        if topic.name not in existing
-    ]
+    missing = [topic for topic in topics if topic.name not in existing]
     if not missing:
         return
-    reply = await admin.create_topics(missing)
+    # The brokers are not counted: one that is down for now is not listed, but can hold a replica.
+    for replicas in [config.replication] if config.replication else range(USUAL_REPLICAS, 0, -1):
+        reply = await admin.create_topics(
+            [
+                NewTopic(each.name, each.partitions, replicas, None, topic_settings(config, each))
+                for each in missing
+            ]
+        )
+        if all(code != InvalidReplicationFactorError.errno for _, code, *_ in reply.topic_errors):
+            break
     for name, code, *detail in reply.topic_errors:
         if code == TopicAuthorizationFailedError.errno:
             cause = denial(config, TopicAuthorizationFailedError(name), "Create or Describe")

@@ -14,6 +14,7 @@ from wattkeep.model.commands import ForHosts, OperatorOrder
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Message
+from wattkeep.transport.client import harden
 from wattkeep.transport.cluster import client_options, cluster_name, reaching
 from wattkeep.transport.diagnosis import denial
 from wattkeep.transport.headers import POSITION_HEADER, Position
@@ -142,8 +143,10 @@ async def open_publisher(
 ) -> AsyncIterator[Publisher]:
     """With a `signer`, commands, seats and orders are signed."""
     # Idempotence keeps each partition in order through retries.
-    producer = AIOKafkaProducer(
-        **client_options(config), enable_idempotence=True, max_batch_size=256 * 1024
+    producer = harden(
+        AIOKafkaProducer(
+            **client_options(config), enable_idempotence=True, max_batch_size=256 << 10
+        )
     )
     try:
         async with reaching(config):
@@ -161,3 +164,4 @@ async def _stop(producer: AIOKafkaProducer) -> None:
         with suppress(TimeoutError, KafkaError):
             await asyncio.wait_for(producer._sender.close(), _STOP_S / 10)
         await producer.client.close()
+        producer._message_accumulator.fail_all(KafkaError("the producer has been stopped"))

@@ -11,12 +11,17 @@ from aiokafka.errors import KafkaError
 
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import RunError
+from wattkeep.transport.client import harden
 from wattkeep.transport.cluster import client_options, cluster_name, reaching
 from wattkeep.transport.diagnosis import denial
-from wattkeep.transport.topics import Place, Topic
+from wattkeep.transport.topics import Place, Topic, places_of
 
 FETCH_WAIT_MS = 100
 _STOP_S = 2.0
+
+
+class ReadDenied(RunError):
+    """An ACL refuses this client a topic or a group."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,11 @@ class Log:
             ends = await self._consumer.end_offsets([TopicPartition(*each) for each in places])
         return {Place(*partition): end for partition, end in ends.items()}
 
+    async def topic_names(self) -> set[str]:
+        """Of all the topics that this client may see."""
+        async with reaching(self._config):
+            return set(await self._consumer.topics())
+
     async def offset_at(self, place: Place, unix_s: float) -> int | None:
         """Of the first record dated then or later, if there is one."""
         partition = TopicPartition(*place)
@@ -122,22 +132,37 @@ def reading(config: KafkaConfig) -> Iterator[None]:
 
 def unreadable(config: KafkaConfig, error: BaseException | None) -> RunError:
     if error and (denied := denial(config, error, "Read")):
-        return RunError(f"{cluster_name(config)}: {denied}")
+        return ReadDenied(f"{cluster_name(config)}: {denied}")
     cause = type(error).__name__
     return RunError(f"{cluster_name(config)} cannot be read ({cause}); check the brokers")
 
 
-async def _records(consumer: AIOKafkaConsumer) -> AsyncIterator[Record]:
+async def _records(
+    consumer: AIOKafkaConsumer, positions: dict[Place, int]
+) -> AsyncIterator[Record]:
     async for each in consumer:
-        yield as_record(each)
+        record = as_record(each)
+        positions[record.place] = record.offset + 1
+        yield record
         # Fetched records come without a pause, and control shares this loop.
         await asyncio.sleep(0)
 
 
+async def until_quiet(records: AsyncIterator[Record], quiet_s: float) -> AsyncIterator[Record]:
+    """It ends when none has come for so long, since a stuck consumer only sees a silence."""
+    while True:
+        try:
+            async with asyncio.timeout(quiet_s):
+                record = await anext(records)
+        except TimeoutError:
+            return
+        yield record
+
+
 @asynccontextmanager
 async def open_consumer(config: KafkaConfig, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
-    consumer = AIOKafkaConsumer(
-        **client_options(config), fetch_max_wait_ms=FETCH_WAIT_MS, **options
+    consumer = harden(
+        AIOKafkaConsumer(**client_options(config), fetch_max_wait_ms=FETCH_WAIT_MS, **options)
     )
     try:
         async with reaching(config):
@@ -154,26 +179,33 @@ async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
     if not stopping.done() or stopping.cancelled():
         stopping.cancel()
         for part in filter(None, (consumer._coordinator, consumer._fetcher, consumer._client)):
-            await asyncio.wait([asyncio.create_task(part.close())], timeout=_STOP_S / 10)
+            closing = asyncio.create_task(part.close())
+            # A part that `stop` had closed already fails, which is no news.
+            closing.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await asyncio.wait([closing], timeout=_STOP_S / 10)
 
 
 @asynccontextmanager
 async def open_tail(config: KafkaConfig, topic: Topic) -> AsyncIterator[AsyncIterator[Record]]:
     """Every record from now on. Commits nothing."""
-    async with open_places(config, _places([topic])) as records:
+    async with open_places(config, places_of([topic])) as records:
         yield records
 
 
 @asynccontextmanager
 async def open_places(
-    config: KafkaConfig, places: Sequence[Place]
+    config: KafkaConfig, places: Sequence[Place], positions: dict[Place, int] | None = None
 ) -> AsyncIterator[AsyncIterator[Record]]:
-    """Every record of these partitions from now on. Commits nothing. Raises RunError."""
+    """Every record of these partitions from now on. Commits nothing. Raises RunError.
+
+    It keeps `positions` up to date. Given the same again, it goes on from there and misses nothing.
+    """
+    positions = {} if positions is None else positions
     async with open_consumer(config) as consumer:
         async with reaching(config):
-            await _seek_tail(consumer, places, 0)
+            await _seek_tail(consumer, places, positions)
         with reading(config):
-            yield _records(consumer)
+            yield _records(consumer, positions)
 
 
 @asynccontextmanager
@@ -199,31 +231,33 @@ async def seek_ends(
 ) -> None:
     """Gives the consumer all their partitions. Raises RunError."""
     async with reaching(config):
-        await _seek_tail(consumer, _places(topics), 0)
+        await _seek_tail(consumer, places_of(topics), {})
 
 
-async def last_records(config: KafkaConfig, topic: Topic) -> list[Record]:
-    """The newest record of each partition that has one."""
-    found: dict[Place, Record] = {}
+async def last_records(config: KafkaConfig, topic: Topic, count: int = 1) -> list[Record]:
+    """Up to so many of the newest records of each partition."""
+    found: list[Record] = []
+    partitions = [TopicPartition(*place) for place in places_of([topic])]
     async with open_consumer(config) as consumer, reaching(config):
-        if filled := await _seek_tail(consumer, _places([topic]), 1):
-            async for record in _records(consumer):
-                found[record.place] = record
-                if len(found) >= filled:
-                    break
-    return list(found.values())
+        consumer.assign(partitions)
+        first = await consumer.beginning_offsets(partitions)
+        ends = await consumer.end_offsets(partitions)
+        for partition, end in ends.items():
+            consumer.seek(partition, max(first[partition], end - count))
+        unread = {partition for partition, end in ends.items() if end > first[partition]}
+        while unread:
+            found.append(record := as_record(await consumer.getone(*unread)))
+            if record.offset + 1 >= ends[partition := TopicPartition(*record.place)]:
+                unread.remove(partition)
+    return found
 
 
-def _places(topics: Sequence[Topic]) -> list[Place]:
-    return [Place(each.name, i) for each in topics for i in range(each.partitions)]
-
-
-async def _seek_tail(consumer: AIOKafkaConsumer, places: Sequence[Place], back: int) -> int:
-    """Returns how many partitions hold records."""
+async def _seek_tail(
+    consumer: AIOKafkaConsumer, places: Sequence[Place], positions: dict[Place, int]
+) -> None:
     partitions = [TopicPartition(*place) for place in places]
     consumer.assign(partitions)
-    first = await consumer.beginning_offsets(partitions)
-    end = await consumer.end_offsets(partitions)
-    for partition in partitions:
-        consumer.seek(partition, max(first[partition], end[partition] - back))
-    return sum(end[partition] > first[partition] for partition in partitions)
+    for partition, end in (await consumer.end_offsets(partitions)).items():
+        place = Place(*partition)
+        positions[place] = min(positions.get(place, end), end)
+        consumer.seek(partition, positions[place])

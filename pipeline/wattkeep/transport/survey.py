@@ -13,6 +13,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAuthorizationFailedError, for_code
 
 from wattkeep.model.deployment import KafkaConfig
+from wattkeep.transport.client import harden
 from wattkeep.transport.cluster import client_options, describe_topics, reaching
 from wattkeep.transport.topics import Place
 
@@ -199,9 +200,9 @@ def _dated(record: Any) -> Dated:
 async def open_survey(config: KafkaConfig) -> AsyncIterator[Survey]:
     """Raises InputError for a secret that is missing, and RunError."""
     options = client_options(config)
-    admin = AIOKafkaAdminClient(**options)
-    consumer = AIOKafkaConsumer(
-        **options, fetch_max_wait_ms=_FETCH_WAIT_MS, auto_offset_reset="earliest"
+    admin = harden(AIOKafkaAdminClient(**options))
+    consumer = harden(
+        AIOKafkaConsumer(**options, fetch_max_wait_ms=_FETCH_WAIT_MS, auto_offset_reset="earliest")
     )
     try:
         async with reaching(config):

@@ -4,6 +4,7 @@ Domains map to partitions by a table of contiguous blocks. A hash would load par
 and a stage's arrays cover a run of neighbouring domains.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +43,10 @@ class Topic:
     """It keeps the last record of each key for ever, and not a span of time."""
     stamped: bool = False
     """The broker dates its records, so every reader judges their age alike, then and later."""
+
+
+def places_of(topics: Iterable[Topic]) -> list[Place]:
+    return [Place(each.name, i) for each in topics for i in range(each.partitions)]
 
 
 class Topics:

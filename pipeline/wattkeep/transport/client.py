@@ -1,0 +1,178 @@
+"""Makes aiokafka's client outlast a broker that hangs, as one does when its rack loses power.
+
+A dead broker closes its sockets, and the client copes. A hung one accepts connections and answers
+nothing, and the client then waits out one time-out after another. So this subclass:
+
+1. asks for metadata at a second broker as soon as the first is slow, also when it bootstraps;
+2. asks again twice a second for as long as any request is slow;
+3. fails its requests to a broker the moment that the cluster has dropped that broker;
+4. connects to each broker apart, where the client would queue all behind one lock;
+5. never lets a broker create a topic for it, since that would have the wrong partitions.
+
+A request therefore stalls only until the cluster has new leaders, which takes about 10 s.
+This overrides private parts of the client, which is why aiokafka is pinned to a minor version.
+"""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, TypeVar
+
+from aiokafka.client import AIOKafkaClient, ConnectionGroup
+from aiokafka.conn import CloseReason, create_conn
+from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
+
+T = TypeVar("T")
+
+_REQUEST_TIMEOUT_MS = 8000
+"""Well under a lease, and above a group's session, for which a request to join may wait."""
+_ASK_ANOTHER_S = 0.25
+_SLOW_REQUEST_S = 1.0
+_ASK_AGAIN_S = 0.5
+_METADATA_GROUP = max(ConnectionGroup) + 1
+_CONNECTION_OPTIONS = (
+    *("client_id", "request_timeout_ms", "ssl_context", "security_protocol"),
+    *("sasl_mechanism", "sasl_plain_username", "sasl_plain_password"),
+)
+
+
+def harden(owner: T) -> T:
+    """For a producer, consumer or admin client that has not been started. Returns it."""
+    # None of them takes a client as an argument.
+    client = getattr(owner, "client", None) or owner._client  # type: ignore[attr-defined]
+    client.__class__ = _Client
+    client.connecting, client.answering_node = {}, None
+    # Not the owner's option, which also says how soon a write that waits for a leader is given up.
+    client._request_timeout_ms = _REQUEST_TIMEOUT_MS
+    return owner
+
+
+class _Client(AIOKafkaClient):  # type: ignore[misc]
+    _sync_task: asyncio.Task[None] | None
+    connecting: dict[tuple[int, int], asyncio.Task[Any]]
+    answering_node: int | None
+    """The broker that last gave metadata."""
+
+    @property
+    def _get_conn_lock(self) -> nullcontext[None]:
+        return nullcontext()
+
+    async def bootstrap(self) -> None:
+        found = await _first_answer(partial(self._ask_address, *each[:2]) for each in self.hosts)
+        if found is None:
+            raise KafkaConnectionError(f"Unable to bootstrap from {self.hosts}")
+        address, metadata = found
+        self.cluster.update_metadata(metadata)
+        nodes = {(each.host, each.port): each.nodeId for each in self.cluster.brokers()}
+        self.answering_node = nodes.get(address)
+        self._sync_task = self._sync_task or asyncio.create_task(self._md_synchronizer())
+
+    async def close(self) -> None:
+        for task in self.connecting.values():
+            task.cancel()
+        await super().close()
+
+    def get_random_node(self) -> int | None:
+        if self.cluster.broker_metadata(self.answering_node):
+            return self.answering_node
+        node: int | None = super().get_random_node()
+        return node
+
+    async def send(
+        self, node_id: int, request: Any, *, group: int = ConnectionGroup.DEFAULT
+    ) -> Any:
+        timer: asyncio.TimerHandle
+
+        def look_for_new_leaders() -> None:
+            nonlocal timer
+            self.force_metadata_update()
+            timer = self._loop.call_later(_ASK_AGAIN_S, look_for_new_leaders)
+
+        timer = self._loop.call_later(_SLOW_REQUEST_S, look_for_new_leaders)
+        try:
+            return await super().send(node_id, request, group=group)
+        finally:
+            timer.cancel()
+
+    async def _get_conn(
+        self, node_id: int, *, group: int = ConnectionGroup.DEFAULT, no_hint: bool = False
+    ) -> Any:
+        """None if it cannot connect. All who want one connection share one attempt."""
+        key = node_id, group
+        if (known := self._conns.get(key)) and known.connected():
+            return known
+        if key not in self.connecting:
+            self.connecting[key] = asyncio.create_task(super()._get_conn(node_id, group=group))
+            self.connecting[key].add_done_callback(lambda _: self.connecting.pop(key))
+        await asyncio.wait([attempt := self.connecting[key]])
+        # It may have been closed again while this task waited for its turn.
+        connection = None if attempt.cancelled() else attempt.result()
+        return connection if connection and connection.connected() else None
+
+    async def _metadata_update(self, cluster_metadata: Any, topics: Iterable[str] | None) -> bool:
+        request = MetadataRequest(list(topics) if topics else None, allow_auto_topic_creation=False)
+        nodes = [each.nodeId for each in self.cluster.brokers()]
+        nodes.sort(key=lambda node: (node != self.answering_node, random.random()))
+        found = await _first_answer(partial(self._ask_node, node, request) for node in nodes)
+        if found is None:
+            cluster_metadata.failed_update(None)
+            return False
+        self.answering_node, metadata = found
+        cluster_metadata.update_metadata(metadata)
+        if cluster_metadata is self.cluster:
+            self._give_up_dropped_brokers()
+        return True
+
+    def _give_up_dropped_brokers(self) -> None:
+        listed = {each.nodeId for each in self.cluster.brokers()}
+        for (node, _), attempt in self.connecting.items():
+            if node not in listed:
+                attempt.cancel()
+        for (node, _), connection in list(self._conns.items()):
+            if node not in listed and connection.connected():
+                connection.close(reason=CloseReason.SHUTDOWN)
+
+    async def _ask_node(self, node: int, request: Any) -> tuple[int, Any] | None:
+        # A broker answers a connection's requests in turn, and a write can wait there for replicas.
+        connection = await self._get_conn(node, group=_METADATA_GROUP)
+        metadata = connection and await connection.send(request)
+        return (node, metadata) if metadata and metadata.brokers else None
+
+    async def _ask_address(self, host: str, port: int) -> tuple[tuple[str, int], Any] | None:
+        options = {name: getattr(self, f"_{name}") for name in _CONNECTION_OPTIONS}
+        connection = await create_conn(host, port, **options)
+        try:
+            metadata = await connection.send(MetadataRequest([]))
+        finally:
+            connection.close()
+        return ((host, port), metadata) if metadata.brokers else None
+
+
+async def _first_answer(questions: Iterable[Callable[[], Awaitable[T | None]]]) -> T | None:
+    """Ask each in turn, but begin the next as soon as one fails or is slow. None if all fail."""
+
+    async def answer(question: Callable[[], Awaitable[T | None]]) -> T | None:
+        try:
+            return await question()
+        except (KafkaError, OSError):
+            return None
+
+    waiting, asked = list(questions), set[asyncio.Task[T | None]]()
+    try:
+        while waiting or asked:
+            if waiting:
+                asked.add(asyncio.create_task(answer(waiting.pop(0))))
+            done, asked = await asyncio.wait(
+                asked,
+                timeout=_ASK_ANOTHER_S if waiting else None,
+                return_when=asyncio.FIRST_COMPLETED,
+            )
+            if answers := [each.result() for each in done if each.result() is not None]:
+                return answers[0]
+        return None
+    finally:
+        for task in asked:
+            task.cancel()

@@ -1,0 +1,65 @@
+"""Notices that a topic is gone or has been made again, which no consumer is told.
+
+The end of a partition never moves back, so one that does is another log under the same name.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from wattkeep.model.errors import RunError
+from wattkeep.transport.readers import Log
+from wattkeep.transport.topics import Place, Topic, places_of
+
+_ANSWER_S = 3.0
+_POLL_S = 0.5
+_REFILL_S = 10.0
+
+
+class LogWatch:
+    """It outlives connections, since it compares what they saw."""
+
+    def __init__(self, topics: Sequence[Topic]) -> None:
+        self._places = places_of(topics)
+        self._ends: dict[Place, int] = {}
+
+    async def ends(self, log: Log) -> dict[Place, int] | None:
+        """None if the brokers do not answer. Raises RunError if a log has been lost."""
+        before, ends, names = self._ends, None, None
+        with suppress(TimeoutError, RunError):
+            ends = await asyncio.wait_for(log.ends(self._places), _ANSWER_S)
+        if ends is None:
+            with suppress(TimeoutError, RunError):
+                names = await asyncio.wait_for(log.topic_names(), _ANSWER_S)
+            lost = [
+                place for place in self._places if names is not None and place.topic not in names
+            ]
+        else:
+            lost = [place for place, end in ends.items() if end < before.get(place, 0)]
+        if lost:
+            raise RunError(f"topic {lost[0].topic} has been deleted, or has lost its records")
+        self._ends = ends or before
+        return ends
+
+    async def confirm(self, log: Log) -> None:
+        """Raises RunError unless every log is known to be whole."""
+        if await self.ends(log) is None:
+            raise RunError("the brokers do not answer")
+
+    async def follow(self, log: Log) -> None:
+        """Raises RunError when a log has been lost."""
+        while True:
+            await self.ends(log)
+            await asyncio.sleep(_POLL_S)
+
+    async def begin_again(self, log: Log, shelf: Place) -> None:
+        """Accept the logs as they now are. Raises RunError.
+
+        If `shelf` has lost its snapshots, it first gives another worker time to store its own.
+        """
+        if self._ends.get(shelf):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_REFILL_S):
+                    while not (await log.ends([shelf]))[shelf]:  # noqa: ASYNC110 - Kafka has no event.
+                        await asyncio.sleep(_POLL_S)
+        self._ends = await log.ends(self._places)
