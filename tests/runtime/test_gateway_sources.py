@@ -27,7 +27,7 @@ async def test_endpoints_that_hang_or_fail_delay_no_other_and_are_named_once(cap
             return web.Response(status=503)
         return web.Response(text="up 1", status=503 if request.path == "/fails" else 200)
 
-    def take(name, body):
+    async def take(name, body):
         bodies.append((name.rpartition("/")[2], body))
         named = "/fails answered" in caplog.text and "/hangs did not" in caplog.text
         if len(bodies) >= 5 and named:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from wattkeep.ingest.live.intake import Intake
 from wattkeep.ingest.live.sealer import JobList
+from wattkeep.ingest.metrics.parsing import Metric
 from wattkeep.model.deployment import GatewayConfig
 from wattkeep.model.frames import Frame, Origin
 from wattkeep.model.settings import Settings
@@ -44,6 +45,21 @@ class GatewayIntake:
         if coming := self._reading_along(wall_s):
             coming.take(payload, origin, arrived_ms, wall_s, instance)
         return self._intake.take(payload, origin, arrived_ms, wall_s, instance)
+
+    def take_metrics(
+        self,
+        metrics: Sequence[Metric],
+        origin: Origin,
+        arrived_ms: int,
+        wall_s: float,
+        instance: str = "",
+    ) -> list[str]:
+        if coming := self._reading_along(wall_s):
+            coming.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
+        return self._intake.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
+
+    def count_message(self, parse_failures: Sequence[str]) -> None:
+        self._intake.count_message(parse_failures)
 
     def take_many(
         self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float

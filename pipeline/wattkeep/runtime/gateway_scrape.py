@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -16,7 +16,7 @@ _MAX_BYTES = 32 << 20
 
 
 async def scrape_forever(
-    configs: Sequence[ScrapeConfig], take: Callable[[str, bytes], None]
+    configs: Sequence[ScrapeConfig], take: Callable[[str, bytes], Awaitable[None]]
 ) -> None:
     """`take` gets each reply, and a name for its endpoint that is safe to show."""
     # With a limit on connections, endpoints that hang would keep the others waiting.
@@ -35,7 +35,7 @@ async def _follow(
     url: str,
     config: ScrapeConfig,
     offset_s: float,
-    take: Callable[[str, bytes], None],
+    take: Callable[[str, bytes], Awaitable[None]],
 ) -> None:
     # A query may hold a token.
     name = urlsplit(url)._replace(query="", fragment="").geturl()
@@ -45,7 +45,7 @@ async def _follow(
     while True:
         reply = await _get(session, url, config.timeout_s)
         if isinstance(reply, bytes):
-            take(name, reply)
+            await take(name, reply)
             if failing:
                 log.warning("%s answers again", name)
         elif not failing:
