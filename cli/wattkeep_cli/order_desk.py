@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from wattkeep.model.commands import OperatorOrder, Receipt
+from wattkeep.model.commands import OperatorOrder, Receipt, Reload
 from wattkeep.model.deployment import load_deployment
 from wattkeep.model.errors import RunError
 from wattkeep.model.frames import Origin
@@ -16,11 +16,15 @@ from wattkeep.runtime.recovery import workers_view
 from wattkeep.runtime.remote import first_free_tick
 from wattkeep.transport.cluster import find_topics
 from wattkeep.transport.topics import Topics
+from wattkeep.wire.setup import encode_setup
 from wattkeep_cli.choices import choose_site
 from wattkeep_cli.json_output import json_line
 from wattkeep_cli.keyring import order_signer
 from wattkeep_cli.options import seconds
 from wattkeep_cli.signals import run_until_signal
+
+_NOT_RELOADED = "Nothing was reloaded"
+_UNDO_WAIT_S = 2.0
 
 Orders: TypeAlias = tuple[Sequence[OperatorOrder], str]
 """With what is true once they are taken."""
@@ -58,7 +62,8 @@ class OrderDesk:
         if answer["refusals"]:
             stage, cause = next(iter(answer["refusals"].items()))
             took = f" ({len(answer['taken_by'])} other stages took it)" * bool(answer["taken_by"])
-            raise RunError(f"{stage} refused the order{took}: {cause}")
+            undone = ". Nothing was reloaded" * (answer["effect"] == _NOT_RELOADED)
+            raise RunError(f"{stage} refused the order{took}: {cause}{undone}")
         if answer["unanswered"]:
             raise RunError(
                 f"{', '.join(answer['unanswered'])} gave no answer in "
@@ -73,12 +78,20 @@ class OrderDesk:
         kafka = self.deployment.kafka
         topics = Topics(kafka, self.setup.site)
         await find_topics(kafka, [topics.receipts.name], "no worker has run with this kafka.prefix")
-        in_force, origin = await workers_view(kafka, topics) or (self.setup, None)
+        view = await workers_view(kafka, topics)
+        is_live = view is not None and view.origin is Origin.LIVE
         # A fast simulation is ahead of the clock, and its present is its newest frame.
-        now = int(time.time()) if origin is Origin.LIVE else await first_free_tick(kafka, topics)
-        orders, effect = make(now, in_force)
+        now = int(time.time()) if is_live else await first_free_tick(kafka, topics)
+        orders, effect = make(now, view.latest if view else self.setup)
         answers = await send_orders(kafka, topics, self._signer, orders, self._wait_s)
         given: list[Receipt] = list(filter(None, answers.values()))
+        if view and isinstance(orders[0], Reload) and any(each.refusal for each in given):
+            # The others go back before its tick, or frames and stages would no longer fit.
+            tick, before = view.coming or (orders[0].tick, view.setup)
+            undo = Reload(max(tick, orders[0].tick), encode_setup(before))
+            await send_orders(kafka, topics, self._signer, [undo], _UNDO_WAIT_S)
+            effect, given = _NOT_RELOADED, [each for each in given if each.refusal]
+            answers = {each.stage: each for each in given}
         return {
             "ok": len(given) == len(answers) and not any(each.refusal for each in given),
             "order": str(orders[0].__struct_config__.tag),

@@ -55,7 +55,8 @@ def record(
     async def run() -> None:
         nonlocal recorded
         await ensure_topics(kafka, topics.all)
-        in_force, coming = await setups_in_force(kafka, topics, Setup(chosen, settings))
+        own = Setup(chosen, settings)
+        in_force, coming = await setups_in_force(kafka, topics, own) or (own, None)
         with new_recording(out, in_force) as writer:
             recorder = Recorder(in_force, writer, operators)
             recorded = recorder.recorded

@@ -54,6 +54,7 @@ def worker(
     from wattkeep.runtime.meters import Meters
     from wattkeep.runtime.monitor import monitored
     from wattkeep.runtime.seat import Seating
+    from wattkeep.runtime.service_alerts import ServiceAlerts
     from wattkeep.runtime.worker import Worker
     from wattkeep.transport.topics import Topics
 
@@ -69,6 +70,9 @@ def worker(
         meters = Meters()
         async with monitored(meters, address):
             process = Worker(kafka, seating, signer, meters)
-            await process.run(controls, {} if role is Role.CONTROL else sinks)
+            alerts = ServiceAlerts(
+                lambda origin: hooks(deployment, seating.setup, origin, run, notify)
+            )
+            await process.run(controls, {} if role is Role.CONTROL else sinks, alerts)
 
     run_until_signal(work())

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,14 +12,14 @@ from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.runtime.orders import order_name
 from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.readers import open_tail
+from wattkeep.transport.readers import Record, open_tail
 from wattkeep.transport.topics import Topics
 from wattkeep.wire.chunks import encode_chunks
 from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import Signer
 
 GATEWAY = "gateway"
-_GATEWAY_S = 1.0
+_GATEWAYS_S = 1.5
 
 
 async def send_orders(
@@ -29,7 +29,10 @@ async def send_orders(
     orders: Sequence[OperatorOrder],
     wait_s: float,
 ) -> dict[str, Receipt | None]:
-    """The answer of each stage that was addressed. Raises InputError or RunError."""
+    """The answer of each stage that was addressed. Raises InputError or RunError.
+
+    A reload stops waiting at the first refusal, so that there is time to take it back.
+    """
     answers: dict[str, Receipt | None] = {}
     async with (
         open_publisher(config, topics, signer) as publisher,
@@ -46,12 +49,25 @@ async def send_orders(
             names.add(order_name(payload))
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s) as limit:
-                while None in answers.values() or (is_reload and GATEWAY not in answers):
-                    with suppress(InputError):
-                        receipt = decode((await anext(records)).value)
-                        if isinstance(receipt, Receipt) and receipt.order in names:
-                            answers[receipt.stage] = receipt
-                            # There may be no gateway, so it gets only a moment more.
-                            if None not in answers.values():
-                                limit.reschedule(asyncio.get_running_loop().time() + _GATEWAY_S)
+                async for receipt in _receipts(records, names):
+                    was_awaited = receipt.stage in answers and answers[receipt.stage] is None
+                    answers[receipt.stage] = receipt
+                    all_answered = None not in answers.values()
+                    if receipt.refusal if is_reload else all_answered:
+                        break
+                    # Nobody knows how many gateways there are, so they get a fixed time.
+                    if all_answered and was_awaited:
+                        limit.reschedule(asyncio.get_running_loop().time() + _GATEWAYS_S)
     return answers
+
+
+async def _receipts(
+    records: AsyncIterator[Record], orders: Collection[str]
+) -> AsyncIterator[Receipt]:
+    async for record in records:
+        try:
+            receipt = decode(record.value)
+        except InputError:
+            continue
+        if isinstance(receipt, Receipt) and receipt.order in orders:
+            yield receipt

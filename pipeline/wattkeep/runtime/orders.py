@@ -50,7 +50,8 @@ class Doorkeeper:
             raise InputError("the order is not signed; send it with --key or signing.key_file")
         if key not in self._operators:
             raise InputError(
-                f"key {key[:16]!r} may not give orders; list it in the workers' signing.operators"
+                f"key {key[:16]!r} may not give orders; list it in signing.operators, and restart "
+                "the workers and the gateway"
             )
         self._operators.verify(record.value, record.headers)
         if abs(apart_ms := record.time_ms - order.issued_ms) > _FRESH_MS:

@@ -1,17 +1,19 @@
-"""Finds the newest snapshot of a stage that can be used."""
+"""Finds the newest snapshot of a stage that can be used, and replaces those that Kafka lost."""
 
 import logging
 from contextlib import suppress
+from typing import NamedTuple
 
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Origin
 from wattkeep.model.setup import Setup
 from wattkeep.runtime.seat import Seat, Seating
+from wattkeep.transport.publisher import Publisher
 from wattkeep.transport.readers import Log, open_log
 from wattkeep.transport.shelves import Shelf
 from wattkeep.transport.topics import Place, Topics
-from wattkeep.wire.snapshots import open_snapshot
+from wattkeep.wire.snapshots import open_snapshot, seal_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ async def restore(seating: Seating, place: Place, shelf: Shelf, kafka_log: Log) 
         first, end = await kafka_log.bounds(place)
         if seat.next_offset is None or seat.next_offset > end:
             log.warning("%s is shorter than its snapshot; reading it from its start", place)
-            seat.next_offset, seat.life = first, 0
+            seat.begin_new_log(first)
         elif seat.next_offset < first:
             lost = first - seat.next_offset
             log.warning("%s: %d records ran out unread; raise kafka.retention_s", place, lost)
@@ -38,25 +40,58 @@ async def restore(seating: Seating, place: Place, shelf: Shelf, kafka_log: Log) 
     return None
 
 
-async def workers_view(config: KafkaConfig, topics: Topics) -> tuple[Setup, Origin | None] | None:
-    """The site stage's latest set-up and its origin, whatever our own files say."""
+async def store_if_lost(seating: Seating, seat: Seat, publisher: Publisher, kafka_log: Log) -> None:
+    """Store a seat that is only in memory, if its log or snapshots are gone. Raises RunError.
+
+    Where both are whole, a replay from the snapshot is better: it sends again what was unconfirmed.
+    """
+    shelf = Shelf(seating.topics.shelf(seat.place))
+    stored = await restore(seating, seat.place, shelf, kafka_log)
+    first, end = await kafka_log.bounds(seat.place)
+    if is_new_log := (seat.next_offset or 0) > end:
+        seat.begin_new_log(first)
+    if seat.newest is None or (stored and (not is_new_log or (stored.newest or 0) > seat.newest)):
+        return
+    log.warning("%s goes on from memory, since Kafka has lost its records or snapshots", seat.place)
+    await shelf.put(publisher, seal_snapshot(seat.pack()))
+
+
+class WorkersView(NamedTuple):
+    """What the site stage last stored, whatever our own files say."""
+
+    setup: Setup
+    coming: tuple[int, Setup] | None
+    """A reload that it waits for."""
+    origin: Origin | None
+    newest: int | None
+
+    @property
+    def latest(self) -> Setup:
+        return self.coming[1] if self.coming else self.setup
+
+
+async def workers_view(config: KafkaConfig, topics: Topics) -> WorkersView | None:
     async with open_log(config) as kafka_log:
         async for snapshot in Shelf(topics.shelf(topics.stages[0])).newest_first(kafka_log):
             with suppress(InputError, LookupError, TypeError):
                 setup, kept = open_snapshot(snapshot)
-                return kept["coming"][1] if kept["coming"] else setup, kept["seat"]["origin"]
+                seat = kept["seat"]
+                return WorkersView(setup, kept["coming"], seat["origin"], seat["newest"])
     return None
 
 
 async def setups_in_force(
     config: KafkaConfig, topics: Topics, own: Setup
-) -> tuple[Setup, tuple[int, Setup] | None]:
-    """What workers started with `own` decide with, and the reload that they wait for, if any."""
+) -> tuple[Setup, tuple[int, Setup] | None] | None:
+    """What workers started with `own` decide with, and the reload that they wait for, if any.
+
+    None if they have stored nothing.
+    """
     place = topics.stages[0]
     async with open_log(config) as kafka_log:
         seat = await restore(Seating(topics, own), place, Shelf(topics.shelf(place)), kafka_log)
     if seat is None:
-        return own, None
+        return None
     seat.adopt_own_setup()
     coming = seat.stage.coming
     return (coming[1], None) if coming and not coming[0] else (seat.stage.setup, coming)

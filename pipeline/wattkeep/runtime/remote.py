@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from statistics import median_low
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -18,8 +19,9 @@ from wattkeep.model.frames import Frame, Origin
 from wattkeep.runtime.embedded import Pace
 from wattkeep.runtime.outages import through_outages
 from wattkeep.runtime.ports import Source, TickInput
+from wattkeep.runtime.seat import MAX_JUMP_S
 from wattkeep.runtime.tasks import until_first_ends
-from wattkeep.transport.cluster import cluster_name
+from wattkeep.transport.cluster import cluster_name, ensure_topics
 from wattkeep.transport.headers import ORIGIN_HEADER
 from wattkeep.transport.publisher import Publisher, open_publisher
 from wattkeep.transport.readers import Record, last_records, open_tail
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _MAX_UNSENT = 900
 _LAST_WAIT_S = 60.0
+_FRAMES_COMPARED = 5
 
 ToSamples: TypeAlias = Callable[[Sequence[Frame]], Mapping[str, Sequence[bytes]]]
 """From one tick's frames to the messages of each sample topic."""
@@ -52,11 +55,13 @@ class Traffic:
 
 async def first_free_tick(config: KafkaConfig, topics: Topics) -> int:
     """The wall clock, or later if a fast run has left the topics ahead of it."""
-    ticks = [int(time.time())]
-    for record in await last_records(config, topics.power):
+    found: dict[Place, list[int]] = defaultdict(list)
+    for record in await last_records(config, topics.power, _FRAMES_COMPARED):
         with suppress(InputError):
-            ticks.append(decode(record.value).tick + 1)
-    return max(ticks)
+            found[record.place].append(decode(record.value).tick)
+    # A stray frame far ahead of its neighbours has been refused, and takes up no tick.
+    taken = (t for ticks in found.values() for t in ticks if t <= median_low(ticks) + MAX_JUMP_S)
+    return max(int(time.time()), max(taken, default=0) + 1)
 
 
 class RemoteControl:
@@ -126,6 +131,8 @@ class RemoteControl:
             ) from None
 
     async def _send(self) -> None:
+        samples = self._topics.samples.values() if self._to_samples else ()
+        await ensure_topics(self._config, [*self._topics.all, *samples])
         async with open_publisher(self._config, self._topics, self._signer) as publisher:
             while True:
                 while self._unsent:

@@ -17,6 +17,7 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport
 from wattkeep.model.setup import Setup
+from wattkeep.model.site_safety import safety_errors
 from wattkeep.runtime.orders import Doorkeeper, in_its_turn, order_name
 from wattkeep.runtime.pacer import Pacer
 from wattkeep.runtime.ushering import Usher
@@ -30,6 +31,10 @@ from wattkeep.wire.snapshots import open_snapshot, pack_snapshot
 
 # A stage ignores all ticks before its newest, so one from a wrong clock would blind it.
 _MAX_AHEAD_S = 10
+# Data that is not live may run ahead of the clock, but only in steps.
+MAX_JUMP_S = 60
+_MAX_FIRST_JUMP_S = 31 * 86400
+_AGREEING_TICKS = 3
 _MAX_RELOAD_AHEAD_S = 366 * 86400
 
 
@@ -45,7 +50,7 @@ class Seating:
 
 
 class Seat:
-    STATE = ("origin", "next_offset", "life", "newest", "_retired", "_doorkeeper")
+    STATE = ("origin", "next_offset", "life", "newest", "_retired", "_doorkeeper", "_jump")
 
     def __init__(self, seating: Seating, place: Place, setup: Setup | None = None) -> None:
         self.place = place
@@ -59,6 +64,8 @@ class Seat:
         """Its snapshot was the last act of a worker, so nobody has gone beyond it."""
         self._seating = seating
         self._retired: set[str] = set()
+        self._jump: tuple[int, int] | None = None
+        """The first and the last tick of a run of refused frames that lie far ahead."""
         self._doorkeeper = Doorkeeper(seating.operators)
         self._build(setup or seating.setup)
 
@@ -94,14 +101,27 @@ class Seat:
     def latest_setup(self) -> Setup:
         return self.stage.coming[1] if self.stage.coming else self.stage.setup
 
-    def adopt_own_setup(self) -> bool:
-        """Go over to the worker's own, from the next tick. False if a reload has replaced that."""
-        own = self._seating.setup
+    def adopt_own_setup(self) -> str | None:
+        """Go over to the worker's own, from the next tick, or else say why not."""
+        own, latest = self._seating.setup, self.latest_setup
+        if setup_id(own) == setup_id(latest):
+            return None
         if setup_id(own) in self._retired:
-            return False
-        if setup_id(own) != setup_id(self.latest_setup):
-            self.stage.coming = 0, own
-        return True
+            return (
+                "with which a reload replaced this worker's; update its files, or run "
+                "`wattkeep control reload` to go back"
+            )
+        if safety_errors(own) and not safety_errors(latest):
+            return (
+                "since `wattkeep check` refuses this worker's; mend its files, or run "
+                "`wattkeep control reload --force`"
+            )
+        self.stage.coming = 0, own
+        return None
+
+    def begin_new_log(self, first_offset: int) -> None:
+        """Its topic has been made again, so its offsets mean nothing any more."""
+        self.next_offset, self.life = first_offset, 0
 
     @property
     def is_half_done(self) -> bool:
@@ -166,7 +186,9 @@ class Seat:
         # Only telemetry that is not live can run ahead of the clock, and a deadline follows it.
         is_free = origin not in (None, Origin.LIVE) and self.origin is not Origin.LIVE
         latest = max(written_s, self.newest or 0) if origin is None else written_s
-        if not is_free and message.tick > latest + _MAX_AHEAD_S:
+        if is_free:
+            self._refuse_a_lone_jump(message.tick, written_s)
+        elif message.tick > latest + _MAX_AHEAD_S:
             raise InputError(
                 f"tick {message.tick} is {message.tick - written_s:.0f} s in the future; "
                 "check the clocks of its writer and of the brokers"
@@ -182,6 +204,21 @@ class Seat:
             outputs = self._push_afresh(message)
         self.origin, self.newest = origin, max(message.tick, self.newest or 0)
         return outputs
+
+    def _refuse_a_lone_jump(self, tick: int, written_s: float) -> None:
+        """One frame far ahead would blind the stage. Several in a row mean that time has jumped."""
+        room_s = _MAX_FIRST_JUMP_S if self.newest is None else MAX_JUMP_S
+        ahead_s = tick - max(written_s, self.newest or 0)
+        first, last = self._jump or (tick, tick)
+        if not first <= tick <= last + MAX_JUMP_S:
+            first = last = tick
+        self._jump = None
+        if ahead_s > room_s and tick - first < _AGREEING_TICKS:
+            self._jump = first, max(tick, last)
+            raise InputError(
+                f"tick {tick} is {ahead_s:,.0f} s ahead of the clock and of all data before it; "
+                "check its writer"
+            )
 
     def _hand_to_stage(self, message: Any) -> list[Message]:
         stage = self.stage

@@ -7,6 +7,7 @@ or down holds the feed back, and the results wait in Kafka, not in memory.
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from wattkeep.model.deployment import KafkaConfig
@@ -16,7 +17,9 @@ from wattkeep.runtime.delivery import Delivery, SinksFor
 from wattkeep.runtime.meters import Meters
 from wattkeep.runtime.stalls import Stalls
 from wattkeep.runtime.tasks import until_first_ends, with_farewell
+from wattkeep.transport.cluster import ensure_topics
 from wattkeep.transport.groups import Membership, open_membership
+from wattkeep.transport.log_watch import LogWatch
 from wattkeep.transport.publisher import Publisher, open_publisher
 from wattkeep.transport.readers import Log, Record, open_log
 from wattkeep.transport.shelves import Shelf
@@ -47,6 +50,8 @@ class SinkFeed:
         self.group = group
         self._sinks_for, self._lease_s = sinks_for, lease_s
         self._meters, self._stalls = meters, stalls
+        self._stored = b""
+        """The last checkpoint that this worker stored."""
 
     async def try_sinks(self) -> None:
         """So that a wrong set-up shows at once, whoever's turn it is. Raises RunError."""
@@ -56,21 +61,46 @@ class SinkFeed:
             finally:
                 await sink.let_go()
 
-    async def run(self, config: KafkaConfig, topics: Topics) -> None:
+    async def run(self, config: KafkaConfig, topics: Topics, logs: LogWatch) -> None:
         """Raises RunError."""
+        shelf = Shelf(topics.shelf(self.group))
+        await ensure_topics(config, [topics.results, topics.snapshots, topics.dead_letters])
         async with (
             open_publisher(config, topics) as publisher,
-            open_membership(config, topics.results, self.group) as membership,
             open_log(config, self.group) as kafka_log,
         ):
-            while True:
-                self._meters.trouble(self.group, None)
-                await membership.wait_for_turn()
-                with membership.turn():
-                    turn = self._turn(topics, publisher, membership, kafka_log)
-                    await until_first_ends(turn, membership.revoked.wait())
-                while self._stalls.in_doubt():  # noqa: ASYNC110 - It ends by the clock.
-                    await asyncio.sleep(_QUIET_S)
+            await self._store_if_lost(shelf, publisher, kafka_log)
+            await logs.begin_again(kafka_log, shelf.place)
+            async with open_membership(config, topics.results, self.group) as membership:
+                turns = self._take_turns(topics, publisher, membership, kafka_log, logs)
+                await until_first_ends(turns, logs.follow(kafka_log))
+
+    async def _store_if_lost(self, shelf: Shelf, publisher: Publisher, kafka_log: Log) -> None:
+        """Or nobody who has been paged would hear of the end."""
+        if self._stored and not (await kafka_log.ends([shelf.place]))[shelf.place]:
+            await shelf.put(publisher, self._stored)
+
+    def _remember(self, checkpoint: bytes) -> None:
+        self._stored = checkpoint
+
+    async def _take_turns(
+        self,
+        topics: Topics,
+        publisher: Publisher,
+        membership: Membership,
+        kafka_log: Log,
+        logs: LogWatch,
+    ) -> None:
+        while True:
+            self._meters.trouble(self.group, None)
+            await membership.wait_for_turn()
+            # A group can form on an empty cluster before anything else has shown the loss.
+            await logs.confirm(kafka_log)
+            with membership.turn():
+                turn = self._turn(topics, publisher, membership, kafka_log)
+                await until_first_ends(turn, membership.revoked.wait())
+            while self._stalls.in_doubt():  # noqa: ASYNC110 - It ends by the clock.
+                await asyncio.sleep(_QUIET_S)
 
     async def _turn(
         self, topics: Topics, publisher: Publisher, membership: Membership, kafka_log: Log
@@ -82,7 +112,7 @@ class SinkFeed:
                 await delivery.resume()
                 membership.seek(kept.next_offset)
                 parts = delivery, shelf, publisher, membership, self._meters, self._stalls
-                turn = _Turn(self.group, kept.committed, *parts)
+                turn = _Turn(self.group, kept.committed, *parts, self._remember)
                 work = until_first_ends(turn.feed(), turn.measure(kafka_log, results))
                 await with_farewell(work, turn.farewell, _FAREWELL_S)
         finally:
@@ -116,6 +146,7 @@ class _Turn:
     membership: Membership
     meters: Meters
     stalls: Stalls
+    on_stored: Callable[[bytes], None]
 
     def __post_init__(self) -> None:
         self._stalls_before = self.stalls.count
@@ -197,6 +228,7 @@ class _Turn:
             if sealed != self._stored and not self._stalled():
                 await self.shelf.put(self.publisher, sealed)
                 self._stored = sealed
+                self.on_stored(sealed)
                 for sink in () if self._stalled() else self.delivery.sinks:
                     sink.stored()
                 # The group's offset is for Kafka's own tools, to show the lag or to set it back.

@@ -29,6 +29,7 @@ from wattkeep.runtime.recovery import restore
 from wattkeep.runtime.seat import Seat, Seating
 from wattkeep.runtime.stalls import Stalls
 from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.transport.log_watch import LogWatch
 from wattkeep.transport.publisher import Publisher
 from wattkeep.transport.readers import Log, Record, open_log
 from wattkeep.transport.shelves import Shelf
@@ -51,7 +52,11 @@ class StageHost:
         publisher: Publisher,
         meters: Meters,
         stalls: Stalls,
+        logs: LogWatch,
+        released: dict[Place, Seat],
     ) -> None:
+        """Each seat that it lets go is left in `released`, in case Kafka has lost its snapshot."""
+        self._logs, self._released = logs, released
         self.seats: dict[Place, Seat] = {}
         self.assigned: Collection[Place] = ()
         self._config, self._seating = config, seating
@@ -78,7 +83,8 @@ class StageHost:
     def assign(self, places: Collection[Place]) -> None:
         """Forget the partitions that went to another worker, and take up the new ones."""
         for place in set(self.assigned) - set(places):
-            self.seats.pop(place, None)
+            if seat := self.seats.pop(place, None):
+                self._released[place] = seat
             self._unpacked.discard(place)
             self._unsaved.pop(place, None)
             self._meters.forget(str(place))
@@ -129,7 +135,10 @@ class StageHost:
         if stored and not (held and (held.next_offset or 0) >= (stored.next_offset or 0)):
             seat = stored
             self._meters.takeovers.inc()
-        seat = seat or Seat(self._seating, place)
+        if seat is None:
+            # Not empty, if the reason is that the snapshots were lost a moment ago.
+            await self._logs.confirm(kafka_log)
+            seat = Seat(self._seating, place)
         # What another worker may have decided already is decided again with the same set-up.
         if seat.handed_over:
             seat.adopt_own_setup()
@@ -149,13 +158,8 @@ class StageHost:
         return seat
 
     def _seat(self, seat: Seat) -> None:
-        if not seat.adopt_own_setup():
-            log.warning(
-                "%s keeps set-up %s, with which a reload replaced this worker's; update its "
-                "files, or run `wattkeep control reload` to go back",
-                seat.place,
-                setup_id(seat.latest_setup),
-            )
+        if reason := seat.adopt_own_setup():
+            log.warning("%s keeps set-up %s, %s", seat.place, setup_id(seat.latest_setup), reason)
         if seat.place in self.assigned:
             self.seats[seat.place] = seat
             self._meters.follow_age(
