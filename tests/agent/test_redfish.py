@@ -6,10 +6,13 @@ from contextlib import suppress
 
 import pytest
 
+from tests.outside import ROOT
 from tests.servers.bmc_fixtures import actuator, bmc, connect  # noqa: F401
 from tests.servers.bmc_service import MONITOR, PROCESSORS, error, link, message
 from wattkeep.agent import redfish
 from wattkeep.agent.actuator import ActuatorError, GpuFault, GpuState
+from wattkeep.agent.gpu import Gpu
+from wattkeep.agent.targets import Target
 
 FIRST = f"{PROCESSORS}/GPU_SXM_1/EnvironmentMetrics"
 
@@ -49,6 +52,22 @@ async def test_throttle_reasons_are_renewed_in_turn_as_nvml_bits(bmc, actuator):
 
     assert [state.throttle for state in await actuator.read()] == [0x4, 0, 0, 0xC0]
     assert len(bmc.requests) == 4 + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "mask"),
+    [("ClockOptimizedForThermalEngage", 0x20), ("ClockOptimizedForPower", 0x4), ("Newer", 0)],
+)
+async def test_todays_throttle_reasons_are_known_and_another_is_logged(connect, caplog, name, mask):
+    bmc, actuator = connect(gpus=1)
+    bmc.gpus[0].throttle_reasons = (name,)
+    masks = [(await actuator.read())[0].throttle for _ in range(3)]
+
+    assert (masks[-1], caplog.text.count(name)) == (mask, 0 if mask else 1)
+
+
+def test_the_manual_says_that_a_limit_does_not_outlast_a_restart():
+    assert "does not outlast a reset of the GPU" in (ROOT / "docs/redfish.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -183,6 +202,28 @@ async def test_a_limit_is_kept_within_the_range(bmc, actuator, asked_w, set_w):
 
     assert [write.watts for write in bmc.writes] == [set_w]
     assert f"{set_w} W was set" in note
+
+
+async def test_a_bmc_whose_etag_never_holds_still_then_takes_two_requests_a_write(bmc, actuator):
+    bmc.stale_etags, bmc.accepts_any_etag = 99, True
+    await actuator.set_limit(0, 400)
+    bmc.requests.clear()
+
+    assert await actuator.set_limit(1, 400) == []
+    assert [request.method for request in bmc.requests] == ["GET", "PATCH"]
+
+
+async def test_a_lower_limit_on_the_host_is_drift_and_no_failed_write(bmc, actuator):
+    bmc.gpus[0].limit_w, bmc.gpus[0].host_limit_w = 600, 500
+    gpu, target = Gpu(), Target(700, 0, commanded=True)
+    gpu.read((await actuator.read())[0], 0)
+    await actuator.set_limit(0, gpu.limit_due(target))
+    gpu.limit.written(700, 0)
+    gpu.read((await actuator.read())[0], 30)
+
+    assert gpu.limit_due(target) is None
+    assert list(problems := gpu.problems(target, True, 30)) == ["drift"]
+    assert "at 500 W" in problems["drift"]
 
 
 async def test_endless_412s_end_in_an_error(bmc, actuator):

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.ingest.nvidia_logs import stamp
 from tests.outside import wattkeep, wattkeep_json
 from tests.sinks.compliance.records import MW, job, recorded
 
@@ -66,3 +67,28 @@ def test_a_real_trace_is_not_assessed_above_what_its_sampling_sees(data, tmp_pat
         (0.1, 0.25, "pass"),
         (0.25, 55, "not assessed"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "name", "verdict"),
+    [
+        (("power.draw", "power.draw.instant"), "NVIDIA H100", "fail"),
+        (("power.draw",), "NVIDIA H100", "not assessed"),
+        (("power.draw",), "NVIDIA A100-SXM4-80GB", "pass"),
+    ],
+)
+def test_a_mean_over_one_second_never_passes_a_faster_swing(tmp_path, columns, name, verdict):
+    """The GPU swings by 500 W each second, which its mean cannot show. An A100 gives no mean."""
+    rows = [["timestamp", "index", "name", *(f"{each} [W]" for each in columns)]]
+    for i in range(1200):
+        watts = 400 + i % 3 / 100, (650 if i % 10 < 5 else 150) + i % 3 / 100
+        rows.append([stamp(i / 10), "0", name, *(f"{each:.2f} W" for each in watts[: len(columns)])])
+    (tmp_path / "gpu.csv").write_text("".join(", ".join(row) + "\n" for row in rows))
+    (tmp_path / "grid.yaml").write_text(
+        "name: tiny\nswings: [{peak_to_peak: 100W, band_hz: [0.6, 3]}]"
+    )
+    wattkeep_json("replay", "gpu.csv", "--out", "run", cwd=tmp_path)
+
+    done = wattkeep("compliance", "run", "--profile", "grid.yaml", "--json", cwd=tmp_path)
+
+    assert json.loads(done.stdout)["verdict"] == verdict

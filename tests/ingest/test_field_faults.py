@@ -62,8 +62,8 @@ def test_a_count_of_gpus_that_cannot_be_told_names_the_flag(replay):
 def test_three_power_fields_are_one_device(replay):
     header = "timestamp, power.draw.average [W], power.draw [W], power.draw.instant [W]\n"
     found = replay(header + "".join(f"{stamp(t)}, 290.00, 300.00, 310.00\n" for t in range(5)))
-    assert (found["input"]["devices"], found["power"]["mean_w"]) == (1, pytest.approx(300))
-    assert found["input"]["assumed"]["power_column"] == "power.draw [W]"
+    assert (found["input"]["devices"], found["power"]["mean_w"]) == (1, pytest.approx(310))
+    assert found["input"]["assumed"]["power_column"] == "power.draw.instant [W]"
 
 
 def smi_rows(seconds, cell):

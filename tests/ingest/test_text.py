@@ -13,7 +13,7 @@ def test_lines_from_a_pipe_become_readings_as_they_arrive():
     assert (next(batches).watts.tolist(), len(arriving)) == ([710], 1)
 
 
-def test_an_endless_line_is_refused(monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="-:1: the line is longer than 1 MB"):
-        read_batches(text.Text("-", "-", lambda size: b"x" * size), ReadOptions())
+@pytest.mark.parametrize(("start", "megabytes"), [(b"x", 4), (b"[", 64)])
+def test_an_endless_line_is_refused(start, megabytes):
+    with pytest.raises(InputError, match=f"-:1: the line is longer than {megabytes} MB"):
+        read_batches(text.Text("-", "-", lambda size: start * size), ReadOptions())

@@ -146,3 +146,10 @@ def test_unknown_hardware_is_never_accepted():
 @pytest.mark.parametrize("name", builtin_names("sites"))
 def test_the_built_in_sites_are_safe(name):
     assert judged(load_site(name)) == []
+
+
+def test_a_device_that_no_cap_fits_lowers_no_fallback_outside_it():
+    site = small_site({"typo": (10_005, ["r"]), "sound": (100_050, ["s"])}, {})
+    caps_w = dict(zip(site.tree.names, fallback_caps_w(site, None).tolist(), strict=True))
+
+    assert (caps_w["r"], caps_w["s"]) == (200, 1000)

@@ -5,8 +5,8 @@ from wattkeep.model.deployment import GatewayConfig
 from wattkeep.model.settings import Settings
 from wattkeep.model.setup import Setup
 from wattkeep.model.tree import Device, Level, grow_tree
-from wattkeep.runtime.gateway import _origin_runs
 from wattkeep.runtime.gateway_intake import GatewayIntake
+from wattkeep.runtime.gateway_relay import _origin_runs
 from wattkeep.transport.columns import Columns
 from wattkeep.transport.topics import Place
 

@@ -68,6 +68,31 @@ def test_a_live_frame_from_the_future_does_not_blind_the_stage(host):
     assert reported(host, TICK, Origin.LIVE) == [(TICK, Origin.LIVE)]
 
 
+@pytest.mark.parametrize("place", [FIRST, SITE_LOG])
+def test_a_simulated_frame_far_ahead_is_refused_and_blinds_no_successor(host, place):
+    def message(tick):
+        frame = power_frame(SITE, 0, tick, Origin.SIMULATED)
+        outputs = [frame] if place is FIRST else give(seat_at(FIRST), frame, tick)
+        return next(each for each in outputs if isinstance(each, DomainReport | type(frame)))
+
+    seat = seat_at(place)
+    give(seat, message(TICK))
+    with pytest.raises(InputError, match="31,449,600 s ahead"):
+        give(seat, message(TICK + 364 * 86400))
+    give(successor := taken_over(seat), message(TICK + 1))
+
+    assert successor.newest == TICK + 1
+
+
+def test_a_simulation_that_really_jumps_ahead_is_followed(host):
+    reported(host, TICK, Origin.SIMULATED)
+    for tick in range(TICK + 9000, TICK + 9003):
+        with pytest.raises(InputError, match="ahead"):
+            reported(host, tick, Origin.SIMULATED)
+
+    assert reported(host, TICK + 9003, Origin.SIMULATED) == [(TICK + 9003, Origin.SIMULATED)]
+
+
 def test_live_data_takes_over_from_a_simulation_and_then_refuses_it(host):
     reported(host, TICK + 500, Origin.SIMULATED)
     assert reported(host, TICK, Origin.LIVE) == [(TICK, Origin.LIVE)]
@@ -199,15 +224,15 @@ def test_seats_go_out_every_five_ticks_and_whenever_a_job_or_a_member_moves():
     assert (sent[0].rack, sent[0].members) == (racks, ((),) * len(racks))
     assert sent[0].job == tuple(f"unknown@{name}" for name in racks)
     assert sent[-1] == Seats(
-        TICK + 11, Origin.LIVE, TICK + 31, 1, (racks[0],) * 2, ("a", "b"), (("n1",), ("n2/0",))
+        TICK + 11, Origin.LIVE, TICK + 36, 1, (racks[0],) * 2, ("a", "b"), (("n1",), ("n2/0",))
     )
     assert TOPICS.place(sent[0]) == ("wattkeep.seats", 1)
 
 
 def test_a_simulation_and_a_backlog_send_no_seats_and_the_present_does_at_once(host):
     assert seats_of(host, power_frame(SITE, 0, TICK, Origin.SIMULATED)) == []
-    assert seats_of(host, power_frame(SITE, 0, TICK, Origin.LIVE), TICK + 20) == []
-    assert seats_of(host, power_frame(SITE, 0, TICK + 1, Origin.LIVE), TICK + 20) != []
+    assert seats_of(host, power_frame(SITE, 0, TICK, Origin.LIVE), TICK + 25) == []
+    assert seats_of(host, power_frame(SITE, 0, TICK + 1, Origin.LIVE), TICK + 25) != []
 
 
 @pytest.mark.parametrize("origin", [None, Origin.SIMULATED, Origin.LIVE])

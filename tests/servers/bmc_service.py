@@ -23,10 +23,16 @@ class Gpu:
     state: str = "Enabled"
     throttle_reasons: tuple = ()
     revision: int = 0
+    host_limit_w: float | None = None
+    """A limit that the host holds, on a BMC that tells it from the one written."""
+
+    @property
+    def enforced_w(self):
+        return min(self.limit_w, self.host_limit_w or self.limit_w)
 
     @property
     def power_w(self):
-        return min(self.limit_w, self.wanted_w)
+        return min(self.enforced_w, self.wanted_w)
 
 
 @dataclass(frozen=True)
@@ -176,9 +182,11 @@ class Service:
                 "AllowableMax": gpu.max_w,
                 "ControlMode": "Automatic",
                 "Reading": gpu.power_w,
-                "SetPoint": gpu.limit_w,
+                "SetPoint": gpu.enforced_w,
             },
         }
+        if gpu.host_limit_w:
+            body["Oem"] = {"Nvidia": {"RequestedOneshotPowerLimitWatts": gpu.limit_w}}
         if self.withheld_etags:
             self.withheld_etags -= 1
         elif self.etag_in == "header":

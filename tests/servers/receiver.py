@@ -27,6 +27,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         status, headers, reply = self.server.answer(body)
         self.server.posts.append(Post(self.path, self.headers, body, status))
+        self._reply(status, headers, reply)
+
+    def do_GET(self):
+        self._reply(*self.server.pages.get(self.path.partition("?")[0], (404, {}, b"")))
+
+    def _reply(self, status, headers, reply):
         self.send_response(status)
         for name, value in {"content-length": len(reply), **headers}.items():
             self.send_header(name, value)
@@ -44,6 +50,8 @@ class Receiver(ThreadingHTTPServer):
         self.posts = []
         self.replies = []
         """(status, headers, body) for the next requests. After them, all succeed."""
+        self.pages = {}
+        """The same for a GET, by its path."""
 
     def answer(self, _body):
         return self.replies.pop(0) if self.replies else (204, {}, b"")

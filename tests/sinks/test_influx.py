@@ -1,4 +1,6 @@
 import asyncio
+import re
+from contextlib import nullcontext
 from typing import get_args
 
 import numpy as np
@@ -166,14 +168,29 @@ async def test_a_batch_that_is_too_large_is_split(receiver):
     assert taken == receiver.posts[1].body
 
 
-@pytest.mark.parametrize(
-    ("status", "body", "rejected"),
-    [(400, b'{"error": "partial write: conflict dropped=1"}', 1), (422, b'{"message": "no"}', 3)],
-)
-async def test_rejected_points_are_counted_and_not_sent_again(receiver, status, body, rejected):
-    receiver.replies = [TAKEN, (status, {}, body)]
+async def test_points_that_the_server_counts_as_dropped_are_not_sent_again(receiver):
+    receiver.replies = [TAKEN, (400, {}, b'{"error": "partial write: conflict dropped=1"}')]
     sink = await deliver(receiver.url, [windows("abc")])
-    assert (sink.rejected, len(receiver.posts)) == (rejected, 2)
+    assert (sink.rejected, len(receiver.posts)) == (1, 2)
+
+
+@pytest.mark.parametrize("status", [400, 422])
+async def test_a_bad_line_that_refuses_its_batch_costs_no_other(receiver, status):
+    receiver.answer = lambda body: (status, {}, b"no") if b"device=e," in body else TAKEN
+    sink = await deliver(receiver.url, [windows("abcdefg")])
+    taken = b"".join(post.body for post in receiver.posts if post.status == 204)
+    assert (sink.rejected, b"".join(re.findall(rb"device=(.),", taken))) == (1, b"abcdfg")
+
+
+@pytest.mark.parametrize("bucket", ["there", "misspelt"])
+async def test_version_3_is_asked_for_its_databases_since_a_write_would_make_one(receiver, bucket):
+    receiver.pages = {
+        "/ping": (200, {"X-Influxdb-Version": "3.10.0"}, b""),
+        "/api/v3/configure/database": (200, {}, b'[{"iox::database": "there"}]'),
+    }
+    with nullcontext() if bucket == "there" else pytest.raises(RunError, match="no such bucket"):
+        await deliver(receiver.url, [], bucket)
+    assert receiver.posts == []
 
 
 async def test_a_full_queue_drops_the_oldest_and_counts_them(receiver):

@@ -81,3 +81,16 @@ def test_files_that_appear_during_the_run_and_the_run_both_survive():
         Path("out/summary.json").write_text("mine")
     assert Path("out/summary.json").read_text() == "mine"
     assert open_run(folder.draft).title == "made"
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_second_run_with_the_same_out_is_refused_until_the_first_has_ended(is_there):
+    if is_there:
+        build("out")
+    with new_run_folder(Path("out"), "first") as folder:
+        with pytest.raises(InputError, match="another run is writing there"):
+            build("out", "second")
+        make_run(folder.draft, [], title="first")
+    build("out", "third")
+
+    assert (names("."), names("out")) == (["out"], ["run.db", "summary.json"])

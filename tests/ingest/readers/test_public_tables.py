@@ -5,6 +5,7 @@ import pytest
 from tests.ingest.replays import read_all, summary
 from wattkeep.model.errors import InputError
 
+A5000 = "gpu/nvidia_smi_A5000_draw_average_instant.csv"
 DMON = "gpu/nvidia_smi_dmon_H100.txt"
 METER_PAIR = "meter_pair/grid5000_wattmeter_vs_bmc_wide.csv"
 
@@ -12,8 +13,9 @@ METER_PAIR = "meter_pair/grid5000_wattmeter_vs_bmc_wide.csv"
 @pytest.mark.parametrize(
     ("file", "flags", "devices", "readings", "mean_w"),
     [
-        ("gpu/nvidia_smi_A5000_draw_average_instant.csv", [], 1, 2383, 130.4),
-        ("gpu/nvidia_smi_H100_all_fields_NA.csv", [], 1, 1, 631.95),
+        (A5000, [], 1, 2383, 128.5),
+        (A5000, ["--power-column", "power.draw"], 1, 2383, 130.4),
+        ("gpu/nvidia_smi_H100_all_fields_NA.csv", [], 1, 1, 625.68),
         (DMON, ["--interval", "1s"], 1, 5, 633.6),
         ("gpu/nlr_wattameter_4gpu_mW.log", [], 4, 560, 927),
         ("facility/sustainlc_25cdu_power_wetbulb_15s.csv", [], 25, 25 * 5761, 16.12e6),

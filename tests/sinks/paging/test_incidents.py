@@ -180,3 +180,16 @@ def test_an_outage_on_a_site_with_no_totals_is_told_though_its_end_is_the_next_r
     for each in span("link-fault", "leaf/e0", "warning", 0, 2400):
         made.offer([each])
     assert [each["status"] for each in queued(made)] == ["firing", "resolved"]
+
+
+def test_a_critical_alert_of_another_cause_pages_and_keeps_no_other_page_open(told):
+    assert told(
+        span("overload", "msb-1", "critical", 0, 100),
+        span("capping", "msb-1", "info", 0, 100),
+        span("curtailment-infeasible", "site", "critical", 50, 200),
+    ) == [
+        (3, "firing", "overload", "msb-1"),
+        (53, "firing", "curtailment-infeasible", "site"),
+        (100, "resolved", "overload", "msb-1"),
+        (200, "resolved", "curtailment-infeasible", "site"),
+    ]

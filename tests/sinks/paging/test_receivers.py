@@ -129,7 +129,9 @@ async def test_pagerduty_is_resolved_under_the_key_that_triggered_it(hook, servi
     assert max(len(other["payload"]["summary"]) / 1024, len(other["dedup_key"]) / 255) <= 1
 
 
-@pytest.mark.parametrize(("status", "kind"), [(429, TryAgain), (503, TryAgain), (400, Refused)])
+@pytest.mark.parametrize(
+    ("status", "kind"), [(429, TryAgain), (503, TryAgain), (400, Failed), (410, Refused)]
+)
 async def test_only_what_may_pass_is_tried_again_and_the_url_is_not_logged(
     hook, services, caplog, status, kind
 ):

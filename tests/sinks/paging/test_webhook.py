@@ -14,7 +14,8 @@ from tests.messages import TICK, alert, reroute
 from tests.servers.programs import HOST, free_ports
 from tests.servers.receiver import http_receiver
 from tests.sinks.paging.hooks import AT_ONCE, deliver, notifier, span, total, until
-from wattkeep_sinks.outbox import TryAgain
+from wattkeep_sinks.outbox import Patience, TryAgain
+from wattkeep_sinks.paging import route
 
 TWO = [alert("a", subject="msb-1"), replace(alert("b"), rule="swap-node")]
 
@@ -22,8 +23,8 @@ TWO = [alert("a", subject="msb-1"), replace(alert("b"), rule="swap-node")]
 @pytest.fixture
 def hook(receiver, tmp_path):
     def make(*others, **own):
-        route = {"url": f"{receiver.url}/s3cret", "events": ["alert", "reroute"], **own}
-        return notifier(tmp_path, route, *others, paging=AT_ONCE | {"heartbeat_s": 1})
+        first = {"url": f"{receiver.url}/s3cret", "events": ["alert", "reroute"], **own}
+        return notifier(tmp_path, first, *others, paging=AT_ONCE | {"heartbeat_s": 1})
 
     return make
 
@@ -99,8 +100,9 @@ async def test_a_retry_keeps_its_id_and_its_place(receiver, hook):
     [([404], 3, 0), ([307, 400], 4, 0), ([404] * 10, 11, 1), ([410], 1, 2)],
 )
 async def test_a_refusal_gets_ten_tries_and_gone_stops_all(
-    receiver, hook, statuses, posts, rejected
+    receiver, hook, statuses, posts, rejected, monkeypatch
 ):
+    monkeypatch.setattr(route, "Patience", lambda: Patience(first_retry_s=0.001, close_s=20))
     receiver.replies = [(status, {"Location": receiver.url}, b"") for status in statuses]
     made = await deliver(hook(), TWO)
     assert (len(receiver.posts), made.rejected) == (posts, rejected)
