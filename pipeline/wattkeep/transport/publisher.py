@@ -164,4 +164,7 @@ async def _stop(producer: AIOKafkaProducer) -> None:
         with suppress(TimeoutError, KafkaError):
             await asyncio.wait_for(producer._sender.close(), _STOP_S / 10)
         await producer.client.close()
-        producer._message_accumulator.fail_all(KafkaError("the producer has been stopped"))
+        unsent = producer._message_accumulator
+        # A batch that waits for another try is not pending, and its callback assumes that it is.
+        unsent._pending_batches.update(*unsent._batches.values())
+        unsent.fail_all(KafkaError("the producer has been stopped"))
