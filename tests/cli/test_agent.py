@@ -18,6 +18,8 @@ from tests.keys import Pair
 from tests.outside import WATTKEEP, wattkeep
 from tests.servers.bmc import bmc_server
 from tests.servers.deployment import read_messages, read_raw, running_worker, write_deployment
+from tests.servers.kafka import PASSWORD
+from tests.servers.kafka_access import secured
 from tests.servers.programs import HOST, free_ports, running
 from wattkeep.model.commands import CapCommand
 from wattkeep.model.deployment import KafkaConfig
@@ -265,6 +267,20 @@ def test_with_no_broker_gpus_fall_back_and_the_agent_resumes_by_itself(rack, kaf
         rack.order(620)
         agent.wait_for(lambda: limits_w(rack.bmcs) == {620}, "the cap")
     assert limits_w(rack.bmcs) == {FALLBACK_W}
+
+
+@pytest.mark.servers
+def test_a_secret_that_is_away_while_it_reconnects_does_not_end_it(rack, kafka_server, kafka):
+    (port,), secret = free_ports(1), rack.folder / "kafka-password"
+    secret.write_text(PASSWORD)
+    sasl = {"mechanism": "SCRAM-SHA-512", "username": "wattkeep", "password_file": str(secret)}
+    rack.deploy(secured(kafka_server, kafka, sasl=sasl, bootstrap=f"{HOST}:{port}"))
+    with ExitStack() as stack, rack.agent(ready="No commands") as agent:
+        secret.unlink()
+        agent.wait_for_output("kafka-password: no such file")
+        secret.write_text(PASSWORD)
+        stack.enter_context(relay(port, kafka_server.addresses["SASL_SSL"]))
+        agent.wait_for_output("Listening")
 
 
 def test_falling_back_is_bounded_needs_no_broker_and_names_what_it_missed(rack):

@@ -82,7 +82,9 @@ def test_a_mean_over_one_second_never_passes_a_faster_swing(tmp_path, columns, n
     rows = [["timestamp", "index", "name", *(f"{each} [W]" for each in columns)]]
     for i in range(1200):
         watts = 400 + i % 3 / 100, (650 if i % 10 < 5 else 150) + i % 3 / 100
-        rows.append([stamp(i / 10), "0", name, *(f"{each:.2f} W" for each in watts[: len(columns)])])
+        rows.append(
+            [stamp(i / 10), "0", name, *(f"{each:.2f} W" for each in watts[: len(columns)])]
+        )
     (tmp_path / "gpu.csv").write_text("".join(", ".join(row) + "\n" for row in rows))
     (tmp_path / "grid.yaml").write_text(
         "name: tiny\nswings: [{peak_to_peak: 100W, band_hz: [0.6, 3]}]"

@@ -22,10 +22,12 @@ from tests.servers.programs import HOST, free_ports, wait_for
 from wattkeep import load_site
 from wattkeep.model.deployment import KafkaConfig, load_deployment
 from wattkeep.model.settings import Settings
-from wattkeep.transport.cluster import ensure_topics
+from wattkeep.transport.cluster import ensure_topics, topic_settings
 from wattkeep.transport.publisher import open_publisher
+from wattkeep.transport.survey import TopicState
 from wattkeep.transport.topics import Topics
 from wattkeep_cli.live_check.signing import check_signing
+from wattkeep_cli.live_check.topics import judge_topics
 from wattkeep_cli.live_check.verdict import live_verdict
 
 servers = pytest.mark.servers
@@ -249,6 +251,31 @@ def test_with_no_gateway_the_samples_show_a_slow_collector(kafka, tmp_path, ever
     assert live["kafka"]["samples"]["readings"] == len(ages_s) - 1
     assert any("collector-slow" in line for line in lines) == (every_s == 10)
     one(lines, "would reject 1 of the samples", '"elsewhere"')
+
+
+@servers
+def test_two_series_on_one_sensor_are_both_named(kafka, tmp_path):
+    topic = Topics(kafka, SITE).samples["rpp"]
+    asyncio.run(ensure_topics(kafka, [topic]))
+    both = b"meter,device=msb,source=old power_w=1000\nmeter,device=msb,source=new power_w=9000"
+    write_dated(kafka, topic, [(age_s, both) for age_s in range(20, -1, -1)])
+
+    one(checked(tmp_path, kafka)[1], "series-conflict", "source=old", "source=new")
+
+
+@pytest.mark.parametrize(
+    ("replicas", "in_sync", "words"),
+    [(1, 1, "1 on 3 brokers"), (3, 3, "3 of 3"), (3, 1, "one disk"), (3, 2, None)],
+)
+def test_replicas_that_rest_on_one_broker_are_a_warning(replicas, in_sync, words):
+    config = KafkaConfig()
+    topic = Topics(config, SITE).commands
+    settings = topic_settings(config, topic) | {"min.insync.replicas": str(in_sync)}
+    state = TopicState(topic.partitions, replicas, False, False, settings)
+
+    findings = judge_topics(config, [topic], {topic.name: state}, brokers=3)
+
+    assert [words in each.message for each in findings] == [True] * bool(words)
 
 
 @servers
