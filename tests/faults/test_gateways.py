@@ -9,8 +9,7 @@ from aiokafka import AIOKafkaProducer
 
 from tests.faults.live_rig import LiveRig
 from tests.keys import Pair
-from tests.outside import ROOT
-from tests.servers.deployment import read_raw
+from tests.servers.deployment import read_messages, read_raw
 from tests.servers.programs import wait_for
 
 pytestmark = pytest.mark.servers
@@ -33,18 +32,21 @@ def blind_ticks(rig, since):
 
 
 def test_with_a_standby_no_tick_is_blind_as_gateways_start_hang_and_die(rig):
-    assert "## A standby" in (ROOT / "docs/gateway.md").read_text()
     began, standby = time.time(), rig.add("gateway")
-    rig.run_on(6)
+    rig.run_on(10)
     rig.gateway.send(signal.SIGKILL)
     rig.run_on(6)
     rig.add("gateway")
-    rig.run_on(6)
+    rig.run_on(10)
     standby.send(signal.SIGSTOP)
+    hung = time.time()
     rig.run_on(8)
     standby.send(signal.SIGCONT)
 
     assert blind_ticks(rig, began) == []
+    # A worker takes the first frame for each tick, so none may come from a gateway that is cold.
+    sent = [each for each in read_messages(rig.kafka, rig.topics.power) if each.tick >= began - 1]
+    assert all(each.sensors.covered_ms.all() for each in sent if each.tick < hung - 1)
     assert (rig.leases_lost(), read_raw(rig.kafka, rig.topics.dead_letters)) == (0, [])
 
 

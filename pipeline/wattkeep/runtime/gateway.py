@@ -8,6 +8,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from wattkeep.model.commands import Receipt, Reload
 from wattkeep.model.deployment import GatewayConfig, KafkaConfig
@@ -28,8 +29,8 @@ from wattkeep.transport.cluster import ensure_topics, find_topics
 from wattkeep.transport.columns import open_columns
 from wattkeep.transport.log_watch import LogWatch
 from wattkeep.transport.publisher import Publisher, open_publisher
-from wattkeep.transport.readers import Record, open_log
-from wattkeep.transport.topics import Topic, Topics
+from wattkeep.transport.readers import Log, Record, open_log
+from wattkeep.transport.topics import Place, Topic, Topics
 from wattkeep.wire.codec import decode
 from wattkeep.wire.setup import decode_setup, setup_id
 from wattkeep.wire.signing import TrustedKeys
@@ -37,6 +38,8 @@ from wattkeep.wire.signing import TrustedKeys
 log = logging.getLogger(__name__)
 
 _STUCK_S = 3.0
+_SILENT_S = 2.5
+"""With no frame for this long, no other gateway is at work."""
 
 
 class Gateway:
@@ -72,6 +75,7 @@ class Gateway:
         await ensure_topics(kafka, [*topics.all, *own])
         async with (
             open_publisher(kafka, topics) as publisher,
+            open_log(kafka) as kafka_log,
             open_columns(kafka, [*sources, topics.reloads]) as reader,
         ):
             # With no snapshot, as after a loss of topics, it goes on as it was.
@@ -81,7 +85,9 @@ class Gateway:
                     self._intake.reload(*stored[1])
             relay = Relay(self._intake, publisher, self._meters)
             work = [relay.run(reader, topics.reloads, self._reload), relay.confirm()]
-            work += [self._watch(publisher), self._watch_logs(own)]
+            if self._intake.newest is None:
+                relay.is_warming_up = await self._another_sends(kafka_log)
+            work += [self._watch(publisher), self._watch_logs(kafka_log, own, relay)]
             if scrapes:
                 work.append(scrape_forever(scrapes, relay.take_scrape))
             count = sum(len(each.urls) for each in scrapes)
@@ -96,9 +102,19 @@ class Gateway:
             self._meters.trouble(GATEWAY, "the brokers do not answer" if stuck else None)
             await asyncio.sleep(_STUCK_S / 6)
 
-    async def _watch_logs(self, own: Sequence[Topic]) -> None:
-        async with open_log(self._kafka) as kafka_log:
-            await LogWatch([self._topics.power, self._topics.reloads, *own]).follow(kafka_log)
+    async def _another_sends(self, kafka_log: Log) -> bool:
+        place = Place(self._topics.power.name, 0)
+        return await kafka_log.offset_at(place, time.time() - _SILENT_S) is not None
+
+    async def _watch_logs(self, kafka_log: Log, own: Sequence[Topic], relay: Relay) -> None:
+        # Until every collector has had its turn, our frames would displace another's fuller ones.
+        warm_up_s = self._own.settings.sensors.stale_s + self._config.grace_s
+        with suppress(TimeoutError):
+            async with asyncio.timeout(warm_up_s):
+                while relay.is_warming_up and await self._another_sends(kafka_log):  # noqa: ASYNC110
+                    await asyncio.sleep(_SILENT_S / 10)
+        relay.is_warming_up = False
+        await LogWatch([self._topics.power, self._topics.reloads, *own]).follow(kafka_log)
 
     def _reload(self, record: Record) -> Receipt:
         tick, key, refusal = record.time_ms // 1000, None, None

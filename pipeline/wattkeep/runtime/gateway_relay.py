@@ -43,6 +43,8 @@ _SLICE_BYTES, _SLICE_MESSAGES, _SLICE_METRICS = 1 << 20, 16_384, 1000
 
 class Relay:
     def __init__(self, intake: GatewayIntake, publisher: Publisher, meters: Meters) -> None:
+        self.is_warming_up = False
+        """Live frames are then dropped, since another gateway sends them."""
         self._intake, self._publisher, self._meters = intake, publisher, meters
         self._counted = replace(intake.counts)
         self._quota = RejectQuota()
@@ -69,7 +71,8 @@ class Relay:
 
     async def _seal(self) -> None:
         for frames in self._intake.seal(time.time()):
-            await self._unconfirmed.put(await self._publisher.enqueue(frames, {}))
+            if not (self.is_warming_up and self._intake.origin is Origin.LIVE):
+                await self._unconfirmed.put(await self._publisher.enqueue(frames, {}))
         while self._letters:
             letter = self._letters.pop(0)
             await self._unconfirmed.put(await self._publisher.enqueue_dead_letter(*letter))
