@@ -1,8 +1,9 @@
-"""Faults in random order against a real broker and InfluxDB, under a simulated site in real time.
+"""Faults in random order against three real brokers and InfluxDB, under a simulated site.
 
 python -m benchmarks.soak [MINUTES] [SEED]
 
-It exits 1 if a breaker trips, or if any stored result differs from a replay of the recorded log.
+Topics are lost only in the last third, since a log with holes cannot be replayed. It exits 1 if a
+breaker trips, or if any result stored before that differs from a replay of the recorded log.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 from tests.faults.history import differences
@@ -19,6 +21,7 @@ from tests.faults.rig import Rig, litter, overload
 from tests.outside import wattkeep
 from tests.servers.influx import InfluxNode
 from tests.servers.kafka import Broker
+from tests.servers.kafka_cluster import Cluster, delete_topic
 from tests.servers.receiver import http_receiver
 from wattkeep.model.deployment import KafkaConfig
 from wattkeep.model.results import Windows
@@ -27,8 +30,8 @@ from wattkeep.model.results import Windows
 class Faults:
     """Each method harms the deployment, mends it, and returns when control was due to be back."""
 
-    def __init__(self, rig: Rig, broker: Broker, influx: InfluxNode, rng: random.Random) -> None:
-        self.rig, self.broker, self.influx, self.rng = rig, broker, influx, rng
+    def __init__(self, rig: Rig, cluster: Cluster, influx: InfluxNode, rng: random.Random) -> None:
+        self.rig, self.cluster, self.influx, self.rng = rig, cluster, influx, rng
 
     def _end(self, worker, number: int) -> float:
         began_s = time.time()
@@ -56,11 +59,35 @@ class Faults:
         worker.send(signal.SIGCONT)
         return began_s
 
-    def kill_the_broker(self) -> float:
-        self.broker.kill()
+    def _harm_a_leader(self, harm, mend) -> float:
+        broker = self.cluster.leader_of(self.rng.choice(self.rig.topics.stages))
+        began_s = time.time()
+        harm(broker)
         time.sleep(self.rng.uniform(15, 40))
-        self.broker.start()
-        return time.time()
+        mend(broker)
+        self.cluster.wait_until_in_sync(self.rig.topics.all)
+        return began_s
+
+    def kill_a_broker(self) -> float:
+        return self._harm_a_leader(Broker.kill, Broker.start)
+
+    def hang_a_broker(self) -> float:
+        return self._harm_a_leader(Broker.pause, Broker.resume)
+
+    def kill_a_gateway(self) -> float:
+        alive = [each.process for each in self.rig.gateways if each.process.poll() is None]
+        began_s = time.time()
+        alive[0].kill()
+        time.sleep(self.rng.uniform(5, 15))
+        self.rig.add_gateway()
+        return began_s
+
+    def lose_a_topic(self) -> float:
+        topics, began_s = self.rig.topics, time.time()
+        topic = self.rng.choice([topics.site_log, topics.power, topics.snapshots])
+        delete_topic(self.cluster.address, topic)
+        time.sleep(10)
+        return began_s
 
     def kill_influxdb(self) -> float:
         began_s = time.time()
@@ -107,37 +134,51 @@ def pauses_s(rig: Rig, moments: list[float]) -> list[float]:
     return [min(at_s for at_s, tick in sent if tick > moment) - moment for moment in moments]
 
 
+def harm(faults: Faults, names: list[str], minutes: float, moments: dict[str, list[float]]) -> None:
+    """Every fault has its turn before any has another."""
+    rig, rng, due = faults.rig, faults.rng, []
+    until_s = time.time() + 60 * minutes
+    while time.time() < until_s:
+        name = (due := due or rng.sample(names, len(names))).pop()
+        print(time.strftime("%H:%M:%S"), name, flush=True)
+        moments[name].append(getattr(faults, name)())
+        rig.wait_until_shared()
+        rig.run_on(rng.randint(5, 15))
+
+
 def main(minutes: int = 20, seed: int = 0) -> int:
-    rng, moments = random.Random(seed), defaultdict(list)
-    folder = Path(tempfile.mkdtemp(prefix="wattkeep-soak-"))
+    moments, folder = defaultdict(list), Path(tempfile.mkdtemp(prefix="wattkeep-soak-"))
     (folder / "influx").mkdir()
     print(f"seed {seed}; logs in {folder}", flush=True)
     with (
-        Broker(folder) as broker,
+        Cluster(folder) as cluster,
         InfluxNode(folder / "influx") as influx,
         http_receiver() as receiver,
         Rig(
-            folder, KafkaConfig(bootstrap=broker.address), influx.database("soak"), receiver, 30.0
+            folder, KafkaConfig(bootstrap=cluster.address), influx.database("soak"), receiver, 30.0
         ) as rig,
     ):
+        for _ in range(2):
+            rig.add_gateway()
         rig.start(scenario(minutes), seed=seed)
-        faults, due = Faults(rig, broker, influx, rng), []
-        until_s = time.time() + 60 * minutes
-        while time.time() < until_s:
-            names = [name for name in vars(Faults) if not name.startswith("_")]
-            name = (due := due or rng.sample(names, len(names))).pop()
-            print(time.strftime("%H:%M:%S"), name, flush=True)
-            moments[name].append(getattr(faults, name)())
-            rig.wait_until_shared()
-            rig.run_on(rng.randint(5, 15))
+        faults = Faults(rig, cluster, influx, random.Random(seed))
+        others = [name for name in vars(Faults) if name[0] != "_" and name != "lose_a_topic"]
+        harm(faults, others, minutes * 2 / 3, moments)
+        rig.recorder.process.terminate()
+        rig.run_on(10)
+        last = ["lose_a_topic"] * 4 + ["hang_a_broker", "kill_a_gateway", "kill_the_site_stage"]
+        harm(faults, last, minutes / 3, moments)
         run = rig.finish()
-        compared, wrong = differences(rig)
+        compared, wrong, gaps = differences(rig)
         for name, own in moments.items():
             pauses = ", ".join(f"{each:.1f}" for each in sorted(pauses_s(rig, own)))
             print(f"{name:<24} whole control again after {pauses} s")
+        sent = [at_s for at_s, _ in rig.timed_cap_commands()]
+        print(f"longest gap between commands: {max(b - a for a, b in pairwise(sent)):.1f} s")
     posts = [post.headers["webhook-id"] for post in receiver.posts]
     print(f"{run['ticks']} ticks, {run['lost_ticks']} lost; score {run['score']}")
     print(f"{len(set(posts))} posts to the hook, {len(posts) - len(set(posts))} repeated")
+    print(f"{len(gaps)} seconds of an MSB have no power in the history")
     print(f"{compared} points compared, {len(wrong)} missing or different", *wrong[:10], sep="\n")
     return int(bool(wrong or run["score"]["breaker_trips"] or run["lost_ticks"]))
 

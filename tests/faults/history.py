@@ -53,7 +53,7 @@ def stored_points(influx):
 
 
 def differences(rig):
-    """How many points were compared, and what is wrong with any. The workers outlive the log."""
+    """How many points were compared, the wrong ones, and the gaps. The workers outlive the log."""
     expected, ticks = replayed_points(rig.recording, rig.kafka.prefix)
     stored = stored_points(rig.influx)
     wrong = []
@@ -66,14 +66,17 @@ def differences(rig):
         span_s = 1 if point.get("span_s") == 1 and point.get("level") == "msb" else 61
         if key not in expected and key[2] // _NS + span_s <= ticks[-1]:
             wrong.append((key, "not expected", point))
-    for msb in ("msb-1", "msb-2"):
-        for tick in ticks:
-            if "power_w" not in stored.get(("power", (msb, "msb"), tick * _NS), ()):
-                wrong.append((msb, tick, "has a gap"))
-    return len(expected), wrong
+    gaps = [
+        (msb, tick, "has a gap")
+        for msb in ("msb-1", "msb-2")
+        for tick in ticks
+        if "power_w" not in stored.get(("power", (msb, "msb"), tick * _NS), ())
+    ]
+    return len(expected), wrong, gaps
 
 
 def assert_history_is_whole(rig):
-    compared, wrong = differences(rig)
+    compared, wrong, gaps = differences(rig)
+    wrong += gaps
     assert compared > 500
     assert not wrong, f"{len(wrong)} of {compared} points, the first: {wrong[:5]}"

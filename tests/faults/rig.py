@@ -100,7 +100,7 @@ class Rig(ExitStack):
         self.config = write_deployment(
             folder, self.kafka, influx, receiver, site="hall", signing=signing
         )
-        self.workers, self._known = [], {}
+        self.workers, self.gateways, self._known = [], [], {}
 
     def add_worker(self, *flags):
         (port,) = free_ports(1)
@@ -108,16 +108,20 @@ class Rig(ExitStack):
         self.workers.append(WorkerProcess(self._run(f"worker{len(self.workers)}", command), port))
         return self.workers[-1]
 
+    def add_gateway(self):
+        self.gateways.append(self._run(f"gateway{len(self.gateways)}", ["gateway"]))
+        self.gateways[-1].wait_for_output("Reading")
+
     def start(self, scenario, workers=2, seed=0):
+        """If there are gateways, the telemetry goes through them."""
         for _ in range(workers):
             self.add_worker()
-        self._recorder = self._run("record", ["record", "--out", self.recording])
-        self._recorder.wait_for_output("Recording to")
+        self.recorder = self._run("record", ["record", "--out", self.recording])
+        self.recorder.wait_for_output("Recording to")
         self.wait_until_shared()
         (self.folder / "scenario.yaml").write_text(yaml.safe_dump(scenario))
-        self.generator = self._run(
-            "generate", ["generate", "scenario.yaml", "--json", "--seed", seed]
-        )
+        flags = ["--json", "--seed", seed, *["--samples"] * bool(self.gateways)]
+        self.generator = self._run("generate", ["generate", "scenario.yaml", *flags])
         self.wait_for(self.decided, "the first command")
 
     @property
@@ -173,10 +177,10 @@ class Rig(ExitStack):
                 lambda: any(row["time"] >= ended * 1e9 for row in self.influx.query(query)),
                 "the last tick in InfluxDB",
             )
-        for process in [self._recorder.process, *(each.process for each in self.alive)]:
+        for process in [self.recorder.process, *(each.process for each in self.alive)]:
             process.send_signal(signal.SIGTERM)
             assert process.wait(30) == 0
-        for each in self.workers:
+        for each in (*self.workers, *self.gateways):
             assert "Traceback" not in each.output, each.output
         return self.summary()
 
