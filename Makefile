@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo stack test lint bench
+.PHONY: demo stack test test-gpu lint bench
 
 demo: .venv/installed
 	$(BIN)/wattkeep simulate demo
@@ -12,7 +12,14 @@ stack: .venv/installed-dev
 
 # Many tests wait on a real clock, so four processes pay even on two cores.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder -m "not alone"
+	$(BIN)/pytest -m alone tests/faults
+
+# What only a real GPU can show. It changes no setting of the GPU.
+test-gpu: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[torch]'
+	$(BIN)/wattkeep smooth-test
+	$(BIN)/pytest tests/training/test_on_a_gpu.py
 
 # Every speed target, with its baseline. PARTS="kernels live" chooses some.
 bench: .venv/installed-dev

@@ -34,6 +34,7 @@ from wattkeep_cli.schedule_run import schedule_run
 from wattkeep_cli.schedule_train import schedule_train
 from wattkeep_cli.simulate import simulate
 from wattkeep_cli.site_import import site_import
+from wattkeep_cli.smooth_test import smooth_test
 from wattkeep_cli.worker import worker
 
 _EMBEDDED, _DEPLOYED, _SET_UP = "With no server", "On Kafka", "Set-up and planning"
@@ -62,7 +63,7 @@ def _add_group(panel: str, name: str, purpose: str, **commands: Callable[..., No
 
 _add(_EMBEDDED, simulate, replay, compare, explain, compliance, dashboard)
 _add(_DEPLOYED, generate, gateway, worker, agent, record)
-_add(_SET_UP, check)
+_add(_SET_UP, check, smooth_test)
 _add_group(
     _DEPLOYED,
     "control",

@@ -1,0 +1,1 @@
+"""`wattkeep smooth-test`: trains a transformer with and without filling, under nvidia-smi's eye."""
