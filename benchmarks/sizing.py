@@ -13,7 +13,6 @@ from typing import TypeVar
 
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
-from wattkeep.core.memory import remember
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.core.stage import Stage
 from wattkeep.model.commands import Command
@@ -95,7 +94,7 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
 
 
 def snapshot(name: str, setup: Setup, stage: Stage | None) -> dict[str, str]:
-    packed, pack_ms = timed(lambda: pack_snapshot(setup, stage and remember(stage)))
+    packed, pack_ms = timed(lambda: pack_snapshot(setup, stage and stage.snapshot()))
     sealed, seal_ms = timed(lambda: seal_snapshot(packed))
     _, open_ms = timed(lambda: open_snapshot(sealed))
     return {

@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from wattkeep.core.memory import remember
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.commands import Command
 from wattkeep.model.results import Alert
@@ -98,7 +97,7 @@ def state_kb(pipeline: Pipeline, setup: Setup) -> list[float]:
     """Of the domain, fabric and site stages, packed and not compressed."""
     stages = pipeline._domains, pipeline._networks[0], pipeline._site
     empty = len(pack_snapshot(setup, None))
-    return [(len(pack_snapshot(setup, remember(stage))) - empty) / 1e3 for stage in stages]
+    return [(len(pack_snapshot(setup, stage.snapshot())) - empty) / 1e3 for stage in stages]
 
 
 def resident_mb() -> float:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from tests.invariants import trial
-from wattkeep.core.memory import remember
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.commands import Command
 from wattkeep.model.setup import Setup
@@ -19,7 +18,7 @@ def state_after(pipeline, given, prefix, start):
             if isinstance(output, Command):
                 simulator.obey(output)
     stages = pipeline._domains, *pipeline._networks.values(), pipeline._site
-    return pack_snapshot(Setup(given.site, given.settings), list(map(remember, stages)))
+    return pack_snapshot(Setup(given.site, given.settings), [stage.snapshot() for stage in stages])
 
 
 def test_no_stage_remembers_a_job_that_was_capped_and_swung_once_it_has_ended():

@@ -63,13 +63,15 @@ def run_folder(tmp_path):
 def test_a_run_gives_every_row_and_column_that_sqlite_finds_in_it(run_folder):
     run = wattkeep.open_run(run_folder)
     with closing(sqlite3.connect(run_folder / "run.db")) as database:
-        for table in run.tables:
+        names = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        assert all(run.table(table).empty for table in {*run.tables} - names)
+        for table in {*run.tables} & names:
             rows = database.execute(f'SELECT * FROM "{table}"')
             columns = {name for name, *_ in rows.description} - {"tick"}
             assert len(run.table(table)) == len(rows.fetchall()), table
             assert columns <= {*run.table(table).columns}, table
 
-    assert {"power", "cap", "alert", "calibration", "link_fault"} <= {*run.tables}
+    assert {"power", "cap", "alert", "calibration", "link_fault"} <= {*run.tables} & names
     assert (run.site.gpus, run.settings.lease.lease_s) == (64, 20)
     assert (
         list(differences(stored("summary.json") | {"run": run.summary["run"]}, run.summary)) == []

@@ -21,10 +21,10 @@ def test_a_freeze_and_a_curtailment_survive_and_no_gap_passes_a_lease(kafka, tmp
     where = [sys.executable, "-c", "import wattkeep; print(wattkeep.__file__)"]
     assert str(unpacked) in subprocess.check_output(where, env=old, text=True)
 
-    def upgrade(process, command):
+    def upgrade(process, command, env=None):
         process.process.terminate()
         assert process.process.wait(30) == 0, process.output
-        new = rig.add(command)
+        new = rig.add(command, env=env)
         rig.run_on(6)
         assert {rule: rig.open_alerts().get(rule) for rule in ORDERS} == before
         return new
@@ -39,7 +39,8 @@ def test_a_freeze_and_a_curtailment_survive_and_no_gap_passes_a_lease(kafka, tmp
         rig.run_on(3)
         before, began = {rule: rig.open_alerts()[rule] for rule in ORDERS}, time.time()
 
-        upgrade(rig.workers[0], "worker")
+        # The first worker is also rolled back, and then meets snapshots that it cannot read.
+        upgrade(upgrade(upgrade(rig.workers[0], "worker"), "worker", old), "worker")
         upgrade(rig.gateway, "gateway")
         upgrade(rig.workers[1], "worker")
         assert rig.leases_lost() == 0

@@ -7,19 +7,25 @@ import msgspec
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.jobs import digest
 from wattkeep.model.results import Alert
+from wattkeep.model.state import Processor, stored
 
 _RANK = {severity: rank for rank, severity in enumerate(Severity)}
 
 
-class AlertBook:
+class AlertBook(Processor, tag="alert_book"):
     """An alert's id comes from its rule, subject and start, so a replay gives the same one."""
 
-    STATE = ("_firing", "_seen")
+    _firing: dict[tuple[str, str], Alert] = stored("firing")
+    _seen: dict[tuple[str, str], int] = stored("seen")
 
     def __init__(self, resolve_s: int) -> None:
         self._resolve_s = resolve_s
-        self._firing: dict[tuple[str, str], Alert] = {}
-        self._seen: dict[tuple[str, str], int] = {}
+        self._firing = {}
+        self._seen = {}
+
+    @property
+    def firing(self) -> Iterable[Alert]:
+        return self._firing.values()
 
     def step(self, tick: int, conditions: Iterable[Condition]) -> list[Alert]:
         changed = []

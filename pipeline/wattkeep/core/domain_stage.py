@@ -5,12 +5,11 @@ others are in the set.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from wattkeep.core.cooling.domain_cooling import DomainCooling
-from wattkeep.core.memory import Memory, remember
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.findings import Findings
 from wattkeep.core.power.frames import check_frame, join_gpus
@@ -37,33 +36,33 @@ from wattkeep.model.frames import (
     absent_readings,
     join_readings,
 )
+from wattkeep.model.jobs import Placement
 from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
-from wattkeep.model.results import JobRacks
+from wattkeep.model.results import JobRacks, Result
 from wattkeep.model.setup import Setup
+from wattkeep.model.state import State, stored
 from wattkeep.model.tree import Level
 
 # How many ticks the domains of one stage may drift apart before the slowest is left behind.
 _MAX_OPEN_TICKS = 2
 
 
-class DomainStage(Stage):
-    STATE = (
-        "_gate",
-        "_placements",
-        "_told",
-        "_metering",
-        "_trust",
-        "_sensor_faults",
-        "_window",
-        "_history",
-        "_racks",
-        "_shared_racks",
-        "_laggards",
-        "_dimmer",
-        "_findings",
-        "_thresholds",
-        "_cooling",
-    )
+class DomainStage(Stage, tag="domain_stage"):
+    _gate: TickGate[PowerFrame] = stored("gate")
+    _placements: list[Placement] = stored("placements")
+    _told: dict[int, int] = stored("reported_placements")
+    _metering: Metering = stored("metering")
+    _trust: Trust = stored("trust")
+    _sensor_faults: SensorFaults = stored("sensor_faults")
+    _window: Window = stored("window")
+    _history: History = stored("history")
+    _racks: Racks = stored("racks")
+    _shared_racks: SharedRacks = stored("shared_racks")
+    _laggards: Laggards = stored("unresponsive_gpus")
+    _dimmer: Dimmer = stored("dimmer")
+    _findings: Findings = stored("reporter")
+    _thresholds: Thresholds = stored("thresholds")
+    _cooling: DomainCooling | None = stored("cooling")
 
     def __init__(self, setup: Setup, domains: Sequence[int]) -> None:
         self._domains = sorted(domains)
@@ -76,9 +75,9 @@ class DomainStage(Stage):
         _ = site.sensors.digests
         self._position = {domain: i for i, domain in enumerate(self._domains)}
         self._tree = tree = site.tree.part(self._domains)
-        self._gate: TickGate[PowerFrame] = TickGate(self._domains)
+        self._gate = TickGate(self._domains)
         self._placements = [site.placements[domain] for domain in self._domains]
-        self._told: dict[int, int] = {}
+        self._told = {}
         self._metering = Metering(tree, settings)
         self._trust = Trust(tree, settings.sensors)
         self._sensor_faults = SensorFaults(self._metering, self._trust, settings.sensors)
@@ -97,22 +96,27 @@ class DomainStage(Stage):
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._seat_jobs()
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         self._seat_jobs()
 
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
         closed = self.flush(tick - 1)
         if setup.wiring != self.setup.wiring:
             closed += [*self._close_before(None), *self._findings.end(tick)]
-            return closed, self._memory_of("_gate")
+            return closed, self.snapshot().only("gate")
         if setup.settings.results != self._settings.results:
             closed += self._history.close_rollup()
-        memory = remember(self)
+        state = self.snapshot()
         old, new = self._site.cooling_layout, setup.site.cooling_layout
         if (old and old.digests) != (new and new.digests):
             closed += self._cooling.history.close_before(None) if self._cooling else ()
-            del memory["_cooling"]
-        return closed, memory
+            state = state.without("cooling")
+        return closed, state
+
+    def open_results(self, since: int) -> Iterator[Result]:
+        yield from self._findings.finish()
+        yield from self._shared_racks.open_results(since)
+        yield from (self._job_racks(since, i) for i in range(len(self._domains)))
 
     def _close_before(self, tick: int | None) -> list[Message]:
         loops = self._cooling.history.close_before(tick) if self._cooling else ()
@@ -151,7 +155,7 @@ class DomainStage(Stage):
         ]
         beyond = self._racks_beyond_fallback
         self._beyond_fallback = (
-            slots.job_any(beyond[slots.place]).astype(np.uint8) if beyond.any() else None
+            slots.job_any(beyond[slots.location]).astype(np.uint8) if beyond.any() else None
         )
         self._seat_claims()
 
@@ -214,7 +218,7 @@ class DomainStage(Stage):
             np.bincount(slots.job, each, len(slots.jobs)).astype(np.float32)
             for each in (read_gpus, read_gpus * state.draw_w)
         ]
-        partial = set(self._tree.domain[slots.place[read_gpus < slots.gpus]].tolist())
+        partial = set(self._tree.domain[slots.location[read_gpus < slots.gpus]].tolist())
         return {i: tuple(each[bounds[i] : bounds[i + 1]] for each in by_job) for i in partial}
 
     def _msb_of(self, device: str) -> str:
@@ -248,13 +252,17 @@ class DomainStage(Stage):
                 self._placements[i], moved = placement, True
             if has_networks and self._told.get(i) != placement.key:
                 self._told[i] = placement.key
-                names, places = self._tree.names, placement.rack + self._tree.msbs[i]
-                racks = tuple([names[rack] for rack in places.tolist()])
-                jobs = tuple([placement.jobs[job].name for job in placement.job.tolist()])
-                results.append(JobRacks(frame.tick, racks, jobs, placement.gpus))
+                results.append(self._job_racks(frame.tick, i))
         if moved:
             self._seat_jobs()
         return results
+
+    def _job_racks(self, tick: int, position: int) -> JobRacks:
+        placement, names = self._placements[position], self._tree.names
+        devices = placement.rack + self._tree.msbs[position]
+        racks = tuple([names[rack] for rack in devices.tolist()])
+        jobs = tuple([placement.jobs[job].name for job in placement.job.tolist()])
+        return JobRacks(tick, racks, jobs, placement.gpus)
 
     def _device_state(self, measured: Measured, slots: SlotState) -> DeviceState:
         tree, metering = self._tree, self._metering

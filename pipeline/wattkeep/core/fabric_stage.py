@@ -4,7 +4,7 @@ The NIC itself steps round a dead path in microseconds. This does the slow part:
 link, keeps it out of the path sets, and lets it back when it has stayed well.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -16,7 +16,6 @@ from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.core.fabric.maintenance import MaintenanceWindows
 from wattkeep.core.fabric.reroute import links_to_deny
 from wattkeep.core.fabric.voting import vote
-from wattkeep.core.memory import Memory, remember
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.model.commands import Maintenance, RerouteCommand
@@ -24,23 +23,23 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, NicFrame
 from wattkeep.model.paths import fits
 from wattkeep.model.reports import FabricReport
-from wattkeep.model.results import Reroute
+from wattkeep.model.results import Reroute, Result
 from wattkeep.model.setup import Setup
+from wattkeep.model.state import State, stored
 
 
-class FabricStage(Stage):
-    STATE = (
-        "_health",
-        "_incidents",
-        "_maintenance",
-        "_repairs",
-        "_capacity",
-        "_chunks",
-        "_tick",
-        "_denied",
-        "_thresholds",
-    )
-    LASTING = ("_maintenance",)
+class FabricStage(Stage, tag="fabric_stage"):
+    _health: LinkHealth = stored("health")
+    _incidents: Incidents = stored("incidents")
+    _maintenance: MaintenanceWindows = stored("maintenance")
+    _repairs: RepairList = stored("repairs")
+    _capacity: Capacity = stored("capacity")
+    _chunks: dict[int, NicFrame] = stored("chunks")
+    _tick: int | None = stored("tick")
+    _denied: set[int] = stored("denied")
+    _thresholds: Thresholds = stored("thresholds")
+
+    KEPT_ACROSS_SITES = ("maintenance",)
 
     def __init__(self, setup: Setup, network: int) -> None:
         self._number = network
@@ -56,15 +55,19 @@ class FabricStage(Stage):
         self._maintenance = MaintenanceWindows(self._network, settings.fabric.maintenance)
         self._repairs = RepairList(self._network.name)
         self._capacity = Capacity(self._network)
-        self._chunks: dict[int, NicFrame] = {}
-        self._tick: int | None = None
-        self._denied: set[int] = set()
+        self._chunks = {}
+        self._tick = None
+        self._denied = set()
         self._thresholds = Thresholds(settings.alerts.thresholds)
 
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
         if setup.site.networks[self._number].digest != self._network.digest:
-            return self.finish(), self._memory_of("_tick", *self.LASTING)
-        return self._flush(), remember(self)
+            return self.finish(), self.snapshot().only("tick", *self.KEPT_ACROSS_SITES)
+        return self._flush(), self.snapshot()
+
+    def open_results(self, since: int) -> Iterator[Result]:
+        yield from (each.told for each in self._incidents.open.values() if each.told)
+        yield from self._capacity.open_results(since)
 
     def push(self, message: NicFrame | Maintenance) -> list[Message]:
         if isinstance(message, Maintenance):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.core.site_stage import SiteStage
+from wattkeep.core.stage import Stage
 from wattkeep.model.commands import Maintenance, Order
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Frame, Message, NicFrame
@@ -22,6 +23,11 @@ class Pipeline:
         self._domains = DomainStage(setup, range(site.domains)) if site.domains else None
         self._networks = {i: FabricStage(setup, i) for i in range(len(site.networks))}
         self._site = SiteStage(setup)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """In the order in which a tick passes through them."""
+        return [*filter(None, [self._domains]), *self._networks.values(), self._site]
 
     def step(
         self,
@@ -67,7 +73,7 @@ class Pipeline:
         """Decide from `tick` on with another site and settings, keeping windows and caps."""
         setup = Setup(site, settings)
         setup.must_follow(self._site.setup)
-        for stage in filter(None, (self._domains, *self._networks.values(), self._site)):
+        for stage in self.stages:
             stage.coming = tick, setup
 
     def finish(self) -> list[Message]:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from wattkeep.model.commands import Silence
 from wattkeep.model.conditions import Condition, Severity
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_time
 
 
-class Silences:
-    STATE = ("_windows",)
+class Silences(Processor, tag="silences"):
+    _windows: list[tuple[int, int, str]] = stored("windows")
 
     def __init__(self) -> None:
-        self._windows: list[tuple[int, int, str]] = []
+        self._windows = []
 
     def add(self, order: Silence) -> None:
         """It replaces any earlier window for the same name, which is how one is cut short."""

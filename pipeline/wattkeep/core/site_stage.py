@@ -16,7 +16,6 @@ from wattkeep.core.grid.control import GridControl
 from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.watch import OscillationWatch
 from wattkeep.core.jobs.accounts import JobAccounts
-from wattkeep.core.memory import Memory, remember
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_board import DomainBoard
 from wattkeep.core.power.job_history import JobHistory
@@ -33,36 +32,37 @@ from wattkeep.model.conditions import Condition
 from wattkeep.model.errors import InputError
 from wattkeep.model.frames import Message, Origin
 from wattkeep.model.reports import Deadline, DomainReport, FabricReport, SiteRecord
+from wattkeep.model.results import Result
 from wattkeep.model.setup import Setup
+from wattkeep.model.state import State, stored
 
 
-class SiteStage(Stage):
-    STATE = (
-        "_gate",
-        "_board",
-        "_totals",
-        "_orders",
-        "_limits",
-        "_arbiter",
-        "_jobs",
-        "_job_accounts",
-        "_oscillations",
-        "_grid_limits",
-        "_grid",
-        "_alerts",
-        "_network_alerts",
-        "_network_ticks",
-        "_origin",
-        "_silences",
-        "_thresholds",
-        "_efficiency",
-    )
-    LASTING = ("_orders", "_alerts", "_silences")
+class SiteStage(Stage, tag="site_stage"):
+    _gate: TickGate[DomainReport] = stored("gate")
+    _board: DomainBoard = stored("reports")
+    _totals: Totals = stored("totals")
+    _orders: Orders = stored("orders")
+    _limits: SiteLimits = stored("limits")
+    _arbiter: Arbiter = stored("arbiter")
+    _jobs: JobHistory = stored("job_history")
+    _job_accounts: JobAccounts = stored("job_accounts")
+    _oscillations: OscillationWatch = stored("oscillations")
+    _grid_limits: LimitWatch = stored("grid_limits")
+    _grid: GridControl | None = stored("grid")
+    _alerts: AlertBook = stored("alerts")
+    _network_alerts: list[AlertBook] = stored("network_alerts")
+    _network_ticks: dict[int, int] = stored("network_ticks")
+    _origin: Origin | None = stored("origin")
+    _silences: Silences = stored("silences")
+    _thresholds: Thresholds = stored("thresholds")
+    _efficiency: EfficiencyWatch = stored("efficiency")
+
+    KEPT_ACROSS_SITES = ("orders", "alerts", "silences")
 
     def _build(self) -> None:
         self._site = site = self.setup.site
         settings = self.setup.settings
-        self._gate: TickGate[DomainReport] = TickGate(range(site.domains))
+        self._gate = TickGate(range(site.domains))
         self._board = DomainBoard(site, settings.dimmer)
         self._totals = Totals(site)
         self._orders = Orders()
@@ -79,14 +79,14 @@ class SiteStage(Stage):
         self._alerts = AlertBook(settings.alerts.resolve_s)
         # Networks keep their own time, so that a late one neither delays caps nor changes alerts.
         self._network_alerts = [AlertBook(settings.alerts.resolve_s) for _ in site.networks]
-        self._network_ticks: dict[int, int] = {}
-        self._origin: Origin | None = None
+        self._network_ticks = {}
+        self._origin = None
         self._second_half: Callable[[], list[Message]] | None = None
         self._silences = Silences()
         self._efficiency = EfficiencyWatch(site, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
 
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
         old, new = self.setup.settings, setup.settings
         closed: list[Message] = []
         if new.oscillation != old.oscillation:
@@ -94,12 +94,16 @@ class SiteStage(Stage):
         if self._grid and (new.grid.profile is None or not new.smoother.enabled):
             closed += self._grid.release(tick)
         self._board.doubt_limits()
-        memory = remember(self)
+        state = self.snapshot()
         if new.grid.profile != old.grid.profile:
-            del memory["_grid_limits"]
-        if new.grid.profile is None:
-            del memory["_grid"]
-        return closed, memory
+            state = state.without("grid_limits")
+        return closed, state.without("grid") if new.grid.profile is None else state
+
+    def open_results(self, since: int) -> Iterator[Result]:
+        for book in (self._alerts, *self._network_alerts):
+            yield from book.firing
+        yield from self._limits.finish()
+        yield from self._arbiter.caps_in_force(self._board.last_demands())
 
     @property
     def decided(self) -> int | None:

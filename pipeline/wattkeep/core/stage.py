@@ -1,17 +1,18 @@
-"""What the three stages share: a set-up that changes at a stated tick, with their memory kept."""
+"""What the three stages share: a set-up that changes at a stated tick, with their state kept."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from wattkeep.core.memory import Memory, recall, remember
 from wattkeep.model.frames import Message
+from wattkeep.model.results import Result
 from wattkeep.model.setup import Setup
+from wattkeep.model.state import Processor, State
 
 
-class Stage(ABC):
-    STATE: ClassVar[tuple[str, ...]]
-    LASTING: ClassVar[tuple[str, ...]] = ()
-    """The part of `STATE` that means the same on any site."""
+class Stage(Processor, ABC):
+    KEPT_ACROSS_SITES: ClassVar[tuple[str, ...]] = ()
+    """The stored fields that mean the same on any site."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -21,15 +22,22 @@ class Stage(ABC):
 
     @abstractmethod
     def push(self, message: Any, /) -> list[Message]:
-        """Raises InputError for a message that does not fit the site."""
+        """Take a message, and give what follows. Raises InputError if it does not fit the site."""
+
+    @abstractmethod
+    def open_results(self, since: int) -> Iterator[Result]:
+        """The alerts, caps, faults and placements in force, for a reader that starts late.
+
+        What has no known beginning is dated `since`, so that any later result overrides it.
+        """
 
     @abstractmethod
     def _build(self) -> None:
         """Make every processor anew from `setup`."""
 
     @abstractmethod
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], Memory]:
-        """Close what cannot go on under another set-up, and give the memory of the rest."""
+    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
+        """Close what cannot go on under another set-up, and give the state of the rest."""
 
     def setup_at(self, tick: int) -> Setup:
         return self.coming[1] if self.coming and tick >= self.coming[0] else self.setup
@@ -38,11 +46,8 @@ class Stage(ABC):
         if (setup := self.setup_at(tick)) is self.setup:
             return []
         self.coming = None
-        closed, memory = self._hand_over(tick, setup)
+        closed, state = self._hand_over(tick, setup)
         self.setup = setup
         self._build()
-        recall(self, memory)
+        self.restore(state)
         return closed
-
-    def _memory_of(self, *names: str) -> Memory:
-        return {name: kept for name, kept in remember(self).items() if name in names}

@@ -15,6 +15,7 @@ from wattkeep.model.frames import Message
 from wattkeep.model.results import Table
 from wattkeep.model.settings.thresholds import Threshold
 from wattkeep.model.site import SITE
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tables import SCHEMAS, Cell, rows
 from wattkeep.model.units import format_watts
 
@@ -25,15 +26,15 @@ _LAPSE_S = 130
 _CROWD = 5
 
 
-class Thresholds:
-    STATE = ("_breaches",)
+class Thresholds(Processor, tag="thresholds"):
+    _breaches: dict[tuple[str, str], tuple[int, int, int | None, str]] = stored("breaches")
+    """By rule and subject: since when, known until when, when it lapses, and its words."""
 
     def __init__(self, rules: Sequence[Threshold]) -> None:
         self._rules = {rule.name: rule for rule in rules}
-        self._breaches: dict[tuple[str, str], tuple[int, int, int | None, str]] = {}
-        """By rule and subject: since when, known until when, when it lapses, and its words."""
+        self._breaches = {}
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         self._breaches = {key: v for key, v in self._breaches.items() if key[0] in self._rules}
 
     def see(self, tick: int, results: Iterable[Message]) -> None:

@@ -3,18 +3,23 @@
 from collections.abc import Collection, Iterator
 from typing import Generic, TypeVar
 
+from wattkeep.model.state import Processor, stored
+
 T = TypeVar("T")
 
 
-class TickGate(Generic[T]):
+class TickGate(Processor, Generic[T], tag="tick_gate"):
     """Ticks come out in order, each once. What arrives for a closed tick steers nothing."""
 
-    STATE = ("_open", "awaited", "closed", "late")
+    _open: dict[int, dict[int, T]] = stored("open")
+    awaited: set[int] = stored("awaited")
+    closed: int | None = stored("closed")
+    late: int = stored("late")
 
     def __init__(self, senders: Collection[int]) -> None:
-        self._open: dict[int, dict[int, T]] = {}
+        self._open = {}
         self.awaited = set(senders)
-        self.closed: int | None = None
+        self.closed = None
         self.late = 0
 
     def add(self, tick: int, sender: int, message: T) -> None:

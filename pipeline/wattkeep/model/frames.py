@@ -10,10 +10,12 @@ import numpy as np
 from wattkeep.model.arrays import F32, I32, U8, U16, U32
 from wattkeep.model.conditions import Condition
 from wattkeep.model.jobs import Placement
+from wattkeep.model.state import stored_as
 
 TICK_MS = 1000
 
 
+@stored_as("origin")
 class Origin(StrEnum):
     """Where data came from. Only what is live may reach hardware, or page unasked."""
 
@@ -28,6 +30,7 @@ class Message(msgspec.Struct, frozen=True, tag_field="type"):
     tick: int
 
 
+@stored_as("readings")
 class Readings(msgspec.Struct, frozen=True):
     """A row of sensors over one tick. Each holds its last reading until the next arrives."""
 
@@ -70,6 +73,7 @@ class Throttle(IntFlag):
     BRAKE = 4
 
 
+@stored_as("gpu_readings")
 class GpuReadings(msgspec.Struct, frozen=True):
     """What the hosts say, for each slot of the placement."""
 
@@ -84,6 +88,7 @@ class GpuReadings(msgspec.Struct, frozen=True):
     """The median limit, where the slot's GPUs differ in theirs; otherwise zero."""
 
 
+@stored_as("cooling_readings")
 class CoolingReadings(msgspec.Struct, frozen=True):
     """The latest of each cooling sensor, however old. The stage judges their age."""
 
@@ -134,17 +139,20 @@ class Counter(IntEnum):
     """Changes of carrier, in either direction."""
 
 
+@stored_as("link_states")
 class LinkStates(msgspec.Struct, frozen=True):
     link: I32
     state: U8
 
 
+@stored_as("link_counts")
 class LinkCounts(msgspec.Struct, frozen=True):
     link: I32
     counter: U8
     rise: U32
 
 
+@stored_as("path_counts")
 class PathCounts(msgspec.Struct, frozen=True):
     """Packets by path, which is a pair of NICs and an entropy value."""
 

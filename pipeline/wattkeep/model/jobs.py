@@ -7,11 +7,13 @@ import msgspec
 import numpy as np
 
 from wattkeep.model.arrays import I32
+from wattkeep.model.state import stored_as
 
 LOWEST_PRIORITY = -1_000_000
 """Given to GPUs with no known job."""
 
 
+@stored_as("job")
 class Job(msgspec.Struct, frozen=True):
     name: str
     gpus: int
@@ -23,6 +25,7 @@ class Job(msgspec.Struct, frozen=True):
     """The job's own floor. The platform's minimum applies too."""
 
 
+@stored_as("placement")
 class Placement(msgspec.Struct, frozen=True):
     """The jobs of one domain. A slot is the GPUs that one job has in one rack."""
 

@@ -14,10 +14,12 @@ import numpy as np
 
 from wattkeep.model.arrays import I64
 from wattkeep.model.jobs import digest
+from wattkeep.model.state import stored_as
 
 N = TypeVar("N", int, I64)
 
 
+@stored_as("network_box_kind")
 class BoxKind(StrEnum):
     HOST = "host"
     T0 = "t0"
@@ -26,6 +28,7 @@ class BoxKind(StrEnum):
     """The host or switch of loose ports."""
 
 
+@stored_as("network_box")
 class Box(NamedTuple):
     """Something whose failure takes many links with it."""
 

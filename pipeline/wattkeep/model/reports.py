@@ -11,8 +11,10 @@ from wattkeep.model.commands import SiteOrder
 from wattkeep.model.conditions import Condition
 from wattkeep.model.frames import Message, Origin
 from wattkeep.model.jobs import Job
+from wattkeep.model.state import stored_as
 
 
+@stored_as("cause")
 class Cause(StrEnum):
     """Why a cap has its value."""
 
@@ -35,6 +37,7 @@ class Cause(StrEnum):
     RELEASE = "release"
 
 
+@stored_as("demand")
 class Demand(msgspec.Struct, frozen=True):
     """The cap that one device needs on one job."""
 
@@ -46,6 +49,7 @@ class Demand(msgspec.Struct, frozen=True):
     limit_w: int
 
 
+@stored_as("job_loads")
 class JobLoads(msgspec.Struct, frozen=True):
     """The jobs of one domain, in its placement's order. Watts are for one GPU."""
 
@@ -69,6 +73,7 @@ class JobLoads(msgspec.Struct, frozen=True):
     """1 for a job with GPUs under a device that no cap fits. None if there is no such device."""
 
 
+@stored_as("cooling_totals")
 class CoolingTotals(msgspec.Struct, frozen=True):
     """One sample of one domain. NaN is unknown."""
 

@@ -8,7 +8,10 @@ keep this ledger, so they cannot disagree on what the figure means.
 
 from dataclasses import dataclass
 
+from wattkeep.model.state import stored_as
 
+
+@stored_as("ledger")
 @dataclass
 class Ledger:
     effective_s: float = 0

@@ -18,7 +18,8 @@ from wattkeep.model.frames import Origin
 from wattkeep.model.results import Result, Table
 from wattkeep.model.setup import Setup
 from wattkeep.runtime.outages import through_outages
-from wattkeep.runtime.standing import setup_in_force, standing_results
+from wattkeep.runtime.recovery import setup_in_force
+from wattkeep.runtime.standing import standing_results
 from wattkeep.store.recent import RecentRun, window_for
 from wattkeep.transport.cluster import find_topics
 from wattkeep.transport.headers import ORIGIN_HEADER, POSITION_HEADER, read_position

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from wattkeep.model.commands import OperatorOrder
 from wattkeep.model.errors import InputError
+from wattkeep.model.state import Processor, stored
 from wattkeep.transport.readers import Record
 from wattkeep.wire.signing import KEY_ID_HEADER, SIGNATURE_HEADER, TrustedKeys
 
@@ -27,13 +28,14 @@ def in_its_turn(order: OperatorOrder, record: Record, live: bool) -> OperatorOrd
     return replace(order, tick=min(order.tick, record.time_ms // 1000)) if live else order
 
 
-class Doorkeeper:
-    STATE = ("_seen_ms", "took_unsigned")
+class Doorkeeper(Processor, tag="order_verifier"):
+    _seen_ms: dict[str, int] = stored("seen_ms")
+    took_unsigned: bool = stored("took_unsigned")
 
     def __init__(self, operators: TrustedKeys | None) -> None:
         self.took_unsigned = False
         self._operators = operators
-        self._seen_ms: dict[str, int] = {}
+        self._seen_ms = {}
 
     def verify(self, record: Record, order: OperatorOrder, live: bool) -> str | None:
         """The id of the key that signed it, if there are keys. Raises InputError."""

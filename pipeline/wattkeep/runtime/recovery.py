@@ -1,7 +1,6 @@
 """Finds the newest snapshot of a stage that can be used, and replaces those that Kafka lost."""
 
 import logging
-from contextlib import suppress
 from typing import NamedTuple
 
 from wattkeep.model.deployment import KafkaConfig
@@ -13,7 +12,7 @@ from wattkeep.transport.publisher import Publisher
 from wattkeep.transport.readers import Log, open_log
 from wattkeep.transport.shelves import Shelf
 from wattkeep.transport.topics import Place, Topics
-from wattkeep.wire.snapshots import open_snapshot, seal_snapshot
+from wattkeep.wire.snapshots import seal_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -70,14 +69,29 @@ class WorkersView(NamedTuple):
         return self.coming[1] if self.coming else self.setup
 
 
+async def newest_stored(kafka_log: Log, topics: Topics, place: Place) -> Seat | None:
+    """The stage as a worker last stored it, whatever our own files say. Raises RunError."""
+    async for snapshot in Shelf(topics.shelf(place)).newest_first(kafka_log):
+        try:
+            return Seat.as_stored(topics, place, snapshot)
+        # A site with fewer networks than ours has no stage for this place.
+        except (InputError, LookupError) as error:
+            log.warning("%s: a snapshot is passed over: %.300r", place, str(error))
+    return None
+
+
+async def setup_in_force(kafka_log: Log, topics: Topics) -> Setup | None:
+    """The site stage's, whatever our own files say. Raises RunError."""
+    seat = await newest_stored(kafka_log, topics, topics.stages[0])
+    return seat.stage.setup if seat else None
+
+
 async def workers_view(config: KafkaConfig, topics: Topics) -> WorkersView | None:
     async with open_log(config) as kafka_log:
-        async for snapshot in Shelf(topics.shelf(topics.stages[0])).newest_first(kafka_log):
-            with suppress(InputError, LookupError, TypeError):
-                setup, kept = open_snapshot(snapshot)
-                seat = kept["seat"]
-                return WorkersView(setup, kept["coming"], seat["origin"], seat["newest"])
-    return None
+        seat = await newest_stored(kafka_log, topics, topics.stages[0])
+    if seat is None:
+        return None
+    return WorkersView(seat.stage.setup, seat.stage.coming, seat.origin, seat.newest)
 
 
 async def setups_in_force(

@@ -9,7 +9,6 @@ from typing import Any
 
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
-from wattkeep.core.memory import recall, remember
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.core.stage import Stage
 from wattkeep.model.commands import OperatorOrder, Receipt, Reload
@@ -18,6 +17,7 @@ from wattkeep.model.frames import Message, Origin, PowerFrame
 from wattkeep.model.reports import Deadline, DomainReport
 from wattkeep.model.setup import Setup
 from wattkeep.model.site_safety import safety_errors
+from wattkeep.model.state import TAG_OF_CLASS, Processor, State, stored, stored_as
 from wattkeep.runtime.orders import Doorkeeper, in_its_turn, order_name
 from wattkeep.runtime.pacer import Pacer
 from wattkeep.runtime.ushering import Usher
@@ -49,53 +49,73 @@ class Seating:
     grace_s: float = 2.0
 
 
-class Seat:
-    STATE = ("origin", "next_offset", "life", "newest", "_retired", "_doorkeeper", "_jump")
+@stored_as("partition_snapshot")
+@dataclass(frozen=True)
+class _Snapshot:
+    partition: int
+    reader: State
+    stage: State
+    pending_config: tuple[int, Setup] | None
+    handed_over: bool
+
+
+class Seat(Processor, tag="partition_state"):
+    origin: Origin | None = stored("origin")
+    next_offset: int | None = stored("next_offset")
+    life: int = stored("epoch")
+    """When its first record was written. Offsets can be compared only within one life."""
+    newest: int | None = stored("newest")
+    """The newest tick of telemetry."""
+    _retired: set[str] = stored("retired")
+    _doorkeeper: Doorkeeper = stored("order_verifier")
+    _jump: tuple[int, int] | None = stored("jump")
+    """The first and the last tick of a run of refused frames that lie far ahead."""
 
     def __init__(self, seating: Seating, place: Place, setup: Setup | None = None) -> None:
         self.place = place
-        self.origin: Origin | None = None
-        self.next_offset: int | None = None
+        self.origin = None
+        self.next_offset = None
         self.life = 0
-        """When its first record was written. Offsets can be compared only within one life."""
-        self.newest: int | None = None
-        """The newest tick of telemetry."""
+        self.newest = None
         self.handed_over = False
         """Its snapshot was the last act of a worker, so nobody has gone beyond it."""
         self._seating = seating
-        self._retired: set[str] = set()
-        self._jump: tuple[int, int] | None = None
-        """The first and the last tick of a run of refused frames that lie far ahead."""
+        self._retired = set()
+        self._jump = None
         self._doorkeeper = Doorkeeper(seating.operators)
         self._build(setup or seating.setup)
 
     @classmethod
     def restored(cls, seating: Seating, place: Place, snapshot: bytes) -> "Seat":
-        """Raises InputError."""
+        """For a worker to go on from. Raises InputError."""
+        return cls._from(seating, place, *open_snapshot(snapshot))
+
+    @classmethod
+    def as_stored(cls, topics: Topics, place: Place, snapshot: bytes) -> "Seat":
+        """To be looked at, under its own set-up, whatever our files say. Raises InputError."""
         setup, kept = open_snapshot(snapshot)
-        if not isinstance(kept, dict) or kept.get("partition") != place.partition:
-            raise InputError("the snapshot is of another stage")
+        return cls._from(Seating(topics, setup), place, setup, kept)
+
+    @classmethod
+    def _from(cls, seating: Seating, place: Place, setup: Setup, kept: object) -> "Seat":
         fits = setup.outline == seating.setup.outline
         seat = cls(seating, place, setup if fits else None)
-        if kept.get("name") != seat.name:
-            raise InputError("the snapshot is of another stage")
         stage = seat.stage
-        recall(seat, kept["seat"])
-        recall(stage, {k: v for k, v in kept["stage"].items() if fits or k in stage.LASTING})
-        stage.coming, seat.handed_over = kept["coming"] if fits else None, kept["handed_over"]
+        if not (
+            isinstance(kept, _Snapshot)
+            and (kept.partition, kept.stage.tag) == (place.partition, TAG_OF_CLASS[type(stage)])
+        ):
+            raise InputError("the snapshot is of another stage")
+        seat.restore(kept.reader)
+        stage.restore(kept.stage if fits else kept.stage.only(*stage.KEPT_ACROSS_SITES))
+        stage.coming, seat.handed_over = kept.pending_config if fits else None, kept.handed_over
         return seat
 
     def pack(self, handed_over: bool = False) -> bytes:
-        """For `seal_snapshot`."""
-        kept = {
-            "name": self.name,
-            "partition": self.place.partition,
-            "seat": remember(self),
-            "stage": remember(self.stage),
-            "coming": self.stage.coming,
-            "handed_over": handed_over,
-        }
-        return pack_snapshot(self.stage.setup, kept)
+        """A copy of its state, for `seal_snapshot`."""
+        stage, partition = self.stage, self.place.partition
+        kept = _Snapshot(partition, self.snapshot(), stage.snapshot(), stage.coming, handed_over)
+        return pack_snapshot(stage.setup, kept)
 
     @property
     def latest_setup(self) -> Setup:

@@ -2,7 +2,8 @@
 
 A snapshot that does not fit one message is cut into parts, and counts only once all are there.
 Keys alternate between two sets, so compaction cannot trade the last whole snapshot for the first
-parts of one whose writer died.
+parts of one whose writer died. They begin with the format's header, so the last snapshot of an
+older version stays too, for a worker that has not been upgraded.
 """
 
 import hashlib
@@ -27,7 +28,7 @@ class Shelf:
         name, starts = _digest(snapshot), range(0, len(snapshot), size)
         for part, start in enumerate(starts):
             headers = {"snapshot": name, "slot": slot, "part": str(part), "parts": str(len(starts))}
-            piece, key = snapshot[start : start + size], f"{slot}/{part}"
+            piece, key = snapshot[start : start + size], f"{snapshot[:4].hex()}/{slot}/{part}"
             await publisher.confirm(await publisher.enqueue_raw(self.place, [piece], headers, key))
         self._whole_slot = slot
 

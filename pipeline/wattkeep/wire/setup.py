@@ -1,4 +1,8 @@
-"""A site and its settings as bytes: a version byte, then MessagePack in zlib."""
+"""A site and its settings as bytes: a version byte, then MessagePack in zlib.
+
+Settings are stored without their defaults, and a reader skips keys that it does not know. So a
+release can add a setting while workers of the one before still run.
+"""
 
 import hashlib
 import zlib
@@ -9,7 +13,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from wattkeep.model.errors import InputError
+from wattkeep.model.settings import Settings
 from wattkeep.model.setup import Setup
+from wattkeep.wire.stored_site import StoredSite, restore_site, store_site
 
 SETUP_VERSION = 1
 _MAX_BYTES = 256 << 20
@@ -19,16 +25,24 @@ _EMPTY = (b"\xc0", b"\x90", b"\x80")
 """Nil, an empty list and an empty map in MessagePack."""
 
 
+class _StoredSetup(msgspec.Struct):
+    site: StoredSite
+    settings: Settings
+
+
 def pack_setup(setup: Setup) -> bytes:
     """The MessagePack alone, for a container that has its own version and compression."""
-    return msgspec.msgpack.encode(setup, enc_hook=_plain)
+    return msgspec.msgpack.encode(
+        _StoredSetup(store_site(setup.site), setup.settings), enc_hook=_plain
+    )
 
 
 def unpack_setup(data: bytes) -> Setup:
     """Raises InputError."""
     try:
-        return msgspec.msgpack.decode(data, type=Setup, dec_hook=_validated)
-    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        stored = msgspec.msgpack.decode(data, type=_StoredSetup, dec_hook=_validated)
+        return Setup(restore_site(stored.site), stored.settings)
+    except (KeyError, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"its site or settings cannot be read ({str(error)[:200]!r})") from None
 
 
@@ -43,7 +57,7 @@ def encode_setup(setup: Setup) -> bytes:
 def setup_id(setup: Setup) -> str:
     """It stays the same when a later version adds a setting, or an optional part of a site."""
     plain = decode_setup(encode_setup(setup))
-    packed = msgspec.msgpack.encode(plain.site, enc_hook=_stated)
+    packed = msgspec.msgpack.encode(store_site(plain.site), enc_hook=_stated)
     # The parts stay packed: the keys of `jobs` are maps, which no plain dict can hold.
     parts = msgspec.msgpack.decode(packed, type=dict[str, msgspec.Raw])
     site = msgspec.msgpack.encode(
@@ -76,11 +90,11 @@ def _stated(value: object) -> object:
 
 def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
-        return value.model_dump(mode="json")
+        return value.model_dump(mode="json", exclude_defaults=isinstance(value, Settings))
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"a set-up has no form for {value!r}")
 
 
 def _validated(kind: type[BaseModel], value: object) -> BaseModel:
-    return kind.model_validate(value)
+    return kind.model_validate(value, extra="ignore")

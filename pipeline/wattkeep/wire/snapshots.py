@@ -1,33 +1,33 @@
-"""A stage's memory as bytes: `WKS`, a version byte, then MessagePack in zlib.
+"""Declared state as bytes: `WKS`, a version byte, then MessagePack in zlib.
 
-Plain values stand for themselves, and all else is a list that begins with its kind. Arrays and
-objects are numbered as they come, so that what was shared is shared again. Reading makes only
-wattkeep's own data classes, and sets their fields without running their code: it is no pickle.
+Plain values stand for themselves, and all else is a list that begins with its kind. Classes and
+fields go by the tags and names that `model.state` declares. Arrays and objects are numbered as they
+come, so that what was shared is shared again. Reading makes only declared classes: it is no pickle.
 """
 
 import dataclasses
-import sys
 import zlib
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
-from pydantic import BaseModel
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.settings import Settings
 from wattkeep.model.setup import Setup
+from wattkeep.model.state import CLASS_OF_TAG, REQUIRED, TAG_OF_CLASS, State, Stored, stored_as
+from wattkeep.wire.codec import AnyMessage
+from wattkeep.wire.migrations.snapshot_v1 import upgrade_snapshot
 from wattkeep.wire.setup import decode_setup, encode_setup
 
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2
 _MAGIC = b"WKS"
 _MAX_BYTES = 2 << 30
-_PACKAGES = ("wattkeep.core.", "wattkeep.model.")
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 _COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
     each.__name__: each for each in (list, tuple, set, frozenset)
@@ -35,10 +35,13 @@ _COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {
 _MAPPINGS: dict[str, Callable[[Any], Any]] = {"dict": dict, "Counter": Counter}
 _SECTIONS = {field.annotation: name for name, field in Settings.model_fields.items()}
 
+for _message in get_args(AnyMessage):
+    stored_as(f"message/{_message.__struct_config__.tag}")(_message)
 
-def pack_snapshot(setup: Setup, memory: object) -> bytes:
-    """A copy of the memory as it is now. `seal_snapshot` is the slow half, and needs no lock."""
-    return msgspec.msgpack.encode([encode_setup(setup), _Writer().form(memory)])
+
+def pack_snapshot(setup: Setup, state: object) -> bytes:
+    """Copy the state as it is now. `seal_snapshot` is the slow half, and needs no lock."""
+    return msgspec.msgpack.encode([encode_setup(setup), _Writer().form(state)])
 
 
 def seal_snapshot(packed: bytes) -> bytes:
@@ -46,18 +49,19 @@ def seal_snapshot(packed: bytes) -> bytes:
 
 
 def open_snapshot(data: bytes) -> tuple[Setup, Any]:
-    """The set-up that it was taken under, and the memory. Raises InputError."""
+    """The set-up that it was taken under, and the state. Raises InputError."""
     if len(data) <= len(_MAGIC) or not data.startswith(_MAGIC):
         raise InputError("this is not a wattkeep snapshot; check what writes to the topic")
-    if (version := data[len(_MAGIC)]) != SNAPSHOT_VERSION:
+    if (version := data[len(_MAGIC)]) not in range(1, SNAPSHOT_VERSION + 1):
         raise InputError(
-            f"this wattkeep reads snapshots of version {SNAPSHOT_VERSION}, not {version}; "
+            f"this wattkeep reads snapshots up to version {SNAPSHOT_VERSION}, not {version}; "
             "upgrade wattkeep"
         )
     try:
         packed = zlib.decompressobj().decompress(data[len(_MAGIC) + 1 :], _MAX_BYTES)
         setup_bytes, form = msgspec.msgpack.decode(packed)
         setup = decode_setup(setup_bytes)
+        form = upgrade_snapshot(form) if version == 1 else form
         return setup, _Reader(setup.settings).value(form)
     except (
         zlib.error,
@@ -80,7 +84,9 @@ class _Writer:
         kind: type = type(value)
         if kind in _PLAIN:
             return value
-        if kind is np.ndarray or _is_object(kind):
+        if kind is State:
+            return ["state", value.tag, {k: self.form(v) for k, v in value.fields.items()}]
+        if kind is np.ndarray or (kind in TAG_OF_CLASS and not isinstance(value, Enum)):
             if id(value) in self._numbers:
                 return ["again", self._numbers[id(value)]]
             form = self._array(value) if kind is np.ndarray else self._object(value)
@@ -95,11 +101,12 @@ class _Writer:
         if kind is slice:
             return ["slice", *self._forms((value.start, value.stop, value.step))]
         if isinstance(value, Enum):
-            return ["enum", _name(kind), value.value]
+            return ["enum", TAG_OF_CLASS[kind], value.value]
         if isinstance(value, np.generic):
             return ["number", value.dtype.str, value.tobytes()]
         if kind is Setup:
             return ["setup", encode_setup(value)]
+        assert kind in _SECTIONS, f"{kind} is not declared with stored_as"
         return ["settings", _SECTIONS[kind]]
 
     def _forms(self, values: Iterable[Any]) -> list[Any]:
@@ -112,46 +119,25 @@ class _Writer:
 
     def _object(self, value: Any) -> list[Any]:
         kind: type = type(value)
-        names = _declared_fields(kind) or list(vars(value))
-        # An older worker refuses a field that it does not know, so a new one is left out if unset.
-        if unset := _none_by_default(kind):
-            names = [n for n in names if n not in unset or getattr(value, n) is not None]
-        fields = self._forms([getattr(value, name) for name in names])
-        return ["object", _name(kind), dict(zip(names, fields, strict=True))]
+        fields = {name: self.form(getattr(value, at)) for name, at in field_names(kind).items()}
+        return ["object", TAG_OF_CLASS[kind], fields]
 
 
 @cache
-def _is_object(kind: type) -> bool:
-    """Whether it is written as its class and its fields."""
-    named = kind.__name__ in _COLLECTIONS or kind.__name__ in _MAPPINGS
-    return not (named or issubclass(kind, deque | slice | Enum | np.generic | BaseModel | Setup))
-
-
-@cache
-def _declared_fields(kind: type) -> Sequence[str]:
-    if issubclass(kind, msgspec.Struct):
-        return kind.__struct_fields__
+def field_names(kind: type) -> dict[str, str]:
+    """For a declared class, the attribute behind each stored name."""
+    if issubclass(kind, Stored):
+        return {field.name: attribute for attribute, field in kind.stored_fields.items()}
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind)]
-    return getattr(kind, "_fields", getattr(kind, "__slots__", ()))
-
-
-@cache
-def _none_by_default(kind: type) -> frozenset[str]:
-    fields = msgspec.structs.fields(kind) if issubclass(kind, msgspec.Struct) else ()
-    return frozenset(field.name for field in fields if field.default is None)
-
-
-@cache
-def _name(kind: type) -> str:
-    assert kind.__module__.startswith(_PACKAGES), f"a snapshot cannot hold a {kind}"
-    return f"{kind.__module__}:{kind.__name__}"
+        return {field.name: field.name for field in dataclasses.fields(kind)}
+    return {name: name for name in getattr(kind, "__struct_fields__", getattr(kind, "_fields", ()))}
 
 
 class _Reader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._numbered: list[Any] = []
+        self._is_skipping = False
 
     def value(self, form: Any) -> Any:
         if not isinstance(form, list):
@@ -166,8 +152,12 @@ class _Reader:
                 return deque(map(self.value, items), length)
             case ["slice", *bounds]:
                 return slice(*map(self.value, bounds))
-            case ["enum", name, value] if issubclass(kind := _own_class(name), Enum):
+            case ["enum", tag, _] if self._class_of(tag) is object:
+                return None
+            case ["enum", tag, value] if issubclass(kind := self._class_of(tag), Enum):
                 return kind(value)
+            case ["state", tag, fields]:
+                return State(tag, self._fields(self._class_of(tag), fields))
             case ["number", dtype, data]:
                 return np.frombuffer(data, dtype)[0]
             case ["settings", section] if section in Settings.model_fields:
@@ -178,26 +168,35 @@ class _Reader:
                 return self._numbered[number]
             case ["array", dtype, shape, order, data]:
                 made = np.frombuffer(data, dtype).reshape(shape, order=order).copy(order)
-            case ["object", name, fields]:
-                made = _made(_own_class(name), {k: self.value(v) for k, v in fields.items()})
+            case ["object", tag, fields]:
+                kind = self._class_of(tag)
+                made = _make(kind, self._fields(kind, fields))
             case _:
                 raise ValueError("a value is of no known kind")
         self._numbered.append(made)
         return made
 
+    def _class_of(self, tag: str) -> type:
+        if tag not in CLASS_OF_TAG and not self._is_skipping:
+            raise ValueError(f"{tag!r} is not a tag of wattkeep's")
+        return CLASS_OF_TAG.get(tag, object)
 
-def _own_class(name: str) -> type:
-    module, _, title = name.partition(":")
-    kind = getattr(sys.modules.get(module), title, None)
-    if not (module.startswith(_PACKAGES) and isinstance(kind, type) and kind.__module__ == module):
-        raise ValueError(f"{name!r} is not a class of wattkeep's")
-    return kind
+    def _fields(self, kind: type, forms: dict[str, Any]) -> dict[str, Any]:
+        """Those that the class declares. The rest are read too, since their arrays have numbers."""
+        known, values, was_skipping = field_names(kind), {}, self._is_skipping
+        for name, form in forms.items():
+            self._is_skipping = was_skipping or name not in known
+            values[name] = self.value(form)
+        self._is_skipping = was_skipping
+        return {name: value for name, value in values.items() if name in known}
 
 
-def _made(kind: type, fields: dict[str, Any]) -> Any:
-    if issubclass(kind, msgspec.Struct | tuple):
+def _make(kind: type, fields: dict[str, Any]) -> Any:
+    if not issubclass(kind, Stored):
         return kind(**fields)
-    made: object = object.__new__(kind)
-    for name, value in fields.items():
-        object.__setattr__(made, name, value)
+    made = object.__new__(kind)
+    for attribute, field in kind.stored_fields.items():
+        if (value := fields.get(field.name, field.default)) is REQUIRED:
+            raise ValueError(f"a {TAG_OF_CLASS[kind]} lacks its {field.name}")
+        setattr(made, attribute, value)
     return made

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from wattkeep.core.jobs import accounts
 from wattkeep.core.jobs.accounts import JobAccounts
-from wattkeep.core.memory import recall, remember
 from wattkeep.core.power.domain_board import DomainBoard
 from wattkeep.model.frames import Origin, Throttle
 from wattkeep.model.jobs import Job, digest
@@ -44,8 +43,9 @@ def play(timeline, *overrides, floor_w=0, restore=False):
         if state is GAP:
             continue
         if restore and tick % 13 == 0:
-            packed = pack_snapshot(Setup(ROW, chosen), remember(books))
-            recall(books := JobAccounts(ROW, chosen), open_snapshot(seal_snapshot(packed))[1])
+            packed = pack_snapshot(Setup(ROW, chosen), books.snapshot())
+            books = JobAccounts(ROW, chosen)
+            books.restore(open_snapshot(seal_snapshot(packed))[1])
         loads = (given := report(tick, **state)).loads
         board.take(tick, {0: given})
         results += books.step(tick, board, loads.draw_w, loads.throttle, np.array([floor_w]))
@@ -124,9 +124,9 @@ def test_a_name_that_returns_too_late_is_a_new_job():
 
 def test_churn_leaves_only_recent_jobs_and_no_more_than_a_fixed_number(monkeypatch):
     churn = [(1, {"name": f"job-{i}"}) for i in range(400)]
-    assert len(remember(play(churn)[1])["_gone"]) == 101
+    assert len(play(churn)[1].snapshot().fields["gone"]) == 101
     monkeypatch.setattr(accounts, "GONE_KEPT", 30)
-    assert len(remember(play(churn)[1])["_gone"]) == 30
+    assert len(play(churn)[1].snapshot().fields["gone"]) == 30
 
 
 STATES = WORK, IDLE, GONE, SILENT, GAP, {"gpus": 60}, IDLE | {"gpus": 60}, {"gpus": 66}

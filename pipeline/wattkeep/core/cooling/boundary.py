@@ -13,13 +13,16 @@ import numpy as np
 from wattkeep.core.power.metering import Measured
 from wattkeep.model.arrays import F64
 from wattkeep.model.cooling import SAMPLE_S
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Level, Tree
 
 
-class Boundary:
+class Boundary(Processor, tag="facility_boundary"):
     """Means over the ticks of one sample. NaN unless each of them was measured."""
 
-    STATE = ("_sample", "_ticks", "_sum_w")
+    _sample: int = stored("sample")
+    _ticks: int = stored("ticks")
+    _sum_w: F64 = stored("sum_w")
 
     def __init__(self, tree: Tree, board_it_share: float) -> None:
         self._tree = tree

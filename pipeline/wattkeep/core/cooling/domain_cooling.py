@@ -24,10 +24,15 @@ from wattkeep.model.frames import PowerFrame, absent_readings, join_readings
 from wattkeep.model.reports import CoolingTotals
 from wattkeep.model.results import Table
 from wattkeep.model.settings import Settings
+from wattkeep.model.state import Processor, stored
 
 
-class DomainCooling:
-    STATE = ("_boundary", "history", "protection", "_spoken", "_blind")
+class DomainCooling(Processor, tag="domain_cooling"):
+    _boundary: Boundary = stored("boundary")
+    history: LoopHistory = stored("history")
+    protection: Protection = stored("protection")
+    _spoken: Bools = stored("spoken")
+    _blind: dict[int, Condition] = stored("blind")
 
     def __init__(self, layout: CoolingLayout, settings: Settings, rollup_s: int) -> None:
         self._layout, self._stale_s = layout, settings.cooling.stale_s
@@ -35,7 +40,7 @@ class DomainCooling:
         self.history = LoopHistory(layout, rollup_s)
         self.protection = Protection(layout, settings)
         self._spoken = np.zeros(len(layout), np.bool_)
-        self._blind: dict[int, Condition] = {}
+        self._blind = {}
         self._sizes = np.diff(layout.domain_bounds).tolist()
         self._digests = layout.digests
         self._has_loops = np.bincount(layout.loop_domain, minlength=len(self._sizes)) > 0
@@ -46,7 +51,7 @@ class DomainCooling:
         self.conditions: Mapping[int, list[Condition]] = {}
         """By the position of their domain."""
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         conditions = defaultdict(list)
         for domain, condition in (*self.protection.conditions(), *self._blind.items()):
             conditions[domain].append(condition)
@@ -81,7 +86,7 @@ class DomainCooling:
         levels = partial(self._levels_w, mean_w, slots, state)
         changes = self.protection.step(tick, read, gone, heard, levels)
         self._find_blind(gone, heard, strangers)
-        self._recalled()
+        self._after_restore()
         return changes
 
     def _read(self, row: Sequence[PowerFrame | None]) -> tuple[F64, list[int]]:
@@ -121,8 +126,8 @@ class DomainCooling:
         """A GPU's draw and limit in each rack. One second alone may fall in a lull of the job."""
         tree, racks = self._layout.tree, self._layout.racks
         draw_w, applied_w = np.zeros((2, len(tree)))
-        np.maximum.at(draw_w, slots.place, state.draw_w)
-        np.maximum.at(applied_w, slots.place, state.applied_w)
+        np.maximum.at(draw_w, slots.location, state.draw_w)
+        np.maximum.at(applied_w, slots.location, state.applied_w)
         level_w = np.fmax(draw_w[racks], (mean_w - tree.load_w)[racks] / tree.gpus[racks])
         applied_w = applied_w[racks]
         return np.where(applied_w > 0, np.minimum(level_w, applied_w), level_w), applied_w

@@ -19,6 +19,7 @@ from wattkeep.model.reports import DomainReport
 from wattkeep.model.results import Efficiency, Table
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import SITE, Site
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_seconds
 
 _FACILITY, _IT, _HEAT, _COOLING, _WATER, _DIE = range(6)
@@ -32,25 +33,32 @@ _RESOLVES_UNDER = 0.01
 _ADVISE_EVERY_S = 60
 
 
-class EfficiencyWatch:
-    STATE = ("_open", "_sums", "_counts", "_pairs", "_die_c", "_samples", "_recent", "conditions")
+class EfficiencyWatch(Processor, tag="efficiency_watch"):
+    _open: tuple[int, int] | None = stored("open")
+    _sums: F64 = stored("sums")
+    _counts: F64 = stored("counts")
+    _pairs: F64 = stored("pairs")
+    _die_c: F64 = stored("die_c")
+    _samples: int = stored("samples")
+    _recent: deque[tuple[int, float, float]] = stored("recent")
+    """The tick, facility power and IT power of the site's known samples."""
+    conditions: tuple[Condition, ...] = stored("conditions")
 
     def __init__(self, site: Site, settings: Settings) -> None:
         self._site, self._settings = site, settings.cooling
         self._span_s = span_for(settings.results.rollup_for(len(site.tree)))
         self._names = (SITE, *(site.tree.names[msb] for msb in site.tree.msbs))
-        self._recent: deque[tuple[int, float, float]] = deque()
-        """The tick, facility power and IT power of the site's known samples."""
-        self.conditions: tuple[Condition, ...] = ()
+        self._recent = deque()
+        self.conditions = ()
         self._liquid = _with_loops(site.cooling_layout, site.domains)
         self._reset()
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         if self._site.cooling is None:
             self.conditions = ()
 
     def _reset(self) -> None:
-        self._open: tuple[int, int] | None = None
+        self._open = None
         self._sums, self._counts = np.zeros((2, _DIE, len(self._names)))
         self._pairs = np.zeros((2, len(_ABOVE), len(self._names)))
         self._die_c = np.full(len(self._names), np.nan)

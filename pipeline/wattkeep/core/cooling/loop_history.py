@@ -7,6 +7,7 @@ import numpy as np
 from wattkeep.model.arrays import F64
 from wattkeep.model.cooling import SAMPLE_S, CoolingLayout
 from wattkeep.model.results import CoolantLoops
+from wattkeep.model.state import Processor, stored
 
 _MEANS = 5
 
@@ -21,8 +22,12 @@ def ratio(above: F64, below: F64) -> F64:
     return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
-class LoopHistory:
-    STATE = ("_open", "_sums", "_counts", "_die_c")
+class LoopHistory(Processor, tag="loop_history"):
+    _open: tuple[int, int] | None = stored("open")
+    """The start and the length of the span, which a reload does not change."""
+    _sums: F64 = stored("sums")
+    _counts: F64 = stored("counts")
+    _die_c: F64 = stored("die_c")
 
     def __init__(self, layout: CoolingLayout, rollup_s: int) -> None:
         self._layout, self._span_s = layout, span_for(rollup_s)
@@ -30,8 +35,7 @@ class LoopHistory:
         self._reset()
 
     def _reset(self) -> None:
-        self._open: tuple[int, int] | None = None
-        """The start and the length of the span, which a reload does not change."""
+        self._open = None
         self._sums, self._counts = np.zeros((2, _MEANS, len(self._names)))
         self._die_c = np.full(len(self._names), np.nan)
 

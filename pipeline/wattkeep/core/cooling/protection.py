@@ -18,19 +18,23 @@ from wattkeep.model.cooling import CoolingLayout, Gauge
 from wattkeep.model.reports import Demand
 from wattkeep.model.results import ThermalCap
 from wattkeep.model.settings import Settings
+from wattkeep.model.state import Processor, stored
 
 # A flow is back at this multiple of the flow at which it was lost.
 _FLOW_BACK = 1.2
 
 
-class Protection:
-    STATE = ("_holds", "_dry", "_dry_flow", "_level_w")
+class Protection(Processor, tag="thermal_protection"):
+    _holds: dict[int, Hold] = stored("holds")
+    """By position in the layout's racks."""
+    _dry: Bools = stored("dry")
+    _dry_flow: F64 = stored("dry_flow")
+    _level_w: F64 = stored("level_w")
 
     def __init__(self, layout: CoolingLayout, settings: Settings) -> None:
         self._layout, self._settings = layout, settings.cooling
         self._may_cap = settings.cooling.cap and settings.dimmer.enabled
-        self._holds: dict[int, Hold] = {}
-        """By position in the layout's racks."""
+        self._holds = {}
         self._dry = np.zeros(len(layout.loops), np.bool_)
         self._dry_flow = np.zeros(len(layout.loops))
         self._level_w = np.zeros(len(layout.racks))
@@ -105,8 +109,8 @@ class Protection:
         tree, racks = self._layout.tree, self._layout.racks
         held = {racks.item(i): i for i, hold in self._holds.items() if math.isfinite(hold.cap_w)}
         demands = defaultdict(list)
-        for slot in np.flatnonzero(np.isin(slots.place, list(held))).tolist():
-            rack, job = slots.place.item(slot), slots.job.item(slot)
+        for slot in np.flatnonzero(np.isin(slots.location, list(held))).tolist():
+            rack, job = slots.location.item(slot), slots.job.item(slot)
             hold, gpus = self._holds[held[rack]], tree.gpus.item(rack)
             cap_w = int(max(hold.cap_w, slots.min_cap_w[job]))
             figures_w = round(self._level_w.item(held[rack]) * gpus), cap_w * gpus

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 
 from wattkeep.model.reports import Cause
 from wattkeep.model.settings.cooling import CoolingSettings
+from wattkeep.model.state import stored_as
 
 _TARGET_UNDER_C = 3.0
 _BAND_C = 2.0
@@ -50,6 +51,7 @@ class RackState:
     max_cap_w: float
 
 
+@stored_as("thermal_hold")
 @dataclass(slots=True)
 class Hold:
     """A rack that is, or has lately been, too hot or dry."""

@@ -14,6 +14,7 @@ from wattkeep.core.fabric.link_health import Fault
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.network import Box, Network
 from wattkeep.model.results import LinkFault, Repairs, repair_weight_s
+from wattkeep.model.state import Processor, stored
 
 _LISTED = 100
 _REMEMBERED = 10_000
@@ -48,12 +49,14 @@ def fabric_conditions(network: Network, incidents: Incidents) -> Iterator[Condit
             yield Condition("swap-node", host, Severity.CRITICAL, summary)
 
 
-class RepairList:
-    STATE = ("_tally", "_changed", "_due")
+class RepairList(Processor, tag="repair_list"):
+    _tally: dict[str, tuple[int, int, int]] = stored("tally")
+    _changed: bool = stored("changed")
+    _due: int = stored("due")
 
     def __init__(self, network: str) -> None:
         self._network = network
-        self._tally: dict[str, tuple[int, int, int]] = {}
+        self._tally = {}
         self._changed = False
         self._due = 0
 

@@ -7,22 +7,35 @@ import numpy as np
 from wattkeep.model.arrays import F32
 from wattkeep.model.network import Network
 from wattkeep.model.results import PlaneCapacity, RackCapacity
+from wattkeep.model.state import Processor, stored
 
 
-class Capacity:
-    STATE = ("_out", "_planes", "_racks")
+class Capacity(Processor, tag="fabric_capacity"):
+    _out: Set[int] | None = stored("out")
+    _planes: F32 = stored("planes")
+    _racks: F32 = stored("racks")
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._out: Set[int] | None = None
-        self._planes: F32 = np.zeros(network.planes, np.float32)
+        self._out = None
+        self._planes = np.zeros(network.planes, np.float32)
         self._racks = np.ones(len(network.racks), np.float32)
-        self._recalled()
+        self._after_restore()
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         planes = self._planes if self._planes.any() else np.ones_like(self._planes)
         self.plane_weight: F32 = np.asarray(planes / planes.sum(), np.float32)
         """A plane takes traffic in proportion to what is left of it."""
+
+    def open_results(self, since: int) -> list[PlaneCapacity | RackCapacity]:
+        if self._out is None:
+            return []
+        network, hurt = self._network, np.flatnonzero(self._racks < 1)
+        planes = np.arange(network.planes, dtype=np.int32)
+        return [
+            PlaneCapacity(since, network.name, planes, self._planes),
+            RackCapacity(since, tuple(network.racks[i] for i in hurt), self._racks[hurt]),
+        ]
 
     def step(self, tick: int, out: Set[int]) -> list[PlaneCapacity | RackCapacity]:
         if out == self._out:
@@ -46,5 +59,5 @@ class Capacity:
         if len(moved := np.flatnonzero(racks != self._racks)):
             results.append(RackCapacity(tick, tuple(network.racks[i] for i in moved), racks[moved]))
         self._planes, self._racks = planes, racks
-        self._recalled()
+        self._after_restore()
         return results

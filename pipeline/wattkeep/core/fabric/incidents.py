@@ -11,11 +11,13 @@ from dataclasses import dataclass, field
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.model.network import Box, BoxKind, Network
 from wattkeep.model.results import LinkFault
+from wattkeep.model.state import Processor, stored, stored_as
 
 # Of loose ports we cannot know how many a switch has, or whether their owner is a switch at all.
 _LOOSE_TOGETHER = 8
 
 
+@stored_as("link_incident")
 @dataclass
 class Incident:
     subject: Box | int
@@ -28,15 +30,16 @@ class Incident:
     told: LinkFault | None = None
 
 
-class Incidents:
-    STATE = ("_of_link", "open")
+class Incidents(Processor, tag="link_incidents"):
+    _of_link: dict[int, Incident] = stored("of_link")
+    open: dict[Box | int, Incident] = stored("open")
 
     def __init__(self, network: Network, health: LinkHealth, gather_s: int) -> None:
         self._network = network
         self._health = health
         self._gather_s = gather_s
-        self._of_link: dict[int, Incident] = {}
-        self.open: dict[Box | int, Incident] = {}
+        self._of_link = {}
+        self.open = {}
 
     @property
     def rebooting(self) -> set[int]:

@@ -13,9 +13,11 @@ from enum import StrEnum
 import numpy as np
 
 from wattkeep.core.fabric.voting import PathEvidence
+from wattkeep.model.arrays import Bools
 from wattkeep.model.frames import Counter, LinkCounts, LinkStates, PortState
 from wattkeep.model.network import Network
 from wattkeep.model.settings.fabric import FabricSettings
+from wattkeep.model.state import Processor, stored, stored_as
 
 DOWN_PENALTY = 1000.0
 _FORGOTTEN_BELOW = 0.1
@@ -24,6 +26,7 @@ _DEAD_PACKETS = 20
 _WINS_FOR_LOSSY = 2.5
 
 
+@stored_as("link_fault_kind")
 class Fault(StrEnum):
     """The worst first."""
 
@@ -33,6 +36,7 @@ class Fault(StrEnum):
     SATURATED = "saturated"
 
 
+@stored_as("link_record")
 @dataclass(slots=True)
 class _Record:
     penalty: float = 0.0
@@ -48,21 +52,25 @@ class _Record:
     fault: Fault | None = None
 
 
-class LinkHealth:
+class LinkHealth(Processor, tag="link_health"):
     """Keeps a record only of links that have lately had trouble."""
 
-    STATE = ("_records", "_last", "_state_known", "in_use", "unused")
+    _records: dict[int, _Record] = stored("records")
+    _last: int | None = stored("last")
+    _state_known: Bools = stored("state_known")
+    in_use: Bools = stored("in_use")
+    unused: set[int] = stored("unused")
+    """Down since their first sample."""
 
     def __init__(self, network: Network, settings: FabricSettings) -> None:
         self._settings = settings
         # Nothing is rerouted among loose ports, so there an outage ends when the port is up.
         self._readmit_s = 0 if network.loose else settings.readmit_s
-        self._records: dict[int, _Record] = {}
-        self._last: int | None = None
+        self._records = {}
+        self._last = None
         self._state_known = np.zeros(network.links, np.bool_)
         self.in_use = np.zeros(network.links, np.bool_)
-        self.unused: set[int] = set()
-        """Down since their first sample."""
+        self.unused = set()
         self.downs: dict[int, int] = {}
         self.transitions: dict[int, int] = {}
         self.resets: set[int] = set()

@@ -6,15 +6,16 @@ from fnmatch import fnmatchcase
 from wattkeep.model.commands import Maintenance
 from wattkeep.model.network import Network
 from wattkeep.model.settings.fabric import MaintenanceWindow
+from wattkeep.model.state import Processor, stored
 
 
-class MaintenanceWindows:
-    STATE = ("_ordered",)
+class MaintenanceWindows(Processor, tag="maintenance_windows"):
+    _ordered: list[tuple[float, float, tuple[str, ...]]] = stored("ordered")
 
     def __init__(self, network: Network, standing: Iterable[MaintenanceWindow]) -> None:
         self._network = network
         self._standing = [(w.start.timestamp(), w.end.timestamp(), w.match) for w in standing]
-        self._ordered: list[tuple[float, float, tuple[str, ...]]] = []
+        self._ordered = []
 
     def add(self, order: Maintenance) -> None:
         self._ordered.append((order.start, order.end, order.match))

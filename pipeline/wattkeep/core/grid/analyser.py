@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wattkeep.core.grid.history import Octave
-from wattkeep.core.grid.periodogram import Peak, Periodogram
+from wattkeep.core.grid.periodogram import Peak, Periodogram, Window
 from wattkeep.core.grid.spectrum import SiteSpectrum
 from wattkeep.core.grid.splice import Splicer, View
 from wattkeep.model.arrays import F64
 from wattkeep.model.reports import DomainReport
 from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.model.state import Stored, stored
 
 SHORTEST_WINDOW_S = 4
 KEEP_AMPLITUDE = 0.7
@@ -19,15 +20,19 @@ _LENGTHS = (48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 MAX_RATE_HZ = _LENGTHS[-1] // SHORTEST_WINDOW_S
 
 
-class _LowestInWindow:
+class _LowestInWindow(Stored, tag="lowest_in_window"):
     """A value for each subject whose latest rise counts only for windows that began after it.
 
     A window that still holds a slower meter's samples has that meter's limit, and one that still
     holds the swing of devices now silent is judged against a mean that includes them.
     """
 
+    _now: F64 = stored("now")
+    _before: F64 = stored("before")
+    _rose: F64 = stored("rose")
+
     def __init__(self, subjects: int) -> None:
-        self._now: F64 = np.full(subjects, np.inf)
+        self._now = np.full(subjects, np.inf)
         self._before = self._now.copy()
         self._rose = np.full(subjects, -np.inf)
 
@@ -42,7 +47,20 @@ class _LowestInWindow:
         return np.where(self._rose[:, None] > began, lowest[:, None], self._now[:, None])
 
 
-class Analyser:
+class Analyser(Stored, tag="spectrum_analyser"):
+    rate_hz: int = stored("rate_hz")
+    start: int = stored("start")
+    _settings: OscillationSettings = stored("settings")
+    _splicer: Splicer = stored("splicer")
+    _periodograms: list[Periodogram] = stored("periodograms")
+    windows: list[Window] = stored("windows")
+    site: SiteSpectrum = stored("site")
+    view: View = stored("view")
+    _stride_s: int = stored("stride_s")
+    _reads: int = stored("reads")
+    _visible_hz: _LowestInWindow = stored("visible_hz")
+    _offset_w: _LowestInWindow = stored("offset_w")
+
     def __init__(
         self, domains: int, rate_hz: int, start: int, settings: OscillationSettings
     ) -> None:
@@ -54,7 +72,7 @@ class Analyser:
         self._periodograms = _periodograms(subjects, rate_hz, start, settings)
         self.windows = [window for each in self._periodograms for window in each.windows]
         self.site = SiteSpectrum(self._periodograms, settings.min_frequency_hz / 2)
-        self.view: View = self._splicer.view()
+        self.view = self._splicer.view()
         self._stride_s = max(int(self.windows[0].span_s / 3), 1)
         self._reads = 0
         self._visible_hz = _LowestInWindow(subjects)

@@ -23,6 +23,7 @@ from wattkeep.core.grid.job_traces import KEPT_S, JobTraces, Seating
 from wattkeep.core.grid.lock_in import LockIn, Phasors, Swing
 from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.reports import DomainReport
+from wattkeep.model.state import Processor, stored
 
 LEAST_SECONDS = 14
 """With fewer, the frequencies beside a tone, which give its noise, wrap round onto it."""
@@ -53,8 +54,8 @@ class _Telemetry:
     """Whether the job draws enough to make the whole swing."""
 
 
-class Attribution:
-    STATE = ("_traces",)
+class Attribution(Processor, tag="swing_attribution"):
+    _traces: JobTraces = stored("traces")
 
     def __init__(self, domains: int) -> None:
         self._traces = JobTraces(domains)

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import TypeAlias
 
+from wattkeep.model.state import Stored, stored
+
 Shares: TypeAlias = dict[str, float]
 """By job: the part of a swing's amplitude that would go if the job ran steadily."""
 
@@ -12,12 +14,19 @@ _SOONEST_S = 4
 _JOBS_KEPT = 32
 
 
-class Blame:
+class Blame(Stored, tag="swing_blame"):
+    shares: Shares = stored("shares")
+    """From the latest look that could tell."""
+    due: int = stored("due")
+    _began: int = stored("began")
+    _looked: int = stored("looked")
+    _share_s: dict[str, float] = stored("share_s")
+    _told_s: int = stored("told_s")
+
     def __init__(self, tick: int) -> None:
-        self.shares: Shares = {}
-        """From the latest look that could tell."""
+        self.shares = {}
         self.due = self._began = self._looked = tick
-        self._share_s: dict[str, float] = {}
+        self._share_s = {}
         self._told_s = 0
 
     def take(self, tick: int, shares: Shares | None, latest_s: int) -> None:

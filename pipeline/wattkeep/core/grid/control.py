@@ -13,7 +13,7 @@ from wattkeep.core.grid.ramps import Ramps
 from wattkeep.core.grid.smoother import JobState, Smoother
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_board import DomainBoard
-from wattkeep.core.power.roster import NO_SLOTS
+from wattkeep.core.power.roster import NO_SLOTS, Slots
 from wattkeep.model.arrays import F64, I32, I64, U8
 from wattkeep.model.commands import NO_LIMIT_W, Staging
 from wattkeep.model.conditions import Condition
@@ -21,10 +21,14 @@ from wattkeep.model.frames import Message, Throttle
 from wattkeep.model.grid_profile import GridProfile
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
+from wattkeep.model.state import Processor, stored
 
 
-class GridControl:
-    STATE = ("_ramps", "_smoother", "_slots", "_all_known")
+class GridControl(Processor, tag="grid_control"):
+    _ramps: Ramps = stored("ramps")
+    _smoother: Smoother = stored("smoother")
+    _slots: Slots = stored("slots")
+    _all_known: bool = stored("all_known")
 
     def __init__(
         self, site: Site, settings: Settings, profile: GridProfile, arbiter: Arbiter
@@ -84,7 +88,7 @@ class GridControl:
         if not self._fills:
             return []
         tight = [*board.silent, *(report.domain for report in board.heard if report.demands)]
-        contested = slots.job_any(np.isin(slots.place, tight)) | site_demands
+        contested = slots.job_any(np.isin(slots.location, tight)) | site_demands
         draw_w, throttle = job_figures
         at_cap = (throttle & Throttle.CAP.value) > 0
         jobs = JobState(draw_w, arbiter.cap_w, arbiter.run_w, at_cap, contested)
@@ -99,7 +103,8 @@ class GridControl:
 
     @property
     def floor_w(self) -> I32:
-        return np.minimum(self._smoother.floor_w, self._arbiter.cap_w).astype(np.int32)
+        floor_w: I32 = np.minimum(self._smoother.floor_w, self._arbiter.cap_w).astype(np.int32)
+        return floor_w
 
     @property
     def staging(self) -> Staging:

@@ -10,6 +10,7 @@ from wattkeep.core.grid.periodogram import Peak, Window
 from wattkeep.model.conditions import Severity
 from wattkeep.model.results import Oscillation
 from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.model.state import Stored, stored, stored_as
 
 SAME_TONE = 0.05
 """Frequencies this close, as a share, are one tone that drifts."""
@@ -27,6 +28,7 @@ class Moment(NamedTuple):
     visible_hz: float
 
 
+@stored_as("swing_reading")
 class _Reading(NamedTuple):
     frequency_hz: float
     amplitude_w: float
@@ -34,14 +36,36 @@ class _Reading(NamedTuple):
     coverage: float
 
 
-class Episode:
+class Episode(Stored, tag="swing_episode"):
+    id: str = stored("id")
+    subject: str = stored("subject")
+    start: float = stored("start")
+    sent: Oscillation | None = stored("sent")
+    covered: int = stored("covered")
+    """The last tick at which an episode of the site stood for this one."""
+    _visible_hz: float = stored("visible_hz")
+    _peak_share: float = stored("peak_share")
+    window: Window = stored("window")
+    blame: Blame = stored("blame")
+    _recent: deque[_Reading] = stored("recent")
+    _path: deque[tuple[int, float]] = stored("path")
+    _kept: list[_Reading] = stored("kept")
+    _count: int = stored("count")
+    _keep_every: int = stored("keep_every")
+    frequency_hz: float = stored("frequency_hz")
+    amplitude_w: float = stored("amplitude_w")
+    tone: Tone = stored("tone")
+    seen: int = stored("seen")
+    end: float = stored("end")
+    missing: bool = stored("missing")
+    stopped: bool = stored("stopped")
+
     def __init__(self, subject: str, start: float, window: Window, peak: Peak, now: Moment) -> None:
         self.id = f"{subject}/{now.tick}/{peak.frequency_hz:.3g}Hz"
         self.subject = subject
         self.start = start
-        self.sent: Oscillation | None = None
+        self.sent = None
         self.covered = now.tick - 1
-        """The last tick at which an episode of the site stood for this one."""
         self._visible_hz = now.visible_hz
         self._peak_share = 0.0
         self.retune(window, peak, now)
@@ -50,9 +74,9 @@ class Episode:
         """Forget all readings, and follow `peak` from here on."""
         self.window = window
         self.blame = Blame(now.tick)
-        self._recent: deque[_Reading] = deque(maxlen=_RECENT)
-        self._path: deque[tuple[int, float]] = deque(maxlen=64)
-        self._kept: list[_Reading] = []
+        self._recent = deque(maxlen=_RECENT)
+        self._path = deque(maxlen=64)
+        self._kept = []
         self._count, self._keep_every = 0, 1
         self.read(peak, now)
 

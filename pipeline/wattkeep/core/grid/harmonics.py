@@ -8,11 +8,14 @@ which happens to lie near a multiple of the first is not lost.
 
 from typing import NamedTuple
 
+from wattkeep.model.state import stored_as
+
 MAX_ALIASED_ORDER = 16
 NARROWEST_PULSE = 3.3
 """Harmonic k of pulses a tenth of a cycle wide is at most this ÷ k of the fundamental."""
 
 
+@stored_as("tone")
 class Tone(NamedTuple):
     frequency_hz: float
     amplitude_w: float

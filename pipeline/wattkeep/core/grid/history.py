@@ -6,19 +6,27 @@ A window of minutes on a 120 Hz meter then costs as little as one of seconds.
 import numpy as np
 
 from wattkeep.model.arrays import F64
+from wattkeep.model.state import Stored, stored
 
 
-class Octave:
+class Octave(Stored, tag="octave"):
     """The newest `length` samples after `depth` halvings. Before the first, the series is zero."""
 
+    samples_w: F64 = stored("samples_w")
+    rate_hz: float = stored("rate_hz")
+    start: int = stored("start")
+    count: int = stored("count")
+    _depth: int = stored("depth")
+    _first_s: float = stored("first_s")
+
     def __init__(self, subjects: int, length: int, meter_hz: int, depth: int, start: int) -> None:
-        self.samples_w: F64 = np.zeros((subjects, length))
-        self.rate_hz: float = meter_hz / 2**depth
+        self.samples_w = np.zeros((subjects, length))
+        self.rate_hz = meter_hz / 2**depth
         self.start = start
         self.count = 0
         self._depth = depth
         # Each halving delays the series by two of its input samples.
-        self._first_s: float = start + (0.5 - 2 * (2**depth - 1)) / meter_hz
+        self._first_s = start + (0.5 - 2 * (2**depth - 1)) / meter_hz
 
     def time_at(self, position: float) -> float:
         """The Unix time of a place in a row of `samples_w`."""

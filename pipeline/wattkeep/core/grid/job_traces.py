@@ -6,10 +6,12 @@ import numpy as np
 
 from wattkeep.model.arrays import F32, F64, I64
 from wattkeep.model.reports import DomainReport, JobLoads
+from wattkeep.model.state import Processor, Stored, stored, stored_as
 
 KEPT_S = 256
 
 
+@stored_as("job_index")
 @dataclass(frozen=True)
 class Seating:
     """Where the site's jobs stand. A seat is the GPUs that one job has in one domain."""
@@ -23,16 +25,20 @@ class Seating:
     gpus: F64
 
 
-class _Trace:
+class _Trace(Stored, tag="job_trace"):
     """One domain's watts a GPU, as a ring of ticks × jobs. NaN is a second without a reading."""
 
-    __slots__ = ("draw_w", "gpus", "key", "names", "tick")
+    key: int | None = stored("key")
+    names: list[str] = stored("names")
+    gpus: list[int] = stored("gpus")
+    draw_w: F32 = stored("draw_w")
+    tick: int = stored("tick")
 
     def __init__(self) -> None:
-        self.key: int | None = None
-        self.names: list[str] = []
-        self.gpus: list[int] = []
-        self.draw_w: F32 = np.zeros((KEPT_S, 0), np.float32)
+        self.key = None
+        self.names = []
+        self.gpus = []
+        self.draw_w = np.zeros((KEPT_S, 0), np.float32)
         self.tick = -KEPT_S
 
     def seat(self, loads: JobLoads) -> None:
@@ -49,14 +55,15 @@ class _Trace:
         return draw_w
 
 
-class JobTraces:
+class JobTraces(Processor, tag="job_traces"):
     """A tick costs one row copy for each domain. All other work waits until someone asks."""
 
-    STATE = ("_traces", "_seating")
+    _traces: list[_Trace] = stored("traces")
+    _seating: Seating | None = stored("job_index")
 
     def __init__(self, domains: int) -> None:
         self._traces = [_Trace() for _ in range(domains)]
-        self._seating: Seating | None = None
+        self._seating = None
 
     def add(self, tick: int, report: DomainReport) -> None:
         trace, loads = self._traces[report.domain], report.loads

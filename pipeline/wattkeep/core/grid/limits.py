@@ -21,6 +21,7 @@ from wattkeep.model.reports import DomainReport
 from wattkeep.model.results import Samples
 from wattkeep.model.settings.grid import GridSettings
 from wattkeep.model.site import SITE
+from wattkeep.model.state import Processor, stored, stored_as
 from wattkeep.model.units import format_watts
 
 SWING_RULE = "swing-limit"
@@ -31,6 +32,7 @@ MAX_DRIFT = 0.02
 """How far splicing may carry the samples from the measured total, as a share of it."""
 
 
+@stored_as("site_swing")
 @dataclass(frozen=True)
 class SwingReading:
     """The site's recent swing and its limit, both peak to peak."""
@@ -40,22 +42,20 @@ class SwingReading:
     limit_w: float
 
 
-class LimitWatch:
-    STATE = (
-        "_means_w",
-        "_tick",
-        "_swing_due",
-        "_swing",
-        "_swing_conditions",
-        "_ramp_conditions",
-        "_rate_hz",
-        "_splicer",
-        "_offsets_w",
-        "_seconds_w",
-        "_totals_w",
-        "_anchor_w",
-        "_best_coverage",
-    )
+class LimitWatch(Processor, tag="grid_limit_watch"):
+    _means_w: F64 = stored("means_w")
+    _tick: int | None = stored("tick")
+    _swing_due: int = stored("swing_due")
+    _swing: SwingReading | None = stored("swing")
+    _swing_conditions: tuple[Condition, ...] = stored("swing_conditions")
+    _ramp_conditions: tuple[Condition, ...] = stored("ramp_conditions")
+    _rate_hz: int = stored("rate_hz")
+    _splicer: Splicer = stored("splicer")
+    _offsets_w: F64 = stored("offsets_w")
+    _seconds_w: deque[F64] = stored("seconds_w")
+    _totals_w: deque[float] = stored("totals_w")
+    _anchor_w: float | None = stored("anchor_w")
+    _best_coverage: float = stored("best_coverage")
 
     def __init__(self, domains: int, settings: GridSettings) -> None:
         self._domains = domains
@@ -65,11 +65,11 @@ class LimitWatch:
         self._ramp_kept_s = max((math.ceil(each.within) + 1 for each in self._ramps), default=1)
         self._swing_kept_s = max(map(_needed_s, self._swings), default=1)
         self._means_w = np.full(self._ramp_kept_s, np.nan)
-        self._tick: int | None = None
+        self._tick = None
         self._swing_due = 0
-        self._swing: SwingReading | None = None
-        self._swing_conditions: tuple[Condition, ...] = ()
-        self._ramp_conditions: tuple[Condition, ...] = ()
+        self._swing = None
+        self._swing_conditions = ()
+        self._ramp_conditions = ()
         self._begin(rate_hz=1)
 
     @property
@@ -104,11 +104,11 @@ class LimitWatch:
         self._rate_hz = rate_hz
         self._splicer = Splicer(self._domains, rate_hz)
         self._offsets_w = np.zeros(self._domains)
-        self._seconds_w: deque[F64] = deque(maxlen=self._swing_kept_s)
-        self._totals_w: deque[float] = deque(maxlen=self._swing_kept_s)
+        self._seconds_w = deque(maxlen=self._swing_kept_s)
+        self._totals_w = deque(maxlen=self._swing_kept_s)
         # A new splice starts from zero, and the ramp so far must end there.
         self._means_w -= self._means_w[-1]
-        self._anchor_w: float | None = None
+        self._anchor_w = None
         self._best_coverage = 0.0
 
     def _add(self, tick: int, reports: Sequence[DomainReport]) -> tuple[F64, View]:

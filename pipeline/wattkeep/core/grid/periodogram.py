@@ -15,6 +15,7 @@ import numpy as np
 from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.history import Octave
 from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.state import Stored, stored, stored_as
 
 MAX_CYCLES = 48
 """Faster tones are left to shorter windows, where there are any."""
@@ -28,6 +29,7 @@ MIN_FILL = 0.8
 _PADDING = 2
 
 
+@stored_as("spectrum_window")
 class Window(NamedTuple):
     number: int
     """Counted from the shortest of all octaves."""
@@ -50,8 +52,24 @@ class Peak(NamedTuple):
         return Tone(self.frequency_hz, self.amplitude_w)
 
 
-class Periodogram:
+class Periodogram(Stored, tag="periodogram"):
     """The windows of one octave, for all subjects in one transform."""
+
+    octave: Octave = stored("octave")
+    windows: list[Window] = stored("windows")
+    _length: int = stored("length")
+    spans_s: F64 = stored("spans_s")
+    _fit: F64 = stored("fit")
+    _trend: F64 = stored("trend")
+    _taper: F64 = stored("taper")
+    frequency_hz: F64 = stored("frequency_hz")
+    _gain: F64 = stored("gain")
+    _searched: Bools = stored("searched")
+    amplitude_w: F64 = stored("amplitude_w")
+    """Subjects × windows × frequencies, zero to peak."""
+    filled: int = stored("filled")
+    """How many windows, from the shortest, hold enough samples to be read."""
+    _level_w: F64 = stored("level_w")
 
     def __init__(self, octave: Octave, lengths: Sequence[int], first_number: int) -> None:
         self.octave = octave
@@ -65,17 +83,15 @@ class Periodogram:
         frequency_hz = np.fft.rfftfreq(_PADDING * self._length, 1 / octave.rate_hz)
         if first_number:
             frequency_hz = frequency_hz[frequency_hz * self.spans_s[0] <= MAX_CYCLES + FLOOR_BINS]
-        self.frequency_hz: F64 = frequency_hz.astype(np.float64)
+        self.frequency_hz = frequency_hz.astype(np.float64)
         self._gain = octave.gain(self.frequency_hz)
         cycles = np.outer(self.spans_s, self.frequency_hz[1:-1])
         self._searched = (cycles >= LOWEST_BIN) & (cycles <= MAX_CYCLES)
         if not first_number:
             self._searched[0] = cycles[0] >= LOWEST_BIN
-        self.amplitude_w: F64 = np.zeros((0, len(lengths), len(frequency_hz)))
-        """Subjects × windows × frequencies, zero to peak."""
+        self.amplitude_w = np.zeros((0, len(lengths), len(frequency_hz)))
         self.filled = 0
-        """How many windows, from the shortest, hold enough samples to be read."""
-        self._level_w: F64 = np.zeros((0, len(lengths)))
+        self._level_w = np.zeros((0, len(lengths)))
 
     def refresh(self) -> None:
         self.filled = sum(self.octave.count >= MIN_FILL * each.samples for each in self.windows)

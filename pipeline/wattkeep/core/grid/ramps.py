@@ -15,20 +15,25 @@ from wattkeep.core.power.roster import Slots
 from wattkeep.core.power.window import WINDOW_S
 from wattkeep.model.arrays import F64, I64
 from wattkeep.model.grid_profile import GridProfile
+from wattkeep.model.state import Processor, stored
 
 # A ramp shows in a swing limit's window too, and must leave most of that limit to the jobs.
 _SHARE_OF_SWING = 0.25
 
 
-class Ramps:
-    STATE = ("_allowance_w", "_last", "rate_w_per_s", "free_gpus", "busy_gpus")
+class Ramps(Processor, tag="ramps"):
+    _allowance_w: float = stored("allowance_w")
+    _last: int | None = stored("last")
+    rate_w_per_s: float = stored("rate_w_per_s")
+    free_gpus: float = stored("free_gpus")
+    busy_gpus: float = stored("busy_gpus")
 
     def __init__(self, profile: GridProfile, aim: float, site_gpus: int) -> None:
         self._profile = profile
         self._aim = aim
         self._site_gpus = site_gpus
         self._allowance_w = math.inf
-        self._last: int | None = None
+        self._last = None
         self.rate_w_per_s = 0.0
         self.free_gpus = self.busy_gpus = 1.0
 

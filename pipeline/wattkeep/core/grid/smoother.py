@@ -19,6 +19,7 @@ from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.results import FloorChange
 from wattkeep.model.settings.grid import SmootherSettings
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_watts
 
 # An upper bound on watts of measured swing for each watt of step: a band's edges ring.
@@ -40,21 +41,27 @@ class JobState:
     """Dimmer has a demand in a domain where the job runs."""
 
 
-class Smoother:
-    STATE = ("_slots", "_state", "_judged_at", "_worst_w", "_over", "_guilty", "_limit_w")
+class Smoother(Processor, tag="smoother"):
+    _slots: Slots = stored("slots")
+    _state: F64 = stored("jobs")
+    _judged_at: int | None = stored("judged_at")
+    _worst_w: float = stored("worst_w")
+    _over: bool = stored("over")
+    _guilty: list[int] = stored("guilty")
+    _limit_w: float = stored("limit_w")
 
     def __init__(self, settings: SmootherSettings, aim: float) -> None:
         self._settings = settings
         self._aim = aim
         self._slots = NO_SLOTS
         self._state = np.zeros((4, 0))
-        self._judged_at: int | None = None
+        self._judged_at = None
         self._worst_w = 0.0
         self._over = False
-        self._guilty: list[int] = []
+        self._guilty = []
         self._limit_w = np.inf
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         guilty = self._guilty
         self.seat(0, self._slots)
         self._guilty = guilty

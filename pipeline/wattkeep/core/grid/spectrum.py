@@ -10,6 +10,7 @@ from wattkeep.core.grid.periodogram import Periodogram
 from wattkeep.model.arrays import F64, I64
 from wattkeep.model.results import Spectrum
 from wattkeep.model.site import SITE
+from wattkeep.model.state import Stored, stored, stored_as
 
 FREQUENCIES = 96
 BAND_EDGES_HZ = (0.01, 0.15, 1.0, 5.0, 60.0)
@@ -27,6 +28,7 @@ class Band:
     """None is "not assessed": the sampling cannot show this band, or has not run long enough."""
 
 
+@stored_as("spectrum_layout")
 @dataclass(frozen=True)
 class _Layout:
     """Where each frequency's cell lies in the site's periodograms, laid end to end."""
@@ -40,14 +42,18 @@ class _Layout:
     span_s: float
 
 
-class SiteSpectrum:
+class SiteSpectrum(Stored, tag="site_spectrum"):
     """Reads the latest periodograms on one logarithmic scale, which is fixed for the run."""
+
+    _periodograms: Sequence[Periodogram] = stored("periodograms")
+    _edges_hz: F64 = stored("edges_hz")
+    _layouts: dict[int, _Layout] = stored("layouts")
 
     def __init__(self, periodograms: Sequence[Periodogram], lowest_hz: float) -> None:
         self._periodograms = periodograms
         highest_hz = periodograms[0].octave.rate_hz / 2
         self._edges_hz = np.geomspace(lowest_hz, highest_hz, FREQUENCIES + 1)
-        self._layouts: dict[int, _Layout] = {}
+        self._layouts = {}
 
     def spectrum(self, tick: int, visible_hz: float) -> Spectrum | None:
         """The highest amplitude around each frequency, so that no tone falls between two."""

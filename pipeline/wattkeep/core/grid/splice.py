@@ -14,6 +14,7 @@ import numpy as np
 from wattkeep.model.arrays import F32, F64
 from wattkeep.model.frames import TICK_MS
 from wattkeep.model.reports import DomainReport
+from wattkeep.model.state import Stored, stored, stored_as
 
 SAME_COVERAGE = 1e-4
 """Shares closer than this differ by rounding, not by a device."""
@@ -21,6 +22,7 @@ SITE_QUORUM = 0.9
 """The site sees the band that this share of its power sees: one slow meter does not blind it."""
 
 
+@stored_as("splice_view")
 @dataclass(frozen=True)
 class View:
     """How each subject is measured at present. The site is first."""
@@ -31,6 +33,7 @@ class View:
     visible_hz: F64
 
 
+@stored_as("splice_domain")
 @dataclass(slots=True)
 class _Domain:
     level_w: float = 0.0
@@ -62,14 +65,19 @@ class _Domain:
         self.coverage, self.offset_w = 0.0, self.level_w
 
 
-class Splicer:
+class Splicer(Stored, tag="splicer"):
     """Collects ticks at `rate_hz` samples each, to be taken in blocks."""
+
+    _rate_hz: int = stored("rate_hz")
+    _domains: list[_Domain] = stored("domains")
+    _levels_w: list[list[float]] = stored("levels_w")
+    _fast_w: list[tuple[int, int, F64]] = stored("fast_w")
 
     def __init__(self, domains: int, rate_hz: int) -> None:
         self._rate_hz = rate_hz
         self._domains = [_Domain() for _ in range(domains)]
-        self._levels_w: list[list[float]] = []
-        self._fast_w: list[tuple[int, int, F64]] = []
+        self._levels_w = []
+        self._fast_w = []
 
     def __len__(self) -> int:
         return len(self._levels_w)

@@ -9,24 +9,28 @@ from typing import NamedTuple
 
 from wattkeep.core.grid.harmonics import Tone
 from wattkeep.core.grid.periodogram import Window
+from wattkeep.model.state import Processor, stored, stored_as
 
 KEPT_S = 32
 MOST_AT_ONCE = 16
 """One more answer may be worked out for each second that passes."""
 
 
+@stored_as("suspect")
 class _Answer(NamedTuple):
     frequency_hz: float
     job: str | None
     tick: int
 
 
-class Suspects:
-    STATE = ("_answers", "_allowed", "_tick")
+class Suspects(Processor, tag="swing_suspects"):
+    _answers: list[_Answer] = stored("answers")
+    _allowed: int = stored("allowed")
+    _tick: int = stored("tick")
 
     def __init__(self, trace: Callable[[Tone, Window], str | None]) -> None:
         self._trace = trace
-        self._answers: list[_Answer] = []
+        self._answers = []
         self._allowed = self._tick = 0
 
     def advance(self, tick: int) -> None:

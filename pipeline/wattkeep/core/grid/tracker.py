@@ -16,6 +16,7 @@ from wattkeep.core.grid.periodogram import MAX_CYCLES, MIN_FILL, Peak, Window
 from wattkeep.core.grid.suspects import Suspects
 from wattkeep.model.results import Oscillation
 from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.model.state import Processor, stored, stored_as
 
 OPEN_CYCLES = 6
 """With fewer in the window, too few bins lie under a peak to tell it from red noise."""
@@ -26,6 +27,7 @@ PARTED_BINS = 4
 """Tones this far apart do not disturb each other's readings."""
 
 
+@stored_as("swing_candidate")
 class _Waiting(NamedTuple):
     frequency_hz: float
     span_s: float
@@ -34,8 +36,9 @@ class _Waiting(NamedTuple):
     last: int
 
 
-class Tracker:
-    STATE = ("episodes", "_waiting")
+class Tracker(Processor, tag="swing_tracker"):
+    episodes: list[Episode] = stored("episodes")
+    _waiting: list[_Waiting] = stored("waiting")
 
     def __init__(
         self,
@@ -46,8 +49,8 @@ class Tracker:
         suspects: Suspects,
     ):
         self._suspects = suspects
-        self.episodes: list[Episode] = []
-        self._waiting: list[_Waiting] = []
+        self.episodes = []
+        self._waiting = []
         self._subject = subject
         self._row = row
         self._update_s = update_s

@@ -25,6 +25,7 @@ from wattkeep.model.reports import DomainReport
 from wattkeep.model.results import Bands, Oscillation, Spectrum
 from wattkeep.model.settings.grid import OscillationSettings
 from wattkeep.model.site import SITE
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_watts
 
 RULE = "oscillation"
@@ -40,20 +41,18 @@ SUSPECT_S = 48
 Finding: TypeAlias = Oscillation | Spectrum | Bands
 
 
-class OscillationWatch:
+class OscillationWatch(Processor, tag="oscillation_watch"):
     """`subjects` are the names of the MSBs, by domain number."""
 
-    STATE = (
-        "_suspects",
-        "_trackers",
-        "_analyser",
-        "_attribution",
-        "_culprits",
-        "_bands_sent",
-        "_tick",
-        "_spectrum_due",
-        "_conditions",
-    )
+    _suspects: Suspects = stored("suspects")
+    _trackers: list[Tracker] = stored("trackers")
+    _analyser: Analyser | None = stored("analyser")
+    _attribution: Attribution = stored("attribution")
+    _culprits: tuple[tuple[str, float], ...] = stored("culprits")
+    _bands_sent: bool = stored("bands_sent")
+    _tick: int = stored("tick")
+    _spectrum_due: float = stored("spectrum_due")
+    _conditions: tuple[Condition, ...] = stored("conditions")
 
     def __init__(self, subjects: Sequence[str], settings: OscillationSettings) -> None:
         self._domains = len(subjects)
@@ -65,13 +64,13 @@ class OscillationWatch:
                 Tracker(name, row, MSB_UPDATE_S, settings, suspects)
                 for row, name in enumerate(subjects, 1)
             )
-        self._analyser: Analyser | None = None
+        self._analyser = None
         self._attribution = Attribution(self._domains)
-        self._culprits: tuple[tuple[str, float], ...] = ()
+        self._culprits = ()
         self._bands_sent = False
         self._tick = 0
         self._spectrum_due = 0.0
-        self._conditions: tuple[Condition, ...] = ()
+        self._conditions = ()
 
     @property
     def conditions(self) -> Sequence[Condition]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from wattkeep.model.settings.jobs import JobSettings
+from wattkeep.model.state import stored_as
 from wattkeep.model.training_time import Ledger
 
 # Domains may tell of one move in different ticks, so GPUs can seem to be missing for a moment.
@@ -22,6 +23,7 @@ class Activity(IntEnum):
     WORKING = 2
 
 
+@stored_as("job_account")
 @dataclass
 class Account:
     since: int

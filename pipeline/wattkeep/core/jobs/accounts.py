@@ -16,6 +16,7 @@ from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.results import JobTotals
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
+from wattkeep.model.state import Processor, stored
 
 GONE_KEPT = 10_000
 # Under the lowest limit of each built-in platform, so that no cap looks like a stall.
@@ -23,8 +24,15 @@ _IDLE_MARGIN = 1.25
 _FLOOR_MARGIN = 1.02
 
 
-class JobAccounts:
-    STATE = ("_slots", "_accounts", "_gone", "_activity", "_sums", "_next")
+class JobAccounts(Processor, tag="job_accounts"):
+    _slots: Slots = stored("slots")
+    _accounts: list[Account] = stored("accounts")
+    _gone: dict[int, Account] = stored("gone")
+    """By the digest of the name, oldest first."""
+    _activity: I64 = stored("activity")
+    _sums: F64 = stored("sums")
+    """Joules and GPU-seconds that were read, and are not yet in the accounts."""
+    _next: int = stored("next")
 
     def __init__(self, site: Site, settings: Settings) -> None:
         self._settings = settings.jobs
@@ -32,12 +40,10 @@ class JobAccounts:
         idle_w = site.platform.idle * _IDLE_MARGIN if site.platform else None
         self._stall_w = settings.jobs.stall_w or idle_w
         self._slots = NO_SLOTS
-        self._accounts: list[Account] = []
-        self._gone: dict[int, Account] = {}
-        """By the digest of the name, oldest first."""
+        self._accounts = []
+        self._gone = {}
         self._activity = np.zeros(0, np.int64)
         self._sums = np.zeros((2, 0))
-        """Joules and GPU-seconds that were read, and are not yet in the accounts."""
         self._next = 0
 
     def step(

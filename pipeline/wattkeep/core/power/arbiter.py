@@ -5,9 +5,10 @@ whole job and save only a part. The cap is the lowest demand. It falls at once, 
 step a window, no further than every domain allows.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
 from wattkeep.core.power.window import WINDOW_S
@@ -18,23 +19,28 @@ from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import CapChange, CapConfirmed
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
+from wattkeep.model.state import Processor, stored
 
 
-class Arbiter:
+class Arbiter(Processor, tag="arbiter"):
     """Every amount here is whole watts."""
 
-    STATE = ("_slots", "cap_w", "run_w", "_changed_at", "_unconfirmed")
+    _slots: Slots = stored("slots")
+    cap_w: I64 = stored("cap_w")
+    run_w: I64 = stored("run_w")
+    _changed_at: I64 = stored("changed_at")
+    _unconfirmed: dict[str, list[tuple[int, int]]] = stored("unconfirmed")
 
     def __init__(self, site: Site, settings: Settings) -> None:
         self._site = site
         self._settings = settings
         self._slots = NO_SLOTS
-        self.cap_w: I64 = np.zeros(0, np.int64)
-        self.run_w: I64 = self.cap_w
+        self.cap_w = np.zeros(0, np.int64)
+        self.run_w = self.cap_w
         self._changed_at = self.cap_w
-        self._unconfirmed: dict[str, list[tuple[int, int]]] = {}
+        self._unconfirmed = {}
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         self.seat(0, self._slots)
 
     def seat(self, tick: int, slots: Slots) -> list[CapChange]:
@@ -128,6 +134,15 @@ class Arbiter:
             fallback_w=self.fallback_w,
             staging=staging,
         )
+
+    def caps_in_force(self, demands: Iterable[Demand]) -> Iterator[CapChange]:
+        """Each as a change that cuts nothing, since the reading behind it is not kept."""
+        highest_first = sorted(demands, key=lambda demand: -demand.cap_w)
+        lowest_by = {demand.job: demand.device for demand in highest_first}
+        for job in np.flatnonzero(self.cap_w < self.run_w).tolist():
+            tick, cap_w = int(self._changed_at[job]), int(self.cap_w[job])
+            change = self._change(tick, job, cap_w, Cause.RELEASE)
+            yield replace(change, device=lowest_by.get(change.job))
 
     def _confirm(self, tick: int, applied_w: F64) -> Iterable[CapConfirmed]:
         for name, waiting in list(self._unconfirmed.items()):

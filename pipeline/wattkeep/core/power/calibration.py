@@ -15,6 +15,7 @@ from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.conditions import Condition
 from wattkeep.model.results import Calibrations
 from wattkeep.model.settings.power import CalibrationSettings
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Level, Tree
 
 # A steady load cannot tell gain from offset. Until the minutes' means spread by about this share,
@@ -25,17 +26,16 @@ _MIN_SECONDS = 45
 _SETTLED_MINUTES = 2.5
 
 
-class Calibration:
-    STATE = (
-        "gain",
-        "offset_w",
-        "_psus",
-        "_reference_j",
-        "_doubted",
-        "_miss",
-        "_moments",
-        "conditions",
-    )
+class Calibration(Processor, tag="calibration"):
+    gain: F64 = stored("gain")
+    offset_w: F64 = stored("offset_w")
+    _psus: Minute = stored("psus")
+    _reference_j: F64 = stored("reference_j")
+    _doubted: Bools = stored("doubted")
+    _miss: F64 = stored("miss")
+    _moments: F64 = stored("moments")
+    conditions: list[tuple[int, Condition]] = stored("conditions")
+    """Of the latest finished minute, each beside its device."""
 
     def __init__(self, tree: Tree, settings: CalibrationSettings) -> None:
         self._tree = tree
@@ -51,8 +51,7 @@ class Calibration:
         self._doubted = np.zeros(count, np.bool_)
         self._miss = np.zeros(count)
         self._moments = np.zeros((5, count))
-        self.conditions: list[tuple[int, Condition]] = []
-        """Of the latest finished minute, each beside its device."""
+        self.conditions = []
 
     def correct(
         self, tick: int, shelf_w: F64, shelf_whole: Bools, meter_w: F64, doubted: Bools

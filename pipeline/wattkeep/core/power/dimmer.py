@@ -28,6 +28,7 @@ from wattkeep.core.power.window import Window
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.hardware import Platform
 from wattkeep.model.settings.power import DimmerSettings
+from wattkeep.model.state import Processor, stored
 
 _EDGE = 0.1
 
@@ -44,20 +45,21 @@ class DeviceState:
     blind: Bools
 
 
-class Dimmer:
+class Dimmer(Processor, tag="dimmer"):
     """After `step`, its arrays say what it decided."""
 
-    STATE = (
-        "_power",
-        "_levels",
-        "_calm_s",
-        "claims",
-        "mean_w",
-        "engaged",
-        "stepped",
-        "exhausted",
-        "demand_w",
-    )
+    _power: Window = stored("power")
+    _levels: LevelWindow = stored("levels")
+    _calm_s: I64 = stored("calm_s")
+    claims: Claims = stored("claims")
+    mean_w: F64 = stored("mean_w")
+    engaged: Bools = stored("engaged")
+    stepped: Bools = stored("stepped")
+    """The device's latest cut was a fast one."""
+    exhausted: Bools = stored("exhausted")
+    """Every job is at its floor, and the device is still over its trigger."""
+    demand_w: F64 = stored("demand_w")
+    """For each claim; infinite for none."""
 
     def __init__(self, hard: Bools, platform: Platform | None, settings: DimmerSettings) -> None:
         """`hard` marks the devices whose limit holds at every instant."""
@@ -74,17 +76,14 @@ class Dimmer:
         self.mean_w = np.full(devices, np.nan)
         self.engaged = np.zeros(devices, np.bool_)
         self.stepped = np.zeros(devices, np.bool_)
-        """The device's latest cut was a fast one."""
         self.exhausted = np.zeros(devices, np.bool_)
-        """Every job is at its floor, and the device is still over its trigger."""
         self.moved: list[int] = []
         """The devices whose demands changed."""
         self.demand_w = np.zeros(0)
-        """For each claim; infinite for none."""
         self.ceiling_w = np.zeros(0)
         """For each job, how high its cap may rise."""
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         if not self._settings.enabled:
             self.engaged.fill(False)
             self.demand_w.fill(np.inf)

@@ -19,20 +19,27 @@ from wattkeep.model.jobs import Job
 from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
 from wattkeep.model.settings.power import DimmerSettings
 from wattkeep.model.site import Site
+from wattkeep.model.state import Processor, stored
 
 # A frame or two can miss a deadline without anything being wrong.
 _ALERT_AFTER_S = 3
 
 
-class DomainBoard:
-    STATE = ("_loads", "_last_heard", "_first_tick", "slots", "bound_w", "_reseat")
+class DomainBoard(Processor, tag="domain_reports"):
+    _loads: dict[int, JobLoads] = stored("loads")
+    _last_heard: dict[int, DomainReport] = stored("last_heard")
+    _first_tick: int | None = stored("first_tick")
+    slots: Slots = stored("slots")
+    bound_w: F64 = stored("bound_w")
+    """For each domain; a silent one counts at its rating, if it has one."""
+    _reseat: bool = stored("placement_changed")
 
     def __init__(self, site: Site, settings: DimmerSettings) -> None:
         self._site = site
         self._settings = settings
-        self._loads: dict[int, JobLoads] = {}
-        self._last_heard: dict[int, DomainReport] = {}
-        self._first_tick: int | None = None
+        self._loads = {}
+        self._last_heard = {}
+        self._first_tick = None
         self._reports: Mapping[int, DomainReport] = {}
         self.heard: list[DomainReport] = []
         self.silent: list[int] = []
@@ -41,7 +48,10 @@ class DomainBoard:
         # A replay of coolant readings alone has no power to miss.
         self._measures_power = bool(len(site.sensors) or site.gpus)
         self.bound_w = np.zeros(site.domains)
-        """For each domain; a silent one counts at its rating, if it has one."""
+
+    def last_demands(self) -> list[Demand]:
+        """Those of each domain's newest report that had readings."""
+        return [demand for report in self._last_heard.values() for demand in report.demands]
 
     def take(self, tick: int, reports: Mapping[int, DomainReport]) -> bool:
         """Take one tick's reports, and say whether the jobs have changed."""
@@ -109,7 +119,7 @@ class DomainBoard:
     def slot_state(self) -> SlotState:
         blind = np.zeros(len(self.slots.job), np.bool_)
         if self.silent and self._settings.worst_case:
-            blind = np.isin(self.slots.place, self.silent)
+            blind = np.isin(self.slots.location, self.silent)
         draw_w = self._column("draw_w").astype(np.float64)
         applied_w = self._column("applied_w").astype(np.float64)
         return SlotState(draw_w, applied_w, self._column("throttle"), blind)
@@ -124,7 +134,7 @@ class DomainBoard:
             read = (each.gpus, each.gpus * each.draw_w) if whole else (each.read_gpus, each.read_w)
             parts.append(np.array(read, np.float64))
         slots = self.slots
-        by_slot = np.concatenate(parts, axis=1) * ~np.isin(slots.place, self.silent)
+        by_slot = np.concatenate(parts, axis=1) * ~np.isin(slots.location, self.silent)
         gpus, power_w = (np.bincount(slots.job, each, len(slots.jobs)) for each in by_slot)
         return gpus.astype(np.float64), power_w.astype(np.float64)
 
@@ -167,7 +177,7 @@ class DomainBoard:
             if self._silent_s(tick, domain) > self._settings.silent_hold_s:
                 reading_w = last.bound_w if last else 0
                 limit_w = round(min(self._rating_w(domain), 2**62))
-                for job in self.slots.job[self.slots.place == domain].tolist():
+                for job in self.slots.job[self.slots.location == domain].tolist():
                     name, cap_w = self.slots.jobs[job].name, int(fallback_w[job])
                     yield Demand(
                         name, cap_w, Cause.FALLBACK, self._name(domain), reading_w, limit_w

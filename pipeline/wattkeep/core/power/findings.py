@@ -9,27 +9,30 @@ import numpy as np
 
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.levels import SlotState
-from wattkeep.model.arrays import Bools
+from wattkeep.model.arrays import I64, Bools
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.names import first_few
 from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_watts
 
 _NAMES_SHOWN = 8
 
 
-class Findings:
+class Findings(Processor, tag="dimmer_reporter"):
     """After `step`, demands and conditions stand beside the index of their device."""
 
-    STATE = ("_open", "_over_s", "_any_over")
+    _open: dict[int, DimmerEpisode] = stored("open")
+    _over_s: I64 = stored("over_s")
+    _any_over: bool = stored("any_over")
 
     def __init__(self, names: Sequence[str], dimmer: Dimmer, settings: Settings) -> None:
         self._names = names
         self._dimmer = dimmer
         self._settings = settings
-        self._open: dict[int, DimmerEpisode] = {}
+        self._open = {}
         self._over_s = np.zeros(len(names), np.int64)
         self._any_over = False
         self.demands: list[tuple[int, Demand]] = []

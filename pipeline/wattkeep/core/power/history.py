@@ -8,28 +8,27 @@ from wattkeep.core.power.minutes import MINUTE_S, Minute
 from wattkeep.core.power.window import mean_or_nan
 from wattkeep.model.arrays import F64
 from wattkeep.model.results import RackMinutes, Table, Windows
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Level, Tree
 
 
-class History:
+class History(Processor, tag="power_history"):
     """Spans follow the clock, so that the same readings give the same rows from any start."""
 
-    STATE = (
-        "_last",
-        "_raw",
-        "_corrected_j",
-        "_energy_j",
-        "_covered_s",
-        "_coverage_s",
-        "_peak_w",
-        "_limit_w",
-    )
+    _last: int | None = stored("last")
+    _raw: Minute = stored("raw")
+    _corrected_j: F64 = stored("corrected_j")
+    _energy_j: F64 = stored("energy_j")
+    _covered_s: F64 = stored("covered_s")
+    _coverage_s: F64 = stored("coverage_s")
+    _peak_w: F64 = stored("peak_w")
+    _limit_w: F64 = stored("limit_w")
 
     def __init__(self, tree: Tree, calibration: Calibration, rollup_s: int) -> None:
         self._tree = tree
         self._calibration = calibration
         self._rollup_s = rollup_s
-        self._last: int | None = None
+        self._last = None
         self._under = np.flatnonzero(tree.level != Level.MSB)
         self._labels = [device.level.label for device in tree.devices]
         self._raw = Minute(len(tree.racks))

@@ -6,21 +6,26 @@ from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I64, U8, Bools
 from wattkeep.model.commands import NO_LIMIT_W
 from wattkeep.model.results import JobPower
+from wattkeep.model.state import Processor, stored
 
 
-class JobHistory:
-    STATE = ("_slots", "_start", "_sums", "_unread", "_throttle")
+class JobHistory(Processor, tag="job_history"):
+    _slots: Slots = stored("slots")
+    _start: int | None = stored("start")
+    _sums: F64 = stored("sums")
+    _unread: F64 = stored("unread")
+    """The ticks in which no GPU of the job had a reading."""
+    _throttle: U8 = stored("throttle")
 
     def __init__(self, rollup_s: int) -> None:
         self._rollup_s = rollup_s
         self._slots = NO_SLOTS
-        self._start: int | None = None
+        self._start = None
         self._sums = np.zeros((5, 0))
         self._unread = np.zeros(0)
-        """The ticks in which no GPU of the job had a reading."""
         self._throttle = np.zeros(0, np.uint8)
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         if len(self._unread) != len(self._throttle):  # The snapshot lacked it.
             self._unread = np.zeros(len(self._throttle))
 

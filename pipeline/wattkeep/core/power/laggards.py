@@ -13,13 +13,16 @@ import numpy as np
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F32, F64
+from wattkeep.model.state import Processor, stored
 
 # Hardware rounds a limit, and that is no disobedience.
 _ROUNDING_W = 2.0
 
 
-class Laggards:
-    STATE = ("_slots", "_last_w", "_above_s")
+class Laggards(Processor, tag="unresponsive_gpus"):
+    _slots: Slots = stored("slots")
+    _last_w: F64 = stored("last_w")
+    _above_s: F64 = stored("above_s")
 
     def __init__(self, patience_s: float) -> None:
         self._patience_s = patience_s

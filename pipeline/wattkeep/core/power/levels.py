@@ -8,6 +8,7 @@ from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
 from wattkeep.core.power.window import WINDOW_S, rows_since
 from wattkeep.model.arrays import F64, U8, Bools
 from wattkeep.model.frames import Throttle
+from wattkeep.model.state import Processor, stored
 
 # Not every collector gives throttle reasons. GPUs this close to their limit are taken to be at it.
 _BINDING_SHARE = 0.9
@@ -41,14 +42,16 @@ class Levels:
     """The lowest limit in the window, or the peak draw when limits are not reported."""
 
 
-class LevelWindow:
-    STATE = ("_slots", "_ring", "_last")
+class LevelWindow(Processor, tag="level_window"):
+    _slots: Slots = stored("slots")
+    _ring: F64 = stored("ring")
+    _last: int | None = stored("last")
 
     def __init__(self) -> None:
         self._slots = NO_SLOTS
         self._ring = np.zeros((WINDOW_S, 3, 0))
         self._new: Bools | None = None
-        self._last: int | None = None
+        self._last = None
 
     def seat(self, slots: Slots) -> None:
         self._ring = carry(self._ring, self._slots.keys, slots.keys, np.nan)

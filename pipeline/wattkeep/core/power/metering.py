@@ -15,6 +15,7 @@ from wattkeep.model.arrays import F32, F64, I64, Bools
 from wattkeep.model.frames import TICK_MS, Readings
 from wattkeep.model.sensors import SensorLayout
 from wattkeep.model.settings import Settings
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Tree
 
 
@@ -45,8 +46,9 @@ def fresh(readings: Readings, stale_s: float) -> Bools:
     return (readings.covered_ms > 0) & (readings.age_ms <= int(min(stale_s * TICK_MS, 2**32 - 1)))
 
 
-class Metering:
-    STATE = ("calibration", "psu_failed")
+class Metering(Processor, tag="metering"):
+    calibration: Calibration = stored("calibration")
+    psu_failed: Bools = stored("psu_failed")
 
     def __init__(self, tree: Tree, settings: Settings) -> None:
         self._tree = tree
@@ -57,12 +59,12 @@ class Metering:
         self._racks_under = tree.sum_up(np.bincount(tree.racks, minlength=len(tree)))
         self._shelves_with_psus = np.flatnonzero(tree.shelf_psus)
         self._first_psu = np.searchsorted(tree.psu_shelf, self._shelves_with_psus)
-        self.psu_failed: Bools = np.zeros(len(tree.psu_shelf), np.bool_)
+        self.psu_failed = np.zeros(len(tree.psu_shelf), np.bool_)
         self.psu_absent: Bools = self.psu_failed
         self._unknown = np.full(len(tree), np.nan)
         self._count_capacity()
 
-    def _recalled(self) -> None:
+    def _after_restore(self) -> None:
         self._count_capacity()
 
     def _count_capacity(self) -> None:

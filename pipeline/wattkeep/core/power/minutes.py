@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattkeep.model.arrays import F32, F64, I32
+from wattkeep.model.state import Processor, stored
 
 MINUTE_S = 60
 _QUANTILE = 0.7
@@ -23,10 +24,10 @@ class MinuteFigures:
     seconds: I32
 
 
-class Minute:
+class Minute(Processor, tag="minute_samples"):
     """One value a second for each column; NaN is a second without one."""
 
-    STATE = ("_seconds",)
+    _seconds: F32 = stored("seconds")
 
     def __init__(self, columns: int) -> None:
         self._seconds = np.full((MINUTE_S, columns), np.nan, np.float32)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from wattkeep.model.commands import Curtail, EndCurtail, Freeze, Resume
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.site import SITE
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_time, format_watts
 
 # The line leads by a window and an actuation, so that the power is down when the order starts.
@@ -17,18 +18,23 @@ LEAD_S = 15
 CapOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail
 
 
-class Orders:
+class Orders(Processor, tag="cap_orders"):
     """A new curtailment replaces the one before it."""
 
-    STATE = ("_waiting", "frozen", "_curtail", "_line_w", "_last", "_refusal")
+    _waiting: list[CapOrder] = stored("waiting")
+    frozen: bool = stored("frozen")
+    _curtail: Curtail | None = stored("curtail")
+    _line_w: float = stored("line_w")
+    _last: int | None = stored("last")
+    _refusal: str | None = stored("refusal")
 
     def __init__(self) -> None:
-        self._waiting: list[CapOrder] = []
+        self._waiting = []
         self.frozen = False
-        self._curtail: Curtail | None = None
+        self._curtail = None
         self._line_w = math.inf
-        self._last: int | None = None
-        self._refusal: str | None = None
+        self._last = None
+        self._refusal = None
 
     def add(self, order: CapOrder) -> None:
         self._waiting.append(order)

@@ -10,13 +10,16 @@ from wattkeep.core.power.roster import NO_SLOTS, Claims, Slots, carry, find_clai
 from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.frames import TICK_MS, GpuReadings, Throttle
 from wattkeep.model.jobs import Placement
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Level, Tree
 
 
-class Racks:
+class Racks(Processor, tag="racks"):
     """A job that spans domains appears once for each, so that domains stay independent."""
 
-    STATE = ("slots", "_applied_w", "_peak_w")
+    slots: Slots = stored("slots")
+    _applied_w: F64 = stored("applied_w")
+    _peak_w: F64 = stored("peak_w")
 
     def __init__(self, tree: Tree, stale_s: float) -> None:
         self._tree = tree
@@ -48,11 +51,13 @@ class Racks:
         self._none = (np.zeros(len(rack)), np.zeros(len(rack), np.uint8))
 
     def _by_rack(self, per_gpu: F64) -> F64:
-        return np.asarray(np.bincount(self.slots.place, per_gpu * self.slots.gpus, len(self._tree)))
+        return np.asarray(
+            np.bincount(self.slots.location, per_gpu * self.slots.gpus, len(self._tree))
+        )
 
     def claims(self, shelf_share: F64) -> Claims:
         """Every slot counts in full on its rack, and by its shelves' shares on all above."""
-        tree, rack = self._tree, self.slots.place
+        tree, rack = self._tree, self.slots.location
         first = np.searchsorted(tree.shelf_rack, rack)
         feeds = np.searchsorted(tree.shelf_rack, rack, side="right") - first
         every = np.arange(len(rack))
@@ -81,7 +86,7 @@ class Racks:
 
         Whatever silences a GPU may also keep caps from it, so it counts at its highest limit.
         """
-        tree, racks, place = self._tree, self._sensorless, self.slots.place
+        tree, racks, place = self._tree, self._sensorless, self.slots.location
         if not len(racks):
             return
         count, gpus_w, covered_s = np.zeros((3, len(tree)))
@@ -103,7 +108,7 @@ class Racks:
             return None
         slot_w = np.where(self._speaking(gpus) == self.slots.gpus, gpus.power.values, np.nan)
         return np.where(
-            self.occupied, np.bincount(self.slots.place, slot_w, len(self._tree)), np.nan
+            self.occupied, np.bincount(self.slots.location, slot_w, len(self._tree)), np.nan
         )
 
     def quiet(self, gpus: GpuReadings | None, reporting: Bools | None) -> Bools | None:
@@ -113,7 +118,7 @@ class Racks:
         lacking = self._speaking(gpus) != self.slots.gpus
         if reporting is not None:
             lacking &= ~reporting
-        return np.bincount(self.slots.place, lacking, len(self._tree)) > 0
+        return np.bincount(self.slots.location, lacking, len(self._tree)) > 0
 
     def read(
         self,
@@ -127,16 +132,16 @@ class Racks:
         `demands` gives the lowest cap that this domain has asked of each job.
         """
         slots = self.slots
-        rack_seen = measured.coverage[slots.place] == 1
-        beside_w = measured.power_w[slots.place] - self._rack_load_w
+        rack_seen = measured.coverage[slots.location] == 1
+        beside_w = measured.power_w[slots.location] - self._rack_load_w
         draw_w = np.maximum(beside_w, 0) / self._slot_rack_gpus
         applied_w, throttle = self._none
         blind = ~rack_seen
         if gpus is not None:
             speaking = self._speaking(gpus)
-            heard = (speaking > 0) & ~bad_hosts[slots.place]
+            heard = (speaking > 0) & ~bad_hosts[slots.location]
             np.divide(gpus.power.values, speaking, out=draw_w, where=heard)
-            is_limit = heard & self._tree.is_a_limit(slots.place, gpus.applied_w)
+            is_limit = heard & self._tree.is_a_limit(slots.location, gpus.applied_w)
             applied_w = (gpus.applied_w * is_limit).astype(np.float64)
             throttle = gpus.throttle * heard
             blind &= ~heard
@@ -175,7 +180,7 @@ class Racks:
         ceiling_w = np.minimum(power_w + measured.unread_w, by_gpus_w)
         bound_w = np.maximum(power_w, np.where(degraded, by_gpus_w, ceiling_w))
         bound_w[self._sensorless] = (power_w + measured.unread_w)[self._sensorless]
-        braked = self.slots.place[(state.throttle & Throttle.BRAKE.value) > 0]
+        braked = self.slots.location[(state.throttle & Throttle.BRAKE.value) > 0]
         braked = braked[degraded[braked]]
         bound_w[braked] = np.maximum(bound_w[braked], limit_w[braked])
         return np.where(tree.level == Level.RACK, bound_w, power_w)

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from wattkeep.model.arrays import F64, I64, U8, Bools
 from wattkeep.model.jobs import Job, digest
+from wattkeep.model.state import stored_as
 
 A = TypeVar("A", bound=NDArray[Any])
 
 
+@stored_as("slots")
 @dataclass(frozen=True, eq=False)
 class Slots:
     jobs: Sequence[Job]
@@ -25,7 +27,7 @@ class Slots:
     max_cap_w: F64
     """For each job. Infinite when the hardware is unknown."""
     job: I64
-    place: I64
+    location: I64
     """For each slot, its rack or its domain."""
     gpus: F64
 
@@ -36,7 +38,7 @@ class Slots:
     @cached_property
     def keys(self) -> I64:
         """The same for a slot from one placement to the next."""
-        return self.job_keys[self.job] ^ self.place
+        return self.job_keys[self.job] ^ self.location
 
     @cached_property
     def job_gpus(self) -> F64:
@@ -60,6 +62,7 @@ class Slots:
         return merged
 
 
+@stored_as("claims")
 @dataclass(frozen=True, eq=False)
 class Claims:
     """Sorted by device. A member is the part of a slot that counts towards a claim."""

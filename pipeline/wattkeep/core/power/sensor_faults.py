@@ -7,9 +7,10 @@ import numpy as np
 from wattkeep.core.power.findings import name_some
 from wattkeep.core.power.metering import Measured, Metering
 from wattkeep.core.power.trust import Source, Trust
-from wattkeep.model.arrays import Bools
+from wattkeep.model.arrays import I32, Bools
 from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.settings.power import SensorSettings
+from wattkeep.model.state import Processor, stored
 
 # Beyond this many devices of one domain, the cause is shared, and they make one alert.
 _MOST_APART = 5
@@ -25,8 +26,9 @@ _LABELS = {
 }
 
 
-class SensorFaults:
-    STATE = ("_absent_s", "_any_absent")
+class SensorFaults(Processor, tag="sensor_faults"):
+    _absent_s: I32 = stored("absent_s")
+    _any_absent: bool = stored("any_absent")
 
     def __init__(self, metering: Metering, trust: Trust, settings: SensorSettings) -> None:
         self._metering = metering

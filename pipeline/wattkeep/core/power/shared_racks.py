@@ -5,7 +5,7 @@ The record has to say so, or it would show a cap and a draw that the job never h
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,19 +13,20 @@ from wattkeep.model.arrays import I64, Bools
 from wattkeep.model.frames import Origin, PowerFrame
 from wattkeep.model.jobs import Placement
 from wattkeep.model.results import JobSharing
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Tree
 
 _Jobs = tuple[tuple[str, int], ...]
 """The jobs of one rack, and how many GPUs of each are unidentified."""
 
 
-class SharedRacks:
-    STATE = ("_recorded",)
+class SharedRacks(Processor, tag="shared_racks"):
+    _recorded: dict[str, _Jobs] = stored("recorded")
+    """By rack, for those that have unidentified GPUs."""
 
     def __init__(self, tree: Tree, host_gpus: Mapping[str, int]) -> None:
         self._tree, self._host_gpus = tree, host_gpus
-        self._recorded: dict[str, _Jobs] = {}
-        """By rack, for those that have unidentified GPUs."""
+        self._recorded = {}
         self._seen: dict[int, object] = {}
         self._unidentified: dict[int, Bools] = {}
         """By the position of the domain, for those that have any: a flag for each slot."""
@@ -40,6 +41,11 @@ class SharedRacks:
                 self._seen[i] = seen
                 results += self._take(i, frame)
         return results
+
+    def open_results(self, since: int) -> Iterator[JobSharing]:
+        for rack, jobs in self._recorded.items():
+            names, gpus = zip(*jobs, strict=True)
+            yield JobSharing(since, (rack,) * len(jobs), names, np.array(gpus, np.int32))
 
     def unidentified(self, placements: Sequence[Placement]) -> Bools | None:
         """The slots with such GPUs. None if there are none."""

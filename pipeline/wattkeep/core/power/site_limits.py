@@ -16,10 +16,12 @@ from wattkeep.model.reports import Cause, Demand
 from wattkeep.model.results import DimmerEpisode, JobDevices
 from wattkeep.model.settings import Settings
 from wattkeep.model.site import Site
+from wattkeep.model.state import Processor, stored
 
 
-class SiteLimits:
-    STATE = ("_dimmer", "_findings")
+class SiteLimits(Processor, tag="site_limits"):
+    _dimmer: Dimmer = stored("dimmer")
+    _findings: Findings = stored("reporter")
 
     def __init__(self, site: Site, settings: Settings, totals: Totals, orders: Orders) -> None:
         self._trigger = settings.dimmer.trigger
@@ -44,7 +46,7 @@ class SiteLimits:
             self.limit_w, self.demands, self.conditions = totals.limit_w, [], []
             return []
         if board.slots is not self._seated:
-            group, slot = np.nonzero(totals.members[:, board.slots.place])
+            group, slot = np.nonzero(totals.members[:, board.slots.location])
             dimmer.seat(find_claims(board.slots, slot, group, np.ones(len(slot))))
             self._seated = board.slots
 

@@ -9,10 +9,12 @@ from wattkeep.model.arrays import F64
 from wattkeep.model.reports import DomainReport
 from wattkeep.model.results import Windows
 from wattkeep.model.site import SITE, Site
+from wattkeep.model.state import Processor, stored
 
 
-class Totals:
-    STATE = ("_window", "_newest")
+class Totals(Processor, tag="site_totals"):
+    _window: Window = stored("window")
+    _newest: list[int] = stored("newest")
 
     def __init__(self, site: Site) -> None:
         tree, buildings = site.tree, site.buildings

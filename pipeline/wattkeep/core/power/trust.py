@@ -16,8 +16,9 @@ from enum import IntEnum
 import numpy as np
 
 from wattkeep.core.power.metering import Measured
-from wattkeep.model.arrays import F64, Bools
+from wattkeep.model.arrays import F64, I32, Bools
 from wattkeep.model.settings.power import SensorSettings
+from wattkeep.model.state import Processor, stored
 from wattkeep.model.tree import Level, Tree
 
 
@@ -29,17 +30,15 @@ class Source(IntEnum):
     HOSTS = 2
 
 
-class Trust:
-    STATE = (
-        "_last_w",
-        "_gap_at_change_w",
-        "_still_s",
-        "_doubted_s",
-        "_short_s",
-        "frozen",
-        "contradicted",
-        "disbelieved",
-    )
+class Trust(Processor, tag="sensor_trust"):
+    _last_w: F64 = stored("last_w")
+    _gap_at_change_w: F64 = stored("gap_at_change_w")
+    _still_s: I32 = stored("still_s")
+    _doubted_s: I32 = stored("doubted_s")
+    _short_s: I32 = stored("short_s")
+    frozen: Bools = stored("frozen")
+    contradicted: Bools = stored("contradicted")
+    disbelieved: Bools = stored("disbelieved")
 
     def __init__(self, tree: Tree, settings: SensorSettings) -> None:
         self._tree = tree
@@ -50,9 +49,9 @@ class Trust:
         self._last_w = np.full(shape, np.nan)
         self._gap_at_change_w = np.full(shape, np.nan)
         self._still_s, self._doubted_s, self._short_s = np.zeros((3, *shape), np.int32)
-        self.frozen: Bools = np.zeros(shape, np.bool_)
-        self.contradicted: Bools = np.zeros(shape, np.bool_)
-        self.disbelieved: Bools = np.zeros(shape, np.bool_)
+        self.frozen = np.zeros(shape, np.bool_)
+        self.contradicted = np.zeros(shape, np.bool_)
+        self.disbelieved = np.zeros(shape, np.bool_)
         self._has_witnesses = bool(tree.psus.any() or (tree.metered & ~self._is_rack).any())
 
     def judge(self, measured: Measured, gpus_w: F64 | None) -> None:

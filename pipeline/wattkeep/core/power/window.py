@@ -3,6 +3,7 @@
 import numpy as np
 
 from wattkeep.model.arrays import F64
+from wattkeep.model.state import Processor, stored
 
 WINDOW_S = 7
 
@@ -13,14 +14,15 @@ def rows_since(last: int | None, tick: int) -> list[int]:
     return [skipped % WINDOW_S for skipped in range(first, tick)]
 
 
-class Window:
+class Window(Processor, tag="power_window"):
     """The mean of each column over the last seven ticks. NaN where none had a value."""
 
-    STATE = ("_ring", "_last")
+    _ring: F64 = stored("ring")
+    _last: int | None = stored("last")
 
     def __init__(self, columns: int) -> None:
         self._ring = np.zeros((WINDOW_S, 2, columns))
-        self._last: int | None = None
+        self._last = None
 
     def push(self, tick: int, power_w: F64, covered_s: F64) -> F64:
         for row in rows_since(self._last, tick):

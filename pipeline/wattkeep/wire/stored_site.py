@@ -1,0 +1,148 @@
+"""The stored form of a site, which recordings, runs, snapshots and reload orders hold.
+
+It is apart from `Site`, so that the code's names can change while these never do. A new field
+needs a default, which older data then takes. A device has any number of feeds and a numbered
+level, so a deeper or wider supply graph needs no new form.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from wattkeep.model.breakers import TripCurve
+from wattkeep.model.cooling import Coolant, Cooling, CoolingKind, Gauge, Loop
+from wattkeep.model.hardware import Platform
+from wattkeep.model.jobs import Job
+from wattkeep.model.network import Network
+from wattkeep.model.site import Building, Site
+from wattkeep.model.site_schema import JobClass
+from wattkeep.model.tree import Device, Level, Tree
+
+S = TypeVar("S", bound=Struct)
+T = TypeVar("T")
+
+_LEVEL_NUMBERS = {Level.MSB: 0, Level.SB: 1, Level.RPP: 2, Level.RACK: 3}
+_LEVELS = {number: level for level, number in _LEVEL_NUMBERS.items()}
+
+
+class _Device(Struct):
+    name: str
+    level: int
+    feeds: tuple[str, ...]
+    rating_w: float
+    load_w: float
+    metered: bool
+    gpus: int
+    min_cap_w: float
+    max_cap_w: float
+    psus: int
+    psu_rating_w: float
+
+
+class _Tree(Struct):
+    devices: tuple[_Device, ...]
+
+
+class _Building(Struct):
+    name: str
+    domains: tuple[int, ...]
+    limit_w: float
+
+
+class _Network(Struct):
+    name: str
+    planes: int
+    port_gbps: float
+    racks: tuple[str, ...]
+    rack_nics: tuple[int, ...]
+    switch_ports: int
+    nics_per_host: int
+    peers: tuple[str, ...]
+    port_names: tuple[str, ...]
+
+
+class _TripCurve(Struct):
+    points: tuple[tuple[float, float], ...]
+
+
+class _Loop(Struct):
+    name: str
+    msb: str
+    racks: tuple[str, ...]
+    design_l_per_min: float | None
+    coolant: Coolant | None
+
+
+class _Cooling(Struct):
+    kind: CoolingKind
+    coolant: Coolant
+    sensors: tuple[Gauge, ...]
+    loops: tuple[_Loop, ...] | None
+    design_l_per_min: float | None
+    board_it_share: float
+    own_feed: bool
+
+
+class StoredSite(Struct):
+    """A platform and a job class go by the keys of their files, and a job by those of messages."""
+
+    name: str
+    tree: _Tree
+    platform: Platform | None
+    limit_w: float
+    buildings: tuple[_Building, ...]
+    networks: tuple[_Network, ...]
+    trip_curves: dict[int, _TripCurve]
+    jobs: dict[Job, tuple[str, ...]]
+    hosts: dict[str, str]
+    job_classes: tuple[JobClass, ...]
+    cooling: _Cooling | None = None
+
+
+def store_site(site: Site) -> StoredSite:
+    """Parts are copied by their names. One that the code has renamed fails here, and loudly."""
+    devices = (_copy(each, _Device, level=_LEVEL_NUMBERS[each.level]) for each in site.tree.devices)
+    return _copy(
+        site,
+        StoredSite,
+        tree=_Tree(tuple(devices)),
+        buildings=tuple(_copy(each, _Building) for each in site.buildings),
+        networks=tuple(_copy(each, _Network) for each in site.networks),
+        trip_curves={_LEVEL_NUMBERS[k]: _TripCurve(v.points) for k, v in site.trip_curves.items()},
+        cooling=_store_cooling(site.cooling) if site.cooling else None,
+    )
+
+
+def restore_site(stored: StoredSite) -> Site:
+    """Raises KeyError for a level that only a later wattkeep knows."""
+    devices = (_make(Device, each, level=_LEVELS[each.level]) for each in stored.tree.devices)
+    return _make(
+        Site,
+        stored,
+        tree=Tree(tuple(devices)),
+        buildings=tuple(_make(Building, each) for each in stored.buildings),
+        networks=tuple(_make(Network, each) for each in stored.networks),
+        trip_curves={_LEVELS[k]: TripCurve(v.points) for k, v in stored.trip_curves.items()},
+        cooling=_restore_cooling(stored.cooling) if stored.cooling else None,
+    )
+
+
+def _store_cooling(cooling: Cooling) -> _Cooling:
+    loops = None if cooling.loops is None else tuple(_copy(each, _Loop) for each in cooling.loops)
+    return _copy(cooling, _Cooling, loops=loops)
+
+
+def _restore_cooling(stored: _Cooling) -> Cooling:
+    loops = None if stored.loops is None else tuple(_make(Loop, each) for each in stored.loops)
+    return _make(Cooling, stored, loops=loops)
+
+
+def _copy(part: object, form: type[S], **converted: object) -> S:
+    names = (name for name in form.__struct_fields__ if name not in converted)
+    return form(**{name: getattr(part, name) for name in names}, **converted)
+
+
+def _make(kind: Callable[..., T], stored: Struct, **converted: object) -> T:
+    return kind(**asdict(stored) | converted)
