@@ -14,22 +14,22 @@ from collections import defaultdict
 import msgspec
 
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.deployment import load_deployment
-from wattkeep.model.frames import Origin
-from wattkeep.model.setup import Setup
-from wattkeep.runtime.embedded import run_embedded
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.services.embedded.loop import run_embedded
 from wattkeep_cli.choices import choose_trial
 from wattkeep_cli.watched_run import ShownRun
-from wattkeep_sinks.dashboard.board import Board
-from wattkeep_sinks.dashboard.views import VIEWS
+from wattkeep_sinks.views.dashboard.state import DashboardState
+from wattkeep_sinks.views.dashboard.views import VIEWS
 
 ASK_EVERY_S = 150
 
 
 def main(scenario: str = "surge", site: str = "150mw", minutes: str = "30") -> None:
     trial = choose_trial(load_deployment(None), scenario, site, f"{minutes}m", 0, None)
-    simulator, board, tree = trial.simulator(), Board(), trial.site.tree
-    shown = ShownRun(board, Setup(trial.site, trial.settings), Origin.SIMULATED, scenario)
+    simulator, board, tree = trial.simulator(), DashboardState(), trial.site.tree
+    shown = ShownRun(board, SiteConfig(trial.site, trial.settings), Origin.SIMULATED, scenario)
     costs = defaultdict(list)
 
     def ask(_tick: int) -> None:

@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from tests.invariants import SCENARIOS, run_checked, settled_band_w, trial
-from wattkeep_cli.trial_runs import run_trial
+from tests.support.invariants import SCENARIOS, run_checked, settled_band_w, trial
+from wattkeep_generators.experiments.trial_runs import run_trial
 
 CASES = [
     *((scenario, "dimmer") for scenario in SCENARIOS),

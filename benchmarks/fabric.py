@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.invariants import trial
-from tests.link_runs import LinkRun
+from tests.support.invariants import trial
+from tests.support.link_runs import LinkRun
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand, RerouteCommand
+from wattkeep.model.messages.commands import CapCommand, RerouteCommand
 from wattkeep_generators.scenario import LinkTrouble
 
 TEN_FAULTS = [

@@ -12,8 +12,8 @@ import time
 import numpy as np
 
 from tests.core.grid import loads, three_jobs
-from wattkeep.core.grid.watch import OscillationWatch
-from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.core.grid.oscillation.watch import OscillationWatch
+from wattkeep.schema.settings.grid import OscillationSettings
 
 DAY_S = 86_400
 

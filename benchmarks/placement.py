@@ -12,12 +12,12 @@ from statistics import fmean, median
 
 import numpy as np
 
-from tests.outside import DATA
-from tests.scheduling.dimmed import capped_gpu_hours
-from wattkeep.ingest.sheets.cluster_lists import read_nodes, read_tasks
-from wattkeep.scheduling.cluster import Cluster
-from wattkeep.scheduling.policies import POLICIES, placement_policy
-from wattkeep.scheduling.simulation import Trial, simulate
+from tests.planning.placement.dimmed import capped_gpu_hours
+from tests.support.outside import DATA
+from wattkeep.ingest.inventory.cluster_lists import read_nodes, read_tasks
+from wattkeep.planning.placement.cluster import Cluster
+from wattkeep.planning.placement.policies import POLICIES, placement_policy
+from wattkeep.planning.placement.simulation import PlacementTrial, simulate
 
 PUBLISHED = {
     "default": {"random": 87.47, "best-fit": 93.08, "fgd": 95.39},
@@ -30,7 +30,7 @@ def trace(name: str = "default") -> tuple[list, list]:
     return nodes, read_tasks(DATA / f"openb/openb_pod_list_{name}.csv")
 
 
-def outcomes(trial: Trial, name: str, seeds: range) -> list:
+def outcomes(trial: PlacementTrial, name: str, seeds: range) -> list:
     return [
         simulate(replace(trial, seed=seed), lambda c, s=seed: placement_policy(name, c, seed=s))
         for seed in seeds
@@ -42,7 +42,7 @@ def fill() -> None:
         for name in POLICIES:
             own = [
                 100 * o.gpu_allocation
-                for o in outcomes(Trial(*trace(listed), 1.3), name, range(10))
+                for o in outcomes(PlacementTrial(*trace(listed), 1.3), name, range(10))
             ]
             print(
                 f"{listed:<10} {name:<9} {fmean(own):.2f} ± {np.std(own):.2f}",
@@ -53,7 +53,7 @@ def fill() -> None:
 def life() -> None:
     """Seeds from 1, since the shipped weights were trained with seed 0."""
     for load in (0.3, 0.6, 0.9):
-        trial, fgd = Trial(*trace(), load, duration_s=6 * 3600), []
+        trial, fgd = PlacementTrial(*trace(), load, duration_s=6 * 3600), []
         for name in ("fgd", "pwr", "gfgd"):
             own = outcomes(trial, name, range(1, 6))
             fgd = fgd or own

@@ -11,24 +11,24 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
+from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.core.stage import Stage
-from wattkeep.model.commands import Command
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.frames import Message, Origin
-from wattkeep.model.results import Table
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
-from wattkeep.transport.topics import Place, Topics
+from wattkeep.model.messages.commands import Command
+from wattkeep.model.messages.frames import Message, Origin
+from wattkeep.model.messages.results import Table
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.chunks import encode_chunks
 from wattkeep.wire.snapshots import open_snapshot, pack_snapshot, seal_snapshot
-from wattkeep_generators.policies import Trial
+from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
-from wattkeep_sinks.influx_lines import LineWriter
+from wattkeep_sinks.influx.lines import LineWriter
 
 SITES = ("row", "hall", "150mw", "million", "fabric131k")
 PARTITIONS = 4
@@ -37,21 +37,24 @@ SERIES = re.compile(r"(?:\\.|[^\\ ])+")
 T = TypeVar("T")
 
 
-def build_stages(setup: Setup, topics: Topics) -> dict[Place, Stage]:
+def build_stages(setup: SiteConfig, topics: Topics) -> dict[TopicPartition, Stage]:
     networks = (FabricStage(setup, i) for i in range(len(setup.site.networks)))
     domains = (DomainStage(setup, block) for block in topics.blocks)
     return dict(zip(topics.stages, (SiteStage(setup), *networks, *domains), strict=True))
 
 
 def traffic(
-    simulator: Simulator, topics: Topics, stages: dict[Place, Stage], spent_ms: dict[Place, float]
+    simulator: Simulator,
+    topics: Topics,
+    stages: dict[TopicPartition, Stage],
+    spent_ms: dict[TopicPartition, float],
 ) -> Iterator[Message]:
     """Every message of a closed loop, routed as the workers route it. It adds to `spent_ms`."""
 
     def route(messages: Iterable[Message]) -> Iterator[Message]:
         for message in messages:
             yield message
-            if stage := stages.get(place := topics.place(message)):
+            if stage := stages.get(place := topics.route(message)):
                 outputs, took_ms = timed(partial(stage.push, message))
                 spent_ms[place] += took_ms
                 yield from route(outputs)
@@ -68,7 +71,7 @@ def streams(messages: Iterable[Message], topics: Topics, seconds: int) -> dict[s
     writer, series = LineWriter("site", Origin.SIMULATED, "wattkeep"), set[str]()
     records = lines = text_bytes = 0
     for message in messages:
-        topic, sizes = topics.place(message).topic, list(map(len, encode_chunks(message)))
+        topic, sizes = topics.route(message).topic, list(map(len, encode_chunks(message)))
         sent[topic] += sum(sizes)
         largest[topic] = max(largest[topic], *sizes)
         records += len(sizes)
@@ -93,7 +96,7 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), (time.process_time() - began) * 1000
 
 
-def snapshot(name: str, setup: Setup, stage: Stage | None) -> dict[str, str]:
+def snapshot(name: str, setup: SiteConfig, stage: Stage | None) -> dict[str, str]:
     packed, pack_ms = timed(lambda: pack_snapshot(setup, stage and stage.snapshot()))
     sealed, seal_ms = timed(lambda: seal_snapshot(packed))
     _, open_ms = timed(lambda: open_snapshot(sealed))
@@ -105,7 +108,7 @@ def snapshot(name: str, setup: Setup, stage: Stage | None) -> dict[str, str]:
 
 def measure(site: str) -> dict[str, str]:
     given = Trial(load_site(site), load_scenario("demo"), Settings())
-    setup, simulator = Setup(given.site, given.settings), given.simulator()
+    setup, simulator = SiteConfig(given.site, given.settings), given.simulator()
     topics = Topics(KafkaConfig(partitions=PARTITIONS), given.site)
     stages = build_stages(setup, topics)
     counts = given.site.gpus, given.site.domains, len(given.site.networks)
@@ -119,7 +122,7 @@ def measure(site: str) -> dict[str, str]:
         ("fabric", topics.nic),
         ("domain", topics.power),
     ):
-        place = Place(topic.name, 0)
+        place = TopicPartition(topic.name, 0)
         figures[f"{name} stage: a tick, ms"] = f"{spent_ms[place] / seconds:,.1f}"
         figures |= snapshot(f"{name} stage", setup, stages[place])
     return figures

@@ -18,13 +18,13 @@ from pathlib import Path
 
 from tests.faults.history import differences
 from tests.faults.rig import Rig, litter, overload
-from tests.outside import wattkeep
 from tests.servers.influx import InfluxNode
 from tests.servers.kafka import Broker
 from tests.servers.kafka_cluster import Cluster, delete_topic
 from tests.servers.receiver import http_receiver
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.results import Windows
+from tests.support.outside import wattkeep
+from wattkeep.model.messages.results import PowerRows
+from wattkeep.schema.deployment.file import KafkaConfig
 
 
 class Faults:
@@ -128,7 +128,7 @@ def scenario(minutes: int) -> dict:
 
 def pauses_s(rig: Rig, moments: list[float]) -> list[float]:
     """From each moment to the command for the first later tick that had every domain's report."""
-    sites = (each for each in rig.results(Windows) if each.level[0] == "site")
+    sites = (each for each in rig.results(PowerRows) if each.level[0] == "site")
     whole = {each.tick for each in sites if each.coverage[0] > 0.99}
     sent = [(at_s, each.tick) for at_s, each in rig.timed_cap_commands() if each.tick in whole]
     return [min(at_s for at_s, tick in sent if tick > moment) - moment for moment in moments]

@@ -11,16 +11,16 @@ from statistics import fmean
 
 import numpy as np
 
-from tests.outside import wattkeep_json
-from tests.trials import record_run
+from tests.support.outside import wattkeep_json
+from tests.support.trials import record_run
 from wattkeep import Settings, load_site
-from wattkeep.model.hardware import load_platform
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Level, grow_tree
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Level, build_tree
 from wattkeep.planning.filling import fill_tree, rack_groups
 from wattkeep.planning.provision import ON_A_SITE, Loads, Question, provision, rack_power_w
-from wattkeep_cli.trial_runs import run_trial
-from wattkeep_generators.policies import Trial
+from wattkeep.schema.platforms import load_platform
+from wattkeep_generators.experiments.policies import Trial
+from wattkeep_generators.experiments.trial_runs import run_trial
 from wattkeep_generators.scenario import Scenario, load_scenario
 
 FULL = load_site("150mw")
@@ -38,13 +38,13 @@ def built_for(cap_w: int) -> Site:
             each if each.level is Level.RACK else replace(each, load_w=each.load_w * share)
             for each in FULL.tree.devices
         ]
-        site = replace(FULL, tree=grow_tree(devices))
+        site = replace(FULL, tree=build_tree(devices))
         rack_w = rack_power_w(Question(FULL.platform, LOADS), np.array([float(cap_w)]))
         counts = fill_tree(site, np.inf, LOADS.reserve, rack_w)[:, 0]
         share = counts.sum() / len(FULL.tree.racks)
     groups = zip(rack_groups(site).values(), counts, strict=True)
     empty = {name for names, count in groups for name in names[count:]}
-    tree = grow_tree([each for each in devices if each.name not in empty])
+    tree = build_tree([each for each in devices if each.name not in empty])
     return replace(site, tree=tree, networks=())
 
 

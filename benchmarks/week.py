@@ -18,11 +18,11 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import Command
-from wattkeep.model.results import Alert
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
+from wattkeep.model.messages.commands import Command
+from wattkeep.model.messages.results import Alert
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.snapshots import pack_snapshot
 from wattkeep_generators.scenario import Scenario, ScenarioFile, load_scenario
 from wattkeep_generators.simulator import DEFAULT_START, Simulator
@@ -93,7 +93,7 @@ def run_shift(pipeline: Pipeline, simulator: Simulator) -> Iterator[Alert]:
                 yield output
 
 
-def state_kb(pipeline: Pipeline, setup: Setup) -> list[float]:
+def state_kb(pipeline: Pipeline, setup: SiteConfig) -> list[float]:
     """Of the domain, fabric and site stages, packed and not compressed."""
     stages = pipeline._domains, pipeline._networks[0], pipeline._site
     empty = len(pack_snapshot(setup, None))
@@ -105,7 +105,7 @@ def resident_mb() -> float:
 
 
 def main(days: int = 7, seed: int = 0) -> None:
-    setup = Setup(load_site("row"), Settings())
+    setup = SiteConfig(load_site("row"), Settings())
     pipeline, rng = Pipeline(setup.site, setup.settings), np.random.default_rng(seed)
     fired: Counter[str] = Counter()
     peaks, trips, shifts = [], 0, DAY_S // SHIFT_S

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.outside import DATA, require
+from tests.support.outside import DATA, require
 
 pytest_plugins = ["tests.servers.fixtures"]
 
@@ -16,26 +16,25 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Started last, any of these would leave the other processes idle. Those that compute take turns
 # with those that wait on a clock.
 _LONGEST = (
-    "test_scenarios.py",
+    "scenarios/test_scenarios.py",
     "faults/test_orders.py",
-    "test_grid_control.py",
+    "scenarios/test_grid_control.py",
     "faults/test_lost_topics.py",
     "faults/test_gateways.py",
     "faults/test_broker_outage.py",
-    "ingest/readers/test_public_tables.py",
+    "ingest/formats/test_public_tables.py",
     "cli/test_agent.py",
     "wire/test_snapshots.py",
     "faults/",
     "release/",
     "training/",
-    "scheduling/",
     "docker/",
     "planning/",
-    "runtime/",
+    "services/",
     "docs/",
     "cli/",
-    "transport/",
-    "test_",
+    "bus/",
+    "scenarios/",
     "sinks/",
     "wire/",
 )

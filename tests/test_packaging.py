@@ -5,7 +5,7 @@ import sys
 import sysconfig
 import zipfile
 
-from tests.outside import ROOT
+from tests.support.outside import ROOT
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):

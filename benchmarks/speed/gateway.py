@@ -27,17 +27,17 @@ from benchmarks.speed import telegraf
 from benchmarks.speed.figures import Figure, Series
 from benchmarks.speed.telegraf import Form, Message, Telegraf
 from tests.servers.kafka import kafka_broker
-from wattkeep.model.deployment import GatewayConfig, KafkaConfig
-from wattkeep.model.frames import TICK_MS, PowerFrame
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site import Site
-from wattkeep.model.site_file import load_site
-from wattkeep.runtime.gateway import Gateway
-from wattkeep.runtime.gateway_intake import GatewayIntake
-from wattkeep.runtime.meters import Meters
-from wattkeep.transport.readers import open_log
-from wattkeep.transport.topics import Place, Topics
+from wattkeep.bus.kafka.readers import open_log
+from wattkeep.bus.topics import TopicPartition, Topics
+from wattkeep.model.messages.frames import TICK_MS, PowerFrame
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.deployment.file import GatewayConfig, KafkaConfig
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.services.gateway.intake import GatewayIntake
+from wattkeep.services.gateway.service import Gateway
+from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.wire.codec import decode
 
 _ROUNDS = 5
@@ -62,7 +62,7 @@ def _serve(kafka: KafkaConfig, topic: str, site: str, pipe: Connection) -> None:
     # Readings may be late during start-up. After that, the benchmark checks that none is.
     logging.disable(logging.WARNING)
     config = GatewayConfig(topics=(topic,), grace_s=_GRACE_S)
-    intake = GatewayIntake(Setup(load_site(site), Settings()), config)
+    intake = GatewayIntake(SiteConfig(load_site(site), Settings()), config)
 
     def answer() -> None:
         while pipe.recv():
@@ -71,7 +71,7 @@ def _serve(kafka: KafkaConfig, topic: str, site: str, pipe: Connection) -> None:
             pipe.send(_Progress(time.process_time(), counts.messages, lost, intake.newest or 0))
 
     threading.Thread(target=answer, daemon=True).start()
-    asyncio.run(Gateway(kafka, config, intake, None, Meters()).run(None))
+    asyncio.run(Gateway(kafka, config, intake, None, ServiceMetrics()).run(None))
 
 
 class _Process:
@@ -178,8 +178,8 @@ async def _check(kafka: KafkaConfig, site: Site, source: Telegraf, ticks: range)
     """Every sample is in a frame in the broker: a meter's or a PSU's itself, a GPU's in a sum."""
     topic, frames = Topics(kafka, site).power, dict[tuple[int, int], PowerFrame]()
     async with open_log(kafka) as log:
-        for place in (Place(topic.name, i) for i in range(topic.partitions)):
-            async for record in log.read(place, *await log.bounds(place)):
+        for tp in (TopicPartition(topic.name, i) for i in range(topic.partitions)):
+            async for record in log.read(tp, *await log.bounds(tp)):
                 if isinstance(frame := decode(record.value), PowerFrame) and frame.tick in ticks:
                     frames[frame.tick, frame.domain] = frame
     tree, positions = site.tree, source.positions

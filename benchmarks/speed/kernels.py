@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from benchmarks.speed.figures import Figure, Series
-from wattkeep.core.power.minutes import MINUTE_S, Minute
-from wattkeep.core.power.window import WINDOW_S, Window
+from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute
+from wattkeep.core.power.sensing.window import WINDOW_S, Window
 from wattkeep.model.arrays import F64
-from wattkeep.model.site_file import load_site
+from wattkeep.schema.site.loading import load_site
 
 Job = Callable[[F64], list[F64]]
 """From seconds × series to each minute's last 7 s mean, P70, mean and maximum."""

@@ -19,16 +19,16 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from benchmarks.speed.figures import Figure, Series
 from benchmarks.speed.tape import Tape
-from tests.keys import Pair
-from tests.outside import WATTKEEP
 from tests.servers.deployment import read_raw, write_deployment
 from tests.servers.influx import Influx, InfluxNode
 from tests.servers.kafka import kafka_broker
 from tests.servers.programs import Program, running
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.site_file import load_site
-from wattkeep.transport.topics import Topics
+from tests.support.keys import Pair
+from tests.support.outside import WATTKEEP
+from wattkeep.bus.topics import Topics
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import decode
 
 _CASES = (("million", 4), ("150mw", 1), ("150mw", 4))

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import msgspec
 
+from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import Command
-from wattkeep.model.frames import Origin
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
-from wattkeep.transport.topics import Place, Topics
+from wattkeep.model.messages.commands import Command
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 from wattkeep.wire.chunks import encode_chunks
-from wattkeep_generators.policies import Trial
+from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.scenario import load_scenario
 
-Second = list[tuple[Place, bytes]]
+Second = list[tuple[TopicPartition, bytes]]
 _SECOND = msgspec.msgpack.Decoder(Second)
 
 
@@ -36,7 +36,7 @@ class Tape:
                 if isinstance(output, Command):
                     simulator.obey(output)
             live = [msgspec.structs.replace(frame, origin=Origin.LIVE) for frame in given.frames]
-            second = [(topics.place(each), part) for each in live for part in encode_chunks(each)]
+            second = [(topics.route(each), part) for each in live for part in encode_chunks(each)]
             self._paths[given.tick] = path = folder / f"{given.tick}.tape"
             path.write_bytes(msgspec.msgpack.encode(second))
 
@@ -45,4 +45,4 @@ class Tape:
         for tick, (made, path) in enumerate(self._paths.items(), first):
             old, new = _tick_field(made), _tick_field(tick)
             second = _SECOND.decode(path.read_bytes())
-            yield tick, [(place, payload.replace(old, new, 1)) for place, payload in second]
+            yield tick, [(tp, payload.replace(old, new, 1)) for tp, payload in second]

@@ -15,11 +15,11 @@ import numpy as np
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from wattkeep.bus.kafka.cluster import ensure_topics
+from wattkeep.bus.topics import Topic
 from wattkeep.model.arrays import F64
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.site import Site
-from wattkeep.transport.cluster import ensure_topics
-from wattkeep.transport.topics import Topic
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.deployment.file import KafkaConfig
 
 Form: TypeAlias = Literal["line", "json"]
 Message: TypeAlias = tuple[bytes, bytes]

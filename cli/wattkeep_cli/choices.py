@@ -2,13 +2,13 @@
 
 import math
 
-from wattkeep.model.deployment import Deployment
-from wattkeep.model.documents import builtin_names
 from wattkeep.model.errors import InputError
-from wattkeep.model.site import Site
-from wattkeep.model.site_file import load_site
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.documents import builtin_names
+from wattkeep.schema.site.loading import load_site
 from wattkeep_cli.options import seconds
-from wattkeep_generators.policies import Trial
+from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.scenario import Scenario, load_scenario
 
 

@@ -12,30 +12,30 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError
-from wattkeep_cli.agent import agent
-from wattkeep_cli.alerts_test import alerts_test
-from wattkeep_cli.check import check
-from wattkeep_cli.compare import compare
-from wattkeep_cli.compliance import compliance
-from wattkeep_cli.control import curtail, freeze, maintenance, reload, resume
-from wattkeep_cli.dashboard import dashboard
-from wattkeep_cli.explain import explain
-from wattkeep_cli.gateway import gateway
-from wattkeep_cli.generate import generate
-from wattkeep_cli.keys import keys_new
-from wattkeep_cli.logs import logs_json
-from wattkeep_cli.plan_gradients import plan_gradients
-from wattkeep_cli.plan_headroom import plan_headroom
-from wattkeep_cli.plan_provision import plan_provision
-from wattkeep_cli.plan_spares import plan_spares
-from wattkeep_cli.record import record
-from wattkeep_cli.replay import replay
-from wattkeep_cli.schedule_run import schedule_run
-from wattkeep_cli.schedule_train import schedule_train
-from wattkeep_cli.simulate import simulate
-from wattkeep_cli.site_import import site_import
-from wattkeep_cli.smooth_test import smooth_test
-from wattkeep_cli.worker import worker
+from wattkeep_cli.commands.agent import agent
+from wattkeep_cli.commands.alerts_test import alerts_test
+from wattkeep_cli.commands.check.command import check
+from wattkeep_cli.commands.compare import compare
+from wattkeep_cli.commands.compliance import compliance
+from wattkeep_cli.commands.control.commands import curtail, freeze, maintenance, reload, resume
+from wattkeep_cli.commands.dashboard import dashboard
+from wattkeep_cli.commands.explain import explain
+from wattkeep_cli.commands.gateway import gateway
+from wattkeep_cli.commands.generate import generate
+from wattkeep_cli.commands.keys import keys_new
+from wattkeep_cli.commands.plan.gradients import plan_gradients
+from wattkeep_cli.commands.plan.headroom import plan_headroom
+from wattkeep_cli.commands.plan.provision import plan_provision
+from wattkeep_cli.commands.plan.spares import plan_spares
+from wattkeep_cli.commands.record import record
+from wattkeep_cli.commands.replay.command import replay
+from wattkeep_cli.commands.schedule.run import schedule_run
+from wattkeep_cli.commands.schedule.train import schedule_train
+from wattkeep_cli.commands.simulate import simulate
+from wattkeep_cli.commands.site_import import site_import
+from wattkeep_cli.commands.smooth_test import smooth_test
+from wattkeep_cli.commands.worker import worker
+from wattkeep_cli.output.logs import logs_json
 
 _EMBEDDED, _DEPLOYED, _SET_UP = "With no server", "On Kafka", "Set-up and planning"
 

@@ -9,7 +9,7 @@ from wattkeep.model.errors import InputError, quoted
 from wattkeep_cli.options import ratio
 
 if TYPE_CHECKING:
-    from wattkeep.ingest.sheets.ratings import Supply
+    from wattkeep.ingest.inventory.sites.ratings import Supply
 
 
 class Basis(StrEnum):
@@ -39,7 +39,7 @@ Derating = Annotated[
 
 
 def supply(voltage: Basis | None, power_factor: str | None, derating: str | None) -> "Supply":
-    from wattkeep.ingest.sheets.ratings import Supply
+    from wattkeep.ingest.inventory.sites.ratings import Supply
 
     return Supply(
         voltage, _share("--power-factor", power_factor), _share("--derating", derating) or 1.0

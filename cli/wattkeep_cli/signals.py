@@ -6,14 +6,14 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
-from wattkeep.runtime.tasks import until_first_ends
+from wattkeep.system.tasks import until_first_ends
 
 
 def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
     """SIGINT and SIGTERM cancel the work, which then cleans up. Neither is an error."""
     # The clients log every retry, many times a second. We report what comes of them.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    for library in ("faust", "mode", "wattkeep.runtime.consumer"):
+    for library in ("faust", "mode", "wattkeep.bus.kafka.faust_consumer"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("asyncio").addFilter(_is_not_the_clients)
 

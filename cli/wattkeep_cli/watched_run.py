@@ -8,19 +8,19 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattkeep.model.frames import Origin
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.store.reading import open_run
 from wattkeep.store.recent import RecentRun
-from wattkeep_cli.dashboard import announce
-from wattkeep_sinks.dashboard.board import Board
-from wattkeep_sinks.dashboard.server import serve
+from wattkeep_cli.commands.dashboard import announce
+from wattkeep_sinks.views.dashboard.server import serve
+from wattkeep_sinks.views.dashboard.state import DashboardState
 
 
 @dataclass(frozen=True)
 class Page:
     runner: asyncio.Runner
-    board: Board
+    board: DashboardState
     url: str
 
     def stay(self, folder: Path) -> None:
@@ -41,7 +41,9 @@ class Page:
 class ShownRun(RecentRun):
     """On the board for as long as the runtime keeps it open."""
 
-    def __init__(self, board: Board, setup: Setup, origin: Origin, title: str) -> None:
+    def __init__(
+        self, board: DashboardState, setup: SiteConfig, origin: Origin, title: str
+    ) -> None:
         super().__init__(setup.site, setup.settings, origin, title)
         self._board = board
 
@@ -57,7 +59,7 @@ class ShownRun(RecentRun):
 @contextmanager
 def open_page(address: tuple[str, int]) -> Iterator[Page]:
     """Raises RunError."""
-    board, served = Board(), AsyncExitStack()
+    board, served = DashboardState(), AsyncExitStack()
     with asyncio.Runner() as runner:
         url = runner.run(served.enter_async_context(serve(board, *address)))
         announce(url, address[0])

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.random import Generator
 
-from wattkeep.model.cooling import CoolingLayout, Gauge, is_sample
-from wattkeep.model.frames import TICK_MS, CoolingReadings, PowerFrame, Readings
+from wattkeep.model.messages.frames import TICK_MS, CoolingReadings, PowerFrame, Readings
+from wattkeep.model.topology.cooling import CoolingLayout, Gauge, is_sample
 from wattkeep_generators.scenario import Scenario, SensorFault
 from wattkeep_generators.thermals import Thermals
 

@@ -5,8 +5,8 @@ from numpy.random import Generator
 
 from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.errors import unknown
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Level
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Level
 from wattkeep_generators.scenario import FeedLoss, PsuLoss, Scenario
 
 _COOLING_S = 300.0

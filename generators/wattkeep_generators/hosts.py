@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from wattkeep.agent.leases import Leases
 from wattkeep.model.arrays import F64, I64
-from wattkeep.model.commands import CapCommand
 from wattkeep.model.jobs import LOWEST_PRIORITY, Job, Placement, place
-from wattkeep.model.leases import Leases
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 from wattkeep_generators.scenario import IDLE
 from wattkeep_generators.workload import Workload
 
@@ -37,7 +37,7 @@ class Hosts:
         """Positions among the racks, in the order of the placements."""
         self.slot_bounds = np.searchsorted(tree.racks[self.slots], tree.domain_bounds).tolist()
 
-    def seat(self, now: int, draw_w: F64) -> None:
+    def set_placement(self, now: int, draw_w: F64) -> None:
         """Follow a start or a stop. `draw_w` is what each rack's GPUs drew just before it."""
         workload, tree = self._workload, self._tree
         if self._leases is None:

@@ -7,9 +7,16 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.commands import RerouteCommand
-from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin, PortState
-from wattkeep.model.network import Network
+from wattkeep.model.messages.commands import RerouteCommand
+from wattkeep.model.messages.frames import (
+    Counter,
+    LinkCounts,
+    LinkStates,
+    NicFrame,
+    Origin,
+    PortState,
+)
+from wattkeep.model.topology.network import Network
 from wattkeep_generators.link_faults import InjectedFault
 from wattkeep_generators.spraying import Spraying
 

@@ -5,8 +5,8 @@ from numpy.random import Generator
 
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import InputError
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 from wattkeep_generators.electrics import Electrics
 from wattkeep_generators.hosts import Hosts
 from wattkeep_generators.scenario import Scenario
@@ -30,7 +30,9 @@ class Plant:
     def step(self, tick: int, elapsed_s: int, bandwidth: F64) -> None:
         tree, workload, electrics = self._tree, self.workload, self.electrics
         if workload.advance(elapsed_s) or elapsed_s == 0:
-            self.hosts.seat(tick, self.draw.mean_w if elapsed_s else np.zeros(len(tree.racks)))
+            self.hosts.set_placement(
+                tick, self.draw.mean_w if elapsed_s else np.zeros(len(tree.racks))
+            )
         electrics.advance(elapsed_s)
         self.applied_w, floor_w = self.hosts.step(tick)
         room_w = np.maximum(electrics.capacity_w - tree.load_w[tree.racks], 0)

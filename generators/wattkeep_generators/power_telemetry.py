@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F32, F64, I64, Bools
-from wattkeep.model.frames import (
+from wattkeep.model.messages.frames import (
     TICK_MS,
     GpuReadings,
     Origin,
@@ -13,8 +13,8 @@ from wattkeep.model.frames import (
     Throttle,
     join_readings,
 )
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Level
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Level
 from wattkeep_generators.plant import Plant
 from wattkeep_generators.scenario import Scenario, SensorFault
 from wattkeep_generators.sensors import SensorKind, Sensors

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 import numpy as np
 
-from wattkeep.ingest.live.cooling import COOLING_METRIC
-from wattkeep.ingest.live.signals import JOB_METRIC, TICK_METRIC
+from wattkeep.bus.topics import SAMPLE_KINDS
+from wattkeep.ingest.framing.cooling import COOLING_METRIC
+from wattkeep.ingest.sources.live.control_metrics import JOB_METRIC, TICK_METRIC
 from wattkeep.model.arrays import Bools
-from wattkeep.model.frames import (
+from wattkeep.model.messages.frames import (
     TICK_MS,
     Counter,
     Frame,
@@ -23,9 +24,8 @@ from wattkeep.model.frames import (
     Readings,
     Throttle,
 )
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Level
-from wattkeep.transport.topics import SAMPLE_KINDS
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Level
 
 # So that a gateway which starts later learns the jobs too.
 _JOBS_EVERY_S = 10
@@ -51,7 +51,7 @@ class _Series:
         return f"{self._head} {cells} {time_ms * _NS_PER_MS}".encode()
 
 
-class Samples:
+class SampleWriter:
     def __init__(self, site: Site) -> None:
         self._site = site
         tree, layout = site.tree, site.sensors

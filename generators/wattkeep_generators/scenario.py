@@ -9,18 +9,12 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from wattkeep.model.documents import (
-    Document,
-    Name,
-    Schema,
-    Version,
-    builtin_names,
-    find_document,
-)
 from wattkeep.model.errors import unknown
-from wattkeep.model.settings import Settings
-from wattkeep.model.site_schema import Priority
+from wattkeep.model.topology.job_classes import Priority
 from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
+from wattkeep.model.validation import Name, Schema, Version
+from wattkeep.schema.documents import Document, builtin_names, find_document
+from wattkeep.schema.settings import Settings
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -86,7 +80,7 @@ class JobPlan(Span):
     checkpoint_for: PositiveTicks = 10
 
 
-class Demand(Span):
+class DemandChange(Span):
     event: Literal["demand"]
     job: Name
     demand: float = Field(gt=0, le=1)
@@ -167,7 +161,7 @@ class CurtailOrder(Span):
 
 
 Event: TypeAlias = (
-    Demand
+    DemandChange
     | JobFault
     | FeedLoss
     | PsuLoss
@@ -229,7 +223,7 @@ def load_scenario(name_or_path: str | Path, folder: Path | None = None) -> Scena
     document.refuse(
         (("events", i, "job"), unknown("job", event.job, names))
         for i, event in enumerate(file.events)
-        if isinstance(event, Demand | JobFault) and event.job not in names
+        if isinstance(event, DemandChange | JobFault) and event.job not in names
     )
     site = file.site
     if document.folder and site not in builtin_names("sites"):

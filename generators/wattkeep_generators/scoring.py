@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattkeep.model.commands import RerouteCommand
-from wattkeep.model.tree import Level, Tree
+from wattkeep.model.messages.commands import RerouteCommand
+from wattkeep.model.topology.tree import Level, Tree
 from wattkeep_generators.link_faults import InjectedFault
 from wattkeep_generators.plant import Plant
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F64, I64, Bools
-from wattkeep.model.frames import TICK_MS, Readings
+from wattkeep.model.messages.frames import TICK_MS, Readings
 from wattkeep_generators.scenario import SensorFault
 
 _NEVER_S = 1_000_000

@@ -4,11 +4,19 @@ from collections.abc import AsyncIterator, Iterator
 
 import numpy as np
 
-from wattkeep.model.commands import CapCommand, Command, Curtail, Freeze, Maintenance, Order, Resume
-from wattkeep.model.frames import Frame
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
-from wattkeep.runtime.ports import TickInput
+from wattkeep.model.messages.commands import (
+    CapCommand,
+    Command,
+    Curtail,
+    Freeze,
+    Maintenance,
+    Order,
+    Resume,
+)
+from wattkeep.model.messages.frames import Frame
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
+from wattkeep.services.interfaces import TickInput
 from wattkeep_generators.cooling_telemetry import CoolingTelemetry
 from wattkeep_generators.link_faults import inject
 from wattkeep_generators.nics import Nics

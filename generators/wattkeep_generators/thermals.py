@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.cooling import CoolingLayout, Gauge
 from wattkeep.model.errors import unknown
-from wattkeep.model.tree import Level
+from wattkeep.model.topology.cooling import CoolingLayout, Gauge
+from wattkeep.model.topology.tree import Level
 from wattkeep_generators.plant import Plant
 from wattkeep_generators.scenario import CoolantLoss, Scenario
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F64, I64, Bools
-from wattkeep.model.hardware import Platform
-from wattkeep.model.tree import Tree
-from wattkeep_generators.scenario import Demand, JobFault, JobPlan, Scenario
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.tree import Tree
+from wattkeep_generators.scenario import DemandChange, JobFault, JobPlan, Scenario
 
 # Assumptions. A power brake throttles far more crudely than a cap that saves the same power.
 _BRAKED_SPEED = 0.5
@@ -36,13 +36,15 @@ class Workload:
     def __init__(self, tree: Tree, platform: Platform, scenario: Scenario, rng: Generator) -> None:
         self._platform = platform
         self._rng = rng
-        self._changes = [event for event in scenario.events if isinstance(event, Demand)]
+        self._changes = [event for event in scenario.events if isinstance(event, DemandChange)]
         self._faults = [event for event in scenario.events if isinstance(event, JobFault)]
         self.names, self.plans, self.home = _lay_out(tree, scenario, rng)
         scenario.document.refuse(
             (("events", i, "msb"), f'"{each.job}" is no `per_msb` job under MSB {each.msb}')
             for i, each in enumerate(scenario.events)
-            if isinstance(each, Demand) and each.msb and f"{each.job}-{each.msb}" not in self.names
+            if isinstance(each, DemandChange)
+            and each.msb
+            and f"{each.job}-{each.msb}" not in self.names
         )
         self.idle = len(self.plans)
         self.rack_gpus = tree.gpus[tree.racks]

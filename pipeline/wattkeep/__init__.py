@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wattkeep.core.pipeline import Pipeline
-    from wattkeep.ingest.batch import ReadOptions
-    from wattkeep.ingest.trace import read_trace
-    from wattkeep.model.commands import CapCommand, RerouteCommand
+    from wattkeep.ingest.formats.batch import ReadOptions
+    from wattkeep.ingest.sources.files.trace import read_trace
     from wattkeep.model.errors import InputError
-    from wattkeep.model.frames import NicFrame, Origin, PowerFrame, Readings
-    from wattkeep.model.results import Alert, CapChange
-    from wattkeep.model.settings import Settings
-    from wattkeep.model.site_file import load_site
+    from wattkeep.model.messages.commands import CapCommand, RerouteCommand
+    from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame, Readings
+    from wattkeep.model.messages.results import Alert, CapChange
     from wattkeep.model.tasks import Node, Task
     from wattkeep.planning.gradients.codec import Compression, ErrorFeedback, decode_gradient
     from wattkeep.planning.gradients.senders import bandwidth_shares, sender_weights
-    from wattkeep.scheduling.cluster import Choice, Cluster
-    from wattkeep.scheduling.policies import placement_policy
+    from wattkeep.planning.placement.cluster import Choice, Cluster
+    from wattkeep.planning.placement.policies import placement_policy
+    from wattkeep.schema.settings import Settings
+    from wattkeep.schema.site.loading import load_site
     from wattkeep.store.reading import open_run
 
 __all__ = [
@@ -54,19 +54,19 @@ __all__ = [
 # Loaded on first use, so that `wattkeep --help` does not wait for numpy and pandas.
 _MODULES = {
     "core.pipeline": ["Pipeline"],
-    "ingest.batch": ["ReadOptions"],
-    "ingest.trace": ["read_trace"],
-    "model.commands": ["CapCommand", "RerouteCommand"],
+    "ingest.formats.batch": ["ReadOptions"],
+    "ingest.sources.files.trace": ["read_trace"],
+    "model.messages.commands": ["CapCommand", "RerouteCommand"],
     "model.errors": ["InputError"],
-    "model.frames": ["NicFrame", "Origin", "PowerFrame", "Readings"],
-    "model.results": ["Alert", "CapChange"],
-    "model.settings": ["Settings"],
-    "model.site_file": ["load_site"],
+    "model.messages.frames": ["NicFrame", "Origin", "PowerFrame", "Readings"],
+    "model.messages.results": ["Alert", "CapChange"],
+    "schema.settings": ["Settings"],
+    "schema.site.loading": ["load_site"],
     "planning.gradients.codec": ["Compression", "ErrorFeedback", "decode_gradient"],
     "planning.gradients.senders": ["bandwidth_shares", "sender_weights"],
     "model.tasks": ["Node", "Task"],
-    "scheduling.cluster": ["Choice", "Cluster"],
-    "scheduling.policies": ["placement_policy"],
+    "planning.placement.cluster": ["Choice", "Cluster"],
+    "planning.placement.policies": ["placement_policy"],
     "store.reading": ["open_run"],
 }
 

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Generic, TypeVar
 
-from wattkeep.model.retry_after import retry_after_s
+from wattkeep.system.retry import retry_after_s
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryPolicy:
     first_retry_s: float = 0.25
     longest_retry_s: float = 8.0
     request_s: float = 10.0
@@ -45,7 +45,7 @@ class Outbox(Generic[T]):
         send: Callable[[list[T]], Awaitable[None]],
         capacity: int,
         batch: int,
-        patience: Patience,
+        patience: RetryPolicy,
     ) -> None:
         self.dropped = 0
         self._name = name

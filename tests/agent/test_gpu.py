@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.agents import state
-from wattkeep.agent.gpu import Gpu
+from tests.support.agents import state
+from wattkeep.agent.gpu import ControlledGpu
 from wattkeep.agent.targets import Target
 
 
@@ -12,7 +12,7 @@ def cap(limit_w, floor_w=0):
 
 
 def gpu_at(limit_w, **more):
-    gpu = Gpu()
+    gpu = ControlledGpu()
     gpu.read(state(limit_w, **more), 0)
     return gpu
 
@@ -94,6 +94,6 @@ def test_a_floor_is_set_where_it_is_offered_and_reported_where_not():
 
 
 def test_a_gpu_that_shows_no_limit_counts_as_uncapped():
-    gpu = Gpu()
+    gpu = ControlledGpu()
     gpu.read(replace(state(1), limit_w=None, enforced_w=None, max_w=None), 0)
     assert gpu.limit_due(Target(550, 0, commanded=False)) == 550

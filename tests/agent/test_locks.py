@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from wattkeep.agent.actuator import ActuatorError
+from wattkeep.agent.actuators.protocol import ActuatorError
 from wattkeep.agent.locks import GpuLocks
 
 HOLDER = """

@@ -8,8 +8,8 @@ import pynvml
 import pytest
 
 from tests.agent.nvml_stand_in import DRIVER, StandIn
-from wattkeep.agent.actuator import ActuatorError, GpuFault, GpuState
-from wattkeep.agent.nvml import NvmlActuator
+from wattkeep.agent.actuators.nvml import NvmlActuator
+from wattkeep.agent.actuators.protocol import ActuatorError, GpuFault, GpuState
 
 SET = "nvmlDeviceSetPowerManagementLimit"
 POWER = "nvmlDeviceGetPowerUsage"
@@ -183,7 +183,7 @@ async def test_a_write_waits_its_turn_behind_a_cancelled_one(driver, gpus):
 EXIT_UNDER_A_CALL = """
 import asyncio, sys
 from tests.agent.nvml_stand_in import StandIn
-from wattkeep.agent.nvml import NvmlActuator
+from wattkeep.agent.actuators.nvml import NvmlActuator
 async def main():
     driver = StandIn(sys.argv[1])
     driver.install()

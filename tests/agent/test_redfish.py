@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import pytest
 
-from tests.outside import ROOT
 from tests.servers.bmc_fixtures import actuator, bmc, connect  # noqa: F401
 from tests.servers.bmc_service import MONITOR, PROCESSORS, error, link, message
-from wattkeep.agent import redfish
-from wattkeep.agent.actuator import ActuatorError, GpuFault, GpuState
-from wattkeep.agent.gpu import Gpu
+from tests.support.outside import ROOT
+from wattkeep.agent.actuators.protocol import ActuatorError, GpuFault, GpuState
+from wattkeep.agent.actuators.redfish import actuator as redfish
+from wattkeep.agent.gpu import ControlledGpu
 from wattkeep.agent.targets import Target
 
 FIRST = f"{PROCESSORS}/GPU_SXM_1/EnvironmentMetrics"
@@ -215,7 +215,7 @@ async def test_a_bmc_whose_etag_never_holds_still_then_takes_two_requests_a_writ
 
 async def test_a_lower_limit_on_the_host_is_drift_and_no_failed_write(bmc, actuator):
     bmc.gpus[0].limit_w, bmc.gpus[0].host_limit_w = 600, 500
-    gpu, target = Gpu(), Target(700, 0, commanded=True)
+    gpu, target = ControlledGpu(), Target(700, 0, commanded=True)
     gpu.read((await actuator.read())[0], 0)
     await actuator.set_limit(0, gpu.limit_due(target))
     gpu.limit.written(700, 0)

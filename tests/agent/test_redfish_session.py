@@ -11,9 +11,9 @@ from tests.servers.bmc import bmc_server
 from tests.servers.bmc_fixtures import actuator, bmc, connect  # noqa: F401
 from tests.servers.bmc_service import ROOT, SESSIONS, SYSTEMS, error, link
 from tests.servers.programs import wait_for
-from wattkeep.agent import redfish_session
-from wattkeep.agent.actuator import ActuatorError
-from wattkeep.agent.redfish import RedfishActuator
+from wattkeep.agent.actuators.protocol import ActuatorError
+from wattkeep.agent.actuators.redfish import session as redfish_session
+from wattkeep.agent.actuators.redfish.actuator import RedfishActuator
 from wattkeep.model.errors import InputError
 
 OTHER = {f"{SESSIONS}/other": {"token": "theirs", "Context": "another client"}}

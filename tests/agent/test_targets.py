@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.agents import FALLBACK_W, command, saved_site, seats
+from tests.support.agents import FALLBACK_W, command, saved_site, seats
 from wattkeep.agent.scope import site_hosts
 from wattkeep.agent.targets import Target, Targets
-from wattkeep.model.settings import Settings
+from wattkeep.schema.settings import Settings
 
 TICK = 1_800_000_000
 
@@ -15,8 +15,8 @@ class Timeline:
         self.hosts = site_hosts(site)
         self.targets = Targets(site, self.hosts.values(), Settings(), 0)
 
-    def seat(self, now, **members):
-        self.targets.seat(seats(TICK + now, members), 20, now)
+    def assign(self, now, **members):
+        self.targets.assign(seats(TICK + now, members), 20, now)
 
     def obey(self, now, floor_w=0, **caps_w):
         self.targets.obey(command(TICK + now, caps_w, floor_w), 20, now)
@@ -40,7 +40,7 @@ def test_an_agent_that_hears_nothing_waits_one_lease_and_falls_back(line):
 
 @pytest.mark.parametrize(("cap_w", "safe_w"), [(680, FALLBACK_W), (400, 400)])
 def test_a_lapsed_lease_ends_at_the_lower_of_cap_and_fallback_with_no_floor(line, cap_w, safe_w):
-    line.seat(5, a=())
+    line.assign(5, a=())
     line.obey(5, floor_w=300, a=cap_w)
 
     assert line.at(24.9) == Target(cap_w, 300, commanded=True)
@@ -49,7 +49,7 @@ def test_a_lapsed_lease_ends_at_the_lower_of_cap_and_fallback_with_no_floor(line
 
 
 def test_a_gpu_takes_its_own_jobs_cap_or_the_lowest_of_its_rack_if_unsure(line):
-    line.seat(1, a=("gpu01", "gpu02/1"), b=("gpu02/0",), c=())
+    line.assign(1, a=("gpu01", "gpu02/1"), b=("gpu02/0",), c=())
     line.obey(1, a=600, b=500, c=400, elsewhere=300)
 
     gpus = [("gpu01", 3), ("gpu02", 1), ("gpu02", 0), ("gpu02", 2), ("gpu03", 0)]
@@ -59,14 +59,14 @@ def test_a_gpu_takes_its_own_jobs_cap_or_the_lowest_of_its_rack_if_unsure(line):
 def test_seats_and_commands_may_come_in_either_order(line):
     line.obey(1, a=600)
     assert not line.at(1).commanded
-    line.seat(2, a=())
+    line.assign(2, a=())
     assert line.at(2) == Target(600, 0, commanded=True)
 
 
 def test_a_new_job_raises_nothing_until_a_command_names_it_and_others_keep_their_caps(line):
-    line.seat(1, a=("gpu01",), b=("gpu02",))
+    line.assign(1, a=("gpu01",), b=("gpu02",))
     line.obey(1, a=400, b=450)
-    line.seat(2, b=("gpu02",), c=("gpu01",))
+    line.assign(2, b=("gpu02",), c=("gpu01",))
 
     assert not line.at(2).commanded
     assert line.at(2, "gpu02") == Target(450, 0, commanded=True)
@@ -75,11 +75,11 @@ def test_a_new_job_raises_nothing_until_a_command_names_it_and_others_keep_their
 
 
 def test_commands_without_seats_do_not_keep_a_lease_alive(line):
-    line.seat(0, a=())
+    line.assign(0, a=())
     for now in range(50):
         line.obey(now, a=700)
         assert line.at(now).commanded == (now < 20)
 
     assert line.at(49).limit_w == FALLBACK_W
-    line.seat(50, a=())
+    line.assign(50, a=())
     assert line.at(50) == Target(700, 0, commanded=True)

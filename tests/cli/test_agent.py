@@ -13,19 +13,19 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from tests.agent.nvml_stand_in import StandIn
-from tests.agents import FALLBACK_W, HOSTS, command, saved_site, seats
-from tests.keys import Pair
-from tests.outside import WATTKEEP, wattkeep
 from tests.servers.bmc import bmc_server
 from tests.servers.deployment import read_messages, read_raw, running_worker, write_deployment
 from tests.servers.kafka import PASSWORD
 from tests.servers.kafka_access import secured
 from tests.servers.programs import HOST, free_ports, running
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.frames import Origin
-from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.topics import Topics
+from tests.support.agents import FALLBACK_W, HOSTS, command, saved_site, seats
+from tests.support.keys import Pair
+from tests.support.outside import WATTKEEP, wattkeep
+from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.topics import Topics
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.deployment.file import KafkaConfig
 
 ENFORCE = ("--enforce", "r1", "--max-gpus", 40)
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.outside import wattkeep, wattkeep_json
+from tests.support.outside import wattkeep, wattkeep_json
 
 # 17 kW and 36 GPUs at 1200 W are 60.2 kW: 120.4% of the rating, which it holds for 40.7 s.
 SITE = """\

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.outside import WATTKEEP, wattkeep, wattkeep_json
+from tests.support.outside import WATTKEEP, wattkeep, wattkeep_json
 
 # Uncapped, the MSB carries about 120% and trips within a minute.
 SITE = """\

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.ingest.nvidia_logs import stamp
-from tests.outside import wattkeep, wattkeep_json
 from tests.sinks.compliance.records import MW, job, recorded
+from tests.support.outside import wattkeep, wattkeep_json
 
 NAME = "[red]a[/red]\x1b[2J"
 

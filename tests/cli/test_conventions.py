@@ -10,7 +10,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from tests.outside import wattkeep
+from tests.support.outside import wattkeep
 from wattkeep.model.errors import InputError
 from wattkeep_cli.main import app
 

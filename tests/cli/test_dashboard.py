@@ -7,24 +7,24 @@ import time
 import msgspec
 import pytest
 
-from tests import runs
 from tests.cli.test_secured import grant_as_the_manual_says
-from tests.outside import wattkeep
-from tests.pages import ask, get, serving
 from tests.servers.deployment import write_deployment
 from tests.servers.kafka import PASSWORD
 from tests.servers.kafka_access import VARIABLE, login, secured
-from wattkeep.model.deployment import load_deployment
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Table
-from wattkeep.model.setup import Setup
-from wattkeep.runtime.seat import Seat, Seating
-from wattkeep.transport.cluster import ensure_topics
-from wattkeep.transport.headers import Position
-from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.readers import Record
-from wattkeep.transport.shelves import Shelf
-from wattkeep.transport.topics import Place, Topics
+from tests.support import runs
+from tests.support.outside import wattkeep
+from tests.support.pages import ask, get, serving
+from wattkeep.bus.headers import Position
+from wattkeep.bus.kafka.cluster import ensure_topics
+from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.snapshot_store import SnapshotStore
+from wattkeep.bus.topics import TopicPartition, Topics
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import Table
+from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.wire.codec import encode
 from wattkeep.wire.snapshots import seal_snapshot
 from wattkeep_cli.choices import choose_trial
@@ -91,14 +91,14 @@ async def demo_with_its_results_gone(kafka, seconds):
     """Runs the demo in real seats, and leaves their snapshots. Gives its last second's results."""
     trial = choose_trial(load_deployment(None), "demo", None, None, 0, None)
     topics, simulator = Topics(kafka, trial.site), trial.simulator(int(time.time()) - seconds)
-    seating = Seating(topics, Setup(trial.site, trial.settings))
-    seats = {place: Seat(seating, place) for place in topics.stages}
+    seating = WorkerContext(topics, SiteConfig(trial.site, trial.settings))
+    seats = {place: PartitionState(seating, place) for place in topics.stages}
     async for given in simulator.ticks():
         waiting, results = list(given.frames), []
         for message in waiting:
             if isinstance(message, Table):
                 results.append(message)
-            elif (place := topics.place(message)) in seats:
+            elif (place := topics.route(message)) in seats:
                 record = Record(place, 0, encode(message), {}, given.tick * 1000)
                 waiting += seats[place].begin(record, 0, 0) + seats[place].conclude()
             elif place.topic == topics.commands.name:
@@ -109,14 +109,16 @@ async def demo_with_its_results_gone(kafka, seconds):
     async with open_publisher(kafka, topics) as publisher:
         # The site stage's is last, since its set-up has the dashboard read all the others.
         for place, seat in reversed(seats.items()):
-            await Shelf(topics.shelf(place)).put(publisher, seal_snapshot(seat.pack()))
+            await SnapshotStore(topics.snapshot_partition(place)).put(
+                publisher, seal_snapshot(seat.pack())
+            )
     return topics, results
 
 
 async def send(kafka, topics, results, offset, garbage=()):
     headers = {"origin": Origin.SIMULATED.value}
     async with open_publisher(kafka, topics) as publisher:
-        place = Place(topics.results.name, 0)
+        place = TopicPartition(topics.results.name, 0)
         await publisher.confirm(await publisher.enqueue_raw(place, garbage, headers))
         await publisher.confirm(await publisher.enqueue(results, headers, Position("a", offset, 0)))
 

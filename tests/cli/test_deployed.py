@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.keys import Pair
-from tests.outside import wattkeep, wattkeep_json
 from tests.servers.deployment import running_worker, write_deployment
 from tests.servers.programs import HOST, free_ports
-from wattkeep.model.deployment import KafkaConfig
+from tests.support.keys import Pair
+from tests.support.outside import wattkeep, wattkeep_json
+from wattkeep.schema.deployment.file import KafkaConfig
 
 FIVE_KINDS = {"p70", "power", "cap", "oscillation", "link_fault"}
 

@@ -3,15 +3,16 @@ import signal
 
 import pytest
 
-from tests.runs import T0
+from tests.support.runs import T0
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin
-from wattkeep.model.settings import Settings
-from wattkeep.model.site_file import load_site
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
 from wattkeep.store.reading import open_run
 from wattkeep_cli.embedded_run import run_and_report
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
+from wattkeep_sinks.kept_run import RunInput
 
 
 def run(out, at_tenth_tick=lambda: None):
@@ -24,14 +25,11 @@ def run(out, at_tenth_tick=lambda: None):
                     at_tenth_tick()
                 yield given
 
+    source = Disturbed(site, load_scenario("steady"), settings, start=T0, duration_s=20)
+    given = {"input": {"devices": 7}}
     run_and_report(
-        site=site,
-        settings=settings,
-        source=Disturbed(site, load_scenario("steady"), settings, start=T0, duration_s=20),
-        origin=Origin.SIMULATED,
-        title="steady",
+        RunInput(site, settings, source, Origin.SIMULATED, "steady", lambda: given),
         progress=lambda: None,
-        describe=lambda: {"input": {"devices": 7}},
         deployment=None,
         speed=None,
         notify=False,

@@ -1,7 +1,7 @@
 import pytest
 
-from tests import runs
-from tests.outside import wattkeep, wattkeep_json
+from tests.support import runs
+from tests.support.outside import wattkeep, wattkeep_json
 
 NAME = "[red]a[/red]\x1b[2J'"
 

@@ -8,8 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.gateways import ROUGH_MINUTE, assert_same_readings, decisions
-from tests.outside import ROOT, WATTKEEP, wattkeep, wattkeep_json
 from tests.servers.deployment import (
     publish,
     read_messages,
@@ -19,11 +17,13 @@ from tests.servers.deployment import (
     write_raw,
 )
 from tests.servers.programs import HOST, free_ports, running
+from tests.support.gateways import ROUGH_MINUTE, assert_same_readings, decisions
+from tests.support.outside import ROOT, WATTKEEP, wattkeep, wattkeep_json
 from wattkeep import load_site
-from wattkeep.model.deployment import KafkaConfig, load_deployment
-from wattkeep.model.frames import Origin
-from wattkeep.model.settings import Settings
-from wattkeep.transport.topics import Topics
+from wattkeep.bus.topics import Topics
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.settings import Settings
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from tests.keys import Pair, manual_example
-from tests.outside import wattkeep
-from wattkeep.model.deployment import load_deployment
+from tests.support.keys import Pair, manual_example
+from tests.support.outside import wattkeep
 from wattkeep.model.errors import InputError
-from wattkeep_cli.keyring import trusted_keys, worker_signer
-from wattkeep_cli.keys import keys_new
+from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.services.keyring import trusted_keys, worker_signer
+from wattkeep_cli.commands.keys import keys_new
 
 PAIR = Pair()
 SECRET = PAIR.private.decode().splitlines()[1]

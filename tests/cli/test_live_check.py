@@ -12,23 +12,23 @@ import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from tests.gateways import SITE, Lab
-from tests.keys import Pair
-from tests.outside import wattkeep
 from tests.servers.deployment import publish, write_deployment
 from tests.servers.kafka import PASSWORD
 from tests.servers.kafka_access import VARIABLE, login, secured
 from tests.servers.programs import HOST, free_ports, wait_for
+from tests.support.gateways import SITE, Lab
+from tests.support.keys import Pair
+from tests.support.outside import wattkeep
 from wattkeep import load_site
-from wattkeep.model.deployment import KafkaConfig, load_deployment
-from wattkeep.model.settings import Settings
-from wattkeep.transport.cluster import ensure_topics, topic_settings
-from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.survey import TopicState
-from wattkeep.transport.topics import Topics
-from wattkeep_cli.live_check.signing import check_signing
-from wattkeep_cli.live_check.topics import judge_topics
-from wattkeep_cli.live_check.verdict import live_verdict
+from wattkeep.bus.kafka.cluster import ensure_topics, topic_settings
+from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.kafka.survey import TopicState
+from wattkeep.bus.topics import Topics
+from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.settings import Settings
+from wattkeep.services.preflight.signing import check_signing
+from wattkeep.services.preflight.topics import judge_topics
+from wattkeep_cli.commands.check.live import live_verdict
 
 servers = pytest.mark.servers
 

@@ -3,11 +3,11 @@ import socket
 
 import pytest
 
-from tests.outside import wattkeep
 from tests.servers.deployment import running_worker, write_deployment
 from tests.servers.programs import HOST, free_ports
-from wattkeep.model.deployment import KafkaConfig
+from tests.support.outside import wattkeep
 from wattkeep.model.errors import InputError
+from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep_cli.options import address
 
 

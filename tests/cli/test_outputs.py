@@ -1,10 +1,10 @@
 import pytest
 
-from tests.messages import alert, reroute
-from wattkeep.model.deployment import load_deployment
-from wattkeep.model.frames import Origin
-from wattkeep.model.site_file import load_site
-from wattkeep_cli.outputs import network_sinks
+from tests.support.messages import alert, reroute
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.site.loading import load_site
+from wattkeep_sinks.configured import network_sinks
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from tests.outside import wattkeep, wattkeep_json
 from tests.servers.deployment import write_deployment
 from tests.sinks.paging.hooks import HALL, notifier, play, queued, span, total
-from tests.sites import START, Bench, small_site
-from wattkeep.model.results import Alert
-from wattkeep.model.tree import Device, Level, grow_tree
+from tests.support.outside import wattkeep, wattkeep_json
+from tests.support.sites import START, Bench, small_site
+from wattkeep.model.messages.results import Alert
+from wattkeep.model.topology.tree import Device, Level, build_tree
 
 
 def paged(folder, receiver, scenario, *flags):
@@ -53,7 +53,7 @@ async def test_one_panel_fault_over_500_hosts_is_one_incident_and_outlasts_a_429
     receiver, tmp_path
 ):
     racks = [Device(f"r{i}", Level.RACK, ("panel",)) for i in range(50)]
-    tree = grow_tree([Device("msb", Level.MSB), Device("panel", Level.RPP, ("msb",)), *racks])
+    tree = build_tree([Device("msb", Level.MSB), Device("panel", Level.RPP, ("msb",)), *racks])
     hosts = {f"h{i}": f"r{i % 50}" for i in range(500)}
     site = replace(HALL, tree=tree, hosts=hosts, buildings=(), networks=())
     spans = [span("capacity-lost", rack.name, "warning", 0, 90) for rack in racks]

@@ -3,9 +3,9 @@ import json
 import pytest
 import yaml
 
-from tests.outside import wattkeep, wattkeep_json
 from tests.sinks.report.test_page import browser, show  # noqa: F401
-from wattkeep.ingest.sheets.speed_curve import read_speed_curve
+from tests.support.outside import wattkeep, wattkeep_json
+from wattkeep.ingest.inventory.speed_curve import read_speed_curve
 from wattkeep.model.errors import InputError
 
 BUDGET = "plan", "provision", "--budget", "150MW"

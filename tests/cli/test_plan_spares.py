@@ -1,6 +1,6 @@
 import pytest
 
-from tests.outside import wattkeep, wattkeep_json
+from tests.support.outside import wattkeep, wattkeep_json
 
 ASK = "plan", "spares", "faults.csv", "--checkpoint", "30m", "--restart", "10m"
 

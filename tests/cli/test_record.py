@@ -5,19 +5,19 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from tests.messages import plain
-from tests.outside import WATTKEEP, wattkeep, wattkeep_json
-from tests.runtime.test_worker import SITE, decided, embedded, only
 from tests.servers.deployment import publish, read_messages, running_worker, write_deployment
 from tests.servers.programs import running
+from tests.services.test_worker import SITE, decided, embedded, only
 from tests.store.test_recording import frames, played, recorded
+from tests.support.messages import plain
+from tests.support.outside import WATTKEEP, wattkeep, wattkeep_json
+from wattkeep.bus.topics import Topics
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.frames import Frame, Origin
-from wattkeep.model.results import CapChange
-from wattkeep.model.settings import Settings
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Frame, Origin
+from wattkeep.model.messages.results import CapChange
+from wattkeep.schema.settings import Settings
 from wattkeep.store.recording import Recording
-from wattkeep.transport.topics import Topics
 
 pytestmark = pytest.mark.servers
 

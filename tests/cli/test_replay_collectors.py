@@ -5,7 +5,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from tests.ingest.metrics.collected import points
+from tests.ingest.formats.collected import points
 from tests.ingest.traces import save
 from wattkeep.model.errors import InputError
 from wattkeep_cli.main import app

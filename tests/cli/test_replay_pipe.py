@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import pytest
 
 from tests.ingest.traces import save, table
-from tests.outside import WATTKEEP, wattkeep_json
 from tests.servers.deployment import write_deployment
 from tests.servers.programs import running
+from tests.support.outside import WATTKEEP, wattkeep_json
 
 
 def nvidia_smi(seconds):

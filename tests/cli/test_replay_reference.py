@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from tests.ingest.traces import save
-from tests.outside import wattkeep_json
+from tests.support.outside import wattkeep_json
 
 SENSOR, REFERENCE = "bmc_node_power_watt", "wattmetre_power_watt"
 

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.docs.manual import blocks
-from tests.outside import wattkeep, wattkeep_json
 from tests.sinks.report.test_page import browser, show  # noqa: F401
+from tests.support.outside import wattkeep, wattkeep_json
 from wattkeep import InputError
-from wattkeep.ingest.sheets.cluster_lists import read_nodes, read_tasks
-from wattkeep.scheduling.weights import load_weights
+from wattkeep.ingest.inventory.cluster_lists import read_nodes, read_tasks
+from wattkeep.planning.placement.weights import load_weights
 
 PODS = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,creation_time,deletion_time\n"
 NODES = "sn,cpu_milli,memory_mib,gpu,model\n"

@@ -5,15 +5,15 @@ import re
 
 import pytest
 
-from tests.keys import Pair
-from tests.outside import ROOT, WATTKEEP, wattkeep, wattkeep_json
 from tests.servers.deployment import publish, write_deployment
 from tests.servers.kafka import PASSWORD
 from tests.servers.kafka_access import VARIABLE, allow, login, secured
 from tests.servers.programs import running
+from tests.support.keys import Pair
+from tests.support.outside import ROOT, WATTKEEP, wattkeep, wattkeep_json
 from wattkeep import load_site
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.transport.topics import Topics
+from wattkeep.bus.topics import Topics
+from wattkeep.schema.deployment.file import KafkaConfig
 
 
 def grant_as_the_manual_says(server, prefix, command):

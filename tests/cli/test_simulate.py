@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import wattkeep as api
-from tests.outside import wattkeep, wattkeep_json
+from tests.support.outside import wattkeep, wattkeep_json
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.outside import ROOT, wattkeep, wattkeep_json
-from wattkeep.model.site_file import load_site
+from tests.support.outside import ROOT, wattkeep, wattkeep_json
+from wattkeep.schema.site.loading import load_site
 
 SHEET = "rack,hosts,panel,panel kW,msb,msb kW,[red]note\nr1,g[1-4],p1,40,main,100,\n"
 

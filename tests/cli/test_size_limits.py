@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from tests.outside import wattkeep, wattkeep_json
+from tests.support.outside import wattkeep, wattkeep_json
 
 SITE = """\
 name: x

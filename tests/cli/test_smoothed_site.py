@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.outside import wattkeep, wattkeep_json
+from tests.support.outside import wattkeep, wattkeep_json
 
 
 def judged(folder, *flags):

@@ -2,9 +2,9 @@ import io
 
 from rich.console import Console
 
-from tests import runs
-from tests.runs import oscillation, power, summarise
-from wattkeep_cli.terminal import print_summary, progress_bar
+from tests.support import runs
+from tests.support.runs import oscillation, power, summarise
+from wattkeep_cli.output.terminal import print_summary, progress_bar
 
 
 def printed(summary, encoding="utf-8"):

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from tests.invariants import trial
+from tests.support.invariants import trial
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import Command
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.commands import Command
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.snapshots import pack_snapshot
 from wattkeep_generators.simulator import DEFAULT_START
 
@@ -18,7 +18,9 @@ def state_after(pipeline, given, prefix, start):
             if isinstance(output, Command):
                 simulator.obey(output)
     stages = pipeline._domains, *pipeline._networks.values(), pipeline._site
-    return pack_snapshot(Setup(given.site, given.settings), [stage.snapshot() for stage in stages])
+    return pack_snapshot(
+        SiteConfig(given.site, given.settings), [stage.snapshot() for stage in stages]
+    )
 
 
 def test_no_stage_remembers_a_job_that_was_capped_and_swung_once_it_has_ended():

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from tests.invariants import trial
-from tests.messages import plain
+from tests.support.invariants import trial
+from tests.support.messages import plain
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand, Command
 from wattkeep.model.errors import InputError
-from wattkeep.model.results import DimmerEpisode, Windows
-from wattkeep.model.settings import Settings
-from wattkeep.model.site_file import load_site
-from wattkeep.model.tree import Level, grow_tree
+from wattkeep.model.messages.commands import CapCommand, Command
+from wattkeep.model.messages.results import DimmerEpisode, PowerRows
+from wattkeep.model.topology.tree import Level, build_tree
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
 from wattkeep_generators.simulator import DEFAULT_START
 
 HALL = load_site("hall")
@@ -42,13 +42,13 @@ def caps_w(outputs):
 
 
 def fullest_msb(outputs):
-    (row,) = [each for each in only(Windows, outputs) if each.span_s == 1]
+    (row,) = [each for each in only(PowerRows, outputs) if each.span_s == 1]
     return row.peak_7s_w[-2:].max() / 3.125e6
 
 
 def changed(level, **changes):
     devices = [replace(d, **changes) if d.level is level else d for d in HALL.tree.devices]
-    return replace(HALL, tree=grow_tree(devices))
+    return replace(HALL, tree=build_tree(devices))
 
 
 def test_reloading_the_same_set_up_in_an_overload_changes_nothing():

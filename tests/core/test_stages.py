@@ -3,16 +3,16 @@ import random
 import msgspec
 import pytest
 
-from tests.sites import settings
+from tests.support.sites import settings
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.core.site_stage import SiteStage
-from wattkeep.model.commands import CapCommand
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin, PowerFrame
-from wattkeep.model.reports import Deadline, DomainReport
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Origin, PowerFrame
+from wattkeep.model.messages.reports import Deadline, DomainReport
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.codec import encode
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
@@ -39,20 +39,20 @@ def through(stage, messages):
 
 def reports_of(ticks):
     outputs = through(
-        DomainStage(Setup(HALL, settings()), [0, 1]), (f for row in ticks for f in row)
+        DomainStage(SiteConfig(HALL, settings()), [0, 1]), (f for row in ticks for f in row)
     )
     return [output for output in outputs if isinstance(output, DomainReport)]
 
 
 def test_a_domain_gives_the_same_output_alone_as_in_company(ticks):
     together = through(
-        DomainStage(Setup(HALL, settings()), [0, 1]), (f for row in ticks for f in row)
+        DomainStage(SiteConfig(HALL, settings()), [0, 1]), (f for row in ticks for f in row)
     )
     apart = [
         output
         for domain in (0, 1)
         for output in through(
-            DomainStage(Setup(HALL, settings()), [domain]), (r[domain] for r in ticks)
+            DomainStage(SiteConfig(HALL, settings()), [domain]), (r[domain] for r in ticks)
         )
     ]
 
@@ -74,7 +74,7 @@ def test_the_order_in_which_domains_report_changes_no_decision(ticks):
     shuffled = [queues[turn].pop(0) for turn in turns]
 
     expected, found = (
-        through(SiteStage(Setup(HALL, settings())), log) for log in (reports, shuffled)
+        through(SiteStage(SiteConfig(HALL, settings())), log) for log in (reports, shuffled)
     )
 
     assert list(map(encode, found)) == list(map(encode, expected))
@@ -82,7 +82,7 @@ def test_the_order_in_which_domains_report_changes_no_decision(ticks):
 
 def test_the_site_waits_for_every_domain_until_a_deadline(ticks):
     first, second = reports_of(ticks[:1])
-    stage = SiteStage(Setup(HALL, settings()))
+    stage = SiteStage(SiteConfig(HALL, settings()))
 
     assert stage.push(first) == []
     assert any(isinstance(output, CapCommand) for output in stage.push(Deadline(first.tick)))
@@ -92,7 +92,7 @@ def test_the_site_waits_for_every_domain_until_a_deadline(ticks):
 
 
 def test_a_silent_domain_delays_its_neighbour_only_at_first(ticks):
-    stage = DomainStage(Setup(HALL, settings()), [0, 1])
+    stage = DomainStage(SiteConfig(HALL, settings()), [0, 1])
 
     answered = [[output.tick for output in stage.push(row[0])] for row in ticks[:5]]
 
@@ -123,7 +123,7 @@ def test_one_simulated_domain_keeps_a_decision_from_being_live(ticks):
     ],
 )
 def test_a_frame_that_does_not_fit_is_refused_and_harms_nothing(ticks, change, cause):
-    stage, frame = DomainStage(Setup(HALL, settings()), [0]), ticks[0][0]
+    stage, frame = DomainStage(SiteConfig(HALL, settings()), [0]), ticks[0][0]
 
     with pytest.raises(InputError, match=cause):
         stage.push(msgspec.structs.replace(frame, **change(frame)))
@@ -132,7 +132,7 @@ def test_a_frame_that_does_not_fit_is_refused_and_harms_nothing(ticks, change, c
 
 
 def test_a_command_is_ready_before_the_rest_of_its_tick_and_halving_changes_nothing(ticks):
-    reports, setup = reports_of(ticks), Setup(HALL, settings())
+    reports, setup = reports_of(ticks), SiteConfig(HALL, settings())
     halved, outputs, commands = SiteStage(setup), [], 0
     for report in reports:
         first = halved.begin(report)

@@ -3,15 +3,15 @@
 import pytest
 from pydantic import ValidationError
 
-from tests.runs import cap, job_power
+from tests.support.runs import cap, job_power
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.core.thresholds import Thresholds
-from wattkeep.model.commands import Silence
-from wattkeep.model.results import Alert, Windows
-from wattkeep.model.settings import Settings
-from wattkeep.model.settings.thresholds import Threshold
-from wattkeep.model.site_file import load_site
-from wattkeep.model.tables import rows
+from wattkeep.model.messages.commands import Silence
+from wattkeep.model.messages.results import Alert, PowerRows
+from wattkeep.model.messages.tables import rows
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.settings.thresholds import Threshold
+from wattkeep.schema.site.loading import load_site
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import DEFAULT_START, Simulator
 
@@ -37,7 +37,7 @@ def test_rules_on_the_results_of_every_stage_raise_alerts_and_a_window_is_one_to
         outputs += pipeline.step(given.tick, given.frames, orders)
         orders = []
     alerts = {each.id: each for each in outputs if isinstance(each, Alert)}.values()
-    totals = [row for each in outputs if isinstance(each, Windows) for row in rows(each)]
+    totals = [row for each in outputs if isinstance(each, PowerRows) for row in rows(each)]
     over = [row[0] for row in totals if row[2] == "msb-1" and row[4] > 0.95 * row[6]]
 
     def of(rule):

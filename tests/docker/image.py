@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.docker.services import DOCKER, under
-from tests.outside import ROOT
+from tests.support.outside import ROOT
 
 # The dependencies are borrowed from the tests' own environment, so nothing is downloaded.
 BORROWED = {"PYTHONPATH": sysconfig.get_path("purelib")}

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.outside import ROOT
 from tests.servers.programs import HOST, free_ports, running
+from tests.support.outside import ROOT
 
 DOCKER = ROOT / "docker"
 SERVICES = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]

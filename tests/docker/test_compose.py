@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from tests.docker.services import DATABASE, DOCKER, SERVICES
-from tests.outside import require
 from tests.servers.kafka import POM, _jars
 from tests.servers.programs import HOST, find_program, free_ports, running
-from wattkeep.model.deployment import load_deployment
+from tests.support.outside import require
+from wattkeep.schema.deployment.file import load_deployment
 
 
 def compose_config(**variables):

@@ -9,8 +9,8 @@ import yaml
 
 from tests.docker.grafana import DASHBOARDS, PANELS, View, columns_filled, columns_used
 from tests.docker.services import DOCKER
-from tests.outside import wattkeep_json
 from tests.servers.deployment import write_deployment
+from tests.support.outside import wattkeep_json
 from wattkeep.store.reading import open_run
 
 pytestmark = pytest.mark.servers

@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 from tests.docker.services import DATABASE
-from tests.outside import ROOT, require
 from tests.servers.influx import Influx
 from tests.servers.programs import find_program, running
+from tests.support.outside import ROOT, require
 
 STACK = [sys.executable, "-m", "tests.docker.stack"]
 

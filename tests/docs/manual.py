@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from tests.outside import ROOT
+from tests.support.outside import ROOT
 
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"

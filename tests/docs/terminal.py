@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from itertools import pairwise
 
 from tests.docs.manual import Block
-from tests.outside import ROOT
 from tests.servers.programs import Program
+from tests.support.outside import ROOT
 
 SOURCE_ROOTS = ("pipeline", "generators", "sinks", "config", "cli")
 _DONE = "@done@"

@@ -10,8 +10,8 @@ import pytest
 
 from tests.docs.manual import DOCS, README, blocks, blocks_in
 from tests.docs.terminal import copy_checkout, shows, steps, terminal
-from tests.outside import ROOT
 from tests.servers.programs import running
+from tests.support.outside import ROOT
 
 EXAMPLES = DOCS / "examples"
 WITHOUT_SERVERS, ON_KAFKA = (DOCS / "tutorial.md").read_text().split("## 5. Run it on Kafka")

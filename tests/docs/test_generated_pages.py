@@ -10,7 +10,7 @@ import pytest
 import wattkeep
 from tests.docs.interface import arguments, commands, keys, options, schema_in, types_in
 from tests.docs.manual import DOCS, GENERATED, assert_generated
-from wattkeep.model.deployment import DeploymentFile
+from wattkeep.schema.deployment.file import DeploymentFile
 
 SETTINGS = f"""\
 # Settings

@@ -6,13 +6,13 @@ import numpy as np
 
 import wattkeep
 from tests.docs.manual import DOCS, table_under
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.documents import builtin_names
-from wattkeep.runtime.meters import Meters
-from wattkeep.transport import headers
-from wattkeep.transport.topics import FEEDS, STAGES, Topics
+from wattkeep.bus import headers
+from wattkeep.bus.topics import FEEDS, STAGES, Topics
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.documents import builtin_names
+from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.wire.codec import ARRAY_CODES
-from wattkeep_sinks.influx_lines import MEASUREMENTS, SCHEMA_VERSION, LineWriter
+from wattkeep_sinks.influx.lines import MEASUREMENTS, SCHEMA_VERSION, LineWriter
 
 KAFKA = " ".join((DOCS / "kafka.md").read_text().split())
 # Three partitions, four networks and so eight stages: no count can pass for another.
@@ -87,7 +87,10 @@ def test_the_influxdb_page_gives_the_tags_of_every_point():
 
 
 def test_the_monitoring_page_lists_every_metric():
-    made = {each.name + "_total" * (each.type == "counter") for each in Meters().registry.collect()}
+    made = {
+        each.name + "_total" * (each.type == "counter")
+        for each in ServiceMetrics().registry.collect()
+    }
 
     ours = sorted(name for name in made if name.startswith("wattkeep_"))
     assert first_column("monitoring.md", "Metrics") == ours

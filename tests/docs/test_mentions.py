@@ -9,10 +9,10 @@ import pytest
 from tests.docs.interface import WATTKEEP, arguments, keys, options
 from tests.docs.manual import DOCS, FENCE, PAGES, README, blocks_in
 from tests.docs.terminal import SOURCE_ROOTS
-from tests.outside import ROOT
-from wattkeep.model.deployment import DeploymentFile
+from tests.support.outside import ROOT
 from wattkeep.model.errors import InputError
-from wattkeep.model.settings import Settings
+from wattkeep.schema.deployment.file import DeploymentFile
+from wattkeep.schema.settings import Settings
 
 KEYS = keys(Settings) | keys(DeploymentFile)
 SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}

@@ -6,11 +6,11 @@ from collections import defaultdict
 from line_protocol_parser import parse_line
 
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Table
-from wattkeep.runtime.recording_source import RecordingSource
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import Table
+from wattkeep.services.embedded.recording_source import RecordingSource
 from wattkeep.store.recording import Recording
-from wattkeep_sinks.influx_lines import MEASUREMENTS, LineWriter
+from wattkeep_sinks.influx.lines import MEASUREMENTS, LineWriter
 
 _NS = 1_000_000_000
 _TAGS = {each.name: [name for name, _ in each.tags] for each in MEASUREMENTS.values()}

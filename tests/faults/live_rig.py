@@ -8,18 +8,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, pairwise
 
 from tests.faults.rig import WorkerProcess
-from tests.keys import Pair
-from tests.outside import WATTKEEP, wattkeep
 from tests.servers.bmc import bmc_server
 from tests.servers.deployment import read_raw, write_deployment
 from tests.servers.programs import HOST, free_ports, running, wait_for
 from tests.servers.receiver import http_receiver
-from wattkeep.model.commands import CapCommand
+from tests.support.keys import Pair
+from tests.support.outside import WATTKEEP, wattkeep
+from wattkeep.bus.kafka.readers import open_tail
+from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import InputError, RunError
-from wattkeep.model.results import Alert, Windows
-from wattkeep.model.site_file import load_site
-from wattkeep.transport.readers import open_tail
-from wattkeep.transport.topics import Topics
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.results import Alert, PowerRows
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import decode
 
 LEASE_S = 20
@@ -137,7 +137,7 @@ class LiveRig(ExitStack):
         return [each for each in found if isinstance(each, kind)]
 
     def site_totals(self):
-        return [each for each in self.results(Windows) if each.level[0] == "site"]
+        return [each for each in self.results(PowerRows) if each.level[0] == "site"]
 
     def open_alerts(self):
         alerts = {each.id: each for each in self.results(Alert)}.values()

@@ -11,15 +11,15 @@ import yaml
 from aiokafka import AIOKafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.keys import Pair
-from tests.outside import WATTKEEP
 from tests.servers.deployment import read_raw, write_deployment
 from tests.servers.programs import HOST, free_ports, running, wait_for
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.results import CapChange
-from wattkeep.model.site_file import load_site
-from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.topics import Place, Topics
+from tests.support.keys import Pair
+from tests.support.outside import WATTKEEP
+from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.topics import TopicPartition, Topics
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.results import CapChange
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import decode
 
 SITE = load_site("hall")
@@ -31,8 +31,8 @@ async def litter(rig):
     """Garbage in every partition of every topic. Only what tests write has a key."""
     async with open_publisher(rig.kafka, rig.topics) as publisher:
         for topic in rig.topics.all:
-            for place in (Place(topic.name, i) for i in range(topic.partitions)):
-                await publisher.confirm(await publisher.enqueue_raw(place, GARBAGE[1:], {}, "key"))
+            for tp in (TopicPartition(topic.name, i) for i in range(topic.partitions)):
+                await publisher.confirm(await publisher.enqueue_raw(tp, GARBAGE[1:], {}, "key"))
     # A batch that cannot be unpacked could never be passed.
     options = {"bootstrap_servers": list(rig.kafka.bootstrap), "compression_type": "zstd"}
     async with AIOKafkaProducer(**options) as producer:
@@ -132,7 +132,7 @@ class Rig(ExitStack):
         stages = sorted(map(str, self.topics.stages))
 
         def shared():
-            held = [place for each in self.alive for place in each.holds if place in stages]
+            held = [tp for each in self.alive for tp in each.holds if tp in stages]
             return sorted(held) == stages and all(each.is_ready() for each in self.alive)
 
         wait_for(shared, "the workers to share the partitions")

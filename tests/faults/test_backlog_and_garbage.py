@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from tests.faults.rig import GARBAGE, Rig, litter, overload
-from tests.runtime.test_worker import embedded, only
 from tests.servers.deployment import committed, publish, read_raw, write_raw
-from wattkeep.model.results import Alert
-from wattkeep.transport.topics import Place
+from tests.services.test_worker import embedded, only
+from wattkeep.bus.topics import TopicPartition
+from wattkeep.model.messages.results import Alert
 from wattkeep.wire.codec import encode
 
 pytestmark = pytest.mark.servers
@@ -58,6 +58,6 @@ def test_a_backlog_pages_nobody_a_fresh_overload_does_and_garbage_stops_neither(
     assert (run["refused"], run["stale"] < 20) == (2 * len(GARBAGE) + 1, True)
     assert not old & {post.json.get("id") for post in receiver.posts}
     sources = {dict(each.headers).get("source", b"").decode() for each in rig.dead_letters()}
-    for place in [*topics.stages, Place(topics.results.name, 0)]:
-        assert sum(each.startswith(f"{place}@") for each in sources) == 2 * len(GARBAGE)
+    for tp in [*topics.stages, TopicPartition(topics.results.name, 0)]:
+        assert sum(each.startswith(f"{tp}@") for each in sources) == 2 * len(GARBAGE)
     assert "Traceback" not in worker.output + successor.output

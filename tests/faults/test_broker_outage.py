@@ -5,7 +5,7 @@ from tests.faults.history import assert_history_is_whole
 from tests.faults.rig import SITE, Rig, overload
 from tests.servers.deployment import read_messages
 from tests.servers.kafka import Broker
-from wattkeep.model.deployment import KafkaConfig
+from wattkeep.schema.deployment.file import KafkaConfig
 
 pytestmark = pytest.mark.servers
 

@@ -8,9 +8,9 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from tests.faults.live_rig import LiveRig
-from tests.keys import Pair
 from tests.servers.deployment import read_messages, read_raw
 from tests.servers.programs import wait_for
+from tests.support.keys import Pair
 
 pytestmark = pytest.mark.servers
 

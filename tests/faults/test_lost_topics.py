@@ -8,7 +8,7 @@ from tests.faults.live_rig import LEASE_S, SITE, STANDING_JOBS, LiveRig
 from tests.servers.kafka import Broker
 from tests.servers.kafka_cluster import delete_topic, partitions_of
 from tests.servers.programs import wait_for
-from wattkeep.model.deployment import KafkaConfig
+from wattkeep.schema.deployment.file import KafkaConfig
 
 pytestmark = pytest.mark.servers
 HEALED_S = 45

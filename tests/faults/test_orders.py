@@ -7,10 +7,10 @@ import pytest
 
 from tests.faults.history import assert_history_is_whole
 from tests.faults.rig import Rig, overload
-from tests.keys import Pair
-from tests.outside import wattkeep
 from tests.servers.deployment import write_deployment
-from wattkeep.model.results import Alert, LinkFault, Windows
+from tests.support.keys import Pair
+from tests.support.outside import wattkeep
+from wattkeep.model.messages.results import Alert, LinkFault, PowerRows
 
 pytestmark = pytest.mark.servers
 
@@ -26,7 +26,7 @@ def test_orders_and_a_reload_are_signed_obeyed_and_outlast_a_restart(kafka, infl
         return {each.rule: each.id for each in alerts if each.end is None}
 
     def site_limits_w():
-        rows = [each for each in rig.results(Windows) if each.level[0] == "site"]
+        rows = [each for each in rig.results(PowerRows) if each.level[0] == "site"]
         return {each.tick: float(each.limit_w[0]) for each in rows}
 
     (tmp_path / "stranger.key").write_bytes(Pair().private)

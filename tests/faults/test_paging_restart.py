@@ -5,7 +5,7 @@ import pytest
 
 from tests.faults.rig import Rig, overload
 from tests.servers.deployment import committed, read_raw
-from wattkeep.model.results import Windows
+from wattkeep.model.messages.results import PowerRows
 
 pytestmark = pytest.mark.servers
 
@@ -25,7 +25,7 @@ def test_a_fault_that_clears_while_the_worker_is_dead_resolves_once_under_its_id
         flags = "--set", "alerts.resolve_s=1s"
         rig.add_worker(*flags)
         rig.start(overload(at_s=3000, events=[fault]), workers=0)
-        began = rig.results(Windows)[0].tick
+        began = rig.results(PowerRows)[0].tick
         rig.wait_for(posts, "a page")
         wait_for_the_feed()
         rig.workers[0].send(signal.SIGKILL)

@@ -7,10 +7,10 @@ import pytest
 from tests.faults.history import assert_history_is_whole
 from tests.faults.rig import Rig, overload
 from tests.servers.deployment import read_raw
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.leases import Leases
-from wattkeep.model.settings import Settings
-from wattkeep.transport.publisher import open_publisher
+from wattkeep.agent.leases import Leases
+from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.schema.settings import Settings
 from wattkeep.wire.codec import decode
 
 pytestmark = pytest.mark.servers

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from tests.faults.live_rig import LEASE_S, LiveRig
-from tests.outside import wattkeep
 from tests.servers.kafka_cluster import Cluster, partitions_of
 from tests.servers.programs import wait_for
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.transport.topics import Place
+from tests.support.outside import wattkeep
+from wattkeep.bus.topics import TopicPartition
+from wattkeep.schema.deployment.file import KafkaConfig
 
 pytestmark = [pytest.mark.servers, pytest.mark.alone]
 
@@ -73,5 +73,5 @@ def test_the_controller_hangs_and_an_order_is_given_meanwhile(rig, cluster):
 
 
 def test_the_leader_of_the_commands_is_killed(rig, cluster):
-    broker = cluster.leader_of(Place(rig.topics.commands.name, 0))
+    broker = cluster.leader_of(TopicPartition(rig.topics.commands.name, 0))
     outlasts(rig, cluster, broker.kill, broker.start)

@@ -1,15 +1,15 @@
 import pytest
 
-from tests.gateways import ROUGH_MINUTE, T0, assert_same_readings, decisions
+from tests.support.gateways import ROUGH_MINUTE, T0, assert_same_readings, decisions
 from wattkeep import load_site
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.ingest.live.intake import Intake
-from wattkeep.model.commands import Command
-from wattkeep.model.deployment import GatewayConfig
-from wattkeep.model.frames import Origin
-from wattkeep.model.settings import Settings
+from wattkeep.ingest.sources.live.intake import Intake
+from wattkeep.model.messages.commands import Command
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.deployment.file import GatewayConfig
+from wattkeep.schema.settings import Settings
 from wattkeep.wire.codec import decode, encode
-from wattkeep_generators.samples import Samples
+from wattkeep_generators.samples import SampleWriter
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
 
@@ -31,7 +31,7 @@ def through_gateway(intake, topics):
 
 
 def test_samples_are_sealed_into_the_same_readings_and_decisions(tmp_path):
-    simulator, samples = simulator_of(tmp_path, ROUGH_MINUTE), Samples(SITE)
+    simulator, samples = simulator_of(tmp_path, ROUGH_MINUTE), SampleWriter(SITE)
     intake = Intake(SITE, GatewayConfig(), Settings().sensors)
     direct, relayed = Pipeline(SITE), Pipeline(SITE)
     expected, found = [], []
@@ -54,7 +54,7 @@ def test_samples_are_sealed_into_the_same_readings_and_decisions(tmp_path):
 
 def test_a_fast_meter_keeps_its_samples(tmp_path):
     scenario = ROUGH_MINUTE.replace("plant: {", "plant: {msb_hz: 10, ")
-    intake, samples = Intake(SITE, GatewayConfig(), Settings().sensors), Samples(SITE)
+    intake, samples = Intake(SITE, GatewayConfig(), Settings().sensors), SampleWriter(SITE)
     for given in simulator_of(tmp_path, scenario, duration_s=2):
         sealed = through_gateway(intake, samples.of(given.frames))[0]
         assert sealed.interval_ms == 100

@@ -3,12 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tests.sites import settings
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.documents import builtin_names
+from tests.support.sites import settings
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin
-from wattkeep.model.site_file import load_site
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.documents import builtin_names
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import encode
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator

@@ -5,9 +5,9 @@ import json
 from typer.testing import CliRunner
 
 from tests.ingest.traces import save
-from wattkeep.ingest.batch import ReadOptions
-from wattkeep.ingest.files import find_files, open_text
-from wattkeep.ingest.readers import read_batches
+from wattkeep.ingest.formats.batch import ReadOptions
+from wattkeep.ingest.formats.readers import read_batches
+from wattkeep.ingest.sources.files.finding import find_files, open_text
 from wattkeep_cli.main import app
 
 

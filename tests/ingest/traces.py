@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from wattkeep.ingest.batch import ReadOptions
-from wattkeep.ingest.files import find_files, open_text
-from wattkeep.ingest.readers import read_batches
+from wattkeep.ingest.formats.batch import ReadOptions
+from wattkeep.ingest.formats.readers import read_batches
+from wattkeep.ingest.sources.files.finding import find_files, open_text
 
 NOON = 1_773_748_800
 """2026-03-17T12:00:00Z"""

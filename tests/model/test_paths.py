@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.model.network import Network
-from wattkeep.model.paths import (
+from wattkeep.model.topology.network import Network
+from wattkeep.model.topology.paths import (
     Purpose,
     decode_address,
     encode_address,
@@ -14,7 +14,7 @@ from wattkeep.model.paths import (
     links_crossed,
     route,
 )
-from wattkeep.model.site_file import load_site
+from wattkeep.schema.site.loading import load_site
 
 BIG = Network("big", 8, 100, ("r",), (131_072,), peers=("east", "west"))
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.outside import ROOT
-from tests.trials import record_run
+from tests.support.outside import ROOT
+from tests.support.trials import record_run
 from wattkeep import Settings, load_site, open_run
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Device, Level, grow_tree
-from wattkeep.planning.headroom import Headroom, Measured
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.planning.headroom import Headroom, MeasuredMinutes
 from wattkeep.planning.headroom_figures import headroom_figures
-from wattkeep.store.measurements import read_measured
-from wattkeep_generators.policies import Trial
+from wattkeep.planning.measurements import read_measured
+from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.scenario import load_scenario
 
 RACK = {
@@ -26,7 +26,7 @@ RACK = {
 }
 SITE = Site(
     "two",
-    grow_tree(
+    build_tree(
         [
             Device("tight", Level.MSB, rating_w=20_000, load_w=2000),
             Device("loose", Level.MSB, rating_w=30_000),
@@ -42,7 +42,7 @@ def figures(p70_w, held=(1, 1, 1, 1), cap_w=700, **peaks_w):
     peak_w = np.array([[peaks_w.get(name, np.nan) for name in SITE.tree.names]] * len(p70_w))
     caps_w = np.full((len(p70_w), 4), cap_w, float)
     flags = np.array([held] * len(p70_w), bool)
-    measured = Measured(SITE, np.array(p70_w, float), peak_w, caps_w, caps_w, flags)
+    measured = MeasuredMinutes(SITE, np.array(p70_w, float), peak_w, caps_w, caps_w, flags)
     return headroom_figures(Headroom(measured, trigger=1.0))
 
 

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wattkeep.model.errors import InputError
-from wattkeep.model.hardware import load_platform
-from wattkeep.model.site import Building, Site
-from wattkeep.model.tree import Device, Level, grow_tree
+from wattkeep.model.topology.site import Building, Site
+from wattkeep.model.topology.tree import Device, Level, build_tree
 from wattkeep.planning.provision import ON_A_SITE, Loads, Question, provision
+from wattkeep.schema.platforms import load_platform
 
 CATALINA = load_platform("catalina")
 SHARES = st.floats(0, 0.3)
@@ -76,7 +76,7 @@ def test_within_a_tree_no_set_of_racks_fits_more(ratings, dual):
     feeds = [(p, panels[i ^ 1])[: 1 + dual] for i, p in enumerate(panels) for _ in range(2)]
     devices += [Device(f"r{i}", Level.RACK, own, gpus=36) for i, own in enumerate(feeds)]
     site = Site(
-        "s", grow_tree(devices), CATALINA, buildings=(Building("b1", (0, 1), 2 * ratings[6]),)
+        "s", build_tree(devices), CATALINA, buildings=(Building("b1", (0, 1), 2 * ratings[6]),)
     )
 
     def most(cap_w):

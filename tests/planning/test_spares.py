@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.ingest.faults.reading import read_fault_log
+from wattkeep.ingest.inventory.faults.reading import read_fault_log
 from wattkeep.model.node_faults import FaultLog, NodeFault
 from wattkeep.planning.spares import plan_spares
 

@@ -38,11 +38,12 @@ class LiveSite:
 
     def __init__(self):
         from tests.keys import Pair, trusting
-        from wattkeep import Settings, load_site
         from wattkeep.model.deployment import KafkaConfig
         from wattkeep.model.setup import Setup
         from wattkeep.runtime.seat import Seat, Seating
         from wattkeep.transport.topics import Topics
+
+        from wattkeep import Settings, load_site
 
         self.pair = Pair()
         self.setup = Setup(load_site(FIXTURES / "files/site.yaml"), Settings())
@@ -53,6 +54,7 @@ class LiveSite:
 
     def give(self, message, tick):
         from wattkeep.transport.readers import Record
+
         from wattkeep.wire.codec import encode
 
         self.messages.append(message)
@@ -66,14 +68,14 @@ class LiveSite:
 
 def capture_live_site():
     from msgspec.structs import replace
-
     from wattkeep.model.commands import Command, Curtail, Freeze
     from wattkeep.model.frames import Origin, PowerFrame
     from wattkeep.model.results import Calibrations
+    from wattkeep_generators.policies import Trial
+
     from wattkeep.store.recording import Kind, new_recording
     from wattkeep.wire.codec import encode
     from wattkeep.wire.snapshots import seal_snapshot
-    from wattkeep_generators.policies import Trial
     from wattkeep_generators.scenario import load_scenario
 
     live, scenario = LiveSite(), load_scenario(FIXTURES / "files/scenario.yaml")
@@ -115,8 +117,9 @@ async def capture_checkpoint(live):
     from wattkeep.model.deployment import load_deployment
     from wattkeep.model.frames import Origin
     from wattkeep.model.results import Alert, Windows
-    from wattkeep.wire.checkpoints import Checkpoint, seal_checkpoint
     from wattkeep_cli.outputs import hooks
+
+    from wattkeep.wire.checkpoints import Checkpoint, seal_checkpoint
 
     deployment = load_deployment(FIXTURES / "files/deployment.yaml")
     (notifier,) = hooks(deployment, live.setup, Origin.LIVE, "wattkeep", True, True)
@@ -137,13 +140,14 @@ async def capture_checkpoint(live):
 
 def capture_messages(live):
     """The last of each kind, and the InfluxDB lines of those that are results."""
+    from wattkeep.model.results import Table
+    from wattkeep.wire.setup import encode_setup
+    from wattkeep_sinks.influx_lines import LineWriter
+
     from tests.wire.test_snapshots import closed_loop, trial
     from wattkeep import Origin, Pipeline
     from wattkeep.model import commands, reports
-    from wattkeep.model.results import Table
     from wattkeep.wire.codec import AnyMessage, encode
-    from wattkeep.wire.setup import encode_setup
-    from wattkeep_sinks.influx_lines import LineWriter
 
     messages = [
         commands.Resume(START, issued_ms=START * 1000),
@@ -191,9 +195,10 @@ def capture_gradients():
 
 
 def capture(scratch):
+    from wattkeep_sinks.dashboard.views import VIEWS
+
     from tests.release.golden import COMMANDS, output_of
     from tests.release.surface import surface
-    from wattkeep_sinks.dashboard.views import VIEWS
 
     capture_messages(capture_live_site())
     capture_gradients()

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from tests.outside import ROOT, require
+from tests.support.outside import ROOT, require
 
 RELEASE = "866e8c4"
 FIXTURES = Path(__file__).with_name("v1")

@@ -9,17 +9,17 @@ from pydantic import BaseModel
 
 import wattkeep
 from tests.docs.interface import arguments, commands, options, types_in
-from wattkeep.model.alert_rules import RULES
-from wattkeep.model.deployment import DeploymentFile, KafkaConfig
-from wattkeep.model.documents import builtin_names
-from wattkeep.model.grid_profile import GridProfile
-from wattkeep.model.hardware import Platform
-from wattkeep.model.site_schema import SiteFile
-from wattkeep.runtime.meters import Meters
-from wattkeep.scheduling.weights import Weights
-from wattkeep.transport.topics import Topics
+from wattkeep.bus.topics import Topics
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.planning.placement.weights import Weights
+from wattkeep.schema.alert_rules import RULES
+from wattkeep.schema.deployment.file import DeploymentFile, KafkaConfig
+from wattkeep.schema.documents import builtin_names
+from wattkeep.schema.grid_profile import GridProfile
+from wattkeep.schema.site.entries import SiteFile
+from wattkeep.services.metrics import ServiceMetrics
 from wattkeep_generators.scenario import ScenarioFile
-from wattkeep_sinks.influx_lines import MEASUREMENTS
+from wattkeep_sinks.influx.lines import MEASUREMENTS
 
 SCHEMAS = {
     "deployment": DeploymentFile,
@@ -42,7 +42,9 @@ def surface():
         "built-ins": (f"{kind}: {name}" for kind in BUILT_INS for name in builtin_names(kind)),
         "topics": (f"{t.name} of {t.partitions}" for t in (*topics.all, *topics.samples.values())),
         "alerts": RULES,
-        "metrics": (m.name for m in Meters().registry.collect() if m.name.startswith("wattkeep")),
+        "metrics": (
+            m.name for m in ServiceMetrics().registry.collect() if m.name.startswith("wattkeep")
+        ),
         "influxdb": (
             f"{each.name}: {column[0]}"
             for each in MEASUREMENTS.values()

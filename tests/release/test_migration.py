@@ -9,14 +9,14 @@ import msgspec
 import pytest
 
 from tests.release.checkout import FIXTURES, release_environment
-from tests.snapshots import CASES, closed_loop, restored, trial
+from tests.support.snapshots import CASES, closed_loop, restored, trial
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.results import Alert
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.results import Alert
 from wattkeep.model.state import CLASS_OF_TAG
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.migrations.snapshot_v1 import upgrade_state
-from wattkeep.wire.setup import setup_id
+from wattkeep.wire.site_config import setup_id
 from wattkeep.wire.snapshots import field_names, seal_snapshot
 
 AS_THE_RELEASE = """
@@ -75,7 +75,7 @@ def test_every_field_finds_its_place_and_the_stages_go_on(case, release):
     its_id, taken = pickle.loads(subprocess.check_output(command, env=release))
     run = trial(*case)
 
-    assert setup_id(Setup(run.site, run.settings)) == its_id
+    assert setup_id(SiteConfig(run.site, run.settings)) == its_id
     assert {each for data in taken for each in unknown_fields(upgraded(data))} == set()
     snapshots, pipeline, commands = iter(taken), None, 0
     for tick in run.simulator():

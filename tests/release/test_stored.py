@@ -13,28 +13,28 @@ import msgspec
 import pytest
 
 import wattkeep
-from tests.outside import wattkeep_json
-from tests.pages import get, serving
 from tests.release.checkout import FIXTURES
 from tests.release.test_surface import differences, stored
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.deployment import KafkaConfig, load_deployment
-from wattkeep.model.frames import Frame, Origin
-from wattkeep.model.results import Alert, Calibrations, Windows
-from wattkeep.model.setup import Setup
-from wattkeep.runtime.seat import Seat, Seating
+from tests.support.outside import wattkeep_json
+from tests.support.pages import get, serving
+from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.topics import Topics
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Frame, Origin
+from wattkeep.model.messages.results import Alert, Calibrations, PowerRows
+from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.store.recording import Recording
-from wattkeep.transport.readers import Record
-from wattkeep.transport.topics import Topics
 from wattkeep.wire.checkpoints import open_checkpoint
 from wattkeep.wire.codec import decode, encode
 from wattkeep.wire.signing import TrustedKeys, read_public_key
-from wattkeep_cli.outputs import hooks
-from wattkeep_sinks.influx_lines import LineWriter
+from wattkeep_sinks.configured import hooks
+from wattkeep_sinks.influx.lines import LineWriter
 
 MESSAGES = stored("messages.json")
 THEN = stored("at-the-snapshots.json")
-SETUP = Setup(wattkeep.load_site(FIXTURES / "files/site.yaml"), wattkeep.Settings())
+SETUP = SiteConfig(wattkeep.load_site(FIXTURES / "files/site.yaml"), wattkeep.Settings())
 
 
 @pytest.mark.parametrize("kind", MESSAGES)
@@ -92,19 +92,21 @@ def outputs_after_the_snapshots():
     """Restore the three stages, and give them the rest of the recording."""
     topics = Topics(KafkaConfig(), SETUP.site)
     seats = {
-        place: Seat.restored(Seating(topics, SETUP), place, (FIXTURES / name).read_bytes())
-        for place, name in zip(
+        tp: PartitionState.restored(
+            WorkerContext(topics, SETUP), tp, (FIXTURES / name).read_bytes()
+        )
+        for tp, name in zip(
             topics.stages, ("site.snapshot", "fabric.snapshot", "domain.snapshot"), strict=True
         )
     }
     outputs = []
 
     def give(message):
-        if (seat := seats.get(topics.place(message))) is None:
+        if (state := seats.get(topics.route(message))) is None:
             outputs.append(message)
             return
-        record = Record(seat.place, seat.next_offset, encode(message), {}, message.tick * 1000)
-        for output in seat.begin(record, 0, message.tick) + seat.conclude():
+        record = Record(state.tp, state.next_offset, encode(message), {}, message.tick * 1000)
+        for output in state.begin(record, 0, message.tick) + state.conclude():
             give(output)
 
     with (FIXTURES / "recording.wkr").open("rb") as file:
@@ -118,7 +120,7 @@ def outputs_after_the_snapshots():
 def test_snapshots_keep_their_freeze_curtailment_alerts_and_calibration():
     outputs = outputs_after_the_snapshots()
     caps = [each.cap_w for each in outputs if isinstance(each, CapCommand)]
-    limits_w = {e.limit_w[0] for e in outputs if isinstance(e, Windows) and e.level[0] == "site"}
+    limits_w = {e.limit_w[0] for e in outputs if isinstance(e, PowerRows) and e.level[0] == "site"}
     alerts = [each for each in outputs if isinstance(each, Alert)]
     learnt = next(each for each in outputs if isinstance(each, Calibrations))
 

@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from tests.pages import get
 from tests.release.checkout import FIXTURES
 from tests.release.golden import COMMANDS, output_of
 from tests.release.surface import surface
 from tests.servers.programs import HOST, free_ports
-from wattkeep.runtime.meters import Meters
-from wattkeep.runtime.monitor import monitored
+from tests.support.pages import get
+from wattkeep.services.metrics import ServiceMetrics
+from wattkeep.services.monitor import monitored
 
 
 def stored(name):
@@ -41,7 +41,7 @@ def test_no_released_name_has_disappeared(kind):
 
 async def test_a_service_answers_at_every_released_route():
     (port,) = free_ports(1)
-    async with monitored(Meters(), (HOST, port)):
+    async with monitored(ServiceMetrics(), (HOST, port)):
         for route in stored("routes.json")["monitor"]:
             assert (await asyncio.to_thread(get, f"http://{HOST}:{port}{route}"))[0] == 200
 

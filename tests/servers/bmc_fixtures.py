@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.servers.bmc import bmc_server
-from wattkeep.agent.redfish import RedfishActuator
+from wattkeep.agent.actuators.redfish.actuator import RedfishActuator
 
 
 @pytest.fixture

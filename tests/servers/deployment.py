@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import yaml
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from tests.outside import WATTKEEP
 from tests.servers.programs import running
-from wattkeep.transport.cluster import ensure_topics
-from wattkeep.transport.publisher import open_publisher
+from tests.support.outside import WATTKEEP
+from wattkeep.bus.kafka.cluster import ensure_topics
+from wattkeep.bus.kafka.publisher import open_publisher
 from wattkeep.wire.codec import decode
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.servers.influx import influx_server
 from tests.servers.kafka import Broker
 from tests.servers.receiver import http_receiver
-from wattkeep.model.deployment import KafkaConfig
+from wattkeep.schema.deployment.file import KafkaConfig
 
 _NUMBERS = itertools.count()
 

@@ -7,8 +7,8 @@ import urllib.request
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from tests.outside import require
 from tests.servers.programs import HOST, find_program, free_ports, running
+from tests.support.outside import require
 
 _INFLUXD = """\
 reporting-disabled = true

@@ -8,9 +8,9 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.outside import ROOT, require
 from tests.servers.kafka_certificates import write_certificates
 from tests.servers.programs import HOST, find_program, free_ports, running
+from tests.support.outside import ROOT, require
 
 POM = Path(__file__).with_name("pom.xml")
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"

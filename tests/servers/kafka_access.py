@@ -5,7 +5,7 @@ import asyncio
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.protocol.admin import CreateAclsRequest
 
-from wattkeep.model.deployment import KafkaConfig
+from wattkeep.schema.deployment.file import KafkaConfig
 
 VARIABLE = "WATTKEEP_TEST_KAFKA_PASSWORD"
 _RESOURCES = {"topic": 2, "group": 3}

@@ -9,20 +9,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests import runs
-from tests.messages import TICK, alert, any_of, windows
-from tests.outside import ROOT
 from tests.servers.programs import HOST, free_ports
-from wattkeep.model.deployment import InfluxConfig
+from tests.support import runs
+from tests.support.messages import TICK, alert, any_of, windows
+from tests.support.outside import ROOT
 from wattkeep.model.errors import RunError
-from wattkeep.model.frames import Origin
-from wattkeep.model.reports import Cause
-from wattkeep.model.results import CapChange, Reroute, Result, Spectrum
-from wattkeep_sinks.influx import InfluxSink
-from wattkeep_sinks.influx_lines import MEASUREMENTS, LineWriter
-from wattkeep_sinks.outbox import Patience
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.reports import Cause
+from wattkeep.model.messages.results import CapChange, Reroute, Result, Spectrum
+from wattkeep.schema.deployment.file import InfluxConfig
+from wattkeep_sinks.influx.lines import MEASUREMENTS, LineWriter
+from wattkeep_sinks.influx.sink import InfluxSink
+from wattkeep_sinks.outbox import RetryPolicy
 
-QUICK = Patience(first_retry_s=0.01, close_s=20)
+QUICK = RetryPolicy(first_retry_s=0.01, close_s=20)
 TAKEN = (204, {}, b"")
 
 
@@ -204,6 +204,6 @@ async def test_a_full_queue_drops_the_oldest_and_counts_them(receiver):
 
 async def test_a_server_that_stays_down_does_not_hold_up_the_end(caplog):
     url = f"http://{HOST}:{free_ports(1)[0]}"
-    sink = await deliver(url, [windows("abc")], patience=Patience(close_s=0.05))
+    sink = await deliver(url, [windows("abc")], patience=RetryPolicy(close_s=0.05))
     assert sink.dropped == 3
     assert "3 points were dropped" in caplog.text

@@ -8,11 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests import runs
-from tests.runs import T0, alert, cap, episode, f32, link_fault, oscillation, power, summarise
-from wattkeep.model.reports import Cause
-from wattkeep.model.results import Calibrations
-from wattkeep_sinks.json_values import strict_json
+from tests.support import runs
+from tests.support.runs import (
+    T0,
+    alert,
+    cap,
+    episode,
+    f32,
+    link_fault,
+    oscillation,
+    power,
+    summarise,
+)
+from wattkeep.model.json_values import strict_json
+from wattkeep.model.messages.reports import Cause
+from wattkeep.model.messages.results import Calibrations
 
 SECOND = st.tuples(
     st.sampled_from([1] * 9 + [5]), st.integers(0, 10**6), st.sampled_from([1, 1, 0.5, 0.25])

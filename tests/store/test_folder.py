@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runs import make_run
+from tests.support.runs import make_run
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.store.folder import new_run_folder
 from wattkeep.store.reading import open_run

@@ -1,6 +1,6 @@
 import re
 
-from tests.outside import ROOT
+from tests.support.outside import ROOT
 from wattkeep.store import layout
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests import runs
-from tests.runs import T0, alert, cap, make_run, minute, power, small_site
+from tests.support import runs
+from tests.support.runs import T0, alert, cap, make_run, minute, power, small_site
 from wattkeep.model.errors import InputError
-from wattkeep.model.settings import Settings
-from wattkeep.model.tables import SCHEMAS, rows
+from wattkeep.model.messages.tables import SCHEMAS, rows
+from wattkeep.schema.settings import Settings
 from wattkeep.store import writing
 from wattkeep.store.reading import open_run
 

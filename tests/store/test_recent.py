@@ -1,7 +1,7 @@
-from tests import runs
-from tests.runs import T0, power
-from wattkeep.model.frames import Origin
-from wattkeep.model.settings import Settings
+from tests.support import runs
+from tests.support.runs import T0, power
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.settings import Settings
 from wattkeep.store.recent import WINDOW_S, RecentRun
 
 

@@ -6,19 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.messages import plain
-from wattkeep.model.commands import Curtail, Freeze, Maintenance
+from tests.support.messages import plain
+from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.topics import TopicPartition
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import NicFrame, Origin, PowerFrame, absent_readings
-from wattkeep.model.reports import Deadline, SiteRecord
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
-from wattkeep.runtime.recorder import Recorder
-from wattkeep.runtime.recording_source import RecordingSource
+from wattkeep.model.messages.commands import Curtail, Freeze, Maintenance
+from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame, absent_readings
+from wattkeep.model.messages.reports import Deadline, SiteRecord
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.services.embedded.recording_source import RecordingSource
+from wattkeep.services.recorder import Recorder
 from wattkeep.store.recording import MARK, Recording, new_recording
-from wattkeep.transport.readers import Record
-from wattkeep.transport.topics import Place
 from wattkeep.wire.codec import encode
 
 SITE = load_site("hall")
@@ -35,12 +35,12 @@ def frames(*ticks):
 
 
 def recorded(folder, messages):
-    with new_recording(folder / "run.wkr", Setup(SITE, SETTINGS)) as writer:
-        recorder = Recorder(Setup(SITE, Settings()), writer)
+    with new_recording(folder / "run.wkr", SiteConfig(SITE, SETTINGS)) as writer:
+        recorder = Recorder(SiteConfig(SITE, Settings()), writer)
         for each in messages:
             payload = each if isinstance(each, bytes) else encode(each)
             recorder.take(
-                Record(Place("topic", 0), 0, payload, {"signature": ""}, 10**6),
+                Record(TopicPartition("topic", 0), 0, payload, {"signature": ""}, 10**6),
                 isinstance(each, SiteRecord),
             )
     return (folder / "run.wkr").read_bytes()
@@ -125,7 +125,7 @@ def test_a_newer_version_is_refused(whole):
 
 
 def test_a_file_is_never_overwritten_and_an_empty_recording_is_not_kept(tmp_path):
-    with new_recording(tmp_path / "run.wkr", Setup(SITE, SETTINGS)):
+    with new_recording(tmp_path / "run.wkr", SiteConfig(SITE, SETTINGS)):
         pass
     assert not list(tmp_path.iterdir())
     (tmp_path / "run.wkr").write_text("precious")

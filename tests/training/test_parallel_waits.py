@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.outside import ROOT, require
 from tests.servers.programs import find_program
+from tests.support.outside import ROOT, require
 
 pytestmark = pytest.mark.servers
 ENVIRONMENT = ROOT / ".cache" / "torch"

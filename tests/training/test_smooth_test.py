@@ -6,11 +6,11 @@ import pytest
 from tests.ingest.nvidia_logs import stamp
 from tests.ingest.replays import summary
 from tests.ingest.traces import NOON
-from tests.outside import wattkeep
+from tests.support.outside import wattkeep
 from wattkeep.model.errors import RunError
 from wattkeep.model.smooth_trial import SmoothTrial, TrainingStretch
 from wattkeep.training.smooth_test.power_log import read_power_log
-from wattkeep_sinks.plans.smooth_test import smooth_test_answer
+from wattkeep_sinks.views.plans.smooth_test import smooth_test_answer
 
 
 def stretch(folder, waiting_w, step_s=3.0, wait_s=1.0):

@@ -3,15 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.messages import TICK, any_of, power_frame, windows
-from wattkeep.model.commands import CapCommand
+from tests.support.messages import TICK, any_of, power_frame, windows
+from wattkeep.agent.leases import Leases
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin
-from wattkeep.model.leases import Leases
-from wattkeep.model.results import JobRacks, RackCapacity, Repairs, Reroute
-from wattkeep.model.settings import Settings
-from wattkeep.model.site_file import load_site
-from wattkeep.model.tables import rows
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin
+from wattkeep.model.messages.results import JobRacks, RackCapacity, Repairs, Reroute
+from wattkeep.model.messages.tables import rows
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.chunks import encode_chunks
 from wattkeep.wire.codec import decode
 

@@ -8,13 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests.messages import TICK, any_of, plain, power_frame, reroute, reroute_command, windows
-from wattkeep.model.commands import Maintenance
+from tests.support.messages import (
+    TICK,
+    any_of,
+    plain,
+    power_frame,
+    reroute,
+    reroute_command,
+    windows,
+)
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Message
-from wattkeep.model.reports import Deadline
-from wattkeep.model.results import PlaneCapacity
-from wattkeep.model.site_file import load_site
+from wattkeep.model.messages.commands import Maintenance
+from wattkeep.model.messages.frames import Message
+from wattkeep.model.messages.reports import Deadline
+from wattkeep.model.messages.results import PlaneCapacity
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import AnyMessage, decode, encode
 
 FRAME = power_frame(load_site("row"))

@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from tests.invariants import trial
+from tests.support.invariants import trial
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand, RerouteCommand
+from wattkeep.model.messages.commands import CapCommand, RerouteCommand
 from wattkeep.wire.chunks import MAX_MESSAGE_BYTES
 from wattkeep.wire.codec import encode
 

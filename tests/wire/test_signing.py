@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tests.keys import Pair, manual_reader, trusting
-from tests.messages import TICK, reroute_command
-from wattkeep.model.commands import Freeze
+from tests.support.keys import Pair, manual_reader, trusting
+from tests.support.messages import TICK, reroute_command
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin
-from wattkeep.model.network import Network
+from wattkeep.model.messages.commands import Freeze
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.topology.network import Network
 from wattkeep.wire.codec import encode
 from wattkeep.wire.signing import Signer
 

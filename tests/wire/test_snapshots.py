@@ -9,19 +9,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.messages import plain
-from tests.snapshots import CASES, closed_loop, restored, snapshot, trial
+from tests.support.messages import plain
+from tests.support.snapshots import CASES, closed_loop, restored, snapshot, trial
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.errors import InputError
 from wattkeep.model.jobs import Job
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
 from wattkeep.model.state import State
-from wattkeep.wire.setup import decode_setup, encode_setup, pack_setup, setup_id, unpack_setup
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.wire.site_config import decode_setup, encode_setup, pack_setup, setup_id, unpack_setup
 from wattkeep.wire.snapshots import open_snapshot, seal_snapshot
 
-ROW = Setup(load_site("row"), Settings())
+ROW = SiteConfig(load_site("row"), Settings())
 ONES = ["array", "<f8", [2], "C", np.ones(2).tobytes()]
 
 
@@ -81,12 +81,12 @@ def test_a_snapshot_that_is_cut_short_is_refused(length):
 
 
 def test_a_set_up_has_one_id_wherever_it_came_from():
-    tighter = Setup(replace(ROW.site, limit_w=500_000), ROW.settings)
+    tighter = SiteConfig(replace(ROW.site, limit_w=500_000), ROW.settings)
     assert setup_id(decode_setup(encode_setup(ROW))) == setup_id(ROW) != setup_id(tighter)
 
 
 def test_only_changed_settings_are_stored_and_those_of_a_later_release_are_skipped():
-    setup = Setup(ROW.site, Settings().with_overrides(["lease.lease_s=25"]))
+    setup = SiteConfig(ROW.site, Settings().with_overrides(["lease.lease_s=25"]))
     stored = msgspec.msgpack.decode(pack_setup(setup), type=dict[str, msgspec.Raw])
     assert msgspec.msgpack.decode(stored["settings"]) == {"lease": {"lease_s": 25}}
 

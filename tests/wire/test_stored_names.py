@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 
 import wattkeep
-import wattkeep.runtime.seat
-from tests.messages import plain
-from tests.outside import ROOT
-from tests.snapshots import closed_loop, snapshot, trial
+import wattkeep.services.worker.partition_state
+from tests.support.messages import plain
+from tests.support.outside import ROOT
+from tests.support.snapshots import closed_loop, snapshot, trial
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.state import CLASS_OF_TAG
 from wattkeep.wire.snapshots import field_names
@@ -23,8 +23,8 @@ from wattkeep.wire.snapshots import field_names
 PINNED = Path(__file__).with_name("stored-names.json")
 GO_ON = """
 import pickle, sys
-from tests.messages import plain
-from tests.snapshots import restored
+from tests.support.messages import plain
+from tests.support.snapshots import restored
 import wattkeep.core.power.renamed
 
 data, ticks = pickle.load(sys.stdin.buffer)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wattkeep.core.power.minutes import MINUTE_S, Minute
-from wattkeep.core.power.window import Window
+from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute
+from wattkeep.core.power.sensing.window import Window
 from wattkeep.model.arrays import F32, F64
 
 _TOLERANCE = 1e-6

@@ -11,16 +11,16 @@ import numpy as np
 from benchmarks.speed import telegraf
 from benchmarks.speed.peers.jobs import Sample
 from benchmarks.speed.peers.tally import Feed
-from wattkeep.core.power.minutes import MINUTE_S
+from wattkeep.bus.kafka.cluster import ensure_topics
+from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.topics import Topics
+from wattkeep.core.power.sensing.minutes import MINUTE_S
 from wattkeep.model.arrays import F64, I64
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.frames import TICK_MS, PowerFrame, join_readings
-from wattkeep.model.settings import Settings
-from wattkeep.model.site_file import load_site
-from wattkeep.transport.cluster import ensure_topics
-from wattkeep.transport.publisher import open_publisher
-from wattkeep.transport.topics import Topics
-from wattkeep_generators.policies import Trial
+from wattkeep.model.messages.frames import TICK_MS, PowerFrame, join_readings
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import DEFAULT_START
 

@@ -13,8 +13,8 @@ from bytewax.testing import run_main
 
 from benchmarks.speed.peers.jobs import FrameJob, LineJob, p70, read_sample
 from benchmarks.speed.peers.tally import Tally, serve
-from wattkeep.core.power.minutes import MINUTE_S
-from wattkeep.core.power.window import WINDOW_S
+from wattkeep.core.power.sensing.minutes import MINUTE_S
+from wattkeep.core.power.sensing.window import WINDOW_S
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _SECOND = timedelta(seconds=1)

@@ -9,8 +9,8 @@ import uvloop
 
 from benchmarks.speed.peers.jobs import FrameJob, LineJob, p70, read_sample
 from benchmarks.speed.peers.tally import Tally, serve
-from wattkeep.core.power.minutes import MINUTE_S
-from wattkeep.core.power.window import WINDOW_S
+from wattkeep.core.power.sensing.minutes import MINUTE_S
+from wattkeep.core.power.sensing.window import WINDOW_S
 
 
 def _run(tally: Tally, add_agent: Callable[[faust.App, faust.TopicT], None]) -> None:

@@ -10,8 +10,8 @@ from quixstreams.state.rocksdb import RocksDBOptions
 
 from benchmarks.speed.peers.jobs import FrameJob, LineJob, p70
 from benchmarks.speed.peers.tally import Tally, serve
-from wattkeep.core.power.minutes import MINUTE_S
-from wattkeep.core.power.window import WINDOW_S
+from wattkeep.core.power.sensing.minutes import MINUTE_S
+from wattkeep.core.power.sensing.window import WINDOW_S
 
 
 def _new_app(tally: Tally) -> Application:

@@ -7,14 +7,14 @@ from uuid import uuid4
 from benchmarks.speed import telegraf
 from benchmarks.speed.peers.jobs import FrameJob
 from benchmarks.speed.peers.tally import Feed, Tally, serve
+from wattkeep.bus.kafka.faust_consumer import StageConsumer
+from wattkeep.bus.kafka.readers import Record
 from wattkeep.core.domain_stage import DomainStage
-from wattkeep.model.deployment import KafkaConfig
-from wattkeep.model.reports import DomainReport
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
-from wattkeep.runtime.consumer import StageConsumer
-from wattkeep.transport.readers import Record
+from wattkeep.model.messages.reports import DomainReport
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.codec import decode
 
 
@@ -34,7 +34,7 @@ def frames(tally: Tally) -> None:
 def stage(tally: Tally) -> None:
     """All that a domain stage does. It ends once every frame has its report."""
     site = load_site(tally.feed.site)
-    domains = DomainStage(Setup(site, Settings()), range(site.domains))
+    domains = DomainStage(SiteConfig(site, Settings()), range(site.domains))
     awaited = tally.feed.messages
 
     def push(message: bytes) -> None:

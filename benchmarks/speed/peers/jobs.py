@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from benchmarks.speed.peers.tally import Tally
-from wattkeep.core.power.minutes import MINUTE_S, Minute
-from wattkeep.core.power.window import WINDOW_S, Window
-from wattkeep.model.frames import TICK_MS, PowerFrame
-from wattkeep.model.site_file import load_site
+from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute
+from wattkeep.core.power.sensing.window import WINDOW_S, Window
+from wattkeep.model.messages.frames import TICK_MS, PowerFrame
+from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import decode
 
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 import msgspec
 import numpy as np
 
-from wattkeep.core.power.minutes import MINUTE_S
+from wattkeep.core.power.sensing.minutes import MINUTE_S
 from wattkeep.model.arrays import F32, F64
 
 

@@ -9,7 +9,7 @@ import math
 from collections import deque
 from enum import StrEnum
 
-from wattkeep.agent.actuator import GpuState
+from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.agent.targets import Target
 
 TOLERANCE_W = 0.99
@@ -30,7 +30,7 @@ def back_off_s(failures: int) -> float:
     return min(_MAX_BACK_OFF_S, 0.5 * 2.0 ** min(failures - 1, 16))
 
 
-class Knob:
+class Setpoint:
     """The writes to a limit or a floor that no reading has proved yet."""
 
     def __init__(self, name: str) -> None:
@@ -75,12 +75,12 @@ class Knob:
         self._retry_at = now + back_off_s(self._failures)
 
 
-class Gpu:
+class ControlledGpu:
     def __init__(self) -> None:
         self.state: GpuState | None = None
         """None while it cannot be read."""
         self.fault: str | None = None
-        self.limit, self.floor = Knob("limit"), Knob("floor")
+        self.limit, self.floor = Setpoint("limit"), Setpoint("floor")
         self._seen_w: float | None = None
         self._lowered_w = math.inf
         self._raised = ""

@@ -12,7 +12,7 @@ import stat
 from contextlib import ExitStack
 from pathlib import Path
 
-from wattkeep.agent.actuator import ActuatorError
+from wattkeep.agent.actuators.protocol import ActuatorError
 from wattkeep.model.errors import os_cause
 
 

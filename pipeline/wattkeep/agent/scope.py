@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.host_ranges import expand_hosts
-from wattkeep.model.site import Site
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.host_ranges import expand_hosts
 
 EVERYTHING = "all"
 

@@ -10,23 +10,23 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from wattkeep.agent.actuator import Actuator
-from wattkeep.agent.driver import Driver
+from wattkeep.agent.actuators.protocol import Actuator
+from wattkeep.agent.command_filter import CommandFilter, Refusal
+from wattkeep.agent.connection import BusConnection
 from wattkeep.agent.gpu import Problem
-from wattkeep.agent.link import Link
+from wattkeep.agent.host_controller import HostController
 from wattkeep.agent.locks import GpuLocks
 from wattkeep.agent.scope import site_hosts
-from wattkeep.agent.screen import Refusal, Screen
 from wattkeep.agent.summary import Summary
 from wattkeep.agent.systemd import notify
 from wattkeep.agent.targets import Targets
 from wattkeep.agent.telemetry import printable, problem_line
-from wattkeep.model.commands import Seats
-from wattkeep.model.deployment import Deployment
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
-from wattkeep.transport.readers import Record
-from wattkeep.transport.topics import Topics
+from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.topics import Topics
+from wattkeep.model.messages.commands import JobAssignment
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.settings import Settings
 from wattkeep.wire.signing import TrustedKeys
 
 log = logging.getLogger(__name__)
@@ -54,12 +54,14 @@ class Agent:
         )
         self._config = deployment.agent
         self._quiet_s = settings.lease.lease_s / 2
-        self._screen = Screen(keys)
+        self._filter = CommandFilter(keys)
         self._targets = Targets(site, hosts, settings, time.monotonic())
         self._locks = GpuLocks(Path(deployment.folder or "") / self._config.lock_folder)
-        self._link = Link(kafka, Topics(kafka, site), _WAITING_PER_HOST * len(hosts), self.summary)
+        self._link = BusConnection(
+            kafka, Topics(kafka, site), _WAITING_PER_HOST * len(hosts), self.summary
+        )
         self._drivers = [
-            Driver(
+            HostController(
                 actuator,
                 host,
                 self._targets,
@@ -110,7 +112,7 @@ class Agent:
             self._locks.close()
 
     def hear(self, record: Record) -> None:
-        verdict = self._screen.check(record.value, record.headers, time.time())
+        verdict = self._filter.check(record.value, record.headers, time.time())
         if verdict is None:
             return
         if isinstance(verdict, Refusal):
@@ -119,11 +121,11 @@ class Agent:
             if (count := self.summary.refused[verdict.reason]).bit_count() == 1:
                 log.warning(
                     "%s: refused as %s (%d so far): %s",
-                    *(record.place.topic, verdict.reason, count, printable(verdict.detail)),
+                    *(record.tp.topic, verdict.reason, count, printable(verdict.detail)),
                 )
             return
-        if isinstance(verdict.message, Seats):
-            self._targets.seat(verdict.message, verdict.left_s, time.monotonic())
+        if isinstance(verdict.message, JobAssignment):
+            self._targets.assign(verdict.message, verdict.left_s, time.monotonic())
         else:
             self.summary.commands += 1
             self._targets.obey(verdict.message, verdict.left_s, time.monotonic())

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattkeep.agent.leases import Leases
 from wattkeep.agent.scope import Host
 from wattkeep.model.arrays import F64
-from wattkeep.model.commands import NO_LIMIT_W, CapCommand, Seats
 from wattkeep.model.jobs import unknown_job
-from wattkeep.model.leases import Leases
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.messages.commands import NO_LIMIT_W, CapCommand, JobAssignment
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +42,18 @@ class Targets:
         parts = [part for part in self._newest if part[0].tick == command.tick]
         self._newest = [*parts, (command, now + left_s)]
         for rack in self._racks.values():
-            if now < rack.seated_until:
+            if now < rack.assigned_until:
                 rack.leases.accept(command, now, now + left_s)
 
-    def seat(self, seats: Seats, left_s: float, now: float) -> None:
+    def assign(self, assignment: JobAssignment, left_s: float, now: float) -> None:
         jobs_in: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
-        for name, job, members in zip(seats.rack, seats.job, seats.members, strict=True):
+        for name, job, members in zip(
+            assignment.rack, assignment.job, assignment.members, strict=True
+        ):
             jobs_in[name][job] = members
         for name in jobs_in.keys() & self._racks.keys():
             rack = self._racks[name]
-            rack.seat(jobs_in[name], now + left_s)
+            rack.assign(jobs_in[name], now + left_s)
             # Commands and seats travel apart, so the newest command may know a new job already.
             for part, expires in self._newest:
                 rack.leases.accept(part, now, expires)
@@ -62,7 +64,7 @@ class Targets:
         return Target(
             math.floor(leases.caps(now)[jobs].min()),
             math.floor(leases.floors(now)[jobs].min()),
-            now < rack.seated_until and bool(leases.commanded(now)[jobs].all()),
+            now < rack.assigned_until and bool(leases.commanded(now)[jobs].all()),
         )
 
     def safe(self, host: Host, index: int) -> Target:
@@ -83,12 +85,12 @@ class _Rack:
         self._fallback_w = max(highest_w * (1 if share is None else share), device.min_cap_w)
         self._sitting: dict[str, list[int]] = {}
         self.domain: int = site.tree.domain.item(at)
-        self.seated_until = -math.inf
+        self.assigned_until = -math.inf
         self.leases = Leases([unknown_job(name, 0).name], *self._terms(1), now, settings.lease)
 
-    def seat(self, members: dict[str, tuple[str, ...]], until: float) -> None:
+    def assign(self, members: dict[str, tuple[str, ...]], until: float) -> None:
         self.leases.follow(list(members), *self._terms(len(members)))
-        self.seated_until = until
+        self.assigned_until = until
         self._sitting = {}
         for job, names in enumerate(members.values()):
             for name in names:

@@ -2,7 +2,7 @@
 
 import math
 
-from wattkeep.agent.actuator import GpuState
+from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.model import names
 
 _MAX_DETAIL = 500

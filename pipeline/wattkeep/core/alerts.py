@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from wattkeep.model.conditions import Condition, Severity
 from wattkeep.model.jobs import digest
-from wattkeep.model.results import Alert
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.results import Alert
 from wattkeep.model.state import Processor, stored
 
 _RANK = {severity: rank for rank, severity in enumerate(Severity)}

@@ -11,37 +11,37 @@ import numpy as np
 
 from wattkeep.core.cooling.domain_cooling import DomainCooling
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
-from wattkeep.core.power.findings import Findings
-from wattkeep.core.power.frames import check_frame, join_gpus
+from wattkeep.core.power.dimmer_reporter import DimmerReporter
 from wattkeep.core.power.history import History
-from wattkeep.core.power.laggards import Laggards
 from wattkeep.core.power.levels import SlotState
-from wattkeep.core.power.metering import Measured, Metering
-from wattkeep.core.power.rack_faults import rack_conditions
-from wattkeep.core.power.racks import Racks
-from wattkeep.core.power.sensor_faults import SensorFaults
+from wattkeep.core.power.sensing.frames import check_frame, join_gpus
+from wattkeep.core.power.sensing.metering import Measured, Metering
+from wattkeep.core.power.sensing.rack_faults import rack_conditions
+from wattkeep.core.power.sensing.racks import Racks
+from wattkeep.core.power.sensing.sensor_faults import SensorFaults
+from wattkeep.core.power.sensing.trust import Trust
+from wattkeep.core.power.sensing.window import Window
 from wattkeep.core.power.shared_racks import SharedRacks
-from wattkeep.core.power.trust import Trust
-from wattkeep.core.power.window import Window
+from wattkeep.core.power.unresponsive_gpus import UnresponsiveGpus
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F32, F64, I32, Bools
-from wattkeep.model.commands import NO_LIMIT_W
-from wattkeep.model.conditions import Condition
-from wattkeep.model.cooling import CoolingLayout
-from wattkeep.model.frames import (
+from wattkeep.model.jobs import Placement
+from wattkeep.model.messages.commands import NO_LIMIT_W
+from wattkeep.model.messages.conditions import Condition
+from wattkeep.model.messages.frames import (
     Message,
     PowerFrame,
     absent_readings,
     join_readings,
 )
-from wattkeep.model.jobs import Placement
-from wattkeep.model.reports import Cause, Demand, DomainReport, JobLoads
-from wattkeep.model.results import JobRacks, Result
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.reports import Cause, Demand, DomainReport, JobLoads
+from wattkeep.model.messages.results import JobRacks, Result
 from wattkeep.model.state import State, stored
-from wattkeep.model.tree import Level
+from wattkeep.model.topology.cooling import CoolingLayout
+from wattkeep.model.topology.tree import Level
+from wattkeep.schema.site_config import SiteConfig
 
 # How many ticks the domains of one stage may drift apart before the slowest is left behind.
 _MAX_OPEN_TICKS = 2
@@ -58,13 +58,13 @@ class DomainStage(Stage, tag="domain_stage"):
     _history: History = stored("history")
     _racks: Racks = stored("racks")
     _shared_racks: SharedRacks = stored("shared_racks")
-    _laggards: Laggards = stored("unresponsive_gpus")
+    _unresponsive: UnresponsiveGpus = stored("unresponsive_gpus")
     _dimmer: Dimmer = stored("dimmer")
-    _findings: Findings = stored("reporter")
+    _findings: DimmerReporter = stored("reporter")
     _thresholds: Thresholds = stored("thresholds")
     _cooling: DomainCooling | None = stored("cooling")
 
-    def __init__(self, setup: Setup, domains: Sequence[int]) -> None:
+    def __init__(self, setup: SiteConfig, domains: Sequence[int]) -> None:
         self._domains = sorted(domains)
         super().__init__(setup)
 
@@ -87,21 +87,21 @@ class DomainStage(Stage, tag="domain_stage"):
         self._racks_beyond_fallback = site.beyond_fallback[np.isin(site.tree.domain, self._domains)]
         self._racks = Racks(tree, settings.sensors.stale_s)
         self._shared_racks = SharedRacks(tree, site.host_gpus)
-        self._laggards = Laggards(settings.lease.actuation_s + settings.sensors.stale_s)
+        self._unresponsive = UnresponsiveGpus(settings.lease.actuation_s + settings.sensors.stale_s)
         self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
-        self._findings = Findings(tree.names, self._dimmer, settings)
+        self._findings = DimmerReporter(tree.names, self._dimmer, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
         layout = CoolingLayout(tree, site.cooling) if site.cooling else None
         self._cooling = None if layout is None else DomainCooling(layout, settings, rollup_s)
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
-        self._seat_jobs()
+        self._place_jobs()
 
     def _after_restore(self) -> None:
-        self._seat_jobs()
+        self._place_jobs()
 
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
+    def _hand_over(self, tick: int, setup: SiteConfig) -> tuple[list[Message], State]:
         closed = self.flush(tick - 1)
-        if setup.wiring != self.setup.wiring:
+        if setup.sensor_layout != self.setup.sensor_layout:
             closed += [*self._close_before(None), *self._findings.end(tick)]
             return closed, self.snapshot().only("gate")
         if setup.settings.results != self._settings.results:
@@ -146,10 +146,10 @@ class DomainStage(Stage, tag="domain_stage"):
         outputs = self.flush(max(self._gate.pending, default=None))
         return [*outputs, *self._close_before(None), *self._findings.finish()]
 
-    def _seat_jobs(self) -> None:
-        self._racks.seat(self._placements)
+    def _place_jobs(self) -> None:
+        self._racks.set_placement(self._placements)
         slots = self._racks.slots
-        self._laggards.seat(slots)
+        self._unresponsive.set_placement(slots)
         self._job_figures = [
             _whole_watts(column) for column in (slots.job_gpus, slots.min_cap_w, slots.max_cap_w)
         ]
@@ -157,11 +157,11 @@ class DomainStage(Stage, tag="domain_stage"):
         self._beyond_fallback = (
             slots.job_any(beyond[slots.location]).astype(np.uint8) if beyond.any() else None
         )
-        self._seat_claims()
+        self._place_claims()
 
-    def _seat_claims(self) -> None:
+    def _place_claims(self) -> None:
         self._shelf_share = self._metering.shelf_share
-        self._dimmer.seat(self._racks.claims(self._shelf_share))
+        self._dimmer.set_placement(self._racks.claims(self._shelf_share))
 
     def _step(self, tick: int, frames: Mapping[int, PowerFrame]) -> list[Message]:
         outputs = self._close_before(tick)
@@ -180,7 +180,7 @@ class DomainStage(Stage, tag="domain_stage"):
         self._racks.measure_sensorless(gpus, measured)
         metering.climb(measured)
         if metering.shelf_share is not self._shelf_share:
-            self._seat_claims()
+            self._place_claims()
         mean_7s_w = self._window.push(tick, measured.power_w, measured.covered_s)
         self._history.add(tick, measured, mean_7s_w, metering.limit_w)
 
@@ -188,7 +188,7 @@ class DomainStage(Stage, tag="domain_stage"):
         devices = self._device_state(measured, slots)
         if self._has_limits or gpus is not None:
             median_w = gpus.median_w if gpus else None
-            steered = self._laggards.discount(slots, median_w, self._dimmer.lowest_demands())
+            steered = self._unresponsive.discount(slots, median_w, self._dimmer.lowest_demands())
             self._dimmer.step(tick, devices, steered)
             outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
         hosts_w = self._racks.hosts_w(gpus)
@@ -254,7 +254,7 @@ class DomainStage(Stage, tag="domain_stage"):
                 self._told[i] = placement.key
                 results.append(self._job_racks(frame.tick, i))
         if moved:
-            self._seat_jobs()
+            self._place_jobs()
         return results
 
     def _job_racks(self, tick: int, position: int) -> JobRacks:

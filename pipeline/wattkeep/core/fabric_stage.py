@@ -11,26 +11,26 @@ import numpy as np
 
 from wattkeep.core.fabric.advice import RepairList, fabric_conditions
 from wattkeep.core.fabric.capacity import Capacity
-from wattkeep.core.fabric.incidents import Incidents
+from wattkeep.core.fabric.incidents import LinkIncidents
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.core.fabric.maintenance import MaintenanceWindows
 from wattkeep.core.fabric.reroute import links_to_deny
 from wattkeep.core.fabric.voting import vote
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
-from wattkeep.model.commands import Maintenance, RerouteCommand
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Message, NicFrame
-from wattkeep.model.paths import fits
-from wattkeep.model.reports import FabricReport
-from wattkeep.model.results import Reroute, Result
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.commands import Maintenance, RerouteCommand
+from wattkeep.model.messages.frames import Message, NicFrame
+from wattkeep.model.messages.reports import FabricReport
+from wattkeep.model.messages.results import Reroute, Result
 from wattkeep.model.state import State, stored
+from wattkeep.model.topology.paths import fits
+from wattkeep.schema.site_config import SiteConfig
 
 
 class FabricStage(Stage, tag="fabric_stage"):
     _health: LinkHealth = stored("health")
-    _incidents: Incidents = stored("incidents")
+    _incidents: LinkIncidents = stored("incidents")
     _maintenance: MaintenanceWindows = stored("maintenance")
     _repairs: RepairList = stored("repairs")
     _capacity: Capacity = stored("capacity")
@@ -41,7 +41,7 @@ class FabricStage(Stage, tag="fabric_stage"):
 
     KEPT_ACROSS_SITES = ("maintenance",)
 
-    def __init__(self, setup: Setup, network: int) -> None:
+    def __init__(self, setup: SiteConfig, network: int) -> None:
         self._number = network
         super().__init__(setup)
 
@@ -51,7 +51,7 @@ class FabricStage(Stage, tag="fabric_stage"):
         self._lease_s = settings.lease.lease_s
         self._network = self.setup.site.networks[self._number]
         self._health = LinkHealth(self._network, settings.fabric)
-        self._incidents = Incidents(self._network, self._health, settings.fabric.gather_s)
+        self._incidents = LinkIncidents(self._network, self._health, settings.fabric.gather_s)
         self._maintenance = MaintenanceWindows(self._network, settings.fabric.maintenance)
         self._repairs = RepairList(self._network.name)
         self._capacity = Capacity(self._network)
@@ -60,7 +60,7 @@ class FabricStage(Stage, tag="fabric_stage"):
         self._denied = set()
         self._thresholds = Thresholds(settings.alerts.thresholds)
 
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
+    def _hand_over(self, tick: int, setup: SiteConfig) -> tuple[list[Message], State]:
         if setup.site.networks[self._number].digest != self._network.digest:
             return self.finish(), self.snapshot().only("tick", *self.KEPT_ACROSS_SITES)
         return self._flush(), self.snapshot()

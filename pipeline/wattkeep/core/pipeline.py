@@ -6,20 +6,27 @@ from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.core.stage import Stage
-from wattkeep.model.commands import Maintenance, Order
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Frame, Message, NicFrame
-from wattkeep.model.reports import Deadline, DomainReport, FabricReport, Late, Miss, Skipped
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site import Site
+from wattkeep.model.messages.commands import Maintenance, Order
+from wattkeep.model.messages.frames import Frame, Message, NicFrame
+from wattkeep.model.messages.reports import (
+    Deadline,
+    DomainReport,
+    FabricReport,
+    Late,
+    Miss,
+    Skipped,
+)
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site_config import SiteConfig
 
 
 class Pipeline:
     """All the processors of one site. It has no clock: time is what `step` is told."""
 
     def __init__(self, site: Site, settings: Settings | None = None) -> None:
-        setup = Setup(site, settings or Settings())
+        setup = SiteConfig(site, settings or Settings())
         self._domains = DomainStage(setup, range(site.domains)) if site.domains else None
         self._networks = {i: FabricStage(setup, i) for i in range(len(site.networks))}
         self._site = SiteStage(setup)
@@ -71,10 +78,10 @@ class Pipeline:
 
     def reload(self, tick: int, site: Site, settings: Settings) -> None:
         """Decide from `tick` on with another site and settings, keeping windows and caps."""
-        setup = Setup(site, settings)
+        setup = SiteConfig(site, settings)
         setup.must_follow(self._site.setup)
         for stage in self.stages:
-            stage.coming = tick, setup
+            stage.pending_config = tick, setup
 
     def finish(self) -> list[Message]:
         """The results that were still being gathered: part minutes and open episodes."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from wattkeep.model.commands import Silence
-from wattkeep.model.conditions import Condition, Severity
+from wattkeep.model.messages.commands import Silence
+from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_time
 

@@ -14,32 +14,32 @@ from wattkeep.core.alerts import AlertBook
 from wattkeep.core.cooling.efficiency import EfficiencyWatch
 from wattkeep.core.grid.control import GridControl
 from wattkeep.core.grid.limits import LimitWatch
-from wattkeep.core.grid.watch import OscillationWatch
+from wattkeep.core.grid.oscillation.watch import OscillationWatch
 from wattkeep.core.jobs.accounts import JobAccounts
 from wattkeep.core.power.arbiter import Arbiter
-from wattkeep.core.power.domain_board import DomainBoard
+from wattkeep.core.power.domain_reports import DomainReports
 from wattkeep.core.power.job_history import JobHistory
 from wattkeep.core.power.orders import Orders
-from wattkeep.core.power.roster import NO_SLOTS
 from wattkeep.core.power.site_limits import SiteLimits
+from wattkeep.core.power.slots import NO_SLOTS
 from wattkeep.core.power.totals import Totals
 from wattkeep.core.silences import Silences
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.commands import Curtail, Silence
-from wattkeep.model.conditions import Condition
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Message, Origin
-from wattkeep.model.reports import Deadline, DomainReport, FabricReport, SiteRecord
-from wattkeep.model.results import Result
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.commands import Curtail, Silence
+from wattkeep.model.messages.conditions import Condition
+from wattkeep.model.messages.frames import Message, Origin
+from wattkeep.model.messages.reports import Deadline, DomainReport, FabricReport, SiteRecord
+from wattkeep.model.messages.results import Result
 from wattkeep.model.state import State, stored
+from wattkeep.schema.site_config import SiteConfig
 
 
 class SiteStage(Stage, tag="site_stage"):
     _gate: TickGate[DomainReport] = stored("gate")
-    _board: DomainBoard = stored("reports")
+    _board: DomainReports = stored("reports")
     _totals: Totals = stored("totals")
     _orders: Orders = stored("orders")
     _limits: SiteLimits = stored("limits")
@@ -63,12 +63,12 @@ class SiteStage(Stage, tag="site_stage"):
         self._site = site = self.setup.site
         settings = self.setup.settings
         self._gate = TickGate(range(site.domains))
-        self._board = DomainBoard(site, settings.dimmer)
+        self._board = DomainReports(site, settings.dimmer)
         self._totals = Totals(site)
         self._orders = Orders()
         self._limits = SiteLimits(site, settings, self._totals, self._orders)
         self._arbiter = Arbiter(site, settings)
-        self._arbiter.seat(0, NO_SLOTS)
+        self._arbiter.set_placement(0, NO_SLOTS)
         self._jobs = JobHistory(settings.results.rollup_for(len(site.tree)))
         self._job_accounts = JobAccounts(site, settings)
         msbs = [site.tree.names[msb] for msb in site.tree.msbs]
@@ -86,14 +86,14 @@ class SiteStage(Stage, tag="site_stage"):
         self._efficiency = EfficiencyWatch(site, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
 
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
+    def _hand_over(self, tick: int, setup: SiteConfig) -> tuple[list[Message], State]:
         old, new = self.setup.settings, setup.settings
         closed: list[Message] = []
         if new.oscillation != old.oscillation:
             closed += self._oscillations.finish()
         if self._grid and (new.grid.profile is None or not new.smoother.enabled):
             closed += self._grid.release(tick)
-        self._board.doubt_limits()
+        self._board.invalidate_limits()
         state = self.snapshot()
         if new.grid.profile != old.grid.profile:
             state = state.without("grid_limits")
@@ -190,8 +190,8 @@ class SiteStage(Stage, tag="site_stage"):
         opening: list[Message] = [*self._jobs.close_before(tick), *self._reload_if_due(tick)]
         board, limits, arbiter = self._board, self._limits, self._arbiter
         if board.take(tick, reports):
-            opening += arbiter.seat(tick, board.slots)
-            opening += self._jobs.seat(board.slots)
+            opening += arbiter.set_placement(tick, board.slots)
+            opening += self._jobs.set_placement(board.slots)
         arbiter.lower_fallback(board.beyond_fallback())
         slots, state, grid = board.slots, board.slot_state(), self._grid
         draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)

@@ -4,19 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from wattkeep.model.frames import Message
-from wattkeep.model.results import Result
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.frames import Message
+from wattkeep.model.messages.results import Result
 from wattkeep.model.state import Processor, State
+from wattkeep.schema.site_config import SiteConfig
 
 
 class Stage(Processor, ABC):
     KEPT_ACROSS_SITES: ClassVar[tuple[str, ...]] = ()
     """The stored fields that mean the same on any site."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: SiteConfig) -> None:
         self.setup = setup
-        self.coming: tuple[int, Setup] | None = None
+        self.pending_config: tuple[int, SiteConfig] | None = None
         """The next set-up, and the first tick that it decides."""
         self._build()
 
@@ -36,16 +36,20 @@ class Stage(Processor, ABC):
         """Make every processor anew from `setup`."""
 
     @abstractmethod
-    def _hand_over(self, tick: int, setup: Setup) -> tuple[list[Message], State]:
+    def _hand_over(self, tick: int, setup: SiteConfig) -> tuple[list[Message], State]:
         """Close what cannot go on under another set-up, and give the state of the rest."""
 
-    def setup_at(self, tick: int) -> Setup:
-        return self.coming[1] if self.coming and tick >= self.coming[0] else self.setup
+    def setup_at(self, tick: int) -> SiteConfig:
+        return (
+            self.pending_config[1]
+            if self.pending_config and tick >= self.pending_config[0]
+            else self.setup
+        )
 
     def _reload_if_due(self, tick: int) -> list[Message]:
         if (setup := self.setup_at(tick)) is self.setup:
             return []
-        self.coming = None
+        self.pending_config = None
         closed, state = self._hand_over(tick, setup)
         self.setup = setup
         self._build()

@@ -9,15 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from wattkeep.core.power.findings import name_some
-from wattkeep.model.conditions import Condition
-from wattkeep.model.frames import Message
-from wattkeep.model.results import Table
-from wattkeep.model.settings.thresholds import Threshold
-from wattkeep.model.site import SITE
+from wattkeep.core.power.dimmer_reporter import name_some
+from wattkeep.model.messages.conditions import Condition
+from wattkeep.model.messages.frames import Message
+from wattkeep.model.messages.results import Table
+from wattkeep.model.messages.tables import SCHEMAS, Cell, rows
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.tables import SCHEMAS, Cell, rows
+from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_watts
+from wattkeep.schema.settings.thresholds import Threshold
 
 _SUBJECTS = ("rack", "link", "subject", "device", "job", "network")
 _OF_JOBS = ("cap", "floor")

@@ -1,1 +1,1 @@
-"""Readers for recorded telemetry, and the assembler that seals readings into frames."""
+"""From telemetry to frames: formats, one mapping, one framer, and the sources that use them."""

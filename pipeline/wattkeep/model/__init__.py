@@ -1,1 +1,1 @@
-"""What the parts say to each other: the site, frames, commands, results and settings."""
+"""Sites, messages and units, which every other part shares. There is no I/O here."""

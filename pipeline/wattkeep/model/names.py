@@ -1,4 +1,4 @@
-"""Names that users and their hardware chose, made fit for a message."""
+"""Names and counts, made fit for a message."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,12 @@ def printable(name: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in name)
 
 
-def first_few(names: Sequence[str], most: int) -> str:
+def first_few(names: Sequence[str], most: int = 3) -> str:
     """`a, b, c and 4 more`."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 rack`, `1,200 racks`."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

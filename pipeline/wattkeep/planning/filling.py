@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64
-from wattkeep.model.site import Site
+from wattkeep.model.topology.site import Site
 
 
 def rack_groups(site: Site) -> dict[tuple[tuple[str, ...], float], list[str]]:

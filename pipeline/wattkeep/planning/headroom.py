@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64, Bools
-from wattkeep.model.site import SITE, Site
+from wattkeep.model.topology.site import SITE, Site
 
 _STEP_W = 10
 # The highest of many readings is this much noise.
@@ -23,7 +23,7 @@ _METER_ERROR = 0.03
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredMinutes:
     """Arrays have a row for each minute. NaN is unknown."""
 
     site: Site
@@ -41,7 +41,7 @@ class Measured:
 class Headroom:
     """Devices are those of the tree, then the buildings, then the site."""
 
-    def __init__(self, measured: Measured, trigger: float) -> None:
+    def __init__(self, measured: MeasuredMinutes, trigger: float) -> None:
         self._measured, self.trigger = measured, trigger
         self.site = site = measured.site
         tree = site.tree

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.site_safety import trip_times_s, worst_with_a_board_lost
-from wattkeep.model.tree import Level
+from wattkeep.model.topology.tree import Level
+from wattkeep.planning.breaker_safety import trip_times_s, worst_with_a_board_lost
 from wattkeep.planning.headroom import Headroom
 
 # Devices whose own safe cap is this near the lowest would bind next.

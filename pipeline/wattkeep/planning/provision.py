@@ -12,8 +12,8 @@ import numpy as np
 
 from wattkeep.model.arrays import F64, I64
 from wattkeep.model.errors import InputError
-from wattkeep.model.hardware import Platform
-from wattkeep.model.site import Site
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_watts
 from wattkeep.planning.filling import fill_tree
 

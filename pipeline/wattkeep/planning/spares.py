@@ -26,7 +26,7 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SparesOutcome:
     spares: int
     ledger: Ledger
     effective_share: float
@@ -47,7 +47,7 @@ class SparesPlan:
         """More spares than this change nothing."""
         return max(each.down for each in self.stretches)
 
-    def outcome(self, spares: int) -> Outcome:
+    def outcome(self, spares: int) -> SparesOutcome:
         ledger, waiting = Ledger(), False
         for stretch in self.stretches:
             if stretch.struck and not waiting:
@@ -57,7 +57,7 @@ class SparesPlan:
             else:
                 ledger.run(stretch.span_s, self.checkpoint_s)
         share = ledger.effective_share or 0.0
-        return Outcome(spares, ledger, share, share * self.nodes / (self.nodes + spares))
+        return SparesOutcome(spares, ledger, share, share * self.nodes / (self.nodes + spares))
 
 
 def plan_spares(log: FaultLog, nodes: int, checkpoint_s: float, restart_s: float) -> SparesPlan:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wattkeep.model.tables import SCHEMAS, Column, TableSchema
+from wattkeep.model.messages.tables import SCHEMAS, Column, TableSchema
 
 FORMAT_VERSION = 1
 """Kept in SQLite's `user_version`. Raise it when an older reader would misread a new run."""

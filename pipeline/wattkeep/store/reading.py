@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from wattkeep.model.errors import InputError, os_cause, unknown
-from wattkeep.model.frames import Origin
-from wattkeep.model.hardware import Platform
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
-from wattkeep.model.tables import TableSchema
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.tables import TableSchema
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 from wattkeep.store import layout
-from wattkeep.wire.setup import decode_setup
+from wattkeep.wire.site_config import decode_setup
 
 # Imported where it is used: many commands need only `rows`, and pandas is slow to start.
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Result, Windows
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import SITE, Site
-from wattkeep.model.tables import TableSchema
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import PowerRows, Result
+from wattkeep.model.messages.tables import TableSchema
+from wattkeep.model.topology.site import SITE, Site
+from wattkeep.schema.settings import Settings
 from wattkeep.store import layout
 from wattkeep.store.reading import Run, open_run
 from wattkeep.store.writing import RunWriter
@@ -62,7 +62,7 @@ class RecentRun(RunWriter):
     def offer(self, results: Sequence[Result], heard_s: float | None = None) -> None:
         self.offers += 1
         for result in results:
-            is_total = isinstance(result, Windows) and result.device[:1] == (SITE,)
+            is_total = isinstance(result, PowerRows) and result.device[:1] == (SITE,)
             if is_total and (self.newest is None or result.tick > self.newest):
                 self.newest, self.heard_s = result.tick, heard_s or time.time()
         super().offer(results)

@@ -19,10 +19,10 @@ import numpy as np
 
 from wattkeep.model.arrays import I64
 from wattkeep.model.errors import InputError, RunError, os_cause
-from wattkeep.model.frames import Message
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.frames import Message
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.codec import decode
-from wattkeep.wire.setup import pack_setup, unpack_setup
+from wattkeep.wire.site_config import pack_setup, unpack_setup
 
 MARK = b"\x89wattkeep recording\n"
 FORMAT_VERSION = 1
@@ -64,7 +64,7 @@ class RecordingWriter:
 
 
 @contextmanager
-def new_recording(path: Path, heading: Setup) -> Iterator[RecordingWriter]:
+def new_recording(path: Path, heading: SiteConfig) -> Iterator[RecordingWriter]:
     """Never overwrites, and leaves no file unless a message was appended. Raises InputError."""
     try:
         file = path.open("xb", buffering=0)
@@ -144,7 +144,7 @@ class Recording:
             raise InputError("the file changed while it was read; replay a copy")
         return zlib.decompressobj().decompress(entry[2], _MAX_BYTES)
 
-    def _heading(self, offset: int) -> Setup:
+    def _heading(self, offset: int) -> SiteConfig:
         try:
             return unpack_setup(self._payload(offset))
         except (InputError, zlib.error) as error:

@@ -20,14 +20,14 @@ from typing import Any
 import numpy as np
 
 from wattkeep.model.errors import RunError
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Result, Table
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site import SITE, Site
-from wattkeep.model.tables import SCHEMAS, Cell, Column, TableSchema
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import Result, Table
+from wattkeep.model.messages.tables import SCHEMAS, Cell, Column, TableSchema
+from wattkeep.model.topology.site import SITE, Site
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.store import layout
-from wattkeep.wire.setup import encode_setup
+from wattkeep.wire.site_config import encode_setup
 
 BATCH_ROWS = 10_000
 
@@ -151,7 +151,7 @@ def _describe(site: Site, settings: Settings, origin: Origin, title: str) -> dic
         "title": title,
         "settings": settings.model_dump(mode="json"),
         "platform": site.platform.model_dump(mode="json") if site.platform else None,
-        "setup": base64.b64encode(encode_setup(Setup(site, settings))).decode(),
+        "setup": base64.b64encode(encode_setup(SiteConfig(site, settings))).decode(),
         "site": {
             "name": site.name,
             "gpus": site.gpus,

@@ -5,8 +5,8 @@ import zlib
 import msgspec
 
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Alert
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import Alert
 
 CHECKPOINT_VERSION = 1
 _HEADER = b"WKC" + bytes([CHECKPOINT_VERSION])

@@ -7,11 +7,18 @@ import numpy as np
 from msgspec.structs import astuple
 
 from wattkeep.model.arrays import F32
-from wattkeep.model.commands import CapCommand, Curtail, Maintenance, RerouteCommand, Seats, Silence
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
-from wattkeep.model.reports import DomainReport
-from wattkeep.model.results import Table
+from wattkeep.model.messages.commands import (
+    CapCommand,
+    Curtail,
+    JobAssignment,
+    Maintenance,
+    RerouteCommand,
+    Silence,
+)
+from wattkeep.model.messages.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
+from wattkeep.model.messages.reports import DomainReport
+from wattkeep.model.messages.results import Table
 
 # The last second that a signed 64-bit count of nanoseconds can hold.
 LAST_TICK = 9_223_372_035
@@ -31,7 +38,7 @@ def check(message: Message) -> None:
             _check_report(message)
         case CapCommand():
             _same_length("caps", message.jobs, message.cap_w, message.floor_w, message.fallback_w)
-        case Seats():
+        case JobAssignment():
             _same_length("seats", message.rack, message.job, message.members)
         case RerouteCommand():
             _check_reroute(message)

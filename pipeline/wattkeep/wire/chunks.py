@@ -5,10 +5,10 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from wattkeep.model.commands import CapCommand
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Message, NicFrame
-from wattkeep.model.results import Table
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import Message, NicFrame
+from wattkeep.model.messages.results import Table
 from wattkeep.wire.codec import encode
 
 # Kafka's default limit is 1,000,000 bytes, and it counts keys, headers and its own framing.

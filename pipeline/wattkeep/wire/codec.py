@@ -10,11 +10,11 @@ from typing import Any, TypeAlias, get_args
 import msgspec
 import numpy as np
 
-from wattkeep.model.commands import Command, Order, Receipt, Reload, Seats
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Frame, Message
-from wattkeep.model.reports import Miss, SiteRecord
-from wattkeep.model.results import Result
+from wattkeep.model.messages.commands import Command, JobAssignment, Order, Receipt, Reload
+from wattkeep.model.messages.frames import Frame, Message
+from wattkeep.model.messages.reports import Miss, SiteRecord
+from wattkeep.model.messages.results import Result
 from wattkeep.wire.checks import check
 
 WIRE_VERSION = 1
@@ -27,7 +27,7 @@ ARRAY_CODES: dict[int, np.dtype[Any]] = {
     6: np.dtype("<i8"),
 }
 AnyMessage: TypeAlias = (
-    Frame | SiteRecord | Miss | Order | Reload | Receipt | Command | Seats | Result
+    Frame | SiteRecord | Miss | Order | Reload | Receipt | Command | JobAssignment | Result
 )
 
 _MAGIC = b"WK"

@@ -18,12 +18,12 @@ import msgspec
 import numpy as np
 
 from wattkeep.model.errors import InputError
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
 from wattkeep.model.state import CLASS_OF_TAG, REQUIRED, TAG_OF_CLASS, State, Stored, stored_as
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.codec import AnyMessage
 from wattkeep.wire.migrations.snapshot_v1 import upgrade_snapshot
-from wattkeep.wire.setup import decode_setup, encode_setup
+from wattkeep.wire.site_config import decode_setup, encode_setup
 
 SNAPSHOT_VERSION = 2
 _MAGIC = b"WKS"
@@ -39,7 +39,7 @@ for _message in get_args(AnyMessage):
     stored_as(f"message/{_message.__struct_config__.tag}")(_message)
 
 
-def pack_snapshot(setup: Setup, state: object) -> bytes:
+def pack_snapshot(setup: SiteConfig, state: object) -> bytes:
     """Copy the state as it is now. `seal_snapshot` is the slow half, and needs no lock."""
     return msgspec.msgpack.encode([encode_setup(setup), _Writer().form(state)])
 
@@ -48,7 +48,7 @@ def seal_snapshot(packed: bytes) -> bytes:
     return _MAGIC + bytes([SNAPSHOT_VERSION]) + zlib.compress(packed, 1)
 
 
-def open_snapshot(data: bytes) -> tuple[Setup, Any]:
+def open_snapshot(data: bytes) -> tuple[SiteConfig, Any]:
     """The set-up that it was taken under, and the state. Raises InputError."""
     if len(data) <= len(_MAGIC) or not data.startswith(_MAGIC):
         raise InputError("this is not a wattkeep snapshot; check what writes to the topic")
@@ -104,7 +104,7 @@ class _Writer:
             return ["enum", TAG_OF_CLASS[kind], value.value]
         if isinstance(value, np.generic):
             return ["number", value.dtype.str, value.tobytes()]
-        if kind is Setup:
+        if kind is SiteConfig:
             return ["setup", encode_setup(value)]
         assert kind in _SECTIONS, f"{kind} is not declared with stored_as"
         return ["settings", _SECTIONS[kind]]

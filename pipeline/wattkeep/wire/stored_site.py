@@ -11,14 +11,14 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from wattkeep.model.breakers import TripCurve
-from wattkeep.model.cooling import Coolant, Cooling, CoolingKind, Gauge, Loop
-from wattkeep.model.hardware import Platform
 from wattkeep.model.jobs import Job
-from wattkeep.model.network import Network
-from wattkeep.model.site import Building, Site
-from wattkeep.model.site_schema import JobClass
-from wattkeep.model.tree import Device, Level, Tree
+from wattkeep.model.topology.breakers import TripCurve
+from wattkeep.model.topology.cooling import Coolant, Cooling, CoolingKind, Gauge, Loop
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.job_classes import JobClass
+from wattkeep.model.topology.network import Network
+from wattkeep.model.topology.site import Building, Site
+from wattkeep.model.topology.tree import Device, Level, Tree
 
 S = TypeVar("S", bound=Struct)
 T = TypeVar("T")

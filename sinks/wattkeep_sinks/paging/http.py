@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 import aiohttp
 
-from wattkeep.model.references import http_url
+from wattkeep.schema.references import http_url
 from wattkeep_sinks.outbox import TryAgain
 from wattkeep_sinks.paging.receiver import Failed, Receiver, Refused
 

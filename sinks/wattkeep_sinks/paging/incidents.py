@@ -18,11 +18,11 @@ from functools import lru_cache
 
 import msgspec
 
-from wattkeep.model.alert_rules import RULES
-from wattkeep.model.conditions import Severity
-from wattkeep.model.paging_config import PagingConfig
-from wattkeep.model.places import Places, matches
-from wattkeep.model.results import Alert
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.results import Alert
+from wattkeep.model.topology.places import Places, matches
+from wattkeep.schema.alert_rules import RULES
+from wattkeep.schema.deployment.paging import PagingConfig
 
 MAINTENANCE = "maintenance"
 # A breaker heats whether or not somebody is at work, so only their own names silence these.

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from wattkeep.model.alert_rules import RULES
-from wattkeep.model.conditions import Severity
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Alert, Reroute
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import Alert, Reroute
 from wattkeep.model.units import format_time
+from wattkeep.schema.alert_rules import RULES
 
 _ALERTS_LISTED = 50
 _LINKS_PER_NOTICE = 500
@@ -27,14 +27,14 @@ class Listed(Head, frozen=True):
     start: str
 
 
-class Source(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+class NoticeSource(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
     version: int = 1
     site: str
     origin: Origin
     run: str
 
 
-class AlertNotice(Source, frozen=True, kw_only=True, tag="alert"):
+class AlertNotice(NoticeSource, frozen=True, kw_only=True, tag="alert"):
     """An incident. `rule`, `subject`, `severity` and the words are those of its gravest alert."""
 
     status: str = "firing"
@@ -56,7 +56,7 @@ class AlertNotice(Source, frozen=True, kw_only=True, tag="alert"):
 
 
 class Notices:
-    def __init__(self, source: Source, advice: Mapping[str, str | None]) -> None:
+    def __init__(self, source: NoticeSource, advice: Mapping[str, str | None]) -> None:
         """`advice` is for the site's own rules."""
         self._source: dict[str, Any] = msgspec.structs.asdict(source)
         self._advice = advice

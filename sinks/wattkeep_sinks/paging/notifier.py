@@ -15,12 +15,12 @@ from functools import partial
 
 import msgspec
 
-from wattkeep.model.paging_config import Event, PagingConfig
-from wattkeep.model.places import Places
-from wattkeep.model.results import Alert, Reroute, Result, Windows
-from wattkeep.model.site import SITE
+from wattkeep.model.messages.results import Alert, PowerRows, Reroute, Result
+from wattkeep.model.topology.places import Places
+from wattkeep.model.topology.site import SITE
+from wattkeep.schema.deployment.paging import Event, PagingConfig
 from wattkeep_sinks.paging.incidents import Books, Incident, Incidents, rank
-from wattkeep_sinks.paging.notices import Notices, Source
+from wattkeep_sinks.paging.notices import Notices, NoticeSource
 from wattkeep_sinks.paging.route import Route, RouteMemory
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Notifier:
         routes: Sequence[Route],
         config: PagingConfig,
         places: Places,
-        source: Source,
+        source: NoticeSource,
         advice: Mapping[str, str | None],
         checkpointed: bool = False,
     ) -> None:
@@ -95,7 +95,7 @@ class Notifier:
                 self._tick, self._heard_s = result.tick, time.monotonic()
             if isinstance(result, Alert):
                 self._incidents.take(result)
-            elif isinstance(result, Windows) and result.level[:1] == (SITE,):
+            elif isinstance(result, PowerRows) and result.level[:1] == (SITE,):
                 self._tick, self._heard_s, is_total = result.tick, time.monotonic(), True
                 self._is_measured |= bool(result.covered_s[0] > 0)
             elif isinstance(result, Reroute):

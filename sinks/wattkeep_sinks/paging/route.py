@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from wattkeep.model.paging_config import Event, ReceiverConfig
-from wattkeep.model.places import matches
-from wattkeep.model.results import Alert
-from wattkeep_sinks.outbox import Outbox, Patience, TryAgain
+from wattkeep.model.messages.results import Alert
+from wattkeep.model.topology.places import matches
+from wattkeep.schema.deployment.paging import Event, ReceiverConfig
+from wattkeep_sinks.outbox import Outbox, RetryPolicy, TryAgain
 from wattkeep_sinks.paging.incidents import rank
 from wattkeep_sinks.paging.notices import AlertNotice, Head, resolved
 from wattkeep_sinks.paging.receiver import Failed, Receiver, Refused
@@ -42,7 +42,7 @@ class Route:
         name: str,
         config: ReceiverConfig,
         receiver: Receiver,
-        patience: Patience | None = None,
+        patience: RetryPolicy | None = None,
         key: str = "",
     ) -> None:
         self.name, self.config, self.receiver = name, config, receiver
@@ -51,7 +51,7 @@ class Route:
         self.rejected = 0
         self.told: dict[str, Told] = {}
         self.outboxes = {
-            event: Outbox(name, self._send, _CAPACITY[event], 1, patience or Patience())
+            event: Outbox(name, self._send, _CAPACITY[event], 1, patience or RetryPolicy())
             for event in config.events
         }
         self._gone = False

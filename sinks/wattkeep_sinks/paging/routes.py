@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from wattkeep.model.alert_rules import RULES
-from wattkeep.model.conditions import Severity
-from wattkeep.model.deployment import Deployment
-from wattkeep.model.documents import Location, Problem, refuse_lines
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.paging_config import ReceiverConfig, Selection
-from wattkeep.model.places import Places, matches
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.topology.places import Places, matches
+from wattkeep.schema.alert_rules import RULES
+from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.paging import ReceiverConfig, Selection
+from wattkeep.schema.documents import Location, Problem, refuse_lines
 from wattkeep_sinks.paging.alertmanager import Alertmanager
 from wattkeep_sinks.paging.chat import Chat
 from wattkeep_sinks.paging.local import Function, Program

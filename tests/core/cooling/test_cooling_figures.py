@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from msgspec.structs import replace as with_fields
 
-from tests.messages import plain
-from tests.sites import START, readings, settings, small_site
+from tests.support.messages import plain
+from tests.support.sites import START, readings, settings, small_site
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.cooling import Cooling, Gauge, Loop
-from wattkeep.model.frames import CoolingReadings, Origin, PowerFrame
-from wattkeep.model.reports import Cause, DomainReport
-from wattkeep.model.results import Advice, Alert, CapChange, CoolantLoops, Efficiency
-from wattkeep.model.setup import Setup
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import CoolingReadings, Origin, PowerFrame
+from wattkeep.model.messages.reports import Cause, DomainReport
+from wattkeep.model.messages.results import Advice, Alert, CapChange, CoolantLoops, Efficiency
+from wattkeep.model.topology.cooling import Cooling, Gauge, Loop
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.codec import decode, encode
 
 NAN = float("nan")
@@ -174,7 +174,7 @@ def test_a_reload_keeps_a_thermal_cap_and_survives_losing_the_cooling():
 
 def test_no_domain_depends_on_which_others_share_its_stage():
     hall = Hall(domains={"a": (9e6, RACKS[:4]), "b": (9e6, RACKS[4:])})
-    setup = Setup(hall.site, hall.settings)
+    setup = SiteConfig(hall.site, hall.settings)
     both, alone = DomainStage(setup, [0, 1]), [DomainStage(setup, [i]) for i in (0, 1)]
     together, apart = [], []
     for second in range(90):

@@ -5,18 +5,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.sites import settings
+from tests.support.sites import settings
 from wattkeep.core.fabric_stage import FabricStage
-from wattkeep.model.commands import Maintenance, RerouteCommand
 from wattkeep.model.errors import InputError
-from wattkeep.model.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin, PathCounts
-from wattkeep.model.network import Network, loose_ports
-from wattkeep.model.paths import Purpose, entropy
-from wattkeep.model.reports import FabricReport
-from wattkeep.model.results import LinkFault, PlaneCapacity, RackCapacity, Repairs, Reroute
-from wattkeep.model.setup import Setup
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Tree
+from wattkeep.model.messages.commands import Maintenance, RerouteCommand
+from wattkeep.model.messages.frames import (
+    Counter,
+    LinkCounts,
+    LinkStates,
+    NicFrame,
+    Origin,
+    PathCounts,
+)
+from wattkeep.model.messages.reports import FabricReport
+from wattkeep.model.messages.results import LinkFault, PlaneCapacity, RackCapacity, Repairs, Reroute
+from wattkeep.model.topology.network import Network, loose_ports
+from wattkeep.model.topology.paths import Purpose, entropy
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Tree
+from wattkeep.schema.site_config import SiteConfig
 
 UP, DOWN, ADMIN_DOWN = range(3)
 # 128 NICs on 8 planes: 4 T0s of 32 NICs, and 32 T1s.
@@ -44,7 +51,9 @@ def frame(network, tick, states=(), counts=(), paths=(), **chunking):
 
 
 def stage_of(network, *overrides):
-    return FabricStage(Setup(Site("site", Tree(()), networks=(network,)), settings(*overrides)), 0)
+    return FabricStage(
+        SiteConfig(Site("site", Tree(()), networks=(network,)), settings(*overrides)), 0
+    )
 
 
 class Run:
@@ -169,7 +178,7 @@ def test_a_rolling_update_in_a_maintenance_window_raises_nothing(by_order):
     timeline[50] = {"states": [*timeline[50]["states"], (1000, DOWN)]}
     window = {"start": "1970-01-01T00:00:05Z", "end": "1970-01-01T00:01:30Z", "match": ["r1/*"]}
     stage = FabricStage(
-        Setup(
+        SiteConfig(
             Site("site", Tree(()), networks=(NET,)),
             type(settings()).model_validate(
                 {"fabric": {"maintenance": [] if by_order else [window]}}

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattkeep.core.grid.watch import OscillationWatch
-from wattkeep.model.frames import Origin
-from wattkeep.model.reports import DomainReport, JobLoads
-from wattkeep.model.results import Oscillation
-from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.core.grid.oscillation.watch import OscillationWatch
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.reports import DomainReport, JobLoads
+from wattkeep.model.messages.results import Oscillation
+from wattkeep.schema.settings.grid import OscillationSettings
 
 START = 1_800_000_000
 MEAN_W = 1e6

@@ -4,11 +4,11 @@ import pytest
 
 from tests.core.grid import three_jobs
 from tests.core.grid.loads import START, finished, reports, run, sine, times, white
-from wattkeep.core.grid.watch import OscillationWatch
+from wattkeep.core.grid.oscillation.watch import OscillationWatch
 from wattkeep.model.jobs import Job
-from wattkeep.model.reports import JobLoads
-from wattkeep.model.results import Oscillation
-from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.model.messages.reports import JobLoads
+from wattkeep.model.messages.results import Oscillation
+from wattkeep.schema.settings.grid import OscillationSettings
 
 GPU_W = 800
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.core.grid.history import Octave
+from wattkeep.core.grid.oscillation.history import Octave
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12))

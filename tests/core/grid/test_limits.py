@@ -3,7 +3,7 @@ import pytest
 
 from tests.core.grid.loads import START, report, reports, sine, times
 from wattkeep.core.grid.limits import LimitWatch
-from wattkeep.model.settings.grid import GridSettings
+from wattkeep.schema.settings.grid import GridSettings
 
 MW = 1e6
 

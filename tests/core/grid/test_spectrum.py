@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.core.grid.loads import MEAN_W, START, reports, run, sine, times, white
-from wattkeep.core.grid.watch import OscillationWatch
-from wattkeep.model.results import Bands, Spectrum
-from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.core.grid.oscillation.watch import OscillationWatch
+from wattkeep.model.messages.results import Bands, Spectrum
+from wattkeep.schema.settings.grid import OscillationSettings
 
 
 def bands(domain):

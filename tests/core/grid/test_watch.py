@@ -16,10 +16,10 @@ from tests.core.grid.loads import (
     uneven_cycles,
     white,
 )
-from wattkeep.core.grid.watch import OscillationWatch
-from wattkeep.model.conditions import Severity
-from wattkeep.model.results import Oscillation
-from wattkeep.model.settings.grid import OscillationSettings
+from wattkeep.core.grid.oscillation.watch import OscillationWatch
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.results import Oscillation
+from wattkeep.schema.settings.grid import OscillationSettings
 
 
 def load(share, seed=0):

@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.results import Oscillation
-from wattkeep.model.settings import Settings
-from wattkeep.model.site_file import load_site
-from wattkeep_generators.policies import Trial
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.results import Oscillation
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.scenario import JobPlan, PlantRanges, load_scenario
 
 APART = 1.15

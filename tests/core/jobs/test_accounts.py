@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 
 from wattkeep.core.jobs import accounts
 from wattkeep.core.jobs.accounts import JobAccounts
-from wattkeep.core.power.domain_board import DomainBoard
-from wattkeep.model.frames import Origin, Throttle
+from wattkeep.core.power.domain_reports import DomainReports
 from wattkeep.model.jobs import Job, digest
-from wattkeep.model.reports import DomainReport, JobLoads
-from wattkeep.model.settings import Settings
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
+from wattkeep.model.messages.frames import Origin, Throttle
+from wattkeep.model.messages.reports import DomainReport, JobLoads
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.snapshots import open_snapshot, pack_snapshot, seal_snapshot
-from wattkeep_sinks.job_totals import TIMES, LatestJobTotals
+from wattkeep_sinks.summary.job_totals import TIMES, LatestJobTotals
 
 ROW = load_site("row")
 TERMS = "jobs.checkpoint_s=30", "jobs.restart_s=10", "jobs.stall_s=20", "jobs.return_s=100"
@@ -37,13 +37,13 @@ def report(tick, name="job", gpus=72, draw_w=1000, throttle=0, coverage=1, read=
 
 def play(timeline, *overrides, floor_w=0, restore=False):
     chosen = Settings().with_overrides([*TERMS, *overrides])
-    board, books = DomainBoard(ROW, chosen.dimmer), JobAccounts(ROW, chosen)
+    board, books = DomainReports(ROW, chosen.dimmer), JobAccounts(ROW, chosen)
     results, seconds = [], [state for span_s, state in timeline for _ in range(span_s)]
     for tick, state in enumerate(seconds):
         if state is GAP:
             continue
         if restore and tick % 13 == 0:
-            packed = pack_snapshot(Setup(ROW, chosen), books.snapshot())
+            packed = pack_snapshot(SiteConfig(ROW, chosen), books.snapshot())
             books = JobAccounts(ROW, chosen)
             books.restore(open_snapshot(seal_snapshot(packed))[1])
         loads = (given := report(tick, **state)).loads

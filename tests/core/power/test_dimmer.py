@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.sites import START, Bench, small_site
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.results import Alert, CapChange, CapConfirmed, DimmerEpisode
+from tests.support.sites import START, Bench, small_site
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.results import Alert, CapChange, CapConfirmed, DimmerEpisode
 
 ONE_JOB = {"job": (0, ["r1"])}
 

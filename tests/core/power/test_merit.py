@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wattkeep.core.power.merit import MeritOrder
-from wattkeep.core.power.roster import Slots, find_claims
-from wattkeep.model.hardware import load_platform
+from wattkeep.core.power.slots import Slots, find_claims
 from wattkeep.model.jobs import Job
-from wattkeep.model.settings.power import DimmerSettings
+from wattkeep.schema.platforms import load_platform
+from wattkeep.schema.settings.power import DimmerSettings
 
 CATALINA = load_platform("catalina")
 
@@ -19,7 +19,7 @@ def caps_after(jobs, need_w, here=None):
     every, device = np.arange(count), np.zeros(count, np.int64)
     slots = Slots(jobs, np.full(count, 200.0), np.full(count, 1200.0), every, device, gpus)
     merit = MeritOrder(CATALINA, DimmerSettings(soft_floor=2 / 3))
-    merit.seat(slots)
+    merit.set_placement(slots)
     claims = find_claims(slots, every, device, np.ones(count))
     return 1200 - merit.cut(claims, np.full(count, 1200.0), np.array([float(need_w)]))
 

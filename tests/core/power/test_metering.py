@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from tests.sites import readings, settings
-from wattkeep.core.power.metering import Metering
-from wattkeep.model.frames import Readings
-from wattkeep.model.tree import Device, Level, grow_tree
+from tests.support.sites import readings, settings
+from wattkeep.core.power.sensing.metering import Metering
+from wattkeep.model.messages.frames import Readings
+from wattkeep.model.topology.tree import Device, Level, build_tree
 
 NAN = np.nan
 NONE = np.zeros(4, bool)
-TREE = grow_tree(
+TREE = build_tree(
     [
         Device("msb", Level.MSB, load_w=1000),
         Device("a", Level.RPP, ("msb",), load_w=100),

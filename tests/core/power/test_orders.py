@@ -3,10 +3,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.sites import START, Bench, small_site
-from wattkeep.model.commands import Curtail, Freeze, Resume
+from tests.support.sites import START, Bench, small_site
 from wattkeep.model.errors import InputError
-from wattkeep.model.results import Alert, CapChange, Windows
+from wattkeep.model.messages.commands import Curtail, Freeze, Resume
+from wattkeep.model.messages.results import Alert, CapChange, PowerRows
 
 
 def bench(rating_w=400_000):
@@ -68,7 +68,7 @@ def test_a_curtailment_that_ends_before_it_starts_is_refused():
 
 
 def site_limits_w(run):
-    return [each.limit_w[0] for each in run.results(Windows) if each.device[0] == "site"]
+    return [each.limit_w[0] for each in run.results(PowerRows) if each.device[0] == "site"]
 
 
 def test_the_ramp_of_a_curtailment_holds_long_after_an_earlier_order():

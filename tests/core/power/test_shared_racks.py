@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
-from tests.gateways import T0
-from tests.live_site import LiveSite
-from tests.runs import make_run
+from tests.support.gateways import T0
+from tests.support.live_site import LiveSite
+from tests.support.runs import make_run
 from wattkeep.agent.scope import Host
 from wattkeep.agent.targets import Targets
-from wattkeep.ingest.jobs import JobRecord
-from wattkeep.ingest.live.sealer import JobList
-from wattkeep.model.commands import CapCommand, Seats
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import JobPower, Table
-from wattkeep.model.settings import Settings
-from wattkeep_sinks.explanation.answers import explain_job, list_jobs
-from wattkeep_sinks.explanation.wording import sentences
+from wattkeep.ingest.inventory.jobs import JobRecord
+from wattkeep.ingest.sources.live.sealer import JobList
+from wattkeep.model.messages.commands import CapCommand, JobAssignment
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import JobPower, Table
+from wattkeep.schema.settings import Settings
+from wattkeep_sinks.views.explain.answers import explain_job, list_jobs
+from wattkeep_sinks.views.explain.wording import sentences
 
 SITE = """\
 version: 1
@@ -49,10 +49,10 @@ def written_w(site, host):
     """What the host's agent would write now."""
     frame = site.frames[-1]
     jobs = tuple(frame.placement.jobs[job].name for job in frame.placement.job)
-    seats = Seats(frame.tick, Origin.LIVE, 0, 0, ("r1",) * len(jobs), jobs, frame.members)
+    seats = JobAssignment(frame.tick, Origin.LIVE, 0, 0, ("r1",) * len(jobs), jobs, frame.members)
     host = Host(host, "r1", 8)
     targets = Targets(site.site, [host], Settings(), 0)
-    targets.seat(seats, 20, 0)
+    targets.set_placement(seats, 20, 0)
     targets.obey(site.of_kind(CapCommand)[-1], 20, 0)
     return targets.target(host, 0, 1).limit_w
 

@@ -3,21 +3,21 @@
 import numpy as np
 import pytest
 
-from tests.sites import START, readings, settings
+from tests.support.sites import START, readings, settings
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.commands import CapCommand
-from wattkeep.model.frames import GpuReadings, Origin, PowerFrame
-from wattkeep.model.hardware import load_platform
 from wattkeep.model.jobs import Job
-from wattkeep.model.results import Alert, Windows
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Device, Level, grow_tree
+from wattkeep.model.messages.commands import CapCommand
+from wattkeep.model.messages.frames import GpuReadings, Origin, PowerFrame
+from wattkeep.model.messages.results import Alert, PowerRows
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.schema.platforms import load_platform
 
 RACKS = {"r1": "a", "r2": "a", "r3": "b", "r4": "b"}
 RACK = {"metered": False, "gpus": 50, "min_cap_w": 200, "max_cap_w": 1200, "psus": 6}
 SITE = Site(
     "panels",
-    grow_tree(
+    build_tree(
         [
             Device("msb", Level.MSB, rating_w=210_000),
             *(Device(panel, Level.RPP, ("msb",)) for panel in "ab"),
@@ -60,7 +60,7 @@ def caps_w(outputs):
 
 
 def msb_w(outputs):
-    return [each.power_w[1] for each in outputs if isinstance(each, Windows) and each.span_s == 1]
+    return [each.power_w[1] for each in outputs if isinstance(each, PowerRows) and each.span_s == 1]
 
 
 def test_a_psu_sum_that_stands_still_while_the_panel_climbs_is_frozen_and_no_cap_rises():

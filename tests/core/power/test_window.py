@@ -3,8 +3,8 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.core.power.minutes import Minute
-from wattkeep.core.power.window import Window
+from wattkeep.core.power.sensing.minutes import Minute
+from wattkeep.core.power.sensing.window import Window
 
 watts = st.floats(0, 4e6, width=32)
 seconds = st.tuples(st.sampled_from([1, 1, 1, 2, 6, 7, 900]), watts, st.sampled_from([0, 0.25, 1]))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tests import runs
 from tests.core.grid.loads import sine, times
-from wattkeep.model.grid_profile import load_profile
-from wattkeep.model.results import JobPower, Samples
-from wattkeep_sinks.compliance.verdicts import assess
+from tests.support import runs
+from wattkeep.model.messages.results import JobPower, Samples
+from wattkeep.schema.grid_profile import load_profile
+from wattkeep_sinks.views.compliance.verdicts import assess
 
 MW = 1e6
 NAME = "=1+1</script><b>a</b>"

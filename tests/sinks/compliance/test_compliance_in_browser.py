@@ -2,7 +2,7 @@ import pytest
 
 from tests.sinks.compliance.records import NAME, failing
 from tests.sinks.report.test_page import browser, show  # noqa: F401 (fixtures)
-from wattkeep_sinks.compliance.page import write_files
+from wattkeep_sinks.views.compliance.page import write_files
 
 
 @pytest.fixture(scope="module")

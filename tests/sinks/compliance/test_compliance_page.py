@@ -3,9 +3,9 @@ import csv
 import numpy as np
 
 from tests.sinks.compliance.records import MW, NAME, failing, recorded
-from wattkeep.model.grid_profile import load_profile
-from wattkeep_sinks.compliance.page import views, write_files
-from wattkeep_sinks.compliance.verdicts import assess
+from wattkeep.schema.grid_profile import load_profile
+from wattkeep_sinks.views.compliance.page import views, write_files
+from wattkeep_sinks.views.compliance.verdicts import assess
 
 
 def test_the_csv_has_a_row_for_each_part_and_names_stay_text(tmp_path):

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from tests import runs
 from tests.core.grid.loads import sine, times
 from tests.sinks.compliance.records import MW, job, recorded
-from wattkeep.model.grid_profile import load_profile
-from wattkeep.model.results import Bands
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Device, Level, grow_tree
-from wattkeep_sinks.compliance.survey import PIECE_S
-from wattkeep_sinks.compliance.verdicts import assess
+from tests.support import runs
+from wattkeep.model.messages.results import Bands
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.schema.grid_profile import load_profile
+from wattkeep_sinks.views.compliance.survey import PIECE_S
+from wattkeep_sinks.views.compliance.verdicts import assess
 
 
 def parts(run, profile):
@@ -100,7 +100,7 @@ def test_one_switchboard_leaving_as_another_returns_is_no_ramp(tmp_path):
         for s in seconds
         for row in (runs.power(s, power_w, name, "msb"), runs.power(s, power_w, coverage=0.5))
     ]
-    site = Site("two", grow_tree(devices))
+    site = Site("two", build_tree(devices))
 
     (part,) = parts(runs.make_run(tmp_path, results, site, input={"interval_s": 1}), "aeso")
 

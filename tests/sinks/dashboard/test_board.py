@@ -1,15 +1,15 @@
 import msgspec
 import pytest
 
-from tests import runs
-from tests.runs import T0, f32, power
-from wattkeep.model.conditions import Severity
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Windows
-from wattkeep.model.settings import Settings
+from tests.support import runs
+from tests.support.runs import T0, f32, power
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import PowerRows
+from wattkeep.schema.settings import Settings
 from wattkeep.store.recent import RecentRun
-from wattkeep_sinks.dashboard.board import Board
-from wattkeep_sinks.dashboard.views import VIEWS
+from wattkeep_sinks.views.dashboard.state import DashboardState
+from wattkeep_sinks.views.dashboard.views import VIEWS
 
 UNDER = {"rpp-a": "rpp", "rpp-b": "rpp", "rack-1": "rack", "rack-2": "rack"}
 
@@ -21,7 +21,7 @@ def second(s, watts=800, coverage=1):
 
 def rollup(s, watts=400, devices=tuple(UNDER)):
     figures = (f32(*[each] * len(devices)) for each in (watts, watts, 600, 1, 10))
-    return Windows(T0 + s, 10, devices, tuple(UNDER[each] for each in devices), *figures)
+    return PowerRows(T0 + s, 10, devices, tuple(UNDER[each] for each in devices), *figures)
 
 
 CALM = [*(each for s in range(30) for each in second(s)), rollup(10)]
@@ -35,7 +35,7 @@ async def live():
 
     def board_of(results, late_s=0):
         record.offer(results, T0 + 31 + late_s)
-        board = Board(dated=True, clock=lambda: T0 + 31 + late_s)
+        board = DashboardState(dated=True, clock=lambda: T0 + 31 + late_s)
         board.show(record)
         return board
 
@@ -117,7 +117,7 @@ async def test_an_alert_of_an_unknown_rule_is_listed_without_advice(live):
 
 
 def test_a_finished_run_is_shown_as_it_was_at_any_second(tmp_path):
-    board = Board()
+    board = DashboardState()
     board.show(runs.make_run(tmp_path, [*CALM, runs.alert(5, 9), runs.cap(7, "a", 900)]))
 
     def seen(at):
@@ -137,7 +137,7 @@ def test_every_view_answers_for_a_run_that_lacks_something(tmp_path, kind):
     else:
         results = [*CALM, runs.link_fault(3, None)] if kind == "older" else second(0, coverage=0)
         run = runs.before_grid_control(runs.before_rerouting(runs.make_run(tmp_path, results)))
-    board = Board()
+    board = DashboardState()
     board.show(run)
 
     answers = {view: plain(board.answer(view)) for view in VIEWS if view != "job"}

@@ -8,17 +8,17 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from tests import runs
-from tests.pages import chromium, serving, visiting
+from tests.support import runs
+from tests.support.pages import chromium, serving, visiting
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.deployment import load_deployment
-from wattkeep.model.frames import Origin
-from wattkeep.model.setup import Setup
-from wattkeep.runtime.embedded import run_embedded
+from wattkeep.model.messages.frames import Origin
+from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep.services.embedded.loop import run_embedded
 from wattkeep_cli.choices import choose_trial
 from wattkeep_cli.watched_run import ShownRun
-from wattkeep_sinks.dashboard.board import Board
-from wattkeep_sinks.dashboard.server import serve
+from wattkeep_sinks.views.dashboard.server import serve
+from wattkeep_sinks.views.dashboard.state import DashboardState
 
 pytestmark = pytest.mark.servers
 expect.set_options(timeout=60_000)
@@ -56,7 +56,10 @@ class HeldDemo:
 @contextmanager
 def held_demo():
     demo, urls = HeldDemo(), queue.Queue()
-    setup, board = Setup(demo.trial.site, demo.trial.settings), Board(clock=lambda: demo.now_s)
+    setup, board = (
+        SiteConfig(demo.trial.site, demo.trial.settings),
+        DashboardState(clock=lambda: demo.now_s),
+    )
 
     async def run():
         async with serve(board, "127.0.0.1", 0) as url:

@@ -5,15 +5,15 @@ import json
 
 import yaml
 
-from tests.messages import TICK
-from tests.runs import T0, power
-from wattkeep.model.conditions import Severity
-from wattkeep.model.deployment import load_deployment
-from wattkeep.model.frames import Origin
-from wattkeep.model.results import Alert
-from wattkeep.model.setup import Setup
-from wattkeep.model.site_file import load_site
-from wattkeep_cli.outputs import hooks
+from tests.support.messages import TICK
+from tests.support.runs import T0, power
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.results import Alert
+from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.site.loading import load_site
+from wattkeep.schema.site_config import SiteConfig
+from wattkeep_sinks.configured import hooks
 
 HALL = load_site("hall")
 AT_ONCE = {"hold": {"info": 0, "warning": 0, "critical": 0}}
@@ -23,7 +23,7 @@ def notifier(folder, *receivers, site=HALL, checkpointed=False, **rest):
     path = folder / "hooks.yaml"
     path.write_text(yaml.safe_dump({"receivers": list(receivers), **rest}))
     deployment = load_deployment(path)
-    setup = Setup(site, deployment.settings)
+    setup = SiteConfig(site, deployment.settings)
     (made,) = hooks(deployment, setup, Origin.LIVE, "wattkeep", False, checkpointed)
     return made
 

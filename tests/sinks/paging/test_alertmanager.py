@@ -8,10 +8,10 @@ from datetime import datetime
 import pytest
 import yaml
 
-from tests.messages import TICK
-from tests.outside import require
 from tests.servers.programs import HOST, find_program, free_ports, running
 from tests.sinks.paging.hooks import AT_ONCE, notifier, span, total, until
+from tests.support.messages import TICK
+from tests.support.outside import require
 from wattkeep_sinks.paging.alertmanager import Alertmanager
 
 pytestmark = pytest.mark.servers

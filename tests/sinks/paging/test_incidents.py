@@ -5,11 +5,11 @@ from datetime import datetime
 
 import pytest
 
-from tests.messages import TICK
 from tests.sinks.paging.hooks import HALL, notifier, play, queued, span
-from wattkeep.model.alert_rules import RULES
-from wattkeep.model.places import Places
+from tests.support.messages import TICK
+from wattkeep.model.topology.places import Places
 from wattkeep.model.units import format_time
+from wattkeep.schema.alert_rules import RULES
 
 HOOK = {"url": "http://127.0.0.1:1"}
 RACK, PANEL, BOARD = "rack-1-1-1-1", "rpp-1-1-1", "sb-1-1"

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.docs.manual import blocks
-from tests.keys import manual_example
-from tests.messages import TICK, alert, reroute
 from tests.servers.programs import HOST, free_ports
 from tests.servers.receiver import http_receiver
 from tests.sinks.paging.hooks import AT_ONCE, deliver, notifier, span, total, until
-from wattkeep_sinks.outbox import Patience, TryAgain
+from tests.support.keys import manual_example
+from tests.support.messages import TICK, alert, reroute
+from wattkeep_sinks.outbox import RetryPolicy, TryAgain
 from wattkeep_sinks.paging import route
 
 TWO = [alert("a", subject="msb-1"), replace(alert("b"), rule="swap-node")]
@@ -102,7 +102,7 @@ async def test_a_retry_keeps_its_id_and_its_place(receiver, hook):
 async def test_a_refusal_gets_ten_tries_and_gone_stops_all(
     receiver, hook, statuses, posts, rejected, monkeypatch
 ):
-    monkeypatch.setattr(route, "Patience", lambda: Patience(first_retry_s=0.001, close_s=20))
+    monkeypatch.setattr(route, "Patience", lambda: RetryPolicy(first_retry_s=0.001, close_s=20))
     receiver.replies = [(status, {"Location": receiver.url}, b"") for status in statuses]
     made = await deliver(hook(), TWO)
     assert (len(receiver.posts), made.rejected) == (posts, rejected)

@@ -1,6 +1,6 @@
 import pytest
 
-from wattkeep_sinks.report.comparison import verdict
+from wattkeep_sinks.views.report.comparison import verdict
 
 
 def figures(trips=0, gain=None):

@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests import runs
-from tests.runs import T0, job_racks, link_fault, make_run, planes, power, rack_capacity
+from tests.support import runs
+from tests.support.runs import T0, job_racks, link_fault, make_run, planes, power, rack_capacity
 from wattkeep.model.errors import InputError
-from wattkeep.model.grid_profile import load_profile
-from wattkeep.model.site import Site
-from wattkeep.model.tree import Device, Level, grow_tree
-from wattkeep_sinks.compliance.verdicts import assess
-from wattkeep_sinks.explanation.answers import list_jobs
-from wattkeep_sinks.report.capacity import job_capacity
-from wattkeep_sinks.report.page import views
+from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.schema.grid_profile import load_profile
+from wattkeep_sinks.views.compliance.verdicts import assess
+from wattkeep_sinks.views.explain.answers import list_jobs
+from wattkeep_sinks.views.report.capacity import job_capacity
+from wattkeep_sinks.views.report.page import views
 
 POWER = [power(second, 500) for second in range(20)]
 RACKS = {"east": ("e1", "e2"), "west": ("w1", "w2")}
@@ -25,7 +25,7 @@ def two_domains():
     for msb, racks in RACKS.items():
         devices += [Device(msb, Level.MSB), Device(f"{msb}-rpp", Level.RPP, (msb,))]
         devices += [Device(rack, Level.RACK, (f"{msb}-rpp",), gpus=4) for rack in racks]
-    return Site("two", grow_tree(devices))
+    return Site("two", build_tree(devices))
 
 
 def each_second(line):

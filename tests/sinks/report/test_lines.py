@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep_sinks.report.lines import gaps, line
+from wattkeep_sinks.views.lines import gaps, line
 
 SAMPLE = st.tuples(st.sampled_from([1, 1, 1, 9]), st.integers(0, 9999) | st.just(math.nan))
 

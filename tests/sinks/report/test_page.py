@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests import runs
-from tests.outside import require, wattkeep_json
-from tests.runs import make_run, power, small_site
-from wattkeep_sinks.report.page import write_report
+from tests.support import runs
+from tests.support.outside import require, wattkeep_json
+from tests.support.runs import make_run, power, small_site
+from wattkeep_sinks.views.report.page import write_report
 
 pytestmark = pytest.mark.servers
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from tests import runs
-from tests.runs import T0
-from wattkeep.model.results import Spectrum
-from wattkeep.model.site import SITE
-from wattkeep_sinks.report.spectrogram import COLUMNS, ROWS, spectrogram_view
+from tests.support import runs
+from tests.support.runs import T0
+from wattkeep.model.messages.results import Spectrum
+from wattkeep.model.topology.site import SITE
+from wattkeep_sinks.views.report.spectrogram import COLUMNS, ROWS, spectrogram_view
 
 FREQUENCIES_HZ = np.geomspace(0.01, 0.49, 96).astype(np.float32)
 

@@ -3,13 +3,23 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests import runs
-from tests.runs import T0, alert, cap, episode, job_power, make_run, minute, power, summarise
-from wattkeep.model.conditions import Severity
-from wattkeep.model.reports import Cause
-from wattkeep_sinks.report.devices import tightest_devices
-from wattkeep_sinks.report.findings import findings, verdict
-from wattkeep_sinks.report.page import views
+from tests.support import runs
+from tests.support.runs import (
+    T0,
+    alert,
+    cap,
+    episode,
+    job_power,
+    make_run,
+    minute,
+    power,
+    summarise,
+)
+from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.reports import Cause
+from wattkeep_sinks.views.findings import findings, verdict
+from wattkeep_sinks.views.report.devices import tightest_devices
+from wattkeep_sinks.views.report.page import views
 
 SAFE = {"breaker_trips": 0, "peak_breaker_heat": 0.1, "over_limit_s": 0, "throughput": 0.9}
 CAPPED = [power(0, 5), episode(1, 2), cap(1, "llm", 900)]

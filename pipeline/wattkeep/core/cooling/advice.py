@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.hardware import Platform
-from wattkeep.model.results import Advice
-from wattkeep.model.settings.cooling import CoolingSettings
+from wattkeep.model.messages.results import Advice
+from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.units import format_watts
+from wattkeep.schema.settings.cooling import CoolingSettings
 
 # GPUs that draw under this multiple of idle are taken to do no work.
 _BUSY = 1.5

@@ -10,11 +10,11 @@ are calibrated. Without that meter they are read from their own sensors, which m
 
 import numpy as np
 
-from wattkeep.core.power.metering import Measured
+from wattkeep.core.power.sensing.metering import Measured
 from wattkeep.model.arrays import F64
-from wattkeep.model.cooling import SAMPLE_S
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.tree import Level, Tree
+from wattkeep.model.topology.cooling import SAMPLE_S
+from wattkeep.model.topology.tree import Level, Tree
 
 
 class Boundary(Processor, tag="facility_boundary"):

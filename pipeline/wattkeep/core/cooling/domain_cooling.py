@@ -13,18 +13,18 @@ import numpy as np
 from wattkeep.core.cooling.boundary import Boundary
 from wattkeep.core.cooling.loop_history import LoopHistory
 from wattkeep.core.cooling.protection import Protection
-from wattkeep.core.power.findings import name_some
+from wattkeep.core.power.dimmer_reporter import name_some
 from wattkeep.core.power.levels import SlotState
-from wattkeep.core.power.metering import Measured, fresh
-from wattkeep.core.power.roster import Slots
+from wattkeep.core.power.sensing.metering import Measured, fresh
+from wattkeep.core.power.slots import Slots
 from wattkeep.model.arrays import F64, Bools
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.cooling import OF_LOOPS, CoolingLayout, Gauge, is_sample
-from wattkeep.model.frames import PowerFrame, absent_readings, join_readings
-from wattkeep.model.reports import CoolingTotals
-from wattkeep.model.results import Table
-from wattkeep.model.settings import Settings
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.frames import PowerFrame, absent_readings, join_readings
+from wattkeep.model.messages.reports import CoolingTotals
+from wattkeep.model.messages.results import Table
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.cooling import OF_LOOPS, CoolingLayout, Gauge, is_sample
+from wattkeep.schema.settings import Settings
 
 
 class DomainCooling(Processor, tag="domain_cooling"):

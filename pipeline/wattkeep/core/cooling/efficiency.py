@@ -13,14 +13,14 @@ from msgspec.structs import astuple
 from wattkeep.core.cooling.advice import advise, in_words
 from wattkeep.core.cooling.loop_history import ratio, span_for
 from wattkeep.model.arrays import F64
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.cooling import SAMPLE_S, CoolingLayout, is_sample
-from wattkeep.model.reports import DomainReport
-from wattkeep.model.results import Efficiency, Table
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import SITE, Site
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.reports import DomainReport
+from wattkeep.model.messages.results import Efficiency, Table
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.cooling import SAMPLE_S, CoolingLayout, is_sample
+from wattkeep.model.topology.site import SITE, Site
 from wattkeep.model.units import format_seconds
+from wattkeep.schema.settings import Settings
 
 _FACILITY, _IT, _HEAT, _COOLING, _WATER, _DIE = range(6)
 # PUE, WUE and COP.

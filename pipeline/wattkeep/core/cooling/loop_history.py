@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.cooling import SAMPLE_S, CoolingLayout
-from wattkeep.model.results import CoolantLoops
+from wattkeep.model.messages.results import CoolantLoops
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.cooling import SAMPLE_S, CoolingLayout
 
 _MEANS = 5
 

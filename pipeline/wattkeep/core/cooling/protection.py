@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from wattkeep.core.cooling.thermostat import Hold, RackState, steer
-from wattkeep.core.power.roster import Slots
+from wattkeep.core.power.slots import Slots
 from wattkeep.model.arrays import F64, Bools
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.cooling import CoolingLayout, Gauge
-from wattkeep.model.reports import Demand
-from wattkeep.model.results import ThermalCap
-from wattkeep.model.settings import Settings
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.reports import Demand
+from wattkeep.model.messages.results import ThermalCap
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.cooling import CoolingLayout, Gauge
+from wattkeep.schema.settings import Settings
 
 # A flow is back at this multiple of the flow at which it was lost.
 _FLOW_BACK = 1.2

@@ -18,9 +18,9 @@ spoken before is absent.
 import math
 from dataclasses import dataclass
 
-from wattkeep.model.reports import Cause
-from wattkeep.model.settings.cooling import CoolingSettings
+from wattkeep.model.messages.reports import Cause
 from wattkeep.model.state import stored_as
+from wattkeep.schema.settings.cooling import CoolingSettings
 
 _TARGET_UNDER_C = 3.0
 _BAND_C = 2.0

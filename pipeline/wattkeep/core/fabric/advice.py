@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from wattkeep.core.fabric.incidents import Incidents
+from wattkeep.core.fabric.incidents import LinkIncidents
 from wattkeep.core.fabric.link_health import Fault
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.network import Box, Network
-from wattkeep.model.results import LinkFault, Repairs, repair_weight_s
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.results import LinkFault, Repairs, repair_weight_s
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.network import Box, Network
 
 _LISTED = 100
 _REMEMBERED = 10_000
@@ -26,7 +26,7 @@ _WHAT_NEXT = {
 }
 
 
-def fabric_conditions(network: Network, incidents: Incidents) -> Iterator[Condition]:
+def fabric_conditions(network: Network, incidents: LinkIncidents) -> Iterator[Condition]:
     sick_ports: Counter[int] = Counter()
     for subject, incident in incidents.open.items():
         told = incident.told

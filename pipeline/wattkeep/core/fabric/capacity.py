@@ -5,9 +5,9 @@ from collections.abc import Set
 import numpy as np
 
 from wattkeep.model.arrays import F32
-from wattkeep.model.network import Network
-from wattkeep.model.results import PlaneCapacity, RackCapacity
+from wattkeep.model.messages.results import PlaneCapacity, RackCapacity
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.network import Network
 
 
 class Capacity(Processor, tag="fabric_capacity"):

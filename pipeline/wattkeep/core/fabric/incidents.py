@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
-from wattkeep.model.network import Box, BoxKind, Network
-from wattkeep.model.results import LinkFault
+from wattkeep.model.messages.results import LinkFault
 from wattkeep.model.state import Processor, stored, stored_as
+from wattkeep.model.topology.network import Box, BoxKind, Network
 
 # Of loose ports we cannot know how many a switch has, or whether their owner is a switch at all.
 _LOOSE_TOGETHER = 8
@@ -19,7 +19,7 @@ _LOOSE_TOGETHER = 8
 
 @stored_as("link_incident")
 @dataclass
-class Incident:
+class LinkIncident:
     subject: Box | int
     start: int
     kind: str
@@ -30,9 +30,9 @@ class Incident:
     told: LinkFault | None = None
 
 
-class Incidents(Processor, tag="link_incidents"):
-    _of_link: dict[int, Incident] = stored("of_link")
-    open: dict[Box | int, Incident] = stored("open")
+class LinkIncidents(Processor, tag="link_incidents"):
+    _of_link: dict[int, LinkIncident] = stored("of_link")
+    open: dict[Box | int, LinkIncident] = stored("open")
 
     def __init__(self, network: Network, health: LinkHealth, gather_s: int) -> None:
         self._network = network
@@ -52,7 +52,7 @@ class Incidents(Processor, tag="link_incidents"):
         for link in new:
             box = next((box for box in self._network.boxes(link) if box in self.open), None)
             if box is None or faults[link] is Fault.SATURATED:
-                self.open[link] = Incident(link, tick, faults[link].value)
+                self.open[link] = LinkIncident(link, tick, faults[link].value)
             self._join(self.open.get(link) or self.open[box or link], link)
         if new:
             self._merge(faults)
@@ -66,7 +66,7 @@ class Incidents(Processor, tag="link_incidents"):
                 incident.links.remove(link)
                 del self._of_link[link]
 
-    def _join(self, incident: Incident, link: int) -> None:
+    def _join(self, incident: LinkIncident, link: int) -> None:
         self._of_link[link] = incident
         incident.links.add(link)
         incident.size = max(incident.size, len(incident.links))
@@ -89,7 +89,9 @@ class Incidents(Processor, tag="link_incidents"):
             if len(links) < self._enough(box):
                 continue
             start = min(self.open.pop(link).start for link in links)
-            self.open[box] = Incident(box, start, self._kind(box, [faults[each] for each in links]))
+            self.open[box] = LinkIncident(
+                box, start, self._kind(box, [faults[each] for each in links])
+            )
             for link in links:
                 self._join(self.open[box], link)
                 del boxes[link]
@@ -137,11 +139,11 @@ class Incidents(Processor, tag="link_incidents"):
                 name, flaps = network.link_name(link), health.downs.get(link, 0)
                 yield LinkFault(tick, network.name, name, kind, "reported", tick, tick, 1, flaps)
 
-    def name(self, incident: Incident) -> str:
+    def name(self, incident: LinkIncident) -> str:
         subject, network = incident.subject, self._network
         return network.box_name(subject) if isinstance(subject, Box) else network.link_name(subject)
 
-    def _result(self, tick: int, incident: Incident, action: str, end: int | None) -> LinkFault:
+    def _result(self, tick: int, incident: LinkIncident, action: str, end: int | None) -> LinkFault:
         name, kind = self.name(incident), str(incident.kind)
         figures = incident.start, end, incident.size, incident.flaps
         return LinkFault(tick, self._network.name, name, kind, action, *figures)

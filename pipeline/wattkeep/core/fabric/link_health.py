@@ -14,10 +14,10 @@ import numpy as np
 
 from wattkeep.core.fabric.voting import PathEvidence
 from wattkeep.model.arrays import Bools
-from wattkeep.model.frames import Counter, LinkCounts, LinkStates, PortState
-from wattkeep.model.network import Network
-from wattkeep.model.settings.fabric import FabricSettings
+from wattkeep.model.messages.frames import Counter, LinkCounts, LinkStates, PortState
 from wattkeep.model.state import Processor, stored, stored_as
+from wattkeep.model.topology.network import Network
+from wattkeep.schema.settings.fabric import FabricSettings
 
 DOWN_PENALTY = 1000.0
 _FORGOTTEN_BELOW = 0.1

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from wattkeep.model.commands import Maintenance
-from wattkeep.model.network import Network
-from wattkeep.model.settings.fabric import MaintenanceWindow
+from wattkeep.model.messages.commands import Maintenance
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.network import Network
+from wattkeep.schema.settings.fabric import MaintenanceWindow
 
 
 class MaintenanceWindows(Processor, tag="maintenance_windows"):

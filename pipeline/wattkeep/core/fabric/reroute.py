@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Set
 
 from wattkeep.core.fabric.link_health import Fault
-from wattkeep.model.network import Network
+from wattkeep.model.topology.network import Network
 
 _RANK = {fault: rank for rank, fault in enumerate(Fault)}
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wattkeep.model.arrays import I64, Bools
-from wattkeep.model.frames import PathCounts
-from wattkeep.model.network import Network
-from wattkeep.model.paths import NO_LINK, Purpose, entropy_parts, links_crossed
+from wattkeep.model.messages.frames import PathCounts
+from wattkeep.model.topology.network import Network
+from wattkeep.model.topology.paths import NO_LINK, Purpose, entropy_parts, links_crossed
 
 # One or two data paths fit any of their links. A probe is aimed, and counts alone.
 _MIN_PATHS = 3

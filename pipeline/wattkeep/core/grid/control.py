@@ -12,16 +12,16 @@ from wattkeep.core.grid.limits import SwingReading
 from wattkeep.core.grid.ramps import Ramps
 from wattkeep.core.grid.smoother import JobState, Smoother
 from wattkeep.core.power.arbiter import Arbiter
-from wattkeep.core.power.domain_board import DomainBoard
-from wattkeep.core.power.roster import NO_SLOTS, Slots
+from wattkeep.core.power.domain_reports import DomainReports
+from wattkeep.core.power.slots import NO_SLOTS, Slots
 from wattkeep.model.arrays import F64, I32, I64, U8
-from wattkeep.model.commands import NO_LIMIT_W, Staging
-from wattkeep.model.conditions import Condition
-from wattkeep.model.frames import Message, Throttle
-from wattkeep.model.grid_profile import GridProfile
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.messages.commands import NO_LIMIT_W, Staging
+from wattkeep.model.messages.conditions import Condition
+from wattkeep.model.messages.frames import Message, Throttle
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.grid_profile import GridProfile
+from wattkeep.schema.settings import Settings
 
 
 class GridControl(Processor, tag="grid_control"):
@@ -39,7 +39,7 @@ class GridControl(Processor, tag="grid_control"):
         self._fills = settings.smoother.enabled
         self._ramps = Ramps(profile, settings.grid.aim, site.gpus)
         self._smoother = Smoother(settings.smoother, settings.grid.aim)
-        self._smoother.seat(0, NO_SLOTS)
+        self._smoother.set_placement(0, NO_SLOTS)
         self._slots = NO_SLOTS
         self._all_known = False
         self._swing_limit_w = np.inf
@@ -49,7 +49,7 @@ class GridControl(Processor, tag="grid_control"):
         self._max_floor_w = self._highest_w * settings.smoother.max_floor * self._fills
 
     def before_caps(
-        self, tick: int, board: DomainBoard, draw_w: F64, ceiling_w: I64
+        self, tick: int, board: DomainReports, draw_w: F64, ceiling_w: I64
     ) -> list[Message]:
         """Stage the jobs that are new, and lower `ceiling_w` in place to what the ramp allows."""
         arbiter, slots, results = self._arbiter, board.slots, list[Message]()
@@ -57,7 +57,7 @@ class GridControl(Processor, tag="grid_control"):
         limits_w = (each.allowed_w(site_w) for each in self._profile.swings)
         self._swing_limit_w = min(limits_w, default=np.inf)
         if slots is not self._slots:
-            results += self._smoother.seat(tick, slots)
+            results += self._smoother.set_placement(tick, slots)
             # Jobs that appear with their domain's first report were running before it.
             new = ~np.isin(slots.job_keys, self._slots.job_keys) & self._all_known
             if self._staged:
@@ -77,7 +77,7 @@ class GridControl(Processor, tag="grid_control"):
     def after_caps(
         self,
         tick: int,
-        board: DomainBoard,
+        board: DomainReports,
         site_demands: bool,
         job_figures: tuple[F64, U8],
         swing: SwingReading | None,

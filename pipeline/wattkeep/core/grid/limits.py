@@ -11,18 +11,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattkeep.core.grid.analyser import MAX_RATE_HZ
 from wattkeep.core.grid.excursions import reach_s, swings_w
-from wattkeep.core.grid.splice import SAME_COVERAGE, Splicer, View
+from wattkeep.core.grid.oscillation.analyser import MAX_RATE_HZ
+from wattkeep.core.grid.splice import SAME_COVERAGE, SplicedPower, Splicer
 from wattkeep.model.arrays import F64
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.grid_profile import SwingLimit
-from wattkeep.model.reports import DomainReport
-from wattkeep.model.results import Samples
-from wattkeep.model.settings.grid import GridSettings
-from wattkeep.model.site import SITE
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.reports import DomainReport
+from wattkeep.model.messages.results import Samples
 from wattkeep.model.state import Processor, stored, stored_as
+from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_watts
+from wattkeep.schema.grid_profile import SwingLimit
+from wattkeep.schema.settings.grid import GridSettings
 
 SWING_RULE = "swing-limit"
 RAMP_RULE = "ramp-limit"
@@ -111,7 +111,7 @@ class LimitWatch(Processor, tag="grid_limit_watch"):
         self._anchor_w = None
         self._best_coverage = 0.0
 
-    def _add(self, tick: int, reports: Sequence[DomainReport]) -> tuple[F64, View]:
+    def _add(self, tick: int, reports: Sequence[DomainReport]) -> tuple[F64, SplicedPower]:
         self._splicer.add(tick, reports)
         series_w, view = self._splicer.take()[0].copy(), self._splicer.view()
         mean_w = float(series_w.mean())
@@ -128,7 +128,7 @@ class LimitWatch(Processor, tag="grid_limit_watch"):
         self._seconds_w.append(series_w)
         return series_w, view
 
-    def _samples(self, tick: int, series_w: F64, view: View) -> list[Samples]:
+    def _samples(self, tick: int, series_w: F64, view: SplicedPower) -> list[Samples]:
         """The series, raised to the measured total. It is raised anew only in a tick left out."""
         coverage, anchor_w = float(view.coverage[0]), -float(view.offset_w[0])
         if not coverage:

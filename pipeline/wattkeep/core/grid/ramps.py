@@ -11,11 +11,11 @@ import math
 
 import numpy as np
 
-from wattkeep.core.power.roster import Slots
-from wattkeep.core.power.window import WINDOW_S
+from wattkeep.core.power.sensing.window import WINDOW_S
+from wattkeep.core.power.slots import Slots
 from wattkeep.model.arrays import F64, I64
-from wattkeep.model.grid_profile import GridProfile
 from wattkeep.model.state import Processor, stored
+from wattkeep.schema.grid_profile import GridProfile
 
 # A ramp shows in a swing limit's window too, and must leave most of that limit to the jobs.
 _SHARE_OF_SWING = 0.25

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattkeep.core.grid.limits import SwingReading
-from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
+from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I64, Bools
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.results import FloorChange
-from wattkeep.model.settings.grid import SmootherSettings
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.results import FloorChange
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.units import format_watts
+from wattkeep.schema.settings.grid import SmootherSettings
 
 # An upper bound on watts of measured swing for each watt of step: a band's edges ring.
 _RINGING = 1.15
@@ -63,14 +63,14 @@ class Smoother(Processor, tag="smoother"):
 
     def _after_restore(self) -> None:
         guilty = self._guilty
-        self.seat(0, self._slots)
+        self.set_placement(0, self._slots)
         self._guilty = guilty
 
     def release(self, tick: int) -> list[FloorChange]:
         """End every floor."""
-        return self.seat(tick, NO_SLOTS)
+        return self.set_placement(tick, NO_SLOTS)
 
-    def seat(self, tick: int, slots: Slots) -> list[FloorChange]:
+    def set_placement(self, tick: int, slots: Slots) -> list[FloorChange]:
         gone = ~np.isin(self._slots.job_keys, slots.job_keys) & (self._state[0] > 0)
         ended = [self._change(tick, job, 0, "release") for job in np.flatnonzero(gone).tolist()]
         self._state = carry(self._state, self._slots.job_keys, slots.job_keys, 0)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattkeep.model.arrays import F32, F64
-from wattkeep.model.frames import TICK_MS
-from wattkeep.model.reports import DomainReport
+from wattkeep.model.messages.frames import TICK_MS
+from wattkeep.model.messages.reports import DomainReport
 from wattkeep.model.state import Stored, stored, stored_as
 
 SAME_COVERAGE = 1e-4
@@ -24,7 +24,7 @@ SITE_QUORUM = 0.9
 
 @stored_as("splice_view")
 @dataclass(frozen=True)
-class View:
+class SplicedPower:
     """How each subject is measured at present. The site is first."""
 
     offset_w: F64
@@ -105,12 +105,12 @@ class Splicer(Stored, tag="splicer"):
         self._levels_w, self._fast_w = [], []
         return block_w if len(block_w) == 1 else np.vstack([block_w.sum(axis=0), block_w])
 
-    def view(self) -> View:
+    def view(self) -> SplicedPower:
         rows = [(each.offset_w, each.coverage, each.visible_hz) for each in self._domains]
         if len(rows) > 1:
             offset_w, coverage, _ = map(sum, zip(*rows, strict=True))
             rows.insert(0, (offset_w, coverage / len(rows), self._site_visible_hz()))
-        return View(*np.array(rows).T)
+        return SplicedPower(*np.array(rows).T)
 
     def _site_visible_hz(self) -> float:
         power_w = [max(each.level_w - each.offset_w, 0.0) for each in self._domains]

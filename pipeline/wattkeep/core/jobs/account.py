@@ -9,9 +9,9 @@ import math
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from wattkeep.model.settings.jobs import JobSettings
 from wattkeep.model.state import stored_as
 from wattkeep.model.training_time import Ledger
+from wattkeep.schema.settings.jobs import JobSettings
 
 # Domains may tell of one move in different ticks, so GPUs can seem to be missing for a moment.
 _MISSING_S = 10
@@ -25,7 +25,7 @@ class Activity(IntEnum):
 
 @stored_as("job_account")
 @dataclass
-class Account:
+class JobAccount:
     since: int
     booked: int
     """The first tick that is not yet in the sums."""

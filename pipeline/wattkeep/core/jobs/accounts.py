@@ -7,16 +7,16 @@ placement changes, and once in each rollup. A job that has gone is kept, without
 
 import numpy as np
 
-from wattkeep.core.jobs.account import Account, Activity
-from wattkeep.core.power.domain_board import DomainBoard
-from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
+from wattkeep.core.jobs.account import Activity, JobAccount
+from wattkeep.core.power.domain_reports import DomainReports
+from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I32, I64, U8
-from wattkeep.model.frames import Throttle
 from wattkeep.model.jobs import LOWEST_PRIORITY
-from wattkeep.model.results import JobTotals
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.messages.frames import Throttle
+from wattkeep.model.messages.results import JobTotals
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 
 GONE_KEPT = 10_000
 # Under the lowest limit of each built-in platform, so that no cap looks like a stall.
@@ -26,8 +26,8 @@ _FLOOR_MARGIN = 1.02
 
 class JobAccounts(Processor, tag="job_accounts"):
     _slots: Slots = stored("slots")
-    _accounts: list[Account] = stored("accounts")
-    _gone: dict[int, Account] = stored("gone")
+    _accounts: list[JobAccount] = stored("accounts")
+    _gone: dict[int, JobAccount] = stored("gone")
     """By the digest of the name, oldest first."""
     _activity: I64 = stored("activity")
     _sums: F64 = stored("sums")
@@ -47,7 +47,7 @@ class JobAccounts(Processor, tag="job_accounts"):
         self._next = 0
 
     def step(
-        self, tick: int, board: DomainBoard, draw_w: F64, throttle: U8, floor_w: I32 | None
+        self, tick: int, board: DomainReports, draw_w: F64, throttle: U8, floor_w: I32 | None
     ) -> list[JobTotals]:
         results = []
         if tick > self._next:
@@ -55,7 +55,7 @@ class JobAccounts(Processor, tag="job_accounts"):
                 results += self.finish()
             self._turn(self._next, np.zeros_like(self._activity))
         if board.slots is not self._slots:
-            results += self._seat(tick, board.slots)
+            results += self._set_placement(tick, board.slots)
         gpus = self._slots.job_gpus
         read_gpus, read_w = board.read_gpus() or (gpus, draw_w * gpus)
         self._sums[0] += read_w
@@ -97,7 +97,7 @@ class JobAccounts(Processor, tag="job_accounts"):
         self._sums[:, job] = 0
         account.book(Activity(self._activity.item(job)), until, self._settings)
 
-    def _seat(self, tick: int, slots: Slots) -> list[JobTotals]:
+    def _set_placement(self, tick: int, slots: Slots) -> list[JobTotals]:
         old, new = self._slots.job_keys, slots.job_keys
         left = np.flatnonzero(~np.isin(old, new)).tolist()
         results = self._totals(left, tick)
@@ -114,7 +114,7 @@ class JobAccounts(Processor, tag="job_accounts"):
                 account = self._gone.pop(key)
                 account.come_back(tick, self._settings)
             else:
-                account = Account(since=tick, booked=tick)
+                account = JobAccount(since=tick, booked=tick)
             account.resize(gpus)
             accounts.append(account)
         self._sums = carry(self._sums, old, new, 0)

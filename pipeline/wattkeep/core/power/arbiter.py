@@ -10,16 +10,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
-from wattkeep.core.power.window import WINDOW_S
+from wattkeep.core.power.sensing.window import WINDOW_S
+from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I32, I64, Bools
-from wattkeep.model.commands import NO_LIMIT_W, CapCommand, Staging
-from wattkeep.model.frames import Origin
-from wattkeep.model.reports import Cause, Demand
-from wattkeep.model.results import CapChange, CapConfirmed
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.messages.commands import NO_LIMIT_W, CapCommand, Staging
+from wattkeep.model.messages.frames import Origin
+from wattkeep.model.messages.reports import Cause, Demand
+from wattkeep.model.messages.results import CapChange, CapConfirmed
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 
 
 class Arbiter(Processor, tag="arbiter"):
@@ -41,9 +41,9 @@ class Arbiter(Processor, tag="arbiter"):
         self._unconfirmed = {}
 
     def _after_restore(self) -> None:
-        self.seat(0, self._slots)
+        self.set_placement(0, self._slots)
 
-    def seat(self, tick: int, slots: Slots) -> list[CapChange]:
+    def set_placement(self, tick: int, slots: Slots) -> list[CapChange]:
         """Follow a change in the jobs. A capped job that has gone gets its release on record."""
         gone = ~np.isin(self._slots.job_keys, slots.job_keys) & (self.cap_w < self.run_w)
         ended = [

@@ -23,12 +23,12 @@ import numpy as np
 
 from wattkeep.core.power.levels import Levels, LevelWindow, SlotState
 from wattkeep.core.power.merit import MeritOrder
-from wattkeep.core.power.roster import NO_CLAIMS, Claims, carry
-from wattkeep.core.power.window import Window
+from wattkeep.core.power.sensing.window import Window
+from wattkeep.core.power.slots import NO_CLAIMS, Claims, carry
 from wattkeep.model.arrays import F64, I64, Bools
-from wattkeep.model.hardware import Platform
-from wattkeep.model.settings.power import DimmerSettings
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.schema.settings.power import DimmerSettings
 
 _EDGE = 0.1
 
@@ -88,13 +88,13 @@ class Dimmer(Processor, tag="dimmer"):
             self.engaged.fill(False)
             self.demand_w.fill(np.inf)
 
-    def seat(self, claims: Claims) -> None:
+    def set_placement(self, claims: Claims) -> None:
         """Follow a change of placement, or of the way that loads split between feeds."""
         slots = claims.slots
         self.demand_w = carry(self.demand_w, self.claims.keys, claims.keys, np.inf)
         self.claims = claims
-        self._levels.seat(slots)
-        self.merit.seat(slots)
+        self._levels.set_placement(slots)
+        self.merit.set_placement(slots)
         self.run_w = np.minimum(slots.max_cap_w, self._settings.gpu_limit_w or np.inf)
         """For each job, its cap when nothing is wrong."""
         self.ceiling_w = self.run_w

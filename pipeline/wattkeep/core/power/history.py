@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from wattkeep.core.power.calibration import Calibration
-from wattkeep.core.power.metering import Measured
-from wattkeep.core.power.minutes import MINUTE_S, Minute
-from wattkeep.core.power.window import mean_or_nan
+from wattkeep.core.power.sensing.calibration import Calibration
+from wattkeep.core.power.sensing.metering import Measured
+from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute
+from wattkeep.core.power.sensing.window import mean_or_nan
 from wattkeep.model.arrays import F64
-from wattkeep.model.results import RackMinutes, Table, Windows
+from wattkeep.model.messages.results import PowerRows, RackMinutes, Table
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.tree import Level, Tree
+from wattkeep.model.topology.tree import Level, Tree
 
 
 class History(Processor, tag="power_history"):
@@ -64,12 +64,12 @@ class History(Processor, tag="power_history"):
         self._last = None
         return results
 
-    def close_rollup(self) -> list[Windows]:
+    def close_rollup(self) -> list[PowerRows]:
         """End the open span early, for spans of another length to follow."""
         last = self._last
         return [] if last is None else self._close_rollup(last - last % self._rollup_s)
 
-    def _close_rollup(self, start: int) -> list[Windows]:
+    def _close_rollup(self, start: int) -> list[PowerRows]:
         columns = (
             mean_or_nan(self._energy_j, self._covered_s),
             self._peak_w,
@@ -83,7 +83,7 @@ class History(Processor, tag="power_history"):
             devices = self._under[rows].tolist()
             names = tuple([self._tree.names[device] for device in devices])
             levels = tuple([self._labels[device] for device in devices])
-            results.append(Windows(start, self._rollup_s, names, levels, *table[:, devices]))
+            results.append(PowerRows(start, self._rollup_s, names, levels, *table[:, devices]))
         self._reset_rollup()
         return results
 

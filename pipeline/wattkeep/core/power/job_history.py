@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
+from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I64, U8, Bools
-from wattkeep.model.commands import NO_LIMIT_W
-from wattkeep.model.results import JobPower
+from wattkeep.model.messages.commands import NO_LIMIT_W
+from wattkeep.model.messages.results import JobPower
 from wattkeep.model.state import Processor, stored
 
 
@@ -29,7 +29,7 @@ class JobHistory(Processor, tag="job_history"):
         if len(self._unread) != len(self._throttle):  # The snapshot lacked it.
             self._unread = np.zeros(len(self._throttle))
 
-    def seat(self, slots: Slots) -> list[JobPower]:
+    def set_placement(self, slots: Slots) -> list[JobPower]:
         old, new = self._slots.job_keys, slots.job_keys
         ended = self._rows(~np.isin(old, new))
         self._sums = carry(self._sums, old, new, 0)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattkeep.core.power.roster import NO_SLOTS, Slots, carry
-from wattkeep.core.power.window import WINDOW_S, rows_since
+from wattkeep.core.power.sensing.window import WINDOW_S, rows_since
+from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, U8, Bools
-from wattkeep.model.frames import Throttle
+from wattkeep.model.messages.frames import Throttle
 from wattkeep.model.state import Processor, stored
 
 # Not every collector gives throttle reasons. GPUs this close to their limit are taken to be at it.
@@ -53,7 +53,7 @@ class LevelWindow(Processor, tag="level_window"):
         self._new: Bools | None = None
         self._last = None
 
-    def seat(self, slots: Slots) -> None:
+    def set_placement(self, slots: Slots) -> None:
         self._ring = carry(self._ring, self._slots.keys, slots.keys, np.nan)
         self._new = np.isnan(self._ring[0, 0])
         self._slots = slots

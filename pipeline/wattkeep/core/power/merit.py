@@ -12,10 +12,10 @@ speed for each watt. A job slows as a whole, so its GPUs elsewhere count as cost
 
 import numpy as np
 
-from wattkeep.core.power.roster import Claims, Slots
+from wattkeep.core.power.slots import Claims, Slots
 from wattkeep.model.arrays import F64, I64
-from wattkeep.model.hardware import Platform
-from wattkeep.model.settings.power import DimmerSettings
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.schema.settings.power import DimmerSettings
 
 
 class MeritOrder:
@@ -29,7 +29,7 @@ class MeritOrder:
         self._cost = np.maximum.accumulate(np.diff(speeds) / np.diff(edges))
         self._deep = self._upper <= settings.soft_floor
 
-    def seat(self, slots: Slots) -> None:
+    def set_placement(self, slots: Slots) -> None:
         self.priority = np.array([job.priority for job in slots.jobs], np.int64)
         self._size = np.maximum([job.gpus for job in slots.jobs], slots.job_gpus)
         pretraining = np.array([job.pretraining for job in slots.jobs], np.bool_)

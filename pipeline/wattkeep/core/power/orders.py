@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from wattkeep.model.commands import Curtail, EndCurtail, Freeze, Resume
-from wattkeep.model.conditions import Condition, Severity
-from wattkeep.model.site import SITE
+from wattkeep.model.messages.commands import Curtail, EndCurtail, Freeze, Resume
+from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_time, format_watts
 
 # The line leads by a window and an actuation, so that the power is down when the order starts.

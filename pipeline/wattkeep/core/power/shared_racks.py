@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from wattkeep.model.arrays import I64, Bools
-from wattkeep.model.frames import Origin, PowerFrame
 from wattkeep.model.jobs import Placement
-from wattkeep.model.results import JobSharing
+from wattkeep.model.messages.frames import Origin, PowerFrame
+from wattkeep.model.messages.results import JobSharing
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.tree import Tree
+from wattkeep.model.topology.tree import Tree
 
 _Jobs = tuple[tuple[str, int], ...]
 """The jobs of one rack, and how many GPUs of each are unidentified."""

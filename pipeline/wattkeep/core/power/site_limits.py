@@ -3,25 +3,25 @@
 import numpy as np
 
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
-from wattkeep.core.power.domain_board import DomainBoard
-from wattkeep.core.power.findings import Findings
+from wattkeep.core.power.dimmer_reporter import DimmerReporter
+from wattkeep.core.power.domain_reports import DomainReports
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.orders import Orders
-from wattkeep.core.power.roster import Slots, find_claims
+from wattkeep.core.power.slots import Slots, find_claims
 from wattkeep.core.power.totals import Totals
 from wattkeep.model.arrays import I64
-from wattkeep.model.commands import NO_LIMIT_W
-from wattkeep.model.conditions import Condition
-from wattkeep.model.reports import Cause, Demand
-from wattkeep.model.results import DimmerEpisode, JobDevices
-from wattkeep.model.settings import Settings
-from wattkeep.model.site import Site
+from wattkeep.model.messages.commands import NO_LIMIT_W
+from wattkeep.model.messages.conditions import Condition
+from wattkeep.model.messages.reports import Cause, Demand
+from wattkeep.model.messages.results import DimmerEpisode, JobDevices
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings import Settings
 
 
 class SiteLimits(Processor, tag="site_limits"):
     _dimmer: Dimmer = stored("dimmer")
-    _findings: Findings = stored("reporter")
+    _findings: DimmerReporter = stored("reporter")
 
     def __init__(self, site: Site, settings: Settings, totals: Totals, orders: Orders) -> None:
         self._trigger = settings.dimmer.trigger
@@ -29,8 +29,8 @@ class SiteLimits(Processor, tag="site_limits"):
         self._limited = bool(np.isfinite(totals.limit_w).any())
         hard = np.zeros(len(totals.groups), np.bool_)
         self._dimmer = Dimmer(hard, site.platform, settings.dimmer)
-        self._findings = Findings(totals.groups, self._dimmer, settings)
-        self._seated: Slots | None = None
+        self._findings = DimmerReporter(totals.groups, self._dimmer, settings)
+        self._placed: Slots | None = None
         self.orders = orders
         self.limit_w = totals.limit_w
         """For each group, with a curtailment's line where that is lower."""
@@ -38,17 +38,17 @@ class SiteLimits(Processor, tag="site_limits"):
         self.conditions: list[Condition] = []
 
     def step(
-        self, tick: int, board: DomainBoard, slots: SlotState, ceiling_w: I64
+        self, tick: int, board: DomainReports, slots: SlotState, ceiling_w: I64
     ) -> list[DimmerEpisode | JobDevices]:
         """Lowers `ceiling_w` in place where these devices need that."""
         dimmer, totals = self._dimmer, self._totals
         if not (self._limited or dimmer.engaged.any()) and self.orders.idle:
             self.limit_w, self.demands, self.conditions = totals.limit_w, [], []
             return []
-        if board.slots is not self._seated:
+        if board.slots is not self._placed:
             group, slot = np.nonzero(totals.members[:, board.slots.location])
-            dimmer.seat(find_claims(board.slots, slot, group, np.ones(len(slot))))
-            self._seated = board.slots
+            dimmer.set_placement(find_claims(board.slots, slot, group, np.ones(len(slot))))
+            self._placed = board.slots
 
         bound_w = (totals.members * board.bound_w).sum(axis=1)
         job, gpus = board.slots.job, board.slots.gpus

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattkeep.core.power.window import Window
+from wattkeep.core.power.sensing.window import Window
 from wattkeep.model.arrays import F64
-from wattkeep.model.reports import DomainReport
-from wattkeep.model.results import Windows
-from wattkeep.model.site import SITE, Site
+from wattkeep.model.messages.reports import DomainReport
+from wattkeep.model.messages.results import PowerRows
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import SITE, Site
 
 
 class Totals(Processor, tag="site_totals"):
@@ -40,14 +40,14 @@ class Totals(Processor, tag="site_totals"):
             self._newest[report.domain] = report.tick
         return news
 
-    def late(self, report: DomainReport) -> Windows:
+    def late(self, report: DomainReport) -> PowerRows:
         """The row of an MSB whose report missed its tick. The totals stay as control saw them."""
         row = slice(len(self.groups) + report.domain, len(self.groups) + report.domain + 1)
         figures = report.power_w, report.mean_7s_w, self._ratings_w[report.domain]
         columns = np.array([*figures, report.coverage, report.covered_s], np.float32)[:, None]
-        return Windows(report.tick, 1, self._names[row], self._levels[row], *columns)
+        return PowerRows(report.tick, 1, self._names[row], self._levels[row], *columns)
 
-    def step(self, tick: int, heard: Sequence[DomainReport], limit_w: F64) -> Windows:
+    def step(self, tick: int, heard: Sequence[DomainReport], limit_w: F64) -> PowerRows:
         groups = len(self.groups)
         table = np.zeros((5, len(self._names)))
         table[:3, [groups + report.domain for report in heard]] = (
@@ -64,4 +64,6 @@ class Totals(Processor, tag="site_totals"):
         table[4, :groups], table[4, groups:] = limit_w, self._ratings_w
         power_w[covered_s == 0] = np.nan
         power, covering, covered, mean_7s, limit = table.astype(np.float32)
-        return Windows(tick, 1, self._names, self._levels, power, mean_7s, limit, covering, covered)
+        return PowerRows(
+            tick, 1, self._names, self._levels, power, mean_7s, limit, covering, covered
+        )

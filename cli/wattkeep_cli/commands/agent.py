@@ -1,0 +1,102 @@
+"""`wattkeep agent`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wattkeep.model.errors import InputError, RunError
+from wattkeep_cli.options import Config, Json, LogFormat, LogStyle, Overrides, SiteName
+from wattkeep_cli.output.as_json import json_line
+
+if TYPE_CHECKING:
+    from wattkeep.agent.summary import Summary
+
+Hosts = Annotated[
+    str | None,
+    typer.Option(
+        "--host",
+        metavar="HOSTS",
+        help="With NVML, the site's name for this host. With BMCs, which of them to serve.",
+    ),
+]
+Scope = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SCOPE",
+        help="Write to the GPUs of these hosts, racks or boards, or `all`. Without it, only log.",
+    ),
+]
+MaxGpus = Annotated[
+    int | None,
+    typer.Option(
+        metavar="COUNT", min=1, help="Refuse to start if SCOPE gives this agent more GPUs."
+    ),
+]
+FallBack = Annotated[
+    bool, typer.Option("--fall-back", help="Only lower each GPU to its safe limit, and exit.")
+]
+
+
+def agent(
+    config: Config = None,
+    site: SiteName = None,
+    hosts: Hosts = None,
+    enforce: Scope = None,
+    max_gpus: MaxGpus = None,
+    fall_back: FallBack = False,
+    log_format: LogFormat = LogStyle.TEXT,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Apply caps to GPUs through NVML or Redfish, and report their power, until stopped.
+
+    Example: wattkeep agent --config deployment.yaml --enforce rack-07 --max-gpus 72
+    """
+    from wattkeep.agent.hosts import build_actuators
+    from wattkeep.agent.scope import enforced_hosts
+    from wattkeep.agent.service import Agent
+    from wattkeep.bus.kafka.cluster import client_options
+    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.services.keyring import trusted_keys
+    from wattkeep_cli.choices import choose_site
+    from wattkeep_cli.output.logs import log_as
+    from wattkeep_cli.signals import run_until_signal
+
+    log_as(log_format)
+    deployment = load_deployment(config)
+    settings = deployment.settings.with_overrides(overrides or ())
+    # Other commands default to the demo's site, whose ratings must never reach hardware.
+    if site is None and deployment.site is None:
+        raise InputError(
+            "--site: the agent needs your site; give it here, or as `site` in the --config file"
+        )
+    chosen = choose_site(deployment, site)
+    # Falling back obeys no command, so a lost key file must not prevent it.
+    keys = None if fall_back else trusted_keys(deployment)
+    if not fall_back:
+        # A missing secret must end the agent before it has touched a GPU.
+        client_options(deployment.kafka)
+    actuators = build_actuators(deployment, chosen, hosts)
+    enforced = enforced_hosts(chosen, [each.host for each in actuators], enforce, max_gpus)
+    if enforce is not None and keys is None and not fall_back:
+        raise InputError(
+            "--enforce: commands must be verified; run `wattkeep keys new`, and list the .pub "
+            "file in signing.trusted"
+        )
+    if enforce is not None and not settings.lease.fallback:
+        raise InputError("--enforce: lease.fallback is off, which is for simulations; turn it on")
+
+    service = Agent(deployment, chosen, settings, actuators, enforced, keys)
+    run_until_signal(service.fall_back() if fall_back else service.run())
+    _conclude(service.summary, as_json)
+
+
+def _conclude(summary: Summary, as_json: bool) -> None:
+    print(json_line(vars(summary)) if as_json else summary.text())
+    if unsafe := summary.unsafe:
+        raise RunError(
+            f"{len(unsafe):,} of {summary.enforced_gpus:,} GPUs are not known to be at their safe "
+            f"limit, first {unsafe[0]}; mend what the log names, then run with --fall-back"
+        )

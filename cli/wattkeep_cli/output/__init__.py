@@ -1,0 +1,1 @@
+"""What commands print: text for the terminal, JSON and logs."""

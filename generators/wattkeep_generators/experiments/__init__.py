@@ -1,0 +1,1 @@
+"""The simulator in a closed loop with the controller, under several policies."""

@@ -1,0 +1,1 @@
+"""The ways to read and limit a GPU."""

@@ -1,0 +1,1 @@
+"""GPUs behind a BMC, through Redfish."""

@@ -1,0 +1,1 @@
+"""Finds sustained power swings, and the jobs that cause them."""

@@ -1,0 +1,199 @@
+"""The site stage's picture of the domains: their latest reports, and what silence means.
+
+A silent domain holds its last demands and lets none of its jobs rise. If it stays silent, they
+take the fallback, which is safe at full draw.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattkeep.core.power.levels import SlotState
+from wattkeep.core.power.slots import NO_SLOTS, Slots
+from wattkeep.model.arrays import F64, I32, I64, Bools
+from wattkeep.model.jobs import Job
+from wattkeep.model.messages.commands import NO_LIMIT_W
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.messages.reports import Cause, Demand, DomainReport, JobLoads
+from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.settings.power import DimmerSettings
+
+# A frame or two can miss a deadline without anything being wrong.
+_ALERT_AFTER_S = 3
+
+
+class DomainReports(Processor, tag="domain_reports"):
+    _loads: dict[int, JobLoads] = stored("loads")
+    _last_heard: dict[int, DomainReport] = stored("last_heard")
+    _first_tick: int | None = stored("first_tick")
+    slots: Slots = stored("slots")
+    bound_w: F64 = stored("bound_w")
+    """For each domain; a silent one counts at its rating, if it has one."""
+    _placement_changed: bool = stored("placement_changed")
+
+    def __init__(self, site: Site, settings: DimmerSettings) -> None:
+        self._site = site
+        self._settings = settings
+        self._loads = {}
+        self._last_heard = {}
+        self._first_tick = None
+        self._reports: Mapping[int, DomainReport] = {}
+        self.heard: list[DomainReport] = []
+        self.silent: list[int] = []
+        self.slots = NO_SLOTS
+        self._placement_changed = False
+        # A replay of coolant readings alone has no power to miss.
+        self._measures_power = bool(len(site.sensors) or site.gpus)
+        self.bound_w = np.zeros(site.domains)
+
+    def last_demands(self) -> list[Demand]:
+        """Those of each domain's newest report that had readings."""
+        return [demand for report in self._last_heard.values() for demand in report.demands]
+
+    def take(self, tick: int, reports: Mapping[int, DomainReport]) -> bool:
+        """Take one tick's reports, and say whether the jobs have changed."""
+        if self._first_tick is None:
+            self._first_tick = tick
+        self.heard, self.silent, moved = [], [], False
+        self._reports = reports
+        for domain in range(self._site.domains):
+            report = reports.get(domain)
+            if report is not None:
+                known = self._loads.get(domain)
+                moved |= known is None or known.key != report.loads.key
+                self._loads[domain] = report.loads
+            if report is not None and report.coverage > 0:
+                self._last_heard[domain] = report
+                self.heard.append(report)
+                self.bound_w[domain] = report.bound_w
+            else:
+                self.silent.append(domain)
+                if np.isfinite(rating_w := self._rating_w(domain)) and self._settings.worst_case:
+                    self.bound_w[domain] = max(self.bound_w[domain], rating_w)
+        if self._placement_changed and not self.silent:
+            moved, self._placement_changed = True, False
+        if moved:
+            self._loads = dict(sorted(self._loads.items()))
+            self.slots = self._set_placement()
+        return moved
+
+    def invalidate_limits(self) -> None:
+        """The GPUs' limits may have changed under the same placements. Read them again."""
+        self._placement_changed = True
+
+    @property
+    def all_known(self) -> bool:
+        """Every domain has told of its jobs."""
+        return len(self._loads) == self._site.domains
+
+    def _rating_w(self, domain: int) -> float:
+        return float(self._site.tree.rating_w[self._site.tree.msbs[domain]])
+
+    def _name(self, domain: int) -> str:
+        return self._site.tree.names[self._site.tree.domain_bounds[domain]]
+
+    def _column(self, name: str) -> NDArray[Any]:
+        parts: list[NDArray[Any]] = [getattr(loads, name) for loads in self._loads.values()]
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts) if parts else np.zeros(0, np.uint8)
+
+    def _set_placement(self) -> Slots:
+        named: dict[str, Job] = {}
+        for loads in self._loads.values():
+            named.update((job.name, job) for job in loads.jobs)
+        index = {name: i for i, name in enumerate(named)}
+        rows = [(index[j.name], domain) for domain, at in self._loads.items() for j in at.jobs]
+        job, domain = np.array(rows, np.int64).reshape(-1, 2).T
+        min_cap_w, max_cap_w = np.zeros(len(named)), np.full(len(named), np.inf)
+        np.maximum.at(min_cap_w, job, self._column("min_cap_w"))
+        np.minimum.at(max_cap_w, job, self._column("max_cap_w"))
+        max_cap_w[max_cap_w == NO_LIMIT_W] = np.inf
+        gpus = self._column("gpus").astype(np.float64)
+        jobs = list(named.values())
+        return Slots(jobs, np.minimum(min_cap_w, max_cap_w), max_cap_w, job, domain, gpus)
+
+    def slot_state(self) -> SlotState:
+        blind = np.zeros(len(self.slots.job), np.bool_)
+        if self.silent and self._settings.worst_case:
+            blind = np.isin(self.slots.location, self.silent)
+        draw_w = self._column("draw_w").astype(np.float64)
+        applied_w = self._column("applied_w").astype(np.float64)
+        return SlotState(draw_w, applied_w, self._column("throttle"), blind)
+
+    def read_gpus(self) -> tuple[F64, F64] | None:
+        """For each job, the GPUs that have a reading now, and their watts. None if all have."""
+        if not self.silent and all(each.read_gpus is None for each in self._loads.values()):
+            return None
+        parts = [np.zeros((2, 0))]
+        for each in self._loads.values():
+            whole = each.read_gpus is None or each.read_w is None
+            read = (each.gpus, each.gpus * each.draw_w) if whole else (each.read_gpus, each.read_w)
+            parts.append(np.array(read, np.float64))
+        slots = self.slots
+        by_slot = np.concatenate(parts, axis=1) * ~np.isin(slots.location, self.silent)
+        gpus, power_w = (np.bincount(slots.job, each, len(slots.jobs)) for each in by_slot)
+        return gpus.astype(np.float64), power_w.astype(np.float64)
+
+    def read_draw_w(self, draw_w: F64) -> F64:
+        """Each job's mean without the worst cases that `draw_w` holds. NaN if nothing was read."""
+        if (read := self.read_gpus()) is None:
+            return draw_w
+        gpus, power_w = read
+        return power_w / np.where(gpus > 0, gpus, np.nan)
+
+    def beyond_fallback(self) -> Bools | None:
+        """The jobs with GPUs under a device that no cap fits. None if the site has none."""
+        if not self._site.beyond_fallback.any():
+            return None
+        flags = [
+            np.zeros(len(each.jobs)) if each.beyond_fallback is None else each.beyond_fallback
+            for each in self._loads.values()
+        ]
+        return self.slots.job_any(np.concatenate([np.zeros(0), *flags]).astype(np.bool_))
+
+    def ceiling_w(self, state: SlotState) -> I64:
+        lowest_w = np.full(len(self.slots.jobs), NO_LIMIT_W, np.int64)
+        np.minimum.at(
+            lowest_w, self.slots.job, (self._column("ceiling_w") * ~state.blind).astype(np.int64)
+        )
+        return lowest_w
+
+    def _silent_s(self, tick: int, domain: int) -> int:
+        last = self._last_heard.get(domain)
+        return tick - (last.tick if last else (self._first_tick or tick) - 1)
+
+    def demands(self, tick: int, fallback_w: I32) -> Iterator[Demand]:
+        for report in self.heard:
+            yield from report.demands
+        if not (self._settings.worst_case and self._settings.enabled):
+            return
+        for domain in self.silent:
+            last = self._last_heard.get(domain)
+            yield from last.demands if last else ()
+            if self._silent_s(tick, domain) > self._settings.silent_hold_s:
+                reading_w = last.bound_w if last else 0
+                limit_w = round(min(self._rating_w(domain), 2**62))
+                for job in self.slots.job[self.slots.location == domain].tolist():
+                    name, cap_w = self.slots.jobs[job].name, int(fallback_w[job])
+                    yield Demand(
+                        name, cap_w, Cause.FALLBACK, self._name(domain), reading_w, limit_w
+                    )
+
+    def conditions(self, tick: int) -> Iterator[Condition]:
+        for domain in sorted(self._reports):
+            yield from self._reports[domain].conditions
+        for domain in self.silent:
+            # Silence resolves nothing.
+            last = self._last_heard.get(domain)
+            yield from last.conditions if last else ()
+            if self._silent_s(tick, domain) >= _ALERT_AFTER_S and self._measures_power:
+                name = self._name(domain)
+                summary = (
+                    f"No readings come from {name}. Its jobs' caps hold, and then drop to the "
+                    "fallback where one is known. Check its collectors."
+                )
+                yield Condition("no-data", name, Severity.CRITICAL, summary)

@@ -1,0 +1,46 @@
+"""Conditions of racks that have lost PSUs or a feed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wattkeep.core.power.dimmer import Dimmer
+from wattkeep.core.power.dimmer_reporter import name_some
+from wattkeep.core.power.sensing.metering import Metering
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.units import format_watts
+from wattkeep.schema.settings import Settings
+
+
+def rack_conditions(
+    metering: Metering, dimmer: Dimmer, platform: Platform | None, settings: Settings
+) -> Iterator[tuple[int, Condition]]:
+    if not metering.psu_failed.any():
+        return
+    layout, claims = metering.layout, dimmer.claims
+    failed = np.flatnonzero(metering.psu_failed)
+    for rack in np.unique(layout.psu_rack[failed]).tolist():
+        name = layout.tree.names[rack]
+        psus = [
+            layout.psu_name(p).rpartition("/")[2] for p in failed[layout.psu_rack[failed] == rack]
+        ]
+        left = format_watts(metering.limit_w[rack] if metering.degraded[rack] else 0)
+        summary = f"{name} has lost {name_some(psus)}, and can draw {left}."
+        yield rack, Condition("capacity-lost", name, Severity.WARNING, summary)
+        if platform is None:
+            continue
+        first, last = np.searchsorted(claims.device, [rack, rack + 1])
+        job = claims.job[first:last]
+        run_w = dimmer.run_w[job]
+        cap_w = np.minimum(dimmer.demand_w[first:last], run_w)
+        scale = platform.max_cap / claims.slots.max_cap_w[job]
+        lost = 1 - platform.speed(cap_w * scale) / platform.speed(run_w * scale)
+        if len(job) and lost.max() > settings.dimmer.drain_slowdown:
+            worst = int(lost.argmax())
+            summary = (
+                f"{name} holds {claims.slots.jobs[job[worst]].name} to "
+                f"{format_watts(cap_w[worst])} a GPU, which costs the whole job about "
+                f"{lost[worst]:.0%} of its speed. Drain the rack."
+            )
+            yield rack, Condition("drain-rack", name, Severity.CRITICAL, summary)

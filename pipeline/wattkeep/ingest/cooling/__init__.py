@@ -1,1 +1,0 @@
-"""Recorded cooling readings, from files to the cooling part of frames."""

@@ -1,0 +1,1 @@
+"""From bytes to samples: text, times, tables and the syntaxes of collectors."""

@@ -1,0 +1,221 @@
+"""Cells that hold times: dates in many spellings, Unix times, and seconds from a start."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from wattkeep.ingest.formats.batch import EARLIEST_MS, LATEST_MS, ReadOptions
+from wattkeep.ingest.formats.tables.power_cells import parse_number
+from wattkeep.ingest.formats.zones import LocalTimes, find_zone, to_ms
+from wattkeep.model.arrays import F64, I32, I64, Bools
+from wattkeep.model.errors import InputError, unknown
+
+_DAY_MS = 86_400_000
+_MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4, "h": 3.6e6, "d": 8.64e7}
+_UNIX_FROM = (("ns", 1e17), ("us", 1e14), ("ms", 1e11), ("s", 1e8))
+_SPREADSHEET_1970 = 25_569
+_SPREADSHEET_DAYS = (36_526, 73_050)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+_NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
+_ISO = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(Z|[-+]\d\d:?\d\d)?")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)[T_ -]?(\d\d)(\d\d)(\d\d)(\.\d+)?(Z|[-+]\d+)?")
+_CLOCK = re.compile(
+    r"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([AP])\.?M\b\.?)?\s*"
+    r"(?:(?:UTC|GMT)?([-+]\d\d?)(?::?(\d\d))?(?: [A-Z]{3,5})?|([A-Z]{1,5})\b)?"
+)
+_DATE = re.compile(r"(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)")
+
+
+def looks_like_date(cell: str) -> bool:
+    text = cell.upper()
+    if len(text) > 64:
+        return False
+    if clock := _CLOCK.search(text):
+        date = _without(text, clock)
+        return not date or bool(_DATE.fullmatch(date) or _named_month(date))
+    return bool(_DATE.fullmatch(text) or _COMPACT.fullmatch(text))
+
+
+class TimeCells:
+    """Reads one column. Its first cells settle what kind of time it holds."""
+
+    def __init__(self, source: str, unit: str | None, options: ReadOptions) -> None:
+        if options.date_order not in (None, "dmy", "mdy"):
+            cause = unknown("order", options.date_order or "", ("dmy", "mdy"))
+            raise InputError(f"--date-order: {cause}")
+        self.assumed: dict[str, str] = {}
+        self._source, self._unit = source, unit
+        self._tz, self._order = options.tz, options.date_order
+        self._clock = LocalTimes(find_zone(options.tz))
+        self._parse: Callable[[list[str]], tuple[F64, Bools]] | None = None
+        self._spreadsheet = self._dateless = False
+        self._line_of: Callable[[int], int] = int
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self._clock.met_repeated_hour:
+            return (f"Times in the hour that {self._tz} repeats were placed by their row order.",)
+        return ()
+
+    def read(
+        self, texts: list[str], codes: I32, line: I64, device: I32, names: Sequence[str]
+    ) -> F64:
+        """Unix milliseconds for each row, whose cell is `texts[codes[row]]`. NaN if unreadable."""
+        self._line_of = lambda i: int(line[np.argmax(codes == i)])
+        self._parse = self._parse or self._choose(texts)
+        if self._parse is None:
+            return np.full(len(codes), np.nan)
+        distinct_ms, local = self._parse(texts)
+        distinct_ms[(distinct_ms < EARLIEST_MS) | (distinct_ms > LATEST_MS)] = np.nan
+        time_ms: F64 = distinct_ms[codes]
+        if self._dateless:
+            self._refuse_midnight(time_ms, line, device)
+        elif (local := local & np.isfinite(distinct_ms)).any():
+            self.assumed["zone"] = self._tz or "UTC (the times name none; see --tz)"
+            rows = local[codes]
+            time_ms[rows] = self._clock.to_utc(time_ms[rows], device[rows], names)
+        return time_ms
+
+    def _choose(self, texts: list[str]) -> Callable[[list[str]], tuple[F64, Bools]] | None:
+        sample = texts[:: len(texts) // 500 + 1]
+        dates = [text for text in sample if looks_like_date(text)]
+        numbers = np.unique(_numbers(texts)) if len(dates) < len(sample) else np.empty(0)
+        numbers = numbers[np.isfinite(numbers)]
+        if dates and len(dates) / len(sample) >= len(numbers) / len(texts):
+            self._dateless = all(_CLOCK.fullmatch(text.upper()) for text in dates)
+            if self._dateless:
+                self.assumed = {"time": "time of day, on 1970-01-01", "zone": "none"}
+            else:
+                self.assumed = {"time": "dates", "zone": "as written"}
+            return self._read_dates
+        if not len(numbers):
+            return None
+        self._choose_unit(numbers)
+        return self._read_numbers
+
+    def _choose_unit(self, numbers: F64) -> None:
+        typical = numbers[len(numbers) // 2]
+        in_days = _SPREADSHEET_DAYS[0] <= typical <= _SPREADSHEET_DAYS[1] and len(numbers) > 1
+        if in_days and self._unit is None and np.median(np.diff(numbers)) < 0.005:
+            self._spreadsheet, self._unit = True, "d"
+            self.assumed = {"time": "spreadsheet days"}
+            return
+        self._unit = self._unit or next((unit for unit, low in _UNIX_FROM if typical >= low), "s")
+        if float(typical) * _MS_PER_UNIT[self._unit] >= 1e11:
+            self.assumed = {"time": f"Unix time in {self._unit}", "zone": "UTC"}
+        else:
+            self.assumed = {"time": f"relative, in {self._unit} from 1970-01-01", "zone": "none"}
+
+    def _read_numbers(self, texts: list[str]) -> tuple[F64, Bools]:
+        numbers = _numbers(texts) - (_SPREADSHEET_1970 if self._spreadsheet else 0)
+        with np.errstate(over="ignore"):
+            time_ms = np.rint(numbers * _MS_PER_UNIT[self._unit or "s"])
+        return time_ms, np.full(len(texts), self._spreadsheet)
+
+    def _read_dates(self, texts: list[str]) -> tuple[F64, Bools]:
+        spelt, local = list(texts), np.ones(len(texts), np.bool_)
+        for i, text in enumerate(texts):
+            if match := _ISO.fullmatch(text):
+                local[i] = match[1] is None
+            else:
+                spelt[i], zone = self._respell(texts, i)
+                spelt[i] += zone
+                local[i] = not zone
+        time_ms = np.empty(len(texts))
+        # Apart, because pandas 2 gives a time with no offset that of the time before it.
+        for rows in (local, ~local):
+            cells = np.array(spelt, object)[rows]
+            moments = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+            time_ms[rows] = to_ms(moments)
+        return time_ms, local
+
+    def _respell(self, texts: list[str], i: int) -> tuple[str, str]:
+        """A cell in ISO 8601, and its offset if it has one. Both are empty if it is no time."""
+        text = texts[i].upper()
+        if not looks_like_date(text):
+            return "", ""
+        if compact := _COMPACT.fullmatch(text):
+            return "{}-{}-{}T{}:{}:{}{}".format(*compact.groups("")), compact[8] or ""
+        clock = _CLOCK.search(text)
+        date = _without(text, clock) if clock else text
+        if bool(date) == self._dateless:
+            return "", ""
+        day = "{:04}-{:02}-{:02}".format(*(self._date(date, texts, i) if date else (1970, 1, 1)))
+        if clock is None:
+            return day, ""
+        hour, minute, second, fraction, half, east_h, east_min, zone = clock.groups("")
+        hours = int(hour) % 12 + 12 * (half == "P") if half else int(hour)
+        spelt = f"{day}T{hours:02}:{minute}:{second or '00'}.{fraction[:6] or 0}"
+        if east_h:
+            return spelt, f"{east_h[0]}{east_h[1:]:0>2}:{east_min or '00'}"
+        if zone in ("Z", "UTC", "GMT"):
+            return spelt, "Z"
+        if zone and self._tz is None:
+            self._refuse(i, f'"{zone}" does not fix a zone; pass one, like --tz Europe/Paris')
+        return spelt, ""
+
+    def _date(self, date: str, texts: list[str], i: int) -> tuple[int, int, int]:
+        match = _DATE.fullmatch(date)
+        if match is None:
+            return _named_month(date) or (0, 0, 0)
+        first, second, third = int(match[1]), int(match[3]), int(match[4])
+        if len(match[1]) == 4:
+            return first, second, third
+        self._order = self._order or _date_order(texts)
+        if self._order is None and first != second:
+            cause = f'"{texts[i]}" could have the day or the month first'
+            self._refuse(i, f"{cause}; pass --date-order dmy or --date-order mdy")
+        if self._order:
+            self.assumed["date_order"] = self._order
+        year = third + 2000 if third < 100 else third
+        return (year, first, second) if self._order == "mdy" else (year, second, first)
+
+    def _refuse_midnight(self, time_ms: F64, line: I64, device: I32) -> None:
+        by_device = np.argsort(device, kind="stable")
+        leaps = (abs(np.diff(time_ms[by_device])) > _DAY_MS / 2) & (np.diff(device[by_device]) == 0)
+        if leaps.any():
+            raise InputError(
+                f"{self._source}:{line[by_device[1:][leaps]].min()}: the times have no date, "
+                "and seem to pass midnight here; add the date"
+            )
+
+    def _refuse(self, i: int, message: str) -> NoReturn:
+        raise InputError(f"{self._source}:{self._line_of(i)}: {message}")
+
+
+def _numbers(texts: list[str]) -> F64:
+    numbers = np.array(pd.to_numeric(np.array(texts, object), errors="coerce"), np.float64)
+    for i in np.flatnonzero(np.isnan(numbers)).tolist():
+        if _NUMBER.fullmatch(texts[i]):
+            with_comma = parse_number(texts[i], ",")
+            numbers[i] = parse_number(texts[i], ".") if np.isnan(with_comma) else with_comma
+    return numbers
+
+
+def _without(text: str, clock: re.Match[str]) -> str:
+    return f"{text[: clock.start()].rstrip('T')} {text[clock.end() :]}".strip(" ,_-@")
+
+
+def _named_month(date: str) -> tuple[int, int, int] | None:
+    """`25-DEC-2026`, `FRI DEC 25 2026` and the like."""
+    words = [word[:3].lower() for word in re.findall(r"[A-Z]+", date)]
+    months = [_MONTHS.index(word) + 1 for word in words if word in _MONTHS]
+    numbers = re.findall(r"\d+", date)
+    if len(months) != 1 or len(numbers) != 2 or len(words) > 3:
+        return None
+    year, day = map(int, numbers if len(numbers[0]) == 4 else numbers[::-1])
+    return (year + 2000 if year < 100 else year), months[0], day
+
+
+def _date_order(texts: list[str]) -> str | None:
+    for text in texts:
+        if (match := _DATE.search(text)) and len(match[1]) < 4:
+            if int(match[1]) > 12 or match[2] == ".":
+                return "dmy"
+            if int(match[3]) > 12:
+                return "mdy"
+    return None

@@ -1,0 +1,1 @@
+"""From readings on numbered channels to frames, for every source alike."""

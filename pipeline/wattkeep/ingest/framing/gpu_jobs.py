@@ -1,0 +1,172 @@
+"""Which job each GPU works for.
+
+The first of these that exists decides: a simulator's announcements, the scheduler's records, the
+labels on GPU metrics, the site's standing jobs. A GPU whose job cannot be told is in no slot.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from wattkeep.ingest.inventory.jobs import JobRecord, place_jobs
+from wattkeep.ingest.mapping.channels import Channels
+from wattkeep.model.arrays import I64
+from wattkeep.model.jobs import Job, Placement, place, unknown_job
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.deployment.gateway import PriorityRule
+
+log = logging.getLogger(__name__)
+
+NO_SLOT = -1
+Holders = Mapping[Job, int]
+"""The GPUs that each job has in one rack."""
+
+
+class GpuJobMap:
+    def __init__(self, site: Site, channels: Channels, priorities: Sequence[PriorityRule]) -> None:
+        self._site, self._channels, self._priorities = site, channels, priorities
+        self._standing = {
+            site.tree.index[rack]: job for job, racks in site.jobs.items() for rack in racks
+        }
+        self._announced: dict[int, Holders] = {}
+        self._running: list[JobRecord] | None = None
+        self._labels: Mapping[int, str] = {}
+        self._known_gpus = 0
+        self._complaints: list[str] = []
+        self.placements = site.placements
+        self.slot: I64 = np.full(site.gpus, NO_SLOT)
+        """For each GPU, its position among the slots of all domains."""
+        self.members: list[tuple[tuple[str, ...], ...]] = [()] * site.domains
+        """For each domain, its `PowerFrame.members`."""
+
+    def follow(
+        self,
+        tick: int,
+        announced: Mapping[int, Holders],
+        records: Sequence[JobRecord] | None,
+        labels: Mapping[int, str],
+    ) -> None:
+        """`announced` holds the racks that were spoken of in this tick."""
+        running = None if records is None else [each for each in records if each.runs_at(tick)]
+        now = (self._announced | dict(announced), running, labels, len(self._channels.gpu_names))
+        if now == (self._announced, self._running, self._labels, self._known_gpus):
+            return
+        self._announced, self._running, self._labels, self._known_gpus = now
+        if self._announced:
+            self.placements = self._place(self._announced)
+        elif running is not None:
+            self.placements = self._place_records(running, tick)
+        else:
+            self.placements = self._place(self._labelled())
+        self._assign_slots()
+
+    def _place_records(self, running: Sequence[JobRecord], tick: int) -> tuple[Placement, ...]:
+        complaints: list[str] = []
+        placements = place_jobs(self._site, running, tick, complaints.append)
+        for complaint in complaints:
+            if complaint not in self._complaints:
+                log.warning("%r", complaint)
+        self._complaints = complaints
+        return placements
+
+    def _labelled(self) -> dict[int, Holders]:
+        jobs = {job.name: job for job in self._site.jobs}
+        for name, gpus in Counter(self._labels.values()).items():
+            rules = (rule for rule in self._priorities if fnmatchcase(name, rule.match))
+            rule = next(rules, None) or PriorityRule(match="*")
+            job = Job(name, gpus, rule.priority, rule.pretraining, round(rule.min_cap))
+            jobs.setdefault(name, job)
+        racks: dict[int, Counter[Job]] = defaultdict(Counter)
+        for gpu, name in sorted(self._labels.items(), key=lambda each: each[1]):
+            racks[self._channels.gpu_rack.item(gpu)][jobs[name]] += 1
+        return dict(racks)
+
+    def _place(self, racks: Mapping[int, Holders]) -> tuple[Placement, ...]:
+        tree = self._site.tree
+        # A stage refuses two jobs of one name, so the first one's terms stand.
+        jobs: dict[str, Job] = {}
+        slots: dict[int, list[tuple[Job, int, int]]] = defaultdict(list)
+        for rack in np.flatnonzero(tree.gpus).tolist():
+            device, domain = tree.devices[rack], tree.domain.item(rack)
+            held: Counter[Job] = Counter()
+            for job, gpus in racks.get(rack, {}).items():
+                held[jobs.setdefault(job.name, job)] += min(gpus, device.gpus - held.total())
+            if spare := device.gpus - held.total():
+                job = self._standing.get(rack) or unknown_job(device.name, spare)
+                held[jobs.setdefault(job.name, job)] += spare
+            position = rack - tree.domain_bounds[domain]
+            slots[domain] += [(job, position, gpus) for job, gpus in held.items() if gpus]
+        return tuple(place(slots[domain]) for domain in range(self._site.domains))
+
+    def _assign_slots(self) -> None:
+        slots: dict[int, dict[str, int]] = defaultdict(dict)
+        number = 0
+        for msb, placement in zip(self._site.tree.msbs.tolist(), self.placements, strict=True):
+            for job, rack in zip(placement.job.tolist(), placement.rack.tolist(), strict=True):
+                slots[msb + rack][placement.jobs[job].name] = number
+                number += 1
+        on_host = self._jobs_by_host(self._running or ())
+        spoken_for = {name for names in on_host.values() for name in names}
+        if self._running is None:
+            spoken_for = {*self._labels.values()} - {job.name for job in self._site.jobs}
+
+        def slot_of(rack: int, host: str, label: str | None) -> int:
+            of_rack = slots[rack]
+            names = _with_label(of_rack, label) or on_host.get(host)
+            names = names or [name for name in of_rack if name not in spoken_for]
+            names = list(of_rack) if len(of_rack) == 1 else names
+            return of_rack.get(names[0], NO_SLOT) if len(names) == 1 else NO_SLOT
+
+        shared: dict[str, dict[str, int]] = defaultdict(dict)
+        for gpu, (host, index) in self._channels.gpu_names.items():
+            rack = self._channels.gpu_rack.item(gpu)
+            self.slot[gpu] = slot = slot_of(rack, host, self._labels.get(gpu))
+            if len(slots[rack]) > 1:
+                shared[host][index] = slot
+        # A scheduler speaks for a host even while that host is silent.
+        scheduled = {
+            host: slot_of(rack, host, None)
+            for host, name in (self._site.hosts.items() if self._running else ())
+            if len(slots[rack := self._site.tree.index[name]]) > 1
+        }
+        self._list_members(shared, scheduled)
+
+    def _list_members(
+        self, heard: Mapping[str, Mapping[str, int]], scheduled: Mapping[str, int]
+    ) -> None:
+        """For the hosts of shared racks: the slot of each GPU, and that of the whole host."""
+        members: dict[int, list[str]] = defaultdict(list)
+        for host in sorted({*heard, *scheduled}):
+            gpus = heard.get(host, {})
+            found = set(gpus.values())
+            if len(gpus) != self._site.host_gpus.get(host):
+                found.add(scheduled.get(host, NO_SLOT))
+            if len(found) == 1:
+                members[found.pop()].append(host)
+            else:
+                for index, slot in sorted(gpus.items()):
+                    members[slot].append(f"{host}/{index}")
+        bounds = [0, *accumulate(len(placement.job) for placement in self.placements)]
+        rows = [tuple(tuple(members[slot]) for slot in range(*span)) for span in pairwise(bounds)]
+        self.members = [row if any(row) else () for row in rows]
+
+    def _jobs_by_host(self, running: Iterable[JobRecord]) -> dict[str, list[str]]:
+        """A job on part of a host shares it with an empty name."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for record in running:
+            for given, gpus in record.hosts.items():
+                host = given if given in self._site.hosts else given.partition(".")[0]
+                whole = gpus is None or gpus >= self._site.host_gpus.get(host, 0)
+                names[host] += [record.name] if whole else [record.name, ""]
+        return dict(names)
+
+
+def _with_label(names: Collection[str], label: str | None) -> list[str]:
+    """Slurm's jobs are called `name#id`, and dcgm-exporter labels them with the id."""
+    if label is None:
+        return []
+    return [label] if label in names else [name for name in names if name.endswith(f"#{label}")]

@@ -1,0 +1,129 @@
+"""From ports' states and running totals to NIC frames, which hold only changes and rises.
+
+A counter's first reading is its baseline. A fall is a wrap if 32 bits explain it with a small
+rise, and otherwise a reset, which counts as no errors at all. Readings that are no newer than the
+last of their counter are ignored, so a duplicate can never look like a fall.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from wattkeep.ingest.mapping.channels import CounterField, PortChannels, Rows
+from wattkeep.model.arrays import F64, I32, I64
+from wattkeep.model.messages.frames import (
+    Counter,
+    LinkCounts,
+    LinkStates,
+    NicFrame,
+    Origin,
+    PortState,
+)
+from wattkeep.model.topology.site import Site
+
+_REFRESH_S = 60
+_WRAP = 2.0**32
+_MOST_ACROSS_A_WRAP = 2.0**20
+
+
+class _Last:
+    """The newest reading of one field on each port. NaN before the first."""
+
+    def __init__(self, ports: int) -> None:
+        self.value = np.full(ports, np.nan)
+        self._time_ms = np.full(ports, -np.inf)
+
+    def follow(self, rows: Rows) -> tuple[Rows, F64]:
+        """The rows that are news, in order, and the value before each."""
+        rows = rows.where(rows.time_ms > self._time_ms[rows.channel]).in_order()
+        before = rows.before(rows.value, self.value)
+        newest = rows.where(rows.lasts)
+        self.value[newest.channel], self._time_ms[newest.channel] = newest.value, newest.time_ms
+        return rows, before
+
+
+class Ports:
+    def __init__(
+        self, site: Site, channels: PortChannels, origin: Origin, refresh_s: int | None = _REFRESH_S
+    ) -> None:
+        self._site, self._channels, self._origin = site, channels, origin
+        self._refresh_s = refresh_s
+        self._states = _Last(channels.ports)
+        self._totals: dict[CounterField, _Last] = {}
+
+    def frames(self, tick: int, rows: Rows) -> list[NicFrame]:
+        changed, blips = self._follow_states(rows.within(self._channels.port_state))
+        told = np.unique(changed)
+        if self._refresh_s:
+            refreshed = np.arange(tick % self._refresh_s, self._channels.ports, self._refresh_s)
+            told = np.union1d(told, refreshed[~np.isnan(self._states.value[refreshed])])
+        state = self._states.value[told].astype(np.uint8)
+        port, counter, rise = self._counts(rows, blips)
+        frames = []
+        for number, (start, stop) in enumerate(pairwise(self._channels.network_bounds)):
+            at, to = (slice(*np.searchsorted(each, [start, stop])) for each in (told, port))
+            states = LinkStates(self._links(told[at], start), state[at])
+            counts = LinkCounts(
+                self._links(port[to], start),
+                counter[to].astype(np.uint8),
+                rise[to].astype(np.uint32),
+            )
+            frame = NicFrame(
+                tick,
+                number,
+                self._origin,
+                self._site.networks[number].digest,
+                states if len(states.link) else None,
+                counts if len(counts.link) else None,
+            )
+            frames.append(frame)
+        return frames
+
+    def quiet_frames(self, tick: int) -> list[NicFrame]:
+        networks = enumerate(self._site.networks)
+        return [NicFrame(tick, number, self._origin, each.digest) for number, each in networks]
+
+    def _links(self, ports: I64, first: int) -> I32:
+        links = self._channels.links
+        return (ports - first if links is None else links[ports]).astype(np.int32)
+
+    def _follow_states(self, rows: Rows) -> tuple[I64, I64]:
+        """The ports that changed, and the falls that were over before the tick was."""
+        # Where a port's admin and line states share a time, the worse comes last and stands.
+        rows, before = self._states.follow(rows.where(np.argsort(rows.value)))
+        fell = rows.channel[(before == PortState.UP) & (rows.value != PortState.UP)]
+        return rows.channel[rows.value != before], fell[self._states.value[fell] == PortState.UP]
+
+    def _counts(self, rows: Rows, blips: I64) -> tuple[I64, I64, F64]:
+        """Port, counter and rise, sorted by port."""
+        found: list[tuple[I64, Counter, F64]] = [(blips, Counter.DOWNS, np.ones(len(blips)))]
+        for field, block in self._channels.counters.items():
+            if field not in self._totals:
+                self._totals[field] = _Last(self._channels.ports)
+            news, before = self._totals[field].follow(rows.within(block))
+            rise = news.value - before
+            if field.bits is None:
+                wrapped = (rise < 0) & (before < _WRAP) & (rise + _WRAP < _MOST_ACROSS_A_WRAP)
+                rise[wrapped] += _WRAP
+            else:
+                found.append(
+                    _once(news.channel[news.value == 2**field.bits - 1], Counter.SATURATED)
+                )
+            found.append(_once(news.channel[rise < 0], Counter.RESETS))
+            found.append((news.channel[rise > 0], field.counter, rise[rise > 0]))
+        # Fields overlap: a frame with a bad CRC is also a receive error. So the highest stands.
+        sums = [_summed(port * len(Counter) + counter, rise) for port, counter, rise in found]
+        keys, at = np.unique(np.concatenate([key for key, _ in sums]), return_inverse=True)
+        highest = np.zeros(len(keys))
+        np.maximum.at(highest, at, np.concatenate([rise for _, rise in sums]))
+        return keys // len(Counter), keys % len(Counter), np.minimum(highest, _WRAP - 1)
+
+
+def _once(ports: I64, counter: Counter) -> tuple[I64, Counter, F64]:
+    ports = np.unique(ports)
+    return ports, counter, np.ones(len(ports))
+
+
+def _summed(key: I64, rise: F64) -> tuple[I64, F64]:
+    keys, at = np.unique(key, return_inverse=True)
+    return keys, np.asarray(np.bincount(at, rise, len(keys)), np.float64)

@@ -1,0 +1,60 @@
+"""The reply of `squeue --json`. Newer versions wrap numbers in objects and states in lists."""
+
+import msgspec
+
+from wattkeep.ingest.inventory.jobs.record import JobRecord
+from wattkeep.ingest.inventory.jobs.slurm_job import (
+    ACTIVE_STATES,
+    SlurmJob,
+    allocated_hosts,
+    job_records,
+)
+from wattkeep.model.errors import InputError
+
+
+class _Job(msgspec.Struct):
+    job_id: int
+    job_state: str | list[str]
+    name: str | None = None
+    nodes: str | None = None
+    qos: str | None = None
+    partition: str | None = None
+    tres_alloc_str: str | None = None
+    tres_per_node: str | None = None
+
+
+class _Reply(msgspec.Struct):
+    jobs: list[_Job]
+    errors: list[dict[str, object]] = []
+
+
+def read_slurm_json(text: str, source: str) -> list[JobRecord]:
+    try:
+        reply = msgspec.json.decode(text.encode(errors="replace"), type=_Reply)
+        jobs = [_slurm_job(job) for job in reply.jobs if _is_active(job)]
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{source}: not a whole reply of `squeue --json`: {error}; for sacct, use --parsable2"
+        ) from None
+    # A failed query also has an empty list of jobs, which must not pass for an idle cluster.
+    if reply.errors:
+        cause = reply.errors[0].get("description") or reply.errors[0].get("error")
+        raise InputError(f"{source}: squeue failed: {cause!r}; run it again")
+    return job_records([job for job in jobs if job.hosts], source)
+
+
+def _is_active(job: _Job) -> bool:
+    states = [job.job_state] if isinstance(job.job_state, str) else job.job_state
+    return not ACTIVE_STATES.isdisjoint(states)
+
+
+def _slurm_job(job: _Job) -> SlurmJob:
+    return SlurmJob(
+        str(job.job_id),
+        job.name or "",
+        allocated_hosts(job.nodes or ""),
+        job.qos or "",
+        job.partition or "",
+        job.tres_alloc_str or "",
+        job.tres_per_node or "",
+    )

@@ -1,0 +1,1 @@
+"""From a series to a sensor of the site, by rule, profile or plain form."""

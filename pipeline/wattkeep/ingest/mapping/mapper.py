@@ -1,0 +1,390 @@
+"""What each field of a series means. It is worked out once, and then looked up.
+
+A field takes the first of the deployment's rules that matches it. The other fields are read by
+the vocabulary of ports, and by the lists of `known_fields`.
+"""
+
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from wattkeep.ingest.formats.metrics.parsing import Metric
+from wattkeep.ingest.framing import cooling
+from wattkeep.ingest.mapping import limits, subjects, values
+from wattkeep.ingest.mapping import ports as links
+from wattkeep.ingest.mapping.channels import Channels, CounterField
+from wattkeep.ingest.mapping.devices import Devices
+from wattkeep.ingest.mapping.guessing import power_fields as power
+from wattkeep.ingest.mapping.guessing.vocabulary import (
+    DCGM_INSTANT_DRAWS,
+    DOUBTFUL_UNIT,
+    PowerLevel,
+    words,
+)
+from wattkeep.ingest.mapping.plain_forms import is_listed_draw, is_listed_limit, part_tags, total_of
+from wattkeep.ingest.mapping.power_series import CHANNEL_BITS, WHOLE, Total
+from wattkeep.model.errors import unknown
+from wattkeep.model.messages.frames import Counter, Throttle
+from wattkeep.model.names import printable
+from wattkeep.model.topology.cooling import Gauge
+from wattkeep.model.topology.site import Site
+from wattkeep.model.units import WATTS_PER_UNIT
+from wattkeep.schema.deployment.file import GatewayConfig
+from wattkeep.schema.deployment.gateway import TAG, Reads, Rule
+from wattkeep.schema.documents import Problem
+
+_MAX_SERIES = 2_000_000
+_MAX_UNLISTED = 100
+# Telegraf's redfish input puts a PSU's state in tags, and a change of it is no new series.
+_STATE_TAGS = ("state", "health")
+_MOST_GPU_W = 20_000.0
+# Far past what any breaker lets through, and far short of a mistake in the unit.
+_MOST_RATINGS = 20
+# The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
+_ASIDE_RANK = 100
+_BOARDS = frozenset({*subjects.EQUIPMENT_TAGS, "switchboard", "breaker"})
+_NVML_MASK = "clocks_event_reasons"
+_AGENTS_MASK = ("gpu", "throttle")
+_AGENTS_TEMPERATURE = ("gpu", "temperature_c")
+_PSU_STATE_FIELDS = ("ok", "status", "state", "health")
+_GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
+_COUNTERS = {
+    Reads.PORT_DOWNS: Counter.DOWNS,
+    Reads.PORT_ERRORS: Counter.ERRORS,
+    Reads.PORT_TRANSITIONS: Counter.TRANSITIONS,
+}
+# Collectors of these report loopbacks, bridges and management ports unless told otherwise.
+_OF_EVERY_INTERFACE = re.compile(r"net|node_(?:network|ethtool)_.*")
+
+
+class FieldRoute(NamedTuple):
+    field: str
+    channel: int
+    convert: values.Convert
+    is_power: bool = False
+
+
+@dataclass(slots=True)
+class MappedSeries:
+    routes: list[FieldRoute] = field(default_factory=list)
+    alive: tuple[int, ...] = ()
+    """The channels that note a sign of life, when the series speaks and gives no power."""
+    gpu: int | None = None
+    job: str = ""
+    refusal: str = ""
+    """Why some field cannot be used."""
+
+
+class Mapper:
+    def __init__(self, site: Site, channels: Channels, config: GatewayConfig) -> None:
+        self._channels, self._job_tag = channels, config.jobs.label
+        self.devices = Devices(site, channels, config.names)
+        self._rules = config.rules
+        self._series: dict[tuple[object, ...], MappedSeries] = {}
+        self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
+        """By name and tags alone, so that it outlasts the power field."""
+        self.era = 0
+        """How often it has forgotten all series."""
+        self.unlisted: dict[str, str] = {}
+        """Fields that look like the power of a device, and are on no list. Each with one device."""
+
+    def series(self, metric: Metric) -> MappedSeries:
+        found = self._series.get(key := _key(metric))
+        if found is None:
+            if len(self._series) >= _MAX_SERIES:
+                self._series.clear()
+                self._powered.clear()
+                self.era += 1
+            found = self._series[key] = self._work_out(metric)
+        return found
+
+    def known(self, metric: Metric) -> MappedSeries | None:
+        """Only if it has been worked out, since that gives GPUs their numbers."""
+        return self._series.get(_key(metric))
+
+    def problems(self) -> Iterator[Problem]:
+        """The rules that name one fixed device, which the site does not have."""
+        for i, rule in enumerate(self._rules):
+            if rule.device and rule.reads is not Reads.NOTHING and not TAG.search(rule.device):
+                try:
+                    self._follow(
+                        MappedSeries(), Metric("", {}, {}, None), rule.field, rule, rule.device
+                    )
+                except ValueError as error:
+                    yield ("gateway", "rules", i, "device"), str(error)
+
+    def _work_out(self, metric: Metric) -> MappedSeries:
+        series, others = MappedSeries(), {}
+        rules = [rule for rule in self._rules if _selects(rule, metric)]
+        for key, value in metric.fields.items():
+            rule = next((each for each in rules if fnmatchcase(key, each.field)), None)
+            try:
+                if rule is None and metric.name == cooling.COOLING_METRIC:
+                    self._add_own_cooling(series, metric, key)
+                elif rule is None:
+                    others[key] = value
+                elif rule.device and rule.reads is not Reads.NOTHING:
+                    self._follow(series, metric, key, rule, _fill(rule.device, metric))
+            except ValueError as error:
+                series.refusal = str(error)
+        for recognise in (self._recognise_port, self._recognise) if others else ():
+            try:
+                recognise(series, metric._replace(fields=others))
+            except ValueError as error:
+                series.refusal = str(error)
+        label = metric.tags.get(self._job_tag) if self._job_tag else subjects.job_label(metric)
+        series.job = printable(label or "").strip()
+        identity = (metric.name, *metric.tags.items())
+        alive, routes = self._channels.alive, series.routes
+        if powered := tuple(alive[each.channel & CHANNEL_BITS] for each in routes if each.is_power):
+            self._powered[identity] = powered
+        series.alive = self._powered.get(identity, series.alive)
+        return series
+
+    def _follow(
+        self, series: MappedSeries, metric: Metric, key: str, rule: Rule, given: str
+    ) -> None:
+        channels, devices = self._channels, self.devices
+        name, factor = devices.rename(given), WATTS_PER_UNIT.get(rule.unit, 1)
+        match rule.reads:
+            case reads if gauge := cooling.GAUGES.get(reads):
+                channel = devices.cooling(gauge, name)
+                series.routes.append(FieldRoute(key, channel, cooling.reading(gauge, rule.unit)))
+            case Reads.GPU_TEMPERATURE:
+                devices.must_have(Gauge.DIE)
+                self._add_temperature(series, key, name, rule.unit)
+            case Reads.POWER:
+                self._add_sensor(series, metric, key, name, factor, rule)
+            case Reads.PSU_STATE:
+                series.routes.append(FieldRoute(key, devices.psu_state(name), values.psu_state))
+            case Reads.GPU_POWER:
+                self._add_gpu_power(series, metric, key, name, factor)
+            case Reads.GPU_LIMIT:
+                self._add_limit(series, key, name, factor)
+            case Reads.GPU_THROTTLE:
+                spelt = key if values.reasons_in("", key) else _NVML_MASK
+                self._add_reasons(series, key, name, "", spelt)
+            case Reads.PORT_STATE:
+                channel = channels.port_state[devices.port(name)]
+                series.routes.append(FieldRoute(key, channel, links.port_state))
+            case _:
+                port, label = devices.port(name), power.label_of(metric.name, "", key)
+                block = channels.counter(CounterField(label, _COUNTERS[rule.reads], rule.bits))
+                series.routes.append(FieldRoute(key, block[port], links.total))
+
+    def _recognise_port(self, series: MappedSeries, metric: Metric) -> None:
+        channels, (machine, own_name) = self._channels, links.port_of(metric)
+        fields = [each for each in links.port_fields(metric) if not each.sense.aside]
+        if not (fields and channels.ports):
+            return
+        try:
+            name = self.devices.rename("/".join(filter(None, (machine, own_name))))
+            port = self.devices.port(name)
+        except ValueError:
+            if _OF_EVERY_INTERFACE.fullmatch(metric.name):
+                return
+            raise
+        for key, label, sense in fields:
+            block = channels.port_state
+            if sense.counter is not None:
+                block = channels.counter(CounterField(label, sense.counter, sense.bits))
+            series.routes.append(FieldRoute(key, block[port], sense.convert))
+
+    def _recognise(self, series: MappedSeries, metric: Metric) -> None:
+        """A tag like `outlet` may name the device, or else a part of what the others name."""
+        if not (parts := part_tags(metric.tags)):
+            self._recognise_as(series, metric, metric)
+            return
+        with suppress(ValueError):
+            self._recognise_as(series, metric, metric)
+        if not series.routes:
+            rest = {tag: value for tag, value in metric.tags.items() if tag not in parts}
+            self._recognise_as(series, metric, metric._replace(tags=rest))
+
+    def _recognise_as(self, series: MappedSeries, metric: Metric, naming: Metric) -> None:
+        subject, ruled = subjects.subject_of(naming), any(each.is_power for each in series.routes)
+        named = self.devices.rename(f"{subject.machine}/{subject.part}")
+        psus = [named] if subject.part.startswith("psu") else []
+        for given, key, level, factor in () if ruled else _draws(naming, subject):
+            name = self.devices.without_collector(self.devices.rename(given))
+            if not is_listed_draw(label := _label(metric, key)):
+                self._note_unlisted(label, name)
+            elif subject.part.startswith("gpu"):
+                self._add_gpu_power(series, metric, key, name, factor)
+            # A server's own meter and PSUs are no part of the tree.
+            elif level in (PowerLevel.TOTAL, PowerLevel.PSU_INPUT) and not self.devices.is_host(
+                name
+            ):
+                self._add_sensor(series, metric, key, name, factor)
+                psus = [name] if level is PowerLevel.PSU_INPUT else psus
+        if subject.part.startswith("gpu"):
+            self._recognise_gpu(series, metric, named)
+        elif psus and not self.devices.is_host(psus[0]):
+            self._recognise_psu_state(series, metric, psus[0])
+
+    def _note_unlisted(self, label: str, device: str) -> None:
+        if len(self.unlisted) < _MAX_UNLISTED and self.devices.is_measured(device):
+            self.unlisted.setdefault(label[:200], device)
+
+    def _recognise_psu_state(self, series: MappedSeries, metric: Metric, name: str) -> None:
+        if key := next((key for key in _PSU_STATE_FIELDS if key in metric.fields), None):
+            series.routes.append(FieldRoute(key, self.devices.psu_state(name), values.psu_state))
+        # Telegraf's redfish input gives the state in tags.
+        elif said := [metric.tags[tag] for tag in _STATE_TAGS if tag in metric.tags]:
+            with suppress(ValueError):
+                state = min((s for s in map(values.psu_state, said) if s is not None), default=None)
+                channel = self.devices.psu_state(name)
+                series.routes.append(
+                    FieldRoute(next(iter(metric.fields)), channel, lambda _: state)
+                )
+
+    def _recognise_gpu(self, series: MappedSeries, metric: Metric, name: str) -> None:
+        for key in metric.fields:
+            factor = limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None))
+            if factor and is_listed_limit(power.label_of(metric.name, "", key)):
+                self._add_limit(series, key, name, factor)
+            is_heat = {key.lower(), metric.name.lower()} & cooling.GPU_TEMPERATURES
+            if (is_heat or (metric.name, key) == _AGENTS_TEMPERATURE) and self.devices.has(
+                Gauge.DIE
+            ):
+                # A stranger is refused for its power.
+                with suppress(ValueError):
+                    self._add_temperature(series, key, name, "C")
+            spelt = ("", _NVML_MASK) if (metric.name, key) == _AGENTS_MASK else (metric.name, key)
+            self._add_reasons(series, key, name, *spelt)
+        for collector, expected in _GPU_POWER_FIELDS.items():
+            if metric.name.startswith(collector):
+                # A stranger is refused for its power, and not again for each other field.
+                with suppress(ValueError):
+                    channel = self._channels.gpu_power[self.devices.gpu(name)]
+                    series.alive = (self._channels.alive[channel],)
+                    if channel not in self._channels.names:
+                        self._channels.describe(channel, name, expected)
+
+    def _add_sensor(
+        self,
+        series: MappedSeries,
+        metric: Metric,
+        key: str,
+        name: str,
+        factor: float,
+        rule: Rule | None = None,
+    ) -> None:
+        channel = self.devices.sensor(name)
+        most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
+        self._channels.describe(channel, name, _label(metric, key))
+        # Listed fields of one metric, such as watts and kilowatts, are copies in one series.
+        label = _series_label(metric, key if rule else "")
+        naming = TAG.findall(rule.device or "") if rule else ()
+        parts = {tag: value for tag, value in part_tags(metric.tags).items() if tag not in naming}
+        part: Hashable
+        if rule and rule.parts:
+            total, part = Total("rule", rule.parts, is_exact=True), label
+        elif parts and not self.devices.is_psu(channel):
+            total, part = total_of(parts, self.devices.is_rack(name)), tuple(parts.values())
+        else:
+            total, part = WHOLE, None
+        # `problems` tries each rule on an empty metric, which is no series.
+        if metric.fields:
+            channel = self._channels.series.of_sensor(channel, label, total, part)
+        series.routes.append(FieldRoute(key, channel, values.Watts(name, factor, most_w), True))
+
+    def _add_gpu_power(
+        self, series: MappedSeries, metric: Metric, key: str, name: str, factor: float
+    ) -> None:
+        series.gpu, label = self.devices.gpu(name), _label(metric, key)
+        channel = self._channels.gpu_power[series.gpu]
+        self._channels.describe(channel, name, label)
+        if metric.fields:
+            identity = metric.name, frozenset(metric.tags.items())
+            channel = self._channels.series.of_gpu(channel, identity, label in DCGM_INSTANT_DRAWS)
+        series.routes.append(
+            FieldRoute(key, channel, values.Watts(name, factor, _MOST_GPU_W), True)
+        )
+
+    def _add_temperature(self, series: MappedSeries, key: str, name: str, unit: str) -> None:
+        channel = self._channels.gpu_temperature[self.devices.gpu(name)]
+        series.routes.append(FieldRoute(key, channel, cooling.reading(Gauge.DIE, unit)))
+
+    def _add_own_cooling(self, series: MappedSeries, metric: Metric, key: str) -> None:
+        if key not in tuple(Gauge):
+            raise ValueError(f"{metric.name}: {unknown('field', key[:100], list(Gauge))}")
+        gauge, name = Gauge(key), self.devices.rename(_fill("{device}", metric))
+        series.routes.append(
+            FieldRoute(key, self.devices.cooling(gauge, name), cooling.reading(gauge))
+        )
+
+    def _add_limit(self, series: MappedSeries, key: str, name: str, factor: float) -> None:
+        channel = self._channels.gpu_limit[self.devices.gpu(name)]
+        series.routes.append(FieldRoute(key, channel, values.Watts(name, factor, _MOST_GPU_W)))
+
+    def _add_reasons(
+        self, series: MappedSeries, key: str, name: str, metric: str, spelt: str
+    ) -> None:
+        told, block = values.reasons_in(metric, spelt), self._channels.gpu_throttle
+        for row, reason in enumerate(Throttle):
+            if reason in told:
+                channel = block[row * len(self._channels.gpu_power) + self.devices.gpu(name)]
+                series.routes.append(FieldRoute(key, channel, values.reason(metric, spelt, reason)))
+
+
+def _key(metric: Metric) -> tuple[object, ...]:
+    return metric.name, *metric.tags.items(), *metric.fields
+
+
+def _draws(
+    metric: Metric, subject: subjects.Subject
+) -> Iterator[tuple[str, str, PowerLevel, float]]:
+    """The power fields that see most of each device: its name, key, level and watts per unit."""
+    fields = [each for each in power.power_fields(metric) if not each.meaning.is_energy]
+    located = [(*power.locate(subject, each.meaning), each) for each in fields]
+    best: dict[str, tuple[PowerLevel, bool]] = {}
+    for device, meaning, each in sorted(located, key=lambda at: (at[1].level, at[1].rank)):
+        is_listed = is_listed_draw(each.label)
+        # An instant reading is a second field of the same GPU, and a noisier one.
+        grade = (
+            meaning.level,
+            "instant" in words(each.label) and meaning.level is PowerLevel.PROCESSOR,
+        )
+        if meaning.rank >= _ASIDE_RANK or (is_listed and best.setdefault(device, grade) != grade):
+            continue
+        if meaning.unit != DOUBTFUL_UNIT:
+            # In `panel_power_watts`, the one word that is not about power names the whole device.
+            whole = meaning.rank == 1 and not _BOARDS.isdisjoint(words(each.label))
+            level = (
+                PowerLevel.TOTAL if whole and meaning.level is PowerLevel.OTHER else meaning.level
+            )
+            yield device, each.key, level, WATTS_PER_UNIT[meaning.unit]
+        elif is_listed:
+            raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
+
+
+def _series_label(metric: Metric, key: str) -> str:
+    """As line protocol would begin."""
+    tags = (
+        f"{tag}={value}" for tag, value in sorted(metric.tags.items()) if tag not in _STATE_TAGS
+    )
+    return printable(f"{','.join(filter(None, (metric.name, *tags)))} {key}".strip())
+
+
+def _label(metric: Metric, key: str) -> str:
+    return power.label_of(metric.name, power.sensor_of(metric), key)
+
+
+def _selects(rule: Rule, metric: Metric) -> bool:
+    return fnmatchcase(metric.name, rule.metric) and all(
+        tag in metric.tags and fnmatchcase(metric.tags[tag], pattern)
+        for tag, pattern in rule.where.items()
+    )
+
+
+def _fill(template: str, metric: Metric) -> str:
+    try:
+        return TAG.sub(lambda tag: metric.tags[tag[1]], template)
+    except KeyError as error:
+        raise ValueError(
+            f'"{metric.name[:100]}" has no tag {error}, which the device "{template}" needs'
+        ) from None

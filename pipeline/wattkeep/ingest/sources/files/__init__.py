@@ -1,0 +1,1 @@
+"""Saved files and pipes as sources of frames."""

@@ -1,0 +1,123 @@
+"""Reads files into one spool, under one list of device names."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wattkeep.ingest.formats.batch import Batch, ReadOptions, SkipTally, Vanished
+from wattkeep.ingest.formats.readers import read_batches
+from wattkeep.ingest.formats.text import NotATraceError
+from wattkeep.ingest.sources.files.finding import TraceFile, open_text
+from wattkeep.ingest.sources.files.spool import RECORD, Records, Spool
+from wattkeep.model.errors import InputError
+from wattkeep.model.names import printable
+
+MAX_DEVICES = 250_000
+_MAX_NAME = 200
+
+
+class Channel(NamedTuple):
+    """One series of readings: a device's own, or a reference meter's of that device."""
+
+    name: str
+    reference: bool = False
+
+
+class Collection:
+    """All that some files hold. `Records` index into its `channels` and `sources`."""
+
+    def __init__(self) -> None:
+        self.spool = Spool()
+        self.sources: list[str] = []
+        self.skips = SkipTally()
+        self.notes: list[str] = []
+        self.vanished: list[Vanished] = []
+        self.mean_ms = 0
+        """The longest span over which any sensor has averaged its readings."""
+        self._index: dict[Channel, int] = {}
+        self._assumed: dict[str, dict[str, None]] = {}
+
+    @property
+    def channels(self) -> list[Channel]:
+        return list(self._index)
+
+    @property
+    def assumed(self) -> dict[str, str]:
+        """Where files differ, each value that was taken."""
+        return {key: "; ".join(values) for key, values in self._assumed.items()}
+
+    def places(self, records: Records) -> Iterator[str]:
+        return (f"{self.sources[record['file']]}:{record['line']}" for record in records)
+
+    def read(
+        self, files: Sequence[TraceFile], options: ReadOptions, on_read: Callable[[int], None]
+    ) -> None:
+        """`on_read` is told how many bytes of all the files have been read."""
+        left_out: list[InputError] = []
+        done = 0
+        for file in files:
+            try:
+                with open_text(file, lambda at: on_read(done + at)) as text:  # noqa: B023
+                    self.read_input(text.source, read_batches(text, options))
+            except NotATraceError as error:
+                if file.named:
+                    raise
+                left_out.append(error)
+            done += file.size
+        if not self._index:
+            raise InputError("\n".join(map(str, left_out[:10])) or "no trace was named")
+        self.notes += [f"A file was left out: {error}." for error in left_out[:10]]
+        if len(left_out) > 10:
+            self.notes.append(f"{len(left_out) - 10} more files were left out.")
+
+    def read_input(self, source: str, batches: Iterable[Batch]) -> None:
+        """Raises NotATraceError if no batch has a reading."""
+        self.sources.append(source)
+        skips = SkipTally()
+        last = None
+        vanished: list[Vanished] = []
+        notes: tuple[str, ...] = ()
+        for batch in batches:
+            skips.add_lines(source, batch.skipped)
+            vanished += batch.vanished
+            notes = batch.notes or notes
+            if len(batch.line):
+                self.spool.add(self.records(batch))
+                last = batch
+        if last is None and skips.counts:
+            reason, count = skips.counts.most_common(1)[0]
+            raise NotATraceError(
+                f"{skips.first[reason][0]}: {reason} (on {count:,} of the lines), and no line "
+                "gives a reading; check the separator and columns"
+            )
+        if last is None:
+            raise NotATraceError(f"{source}:1: there are no power readings; check how it was saved")
+        self.skips.merge(skips)
+        self.vanished += vanished
+        self.add_notes(notes)
+        for key, value in last.assumed.items():
+            self._assumed.setdefault(key, {})[value] = None
+
+    def add_notes(self, notes: Iterable[str]) -> None:
+        self.notes += [note for note in notes if note not in self.notes]
+
+    def records(self, batch: Batch) -> Records:
+        """The readings of a batch of the latest input. New devices join `channels`."""
+        self.mean_ms = max(self.mean_ms, batch.mean_ms)
+        series = batch.device * 2 + (0 if batch.reference is None else batch.reference)
+        index = np.zeros(2 * len(batch.names), np.int32)
+        for own in np.flatnonzero(np.bincount(series)).tolist():
+            channel = Channel(printable(batch.names[own // 2]), bool(own % 2))
+            index[own] = self._index.setdefault(channel, len(self._index))
+            if len(self._index) > MAX_DEVICES or len(channel.name) > _MAX_NAME:
+                cause = f"there are more than {MAX_DEVICES:,} devices"
+                if len(channel.name) > _MAX_NAME:
+                    cause = f"a device's name has more than {_MAX_NAME} characters"
+                line = batch.line[series == own][0]
+                raise InputError(f"{self.sources[-1]}:{line}: {cause}; check --device-column")
+        records = np.empty(len(batch.line), RECORD)
+        records["time_ms"], records["device"] = batch.time_ms, index[series]
+        records["watts"], records["line"] = batch.watts, batch.line
+        records["file"] = len(self.sources) - 1
+        return records

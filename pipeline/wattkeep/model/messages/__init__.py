@@ -1,0 +1,1 @@
+"""What the parts send each other: frames, commands, reports and results."""

@@ -1,0 +1,139 @@
+"""What wattkeep tells hosts, and what operators tell wattkeep.
+
+A command is absolute and leased: it states the whole wanted state, so losing or repeating one is
+harmless, and it lapses at a time counted from its frame, so a backlog cannot act.
+"""
+
+from typing import TypeAlias
+
+import msgspec
+
+from wattkeep.model.arrays import F32, I32
+from wattkeep.model.messages.frames import Message, Origin
+
+NO_LIMIT_W = 2**31 - 1
+"""Stands for the highest limit of hardware that is unknown."""
+
+
+class Staging(msgspec.Struct, frozen=True):
+    """What hosts do by themselves when a job starts or stops, for the grid's sake."""
+
+    start_cap_w: int
+    start_floor_w: int
+    """For a job that no command lists yet."""
+    stop_floor_w: int
+    stop_ramp_w_per_s: float
+    """After a job, its GPUs are filled to the lower of this floor and their draw, and ramp down."""
+
+
+class CapCommand(Message, frozen=True, tag="cap_command"):
+    """The limit of every GPU of each job. Sent every tick, which renews the lease."""
+
+    origin: Origin
+    expires: int
+    jobs: tuple[str, ...]
+    cap_w: I32
+    floor_w: I32
+    """Hosts fill gaps in the work up to this. Never above the cap; zero for none."""
+    fallback_w: I32
+    """What the job may draw once the lease has run out."""
+    staging: Staging | None = None
+
+
+class RerouteCommand(Message, frozen=True, tag="reroute_command"):
+    """The links of one network to keep out of all path sets. NICs spray over the rest."""
+
+    origin: Origin
+    expires: int
+    network: int
+    denied: I32
+    """A NIC replaces a denied path with another of the same plane, and keeps probing the link."""
+    plane_weight: F32 | None = None
+    """The share of its traffic that a NIC sends on each plane that it can use."""
+
+
+Command: TypeAlias = CapCommand | RerouteCommand
+
+
+class JobAssignment(Message, frozen=True, tag="seats"):
+    """Tells the hosts of one domain which job's cap is theirs. Signed like a command.
+
+    Each entry is one job in one rack. It is sent when jobs move, and again every few ticks.
+    """
+
+    origin: Origin
+    expires: int
+    domain: int
+    rack: tuple[str, ...]
+    job: tuple[str, ...]
+    members: tuple[tuple[str, ...], ...]
+    """In a rack that jobs share, the job's GPUs that are known, as `host` or `host/index`."""
+
+
+ForHosts: TypeAlias = Command | JobAssignment
+"""All that is signed and leased."""
+
+
+class OperatorOrder(Message, frozen=True, kw_only=True):
+    issued_ms: int = 0
+    """By the sender's clock. It is signed with the rest, so a copy cannot be sent again later."""
+
+
+class Freeze(OperatorOrder, frozen=True, tag="freeze"):
+    """From this tick no cap rises. Cuts that protect a device still happen."""
+
+
+class Resume(OperatorOrder, frozen=True, tag="resume"):
+    """Ends a freeze."""
+
+
+class EndCurtail(OperatorOrder, frozen=True, tag="end_curtail"):
+    """Ends a curtailment early, at its own ramp."""
+
+
+class Curtail(OperatorOrder, frozen=True, tag="curtail"):
+    """Hold the site at or under a power from `start` to `end`, ramping before and after."""
+
+    power_w: int
+    start: int
+    end: int
+    ramp_w_per_s: float
+
+
+class Maintenance(OperatorOrder, frozen=True, tag="maintenance"):
+    """From `start` to `end`, faults of what matches are routed around, and raise nothing."""
+
+    network: int
+    start: int
+    end: int
+    match: tuple[str, ...]
+    """Names of links, hosts or switches, with `*` for any text."""
+
+
+class Silence(OperatorOrder, frozen=True, tag="silence"):
+    """From `start` to `end`, nobody is paged about these places, unless a breaker is at risk."""
+
+    start: int
+    end: int
+    match: tuple[str, ...]
+
+
+class Reload(OperatorOrder, frozen=True, tag="reload"):
+    """From this tick, decide with another site and settings. It goes to every stage."""
+
+    setup: bytes
+
+
+class Receipt(Message, frozen=True, tag="receipt"):
+    """One stage's answer to an order."""
+
+    order: str
+    """A digest of the order's bytes."""
+    kind: str
+    stage: str
+    key_id: str | None
+    refusal: str | None
+
+
+SiteOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail | Silence
+Order: TypeAlias = SiteOrder | Maintenance

@@ -1,0 +1,36 @@
+"""The base class and field types of every value that a user writes in a file."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+
+class Schema(BaseModel):
+    """Base of everything read from a file: immutable, and an unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+def _known_version(version: int) -> int:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"this wattkeep reads version {FORMAT_VERSION}, not {version}; upgrade wattkeep"
+        )
+    return version
+
+
+def _printable(name: str) -> str:
+    if not name.strip():
+        raise ValueError("a name is one line of text, and not empty")
+    if not name.isprintable():
+        code = next(ord(letter) for letter in name if not letter.isprintable())
+        raise ValueError(f"a name is one line of text; remove its invisible character U+{code:04X}")
+    return name
+
+
+Version = Annotated[int, AfterValidator(_known_version)]
+Name = Annotated[str, AfterValidator(_printable)]

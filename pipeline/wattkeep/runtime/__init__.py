@@ -1,1 +1,0 @@
-"""The two hosts of the core: embedded, and the Faust worker."""

@@ -1,0 +1,1 @@
+"""The deployment file, with a module for each large section."""

@@ -1,0 +1,73 @@
+"""The `agent` section of the deployment file."""
+
+from typing import Annotated, Self
+from urllib.parse import quote
+
+from pydantic import AfterValidator, Field, model_validator
+
+from wattkeep.model.units import PositiveSeconds
+from wattkeep.model.validation import Name, Schema
+from wattkeep.schema.host_ranges import count_hosts
+from wattkeep.schema.references import Url, Variable
+
+_HOST = "{host}"
+
+
+def _host_range(text: str) -> str:
+    if not count_hosts(text):
+        raise ValueError('this names no host; write it like gpu01 or "gpu[01-18]"')
+    return text
+
+
+def _bmc_url(url: str) -> str:
+    if "@" in url or "?" in url:
+        raise ValueError("the URL may hold no password or query; use password_env or password_file")
+    if {"{", "}"} & set(url.replace(_HOST, "")):
+        raise ValueError(f"only {_HOST} can stand in braces")
+    return url.rstrip("/")
+
+
+class BmcAccess(Schema):
+    """What is unset in an entry comes from `agent.defaults`."""
+
+    user: Name | None = None
+    password_env: Variable | None = None
+    password_file: Name | None = None
+    ca_file: Name | None = None
+    """Unset, the system's authorities are trusted."""
+    verify_tls: bool | None = None
+    """False sends the password to whoever answers. Plain HTTP needs it too."""
+    timeout_s: PositiveSeconds | None = Field(None, le=600)
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if self.password_env and self.password_file:
+            raise ValueError("give password_env or password_file, not both")
+        if self.ca_file and self.verify_tls is False:
+            raise ValueError("give ca_file or `verify_tls: false`, not both")
+        return self
+
+
+class BmcConfig(BmcAccess):
+    host: Annotated[Name, AfterValidator(_host_range)]
+    url: Annotated[Url, AfterValidator(_bmc_url)]
+
+    @model_validator(mode="after")
+    def _a_url_for_each(self) -> Self:
+        if count_hosts(self.host) > 1 and _HOST not in self.url:
+            raise ValueError(f'several hosts need a URL each; write it like "https://{_HOST}-bmc"')
+        return self
+
+    def url_of(self, host: str) -> str:
+        return self.url.replace(_HOST, quote(host, safe=""))
+
+
+class AgentConfig(Schema):
+    bmcs: tuple[BmcConfig, ...] = ()
+    """With none, the agent uses NVML on its own host."""
+    defaults: BmcAccess = BmcAccess()
+    interval_s: PositiveSeconds = Field(1.0, ge=0.05, le=60)
+    """How often each GPU is read."""
+    stop_s: PositiveSeconds = Field(15.0, le=600)
+    """How long a stopping agent tries to reach the safe limits."""
+    lock_folder: Name = "/run/wattkeep"

@@ -1,0 +1,1 @@
+"""The site file, from its YAML to a `Site`."""

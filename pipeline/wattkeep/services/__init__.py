@@ -1,0 +1,1 @@
+"""The programs around the core: embedded run, worker, gateway, recorder and control."""

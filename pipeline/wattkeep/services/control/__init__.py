@@ -1,0 +1,1 @@
+"""Operators' orders: sending them, and verifying their signatures."""

@@ -1,0 +1,1 @@
+"""The core in one process with no servers, and the sources that feed it."""

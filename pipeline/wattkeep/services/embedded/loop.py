@@ -1,0 +1,90 @@
+"""The embedded runtime: one process, no servers."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from typing import cast
+
+from wattkeep.core.pipeline import Pipeline
+from wattkeep.model.messages.commands import CapCommand, RerouteCommand
+from wattkeep.model.messages.frames import Message
+from wattkeep.model.messages.results import Result, Table
+from wattkeep.services.heap import settled_heap
+from wattkeep.services.interfaces import Sink, Source
+
+# Sinks deliver from tasks on the same loop, so a run at full speed must let them in.
+_YIELD_EVERY_S = 0.005
+
+
+@dataclass(frozen=True)
+class Timing:
+    wall_s: float
+    pipeline_s: float
+    """In the processors alone."""
+    simulated_s: int
+    """Ticks processed. A jumped gap does not count."""
+
+
+class RateLimiter:
+    """Holds ticks to `speed` times real time. With no speed it only shares the event loop."""
+
+    def __init__(self, speed: float | None) -> None:
+        self._tick_s = 1 / speed if speed else 0.0
+        self._due = self._yielded = time.monotonic()
+
+    async def wait(self, stop: asyncio.Event | None = None) -> None:
+        self._due += self._tick_s
+        now = time.monotonic()
+        if stop and self._due > now:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), self._due - now)
+        elif self._due > now or now - self._yielded > _YIELD_EVERY_S:
+            await asyncio.sleep(max(0.0, self._due - now))
+        else:
+            return
+        self._yielded = time.monotonic()
+
+
+async def run_embedded(
+    pipeline: Pipeline,
+    source: Source,
+    sinks: Sequence[Sink],
+    speed: float | None = None,
+    on_tick: Callable[[int], None] | None = None,
+    stop: asyncio.Event | None = None,
+) -> Timing:
+    """Run until the source ends or `stop` is set. Sinks are closed whatever happens."""
+    began = time.perf_counter()
+    pipeline_s, ticks = 0.0, 0
+    async with AsyncExitStack() as opened:
+        opened.enter_context(settled_heap())
+        for sink in sinks:
+            await sink.start()
+            opened.push_async_callback(sink.close)
+        pace = RateLimiter(speed)
+        async for given in source.ticks():
+            before = time.perf_counter()
+            if given.setup:
+                pipeline.reload(given.tick, given.setup.site, given.setup.settings)
+            outputs = pipeline.step(given.tick, given.frames, given.orders, given.misses)
+            pipeline_s += time.perf_counter() - before
+            _deliver(outputs, source, sinks)
+            ticks += 1
+            if on_tick:
+                on_tick(given.tick)
+            await pace.wait(stop)
+            if stop and stop.is_set():
+                break
+        _deliver(pipeline.finish(), source, sinks)
+    return Timing(time.perf_counter() - began, pipeline_s, ticks)
+
+
+def _deliver(outputs: Sequence[Message], source: Source, sinks: Sequence[Sink]) -> None:
+    for output in outputs:
+        if isinstance(output, CapCommand | RerouteCommand):
+            source.obey(output)
+    results = [cast(Result, output) for output in outputs if isinstance(output, Table)]
+    for sink in sinks:
+        sink.offer(results)

@@ -1,0 +1,1 @@
+"""The gateway: it turns collectors' samples into frames on the bus."""

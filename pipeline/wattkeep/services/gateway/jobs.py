@@ -1,0 +1,99 @@
+"""Keeps the gateway's list of jobs fresh. A refresh that fails leaves the last list in force."""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from wattkeep.ingest.inventory.jobs import SQUEUE_COMMAND, JobRecord, read_job_file, read_jobs
+from wattkeep.ingest.sources.live.sealer import JobList
+from wattkeep.model.errors import InputError
+from wattkeep.model.messages.conditions import Condition, Severity
+from wattkeep.schema.deployment.file import Deployment
+from wattkeep.services.gateway.intake import GatewayIntake
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_S = 10.0
+
+
+class JobSource:
+    def __init__(self, deployment: Deployment) -> None:
+        self._config = config = deployment.gateway.jobs
+        self._folder = Path(deployment.folder or "").absolute()
+        self._command = SQUEUE_COMMAND if config.scheduler else config.command or ()
+        key = "file" if config.file else "scheduler" if config.scheduler else "command"
+        self._place = deployment.document.place(("gateway", "jobs", key))
+
+    async def start(self, intake: GatewayIntake) -> None:
+        """Raises InputError for a wrong file or program. A scheduler that is down is no error."""
+        if self._command:
+            program = self._command[0]
+            if not shutil.which(self._folder / program if "/" in program else program):
+                raise InputError(f'{self._place}: there is no program "{program}"; give its path')
+            await self.refresh(intake)
+            return
+        try:
+            intake.jobs = JobList(await self._read())
+        except InputError as error:
+            raise InputError(f"{self._place}: {error}") from None
+
+    async def follow(self, intake: GatewayIntake) -> None:
+        while True:
+            await asyncio.sleep(self._config.refresh_s)
+            await self.refresh(intake)
+
+    async def refresh(self, intake: GatewayIntake) -> None:
+        before = intake.jobs
+        try:
+            intake.jobs = JobList(await self._read())
+        except InputError as error:
+            cause = str(error).splitlines()[0][:300]
+            summary = f"The list of jobs cannot be refreshed, so the last one stands: {cause}"
+            trouble = Condition("jobs-stale", "jobs", Severity.WARNING, summary)
+            intake.jobs = JobList(before.records, (trouble,))
+            if not before.trouble:
+                log.warning("%r", summary)
+        else:
+            if before.trouble:
+                log.warning("the list of jobs is fresh again")
+
+    async def _read(self) -> list[JobRecord]:
+        # In threads, because a long list or a slow file system must not delay a tick.
+        if self._config.file:
+            return await asyncio.to_thread(read_job_file, self._folder / self._config.file)
+        zone = datetime.now(UTC).astimezone().tzinfo or UTC
+        return await asyncio.to_thread(read_jobs, await self._run(), self._command[0], zone)
+
+    async def _run(self) -> str:
+        program, timeout_s = self._command[0], max(_PATIENCE_S, self._config.refresh_s)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *self._command,
+                cwd=self._folder,
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise InputError(f"{program}: {(error.strerror or 'cannot run').lower()}") from None
+        try:
+            output, complaint = await asyncio.wait_for(process.communicate(), timeout_s)
+        except BaseException as error:
+            # The whole group, or the children of a wrapper script would pile up.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+            if isinstance(error, TimeoutError):
+                raise InputError(f"{program} did not finish within {timeout_s:g} s") from None
+            raise
+        if process.returncode:
+            said = " ".join(complaint.decode(errors="replace").split())
+            raise InputError(f"{program} exited with {process.returncode}: {said}")
+        return output.decode(errors="replace")

@@ -1,0 +1,62 @@
+"""Serves `/metrics`, `/healthz` and `/readyz`. It changes nothing."""
+
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from wattkeep.model.errors import RunError
+from wattkeep.services.metrics import ServiceMetrics
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
+    """Gives its URL. Raises RunError."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            known = error.errno is not None and error.errno > 0
+            cause = os.strerror(error.errno or 0) if known else error.strerror or "it failed"
+            raise RunError(
+                f"cannot listen on {host}:{port}: {cause.lower()}; choose another --listen"
+            ) from None
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def monitored(
+    metrics: ServiceMetrics, address: tuple[str, int] | None
+) -> AsyncIterator[None]:
+    """With no address it does nothing. Raises RunError."""
+
+    async def scrape(_: web.Request) -> web.Response:
+        headers = {"content-type": CONTENT_TYPE_LATEST}
+        return web.Response(body=generate_latest(metrics.registry), headers=headers)
+
+    async def healthz(_: web.Request) -> web.Response:
+        # A restart mends no broker, so only a process that does not answer is unhealthy.
+        return web.json_response({"alive": True})
+
+    async def readyz(_: web.Request) -> web.Response:
+        answer = {"ready": not metrics.troubles, "troubles": metrics.troubles}
+        return web.json_response(answer, status=503 if metrics.troubles else 200)
+
+    if address is None:
+        yield
+        return
+    app = web.Application()
+    routes = {"/metrics": scrape, "/healthz": healthz, "/readyz": readyz}
+    app.add_routes(web.get(path, handler) for path, handler in routes.items())
+    async with serving(app, *address) as url:
+        log.info("Serving %s/metrics, /healthz and /readyz", url)
+        yield

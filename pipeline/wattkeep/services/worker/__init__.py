@@ -1,0 +1,1 @@
+"""A worker: it runs stages from the bus, and feeds their results to sinks."""

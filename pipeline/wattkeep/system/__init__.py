@@ -1,0 +1,1 @@
+"""Tasks, threads, subprocesses and retries. Nothing here knows about power."""

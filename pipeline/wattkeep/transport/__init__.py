@@ -1,1 +1,0 @@
-"""Kafka topics, producers and consumers."""

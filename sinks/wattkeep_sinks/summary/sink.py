@@ -1,0 +1,279 @@
+"""The summary of a run, built from its results as they pass. `docs/runs.md` lists the keys."""
+
+import heapq
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from wattkeep.model.json_values import strict_json
+from wattkeep.model.messages.reports import Cause
+from wattkeep.model.messages.results import (
+    Alert,
+    Bands,
+    Calibrations,
+    CapChange,
+    DimmerEpisode,
+    FloorChange,
+    JobTotals,
+    LinkFault,
+    Oscillation,
+    PowerRows,
+    Repairs,
+    Result,
+    repair_weight_s,
+)
+from wattkeep.model.topology.site import SITE, Site
+from wattkeep.model.units import format_time
+from wattkeep_sinks.summary.efficiency import EfficiencyTally
+from wattkeep_sinks.summary.job_totals import LatestJobTotals
+
+SUMMARY_VERSION = 1
+REPAIRS_LISTED = 20
+FULL_COVERAGE = 1 - 1e-6
+"""Coverage is a sum of float32 shares, so all devices together may fall just short of 1."""
+
+_WINDOW_S = 7
+
+
+class _PowerSpan:
+    """The time-weighted mean and highest 7 s mean of the ticks that it is given."""
+
+    def __init__(self) -> None:
+        self.span_s = 0.0
+        self._energy_j = self._coverage_s = 0.0
+        self._peak_w = -math.inf
+        self._last_tick: int | None = None
+        self._recent_j: deque[float] = deque(maxlen=_WINDOW_S)
+        self._recent_s: deque[float] = deque(maxlen=_WINDOW_S)
+
+    def add(self, tick: int, power_w: float, covered_s: float, coverage: float) -> None:
+        if tick - 1 != self._last_tick:
+            self._recent_j.clear()
+            self._recent_s.clear()
+        self._last_tick = tick
+        self.span_s += covered_s
+        self._energy_j += power_w * covered_s
+        self._coverage_s += coverage * covered_s
+        self._recent_j.append(power_w * covered_s)
+        self._recent_s.append(covered_s)
+        if len(self._recent_s) == _WINDOW_S:
+            self._peak_w = max(self._peak_w, sum(self._recent_j) / sum(self._recent_s))
+
+    def figures(self) -> dict[str, Any]:
+        if not self.span_s:
+            return {"mean_w": None, "peak_7s_w": None, "span_s": 0.0, "coverage": 0.0}
+        mean_w = self._energy_j / self.span_s
+        return {
+            "mean_w": mean_w,
+            "peak_7s_w": self._peak_w if math.isfinite(self._peak_w) else mean_w,
+            "span_s": self.span_s,
+            "coverage": self._coverage_s / self.span_s,
+        }
+
+
+@dataclass
+class _Calibration:
+    """Sums over the minutes in which a meter and the sensors under it both had readings."""
+
+    minutes: int = 0
+    reference_w: float = 0.0
+    sensor_w: float = 0.0
+    p70_error: float = 0.0
+    max_error: float = 0.0
+    corrected_error: float = 0.0
+
+    def add(
+        self, reference_w: float, mean_w: float, p70_w: float, max_w: float, corrected_w: float
+    ) -> None:
+        self.minutes += 1
+        self.reference_w += reference_w
+        self.sensor_w += mean_w
+        self.p70_error += abs(p70_w / reference_w - 1)
+        self.max_error += abs(max_w / reference_w - 1)
+        self.corrected_error += abs(corrected_w / reference_w - 1)
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "gain": self.reference_w / self.sensor_w if self.sensor_w else None,
+            "p70_error": self.p70_error / self.minutes,
+            "max_error": self.max_error / self.minutes,
+            "corrected_error": self.corrected_error / self.minutes,
+            "minutes": self.minutes,
+        }
+
+
+class _BandPeaks:
+    """The highest RMS of each band. The one that holds the sampling's limit is cut in two there,
+    and that limit may move, so the edges given are those of the best view that the run had."""
+
+    def __init__(self) -> None:
+        self._highest_w: dict[float, float] = {}
+        self._edges_hz: list[tuple[float, float]] = []
+        self._best_view = (False, -math.inf)
+
+    def add(self, bands: Bands) -> None:
+        lows_hz, assessed = bands.low_hz.tolist(), np.isfinite(bands.rms_w)
+        for row in np.flatnonzero(assessed):
+            so_far_w = self._highest_w.get(lows_hz[row], 0.0)
+            self._highest_w[lows_hz[row]] = max(so_far_w, bands.rms_w.item(row))
+        if (view := (bool(assessed.any()), bands.visible_hz)) >= self._best_view:
+            self._best_view = view
+            self._edges_hz = list(zip(lows_hz, bands.high_hz.tolist(), strict=True))
+
+    def figures(self) -> list[dict[str, Any]]:
+        return [
+            {
+                # Single precision would show 0.15 as 0.15000000596.
+                "low_hz": float(f"{low_hz:.6g}"),
+                "high_hz": float(f"{high_hz:.6g}"),
+                "rms_w": self._highest_w.get(low_hz),
+                "assessed": low_hz in self._highest_w,
+            }
+            for low_hz, high_hz in self._edges_hz
+        ]
+
+
+class SummarySink:
+    """Keeps sums and the latest state of each episode, so a longer run takes no more memory
+    unless more happens in it."""
+
+    def __init__(self, site: Site) -> None:
+        self._all_reporting = _PowerSpan()
+        self._any_reporting = _PowerSpan()
+        # A lone switchboard carries the whole site, so its rating limits the total too.
+        self._limit_w = site.tree.devices[0].rating_w if site.domains == 1 else math.inf
+        self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
+        self._episodes: set[tuple[str, int]] = set()
+        self._lowest_cap_w: dict[str, int] = {}
+        self._highest_floor_w: dict[str, int] = {}
+        self._jobs = LatestJobTotals()
+        self._bands = _BandPeaks()
+        self._oscillations: dict[str, Oscillation] = {}
+        self._link_faults: dict[tuple[str, int], LinkFault] = {}
+        self._repairs: dict[str, Repairs] = {}
+        self._alerts: dict[str, Alert] = {}
+        self._efficiency = EfficiencyTally(site)
+
+    async def start(self) -> None:
+        """There is nothing to open."""
+
+    async def close(self) -> None:
+        """There is nothing to deliver."""
+
+    def offer(self, results: Sequence[Result]) -> None:
+        self._efficiency.offer(results)
+        for result in results:
+            match result:
+                case PowerRows() if SITE in result.device:
+                    self._add_total(result, result.device.index(SITE))
+                case Calibrations():
+                    self._add_calibrations(result)
+                case DimmerEpisode():
+                    self._episodes.add((result.device, result.start))
+                case CapChange() if result.cap_w is not None and not _is_climb(result):
+                    lowest_w = self._lowest_cap_w.get(result.job, result.cap_w)
+                    self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
+                case FloorChange() if result.floor_w > self._highest_floor_w.get(result.job, 0):
+                    self._highest_floor_w[result.job] = result.floor_w
+                case JobTotals():
+                    self._jobs.add(result)
+                case Bands():
+                    self._bands.add(result)
+                case Oscillation() if result.subject == SITE:
+                    self._oscillations[result.id] = result
+                case LinkFault():
+                    self._link_faults[result.link, result.start] = result
+                case Repairs():
+                    self._repairs[result.network] = result
+                case Alert():
+                    self._alerts[result.id] = result
+
+    def _add_total(self, windows: PowerRows, row: int) -> None:
+        power_w, covered_s = windows.power_w.item(row), windows.covered_s.item(row)
+        coverage, limit_w = windows.coverage.item(row), windows.limit_w.item(row)
+        if limit_w < self._limit_w:
+            self._limit_w = limit_w
+        if math.isfinite(power_w) and covered_s > 0 and coverage > 0:
+            self._any_reporting.add(windows.tick, power_w, covered_s, coverage)
+            if coverage >= FULL_COVERAGE:
+                self._all_reporting.add(windows.tick, power_w, covered_s, coverage)
+
+    def _add_calibrations(self, minute: Calibrations) -> None:
+        columns = np.column_stack(
+            [minute.reference_w, minute.mean_w, minute.p70_w, minute.max_w, minute.corrected_w]
+        )
+        for row in np.flatnonzero(np.isfinite(columns).all(axis=1) & (minute.reference_w > 0)):
+            self._calibrations[minute.device[row]].add(*columns[row].tolist())
+
+    def figures(self) -> dict[str, Any]:
+        """The keys of the summary that follow from results alone."""
+        complete = self._all_reporting.span_s > self._any_reporting.span_s / 2
+        span = self._all_reporting if complete else self._any_reporting
+        figures = {
+            "power": span.figures() | {"all_reporting": complete, "limit_w": self._limit_w},
+            "calibration": [
+                {"device": device} | sums.figures() for device, sums in self._calibrations.items()
+            ],
+            "dimmer": {
+                "episodes": len(self._episodes),
+                "min_cap_w": min(self._lowest_cap_w.values(), default=None),
+                "jobs_capped": len(self._lowest_cap_w),
+            },
+            "jobs": self._jobs.figures(),
+            "oscillations": _episodes(
+                self._oscillations,
+                *("frequency_hz", "amplitude_w", "job", "job_share", "severity", "ongoing"),
+            ),
+            "bands": self._bands.figures(),
+            "smoother": {
+                "jobs": len(self._highest_floor_w),
+                "max_floor_w": max(self._highest_floor_w.values(), default=None),
+            },
+            "link_faults": _episodes(
+                self._link_faults, "link", "kind", "action", "network", "links", "flaps"
+            ),
+            "repairs": _first_repairs(self._repairs.values()),
+            "efficiency": self._efficiency.figures(),
+            "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
+        }
+        return strict_json(figures)
+
+
+def _is_climb(change: CapChange) -> bool:
+    """A staged start is the grid's doing, so neither it nor its climb counts as Dimmer's cap."""
+    return change.cause is Cause.RAMP or (change.previous_w or math.inf) < (change.cap_w or 0)
+
+
+def _first_repairs(lists: Iterable[Repairs]) -> list[dict[str, Any]]:
+    """The networks' lists as one. A merge keeps the order that each network gave its own."""
+    fields = ("rank", "link", "incidents", "flaps", "out_s")
+    ranked = (
+        [
+            {"network": each.network} | {field: getattr(each, field)[row] for field in fields}
+            for row in np.argsort(each.rank)
+        ]
+        for each in lists
+    )
+    return list(islice(heapq.merge(*ranked, key=_urgency_s, reverse=True), REPAIRS_LISTED))
+
+
+def _urgency_s(repair: Mapping[str, Any]) -> int:
+    return repair_weight_s(repair["incidents"], repair["flaps"], repair["out_s"])
+
+
+def _episodes(
+    latest: Mapping[Any, Oscillation | LinkFault | Alert], *fields: str
+) -> list[dict[str, Any]]:
+    return [
+        {field: getattr(episode, field) for field in fields}
+        | {
+            "start": format_time(episode.start),
+            "end": None if episode.end is None else format_time(episode.end),
+        }
+        for episode in sorted(latest.values(), key=lambda episode: episode.start)
+    ]

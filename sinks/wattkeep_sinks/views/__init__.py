@@ -1,0 +1,1 @@
+"""Pages and wording, built on the store's queries. The modules here are shared by all views."""

@@ -1,0 +1,95 @@
+"""One second of a run, with what several views ask about it. Each question is asked once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from wattkeep.model.topology.site import SITE
+from wattkeep.schema.settings import Settings
+from wattkeep.store.reading import Run
+from wattkeep.store.recent import WINDOW_S
+from wattkeep_sinks.views.dashboard.power_tree import PowerTree, Reading
+from wattkeep_sinks.views.explain.stretches import Facts
+from wattkeep_sinks.views.findings import SEVERITY_RANK
+
+_SHORTEST_CHART_S = 60
+
+
+@dataclass(frozen=True)
+class Moment:
+    run: Run
+    tree: PowerTree
+    ticks: range
+    """All that the record covers."""
+    tick: int
+    ongoing: bool
+    """More results will come."""
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.run.settings
+
+    @cached_property
+    def readings(self) -> dict[str, Reading]:
+        return self.tree.readings(self.run, self.tick)
+
+    @cached_property
+    def tightest(self) -> list[str]:
+        """The devices with a reading and a limit, by their share of it."""
+        shares = {name: r.share for name, r in self.readings.items() if r.share is not None}
+        return sorted(shares, key=lambda name: -shares[name])
+
+    @cached_property
+    def alerts(self) -> list[Facts]:
+        """The open ones: gravest first, and then newest."""
+        rows = self.open_episodes("alert")
+        return sorted(rows, key=lambda a: (-SEVERITY_RANK[a["severity"]], -a["start"], a["id"]))
+
+    @cached_property
+    def caps(self) -> dict[str, Facts]:
+        """By job, the one that loses most first."""
+        sql = "SELECT *, max(tick) FROM cap WHERE tick <= ? GROUP BY job"
+        rows = [row for row in self.run.rows(sql, self.tick) if row["cap_w"] is not None]
+        rows.sort(key=lambda row: (-(gpus_lost(row) or 0), row["job"]))
+        return {row["job"]: row for row in rows}
+
+    @cached_property
+    def ratings_w(self) -> float | None:
+        """The MSBs' ratings together, which stand in for a site limit where none is set."""
+        ratings_w = [self.readings[msb].limit_w for msb in self.tree.msbs]
+        if self.readings[SITE].limit_w or not ratings_w or not all(ratings_w):
+            return None
+        return sum(each or 0 for each in ratings_w)
+
+    @property
+    def charted(self) -> tuple[int, int]:
+        """The stretch round this second that a chart shows."""
+        start = max(self.ticks.start, min(self.tick - WINDOW_S // 2, self.ticks.stop - WINDOW_S))
+        return start, max(min(start + WINDOW_S, self.ticks.stop), start + _SHORTEST_CHART_S)
+
+    def open_episodes(self, table: str) -> list[Facts]:
+        if self.ongoing:
+            # Networks keep their own time, which may be ahead of the site's.
+            return self.run.rows(f'SELECT * FROM {table} WHERE "end" IS NULL')
+        sql = f'SELECT * FROM {table} WHERE start <= ?1 AND ("end" IS NULL OR "end" > ?1)'
+        return self.run.rows(sql, self.tick)
+
+    def device(self, name: str) -> dict[str, Any]:
+        return self.tree.describe(name, self.readings[name], self.settings.dimmer.trigger)
+
+
+def gpus_lost(cap: Facts) -> float | None:
+    """The modelled slowdown of a capped job, as a number of GPUs that might as well be off."""
+    return None if cap["speed"] is None else float(cap["gpus"] * (1 - cap["speed"]))
+
+
+def recorded_ticks(run: Run) -> range:
+    """Empty for a run that has nothing to show yet."""
+    first, last = (
+        run.rows(f"SELECT {end}(tick) AS tick FROM power WHERE device = ?", SITE)[0]["tick"]
+        for end in ("min", "max")
+    )
+    if first is None and not run.has_power:
+        (row,) = run.rows("SELECT min(start) AS first, max(tick) AS last FROM link_fault")
+        first, last = row["first"], row["last"]
+    return range(0) if first is None else range(first, last + 1)

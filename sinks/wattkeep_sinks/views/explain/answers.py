@@ -1,0 +1,195 @@
+"""The two answers, as plain values: which jobs were affected, and what happened to one.
+
+They claim only what the run recorded. Speed is never measured, so its keys say `modelled`.
+"""
+
+from collections.abc import Sequence
+
+from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.messages.frames import Origin, Throttle
+from wattkeep.model.messages.reports import Cause
+from wattkeep.model.messages.results import CapChange
+from wattkeep.model.units import format_time
+from wattkeep.store.reading import Run
+from wattkeep_sinks.summary.job_totals import read_job_figures
+from wattkeep_sinks.views.explain import circumstances, cuts, floors
+from wattkeep_sinks.views.explain.heat import THERMAL_CAUSES
+from wattkeep_sinks.views.explain.moments import run_ticks
+from wattkeep_sinks.views.explain.shared_racks import shared_rack
+from wattkeep_sinks.views.explain.stretches import (
+    Facts,
+    Stretch,
+    is_cut,
+    read_stretches,
+    stretch_at,
+)
+
+EXPLANATION_VERSION = 1
+
+
+def list_jobs(run: Run, tick: int | None = None) -> Facts:
+    """Every job, most affected first, with its cap at `tick` if one is given."""
+    ticks = run_ticks(run)
+    capped = read_stretches(run, ticks.stop)
+    floors_w = floors.highest_floors_w(run)
+    totals = {each["job"]: each for each in read_job_figures(run)}
+    jobs = []
+    for row in _jobs(run):
+        stretches = capped.get(row["job"], [])
+        standing = None if tick is None else stretch_at(stretches, tick)
+        jobs.append(
+            {
+                "job": row["job"],
+                "gpus": row["gpus"],
+                "cap_w": standing.until(tick)[-1].cap_w if standing and tick is not None else None,
+                **_totals(stretches),
+                "max_floor_w": floors_w.get(row["job"]),
+                "slowed_by": circumstances.throttles(row["throttle"]),
+                "totals": totals.get(row["job"]),
+            }
+        )
+    jobs.sort(
+        key=lambda job: (job["modelled_gpu_hours_lost"] or 0, job["capped_s"], job["slowed_by"]),
+        reverse=True,
+    )
+    at = None if tick is None else format_time(tick)
+    return _about(run, ticks) | {"at": at, "jobs": jobs}
+
+
+def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
+    """A job at `tick`: by default its deepest cap, or else when something else first slowed it.
+
+    Raises InputError for an unknown job.
+    """
+    ticks = run_ticks(run)
+    (seen,) = run.rows(
+        "SELECT max(gpus) AS gpus, min(tick) AS start, max(tick + span_s) AS stop "
+        "FROM job WHERE job = ?",
+        job,
+    )
+    if seen["start"] is None:
+        # While a run goes on, a job can be capped before its first rollup.
+        (seen,) = run.rows(
+            "SELECT max(gpus) AS gpus, min(tick) AS start, max(tick) + 1 AS stop "
+            "FROM cap WHERE job = ?",
+            job,
+        )
+    if seen["start"] is None:
+        raise InputError(f"{run.path}: {unknown('job', job, (row['job'] for row in _jobs(run)))}")
+    stretches = read_stretches(run, ticks.stop, job).get(job, [])
+    answer = _about(run, ticks) | {
+        "job": job,
+        "gpus": seen["gpus"],
+        "first_seen": format_time(max(seen["start"], ticks.start)),
+        "last_seen": format_time(min(seen["stop"], ticks.stop) - 1),
+        **_totals(stretches),
+        "first_throttled": circumstances.first_throttled(run, job),
+        "stretches": [stretch.facts() for stretch in stretches],
+        "floors": floors.floor_changes(run, job),
+        "totals": _job_totals(run, job, tick),
+    }
+    if tick is None and stretches:
+        tick = min((each.deepest for each in stretches), key=lambda cut: cut.cap_w or 0).tick
+    elif tick is None and (slowed := circumstances.first_slowed_otherwise(run, job)) is not None:
+        tick = max(slowed, ticks.start)
+    if tick is None:
+        return answer | {"at": None, "state": "never_capped", "cap": None, "floor": None}
+    return answer | _moment(run, job, tick, stretches)
+
+
+def _job_totals(run: Run, job: str, tick: int | None) -> Facts | None:
+    """Up to the last rollup before a moment that was asked for, and otherwise in all."""
+    assumed = run.settings.jobs.model_dump(include={"checkpoint_s", "restart_s"})
+    return next((each | {"assumed": assumed} for each in read_job_figures(run, tick, job)), None)
+
+
+def _about(run: Run, ticks: range) -> Facts:
+    dimmer = run.settings.dimmer
+    return {
+        "version": EXPLANATION_VERSION,
+        "title": run.title,
+        "origin": run.origin.value,
+        "start": format_time(ticks.start),
+        "duration_s": len(ticks),
+        "open_loop": run.origin is Origin.REPLAYED,
+        "dimmer_enabled": dimmer.enabled,
+        "gpu_limit_w": dimmer.gpu_limit_w,
+        "soft_floor": dimmer.soft_floor,
+    }
+
+
+def _jobs(run: Run) -> list[Facts]:
+    return run.rows(
+        "SELECT job, max(gpus) AS gpus, max(throttle & ?) | max(throttle & ?) AS throttle "
+        "FROM job GROUP BY job ORDER BY job",
+        *(Throttle.THERMAL.value, Throttle.BRAKE.value),
+    )
+
+
+def _totals(stretches: Sequence[Stretch]) -> Facts:
+    lost = [stretch.modelled_gpu_hours_lost() for stretch in stretches]
+    return {
+        "capped_s": sum(stretch.stop - stretch.start for stretch in stretches),
+        "min_cap_w": min((stretch.deepest.cap_w or 0 for stretch in stretches), default=None),
+        "modelled_gpu_hours_lost": None if None in lost else sum(each or 0.0 for each in lost),
+    }
+
+
+def _moment(run: Run, job: str, tick: int, stretches: Sequence[Stretch]) -> Facts:
+    stretch = stretch_at(stretches, tick)
+    cap = _cap(run, job, stretch, tick) if stretch else None
+    hosts = circumstances.host_report(run, job, tick, stretches)
+    missing = circumstances.missing_data(run, tick)
+    if cap:
+        state = "capped"
+    elif missing["whole_site"]:
+        state = "no_data"
+    else:
+        state = "uncapped" if hosts else "not_running"
+    return {
+        "at": format_time(tick),
+        "state": state,
+        "cap": cap,
+        "floor": floors.floor_at(run, job, tick),
+        "spared_by": cuts.devices_sparing(run, job, tick) if state == "uncapped" else [],
+        "hosts": hosts,
+        "missing_data": missing,
+        "alerts": circumstances.alerts_on(run, cap["cut"]["device"], tick) if cap else [],
+    }
+
+
+def _cap(run: Run, job: str, stretch: Stretch, tick: int) -> Facts:
+    so_far = stretch.until(tick)
+    first, standing = so_far[0], so_far[-1]
+    cut = next(filter(is_cut, reversed(so_far)), first)
+    last_cut = next(filter(is_cut, reversed(stretch.changes)), first)
+    rising = next((each.tick for each in stretch.changes if each.tick > last_cut.tick), None)
+    # A silent domain takes no turns: all its jobs fall back. Nor does a hot rack.
+    device = None if cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES) else cut.device
+    now = cuts.jobs_under(run, device, tick) if device else []
+    goes_on = run.rows("SELECT 1 FROM job WHERE job = ? AND tick > ? LIMIT 1", job, stretch.stop)
+    others_go_on = run.rows("SELECT 1 FROM job WHERE tick > ? LIMIT 1", stretch.stop)
+    return {
+        "cap_w": standing.cap_w,
+        "max_cap_w": standing.max_cap_w,
+        "since": format_time(standing.tick),
+        "priority": standing.priority,
+        "modelled_slowdown": None if standing.speed is None else 1 - standing.speed,
+        "easing": standing is not cut,
+        "held_by": standing.device,
+        "taken_from": _taken_from(run, job, cut),
+        "demand_lifted": any(each["job"] == cut.job and each["cap_w"] is None for each in now),
+        "ended_with_job": bool(others_go_on and not goes_on),
+        "cut": cuts.describe_cut(run, job, cut, stretch),
+        "first_cut": cuts.describe_cut(run, job, first, stretch),
+        "jobs_under_device": cuts.jobs_under(run, device, cut.tick) if device else [],
+        "release_began": None if rising is None else format_time(rising),
+        "stretch": stretch.facts(),
+    }
+
+
+def _taken_from(run: Run, job: str, cut: CapChange) -> Facts | None:
+    """The other job whose cap this was, and the rack that the two shared."""
+    if cut.job == job:
+        return None
+    return {"job": cut.job, "rack": shared_rack(run, job, cut.job, cut.tick)}

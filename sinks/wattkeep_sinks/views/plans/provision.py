@@ -1,0 +1,187 @@
+"""`plan provision` as figures and as an answer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from wattkeep.model.errors import InputError
+from wattkeep.model.names import counted
+from wattkeep.model.units import format_watts
+from wattkeep.planning.provision import Option, Plan, doubts, provision
+from wattkeep_sinks.views.answer import Answer, Plot, PlotSeries
+from wattkeep_sinks.views.findings import Verdict
+from wattkeep_sinks.views.listings import Cell, Listing
+
+_SHARES_LISTED = (0.6, 0.7, 0.8, 0.9)
+
+
+def provision_figures(plans: Sequence[Plan], measured_curve: bool) -> dict[str, Any]:
+    """The first plan is the one asked for, and the others are set against it."""
+    plan, question = plans[0], plans[0].question
+    sensitivity = []
+    for words, moved in doubts(question):
+        try:
+            sensitivity.append({"assumption": words, **_headline(provision(moved))})
+        except InputError:
+            sensitivity.append({"assumption": words, "best_cap_w": None, "gpus": 0, "gain": None})
+    return {
+        "platform": question.platform.name,
+        "budget_w": question.budget_w,
+        "site": question.site.name if question.site else None,
+        **_headline(plan),
+        "racks": plan.best.racks,
+        "working_gpus": plan.best.gpus * (1 - question.loads.spares),
+        "speed": plan.best.speed,
+        "throughput": plan.best.throughput,
+        "near_best_w": plan.near_best_w,
+        "baseline": asdict(plan.baseline),
+        "sensitivity": sensitivity,
+        "platforms": [
+            {"platform": each.question.platform.name, **_headline(each), **_against(each, plan)}
+            for each in plans
+        ],
+        "loads": asdict(question.loads),
+        "assumptions": _assumptions(plans, measured_curve),
+    }
+
+
+def _headline(plan: Plan) -> dict[str, Any]:
+    return {"best_cap_w": plan.best.cap_w, "gpus": plan.best.gpus, "gain": plan.gain}
+
+
+def _against(plan: Plan, first: Plan) -> dict[str, float | None]:
+    own, theirs = (each.question.platform.relative_speed for each in (plan, first))
+    scale = 1.0 if plan is first else own / theirs if own and theirs else math.nan
+    return {
+        "relative_throughput": scale * plan.best.throughput / first.best.throughput,
+        "relative_throughput_uncapped": scale * plan.baseline.throughput / first.best.throughput,
+    }
+
+
+def _assumptions(plans: Sequence[Plan], measured_curve: bool) -> list[str]:
+    question = plans[0].question
+    platform, loads = question.platform, question.loads
+    said = [
+        "Speed follows your curve, in straight lines between its points."
+        if measured_curve
+        else "Speed follows the platform's curve. The built-in curves are fitted to a few "
+        "published points, so measure your own jobs and give --curve.",
+        f"A rack holds {platform.gpus_per_rack} GPUs and {format_watts(platform.rack_load)} more.",
+        f"Network takes {format_watts(loads.network_w)} a GPU (--network), cooling "
+        f"{loads.cooling:.1%} on top (--cooling), and conversion {loads.conversion:.1%} "
+        "(--conversion).",
+        f"Working GPUs draw {loads.draw:.0%} of their limit (--draw), {loads.spares:.1%} of GPUs "
+        f"are idle spares (--spares), and {loads.reserve:.1%} is left unplanned (--reserve).",
+        "Throughput grows in step with GPUs. Their price and floor space are not counted.",
+    ]
+    if question.site:
+        said.append(
+            f"Each rack of {question.site.name} is a place for one rack of the platform. The loads "
+            "on its boards stay, however many places are filled."
+        )
+    if len(plans) > 1:
+        speeds = (
+            f"{each.name} {f'{each.relative_speed:g}' if each.relative_speed else 'unknown'}"
+            for each in (plan.question.platform for plan in plans)
+        )
+        said.append(
+            f"Uncapped, one GPU does this much work (--relative-speed): {', '.join(speeds)}."
+        )
+    return said
+
+
+def provision_answer(plans: Sequence[Plan], figures: dict[str, Any]) -> Answer:
+    plan, question = plans[0], plans[0].question
+    best, top = plan.best, format_watts(plan.baseline.cap_w)
+    outcome = f"no rack fits at {top}"
+    if plan.gain is not None:
+        outcome = f"{plan.gain:.1%} more work than at {top}" if plan.gain else "no cap does better"
+    budget = format_watts(question.budget_w) if math.isfinite(question.budget_w) else None
+    scope = (
+        question.platform.name,
+        budget,
+        f"within {question.site.name}" if question.site else None,
+    )
+    listings = [_limits(plan), _sensitivity(figures["sensitivity"])]
+    if len(plans) > 1:
+        listings.insert(1, _platforms(figures["platforms"]))
+    return Answer(
+        "plan provision",
+        "modelled",
+        "Modelled: every figure follows from the assumptions below, and none from hardware.",
+        ", ".join(filter(None, scope)),
+        Verdict(f"{counted(best.gpus, 'GPU')} at {format_watts(best.cap_w)}: {outcome}", "good"),
+        listings,
+        [_plot(plans)],
+        figures["assumptions"],
+    )
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:+z.1%}"
+
+
+def _limits(plan: Plan) -> Listing:
+    def row(option: Option) -> tuple[Cell, ...]:
+        base = plan.baseline.throughput
+        return (
+            format_watts(option.cap_w) + " (best)" * (option == plan.best),
+            f"{option.racks:,}",
+            f"{option.gpus:,}",
+            f"{option.speed:.1%}",
+            _percent(option.throughput / base - 1 if base else None),
+        )
+
+    round_w = (round(plan.baseline.cap_w * share / 50) * 50 for share in _SHARES_LISTED)
+    options = sorted({plan.best, plan.baseline, *map(plan.at, round_w)}, key=lambda o: o.cap_w)
+    low, high = map(format_watts, plan.near_best_w)
+    caption = f"Limits from {low} to {high} come within 1% of the best."
+    columns = ("Limit", "Racks", "GPUs", "Speed", "Work")
+    return Listing("GPU limits", caption, columns, [row(each) for each in options], (1, 2, 3, 4))
+
+
+def _headline_cells(figures: dict[str, Any]) -> tuple[str, ...]:
+    cap = format_watts(figures["best_cap_w"]) if figures["best_cap_w"] else "none fits"
+    return cap, f"{figures['gpus']:,}", _percent(figures["gain"])
+
+
+def _sensitivity(moved: Sequence[dict[str, Any]]) -> Listing:
+    rows: list[tuple[Cell, ...]] = [(each["assumption"], *_headline_cells(each)) for each in moved]
+    columns = ("If", "Best limit", "GPUs", "Gain")
+    return Listing("How far the answer moves", "One change at a time.", columns, rows, (1, 2, 3))
+
+
+def _platforms(platforms: Sequence[dict[str, Any]]) -> Listing:
+    def times(ratio: float) -> str:
+        return "unknown" if math.isnan(ratio) else f"{ratio:.2f}×"
+
+    rows: list[tuple[Cell, ...]] = [
+        (each["platform"], *_headline_cells(each), times(each["relative_throughput"]))
+        for each in platforms
+    ]
+    caption = f"Each at its own best limit. Work is against {platforms[0]['platform']}."
+    columns = ("Platform", "Best limit", "GPUs", "Gain", "Work")
+    return Listing("Platforms on this budget", caption, columns, rows, (1, 2, 3, 4))
+
+
+def _plot(plans: Sequence[Plan]) -> Plot:
+    series = [
+        PlotSeries(
+            each.question.platform.name,
+            each.cap_w.tolist(),
+            (each.throughput / (each.baseline.throughput or each.best.throughput)).tolist(),
+        )
+        for each in plans
+    ]
+    best, highest = plans[0].best, max(max(filter(None, each.y)) for each in series)
+    return Plot(
+        "Work for the budget",
+        "GPUs that fit × the speed of each, against the same platform at its highest limit.",
+        "watts",
+        "share",
+        series,
+        "GPU limit",
+        x_marks=[(best.cap_w, f"best, {format_watts(best.cap_w)}")],
+        y_range=(0.6 * highest, 1.03 * highest),
+    )

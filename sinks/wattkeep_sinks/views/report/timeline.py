@@ -1,0 +1,250 @@
+"""What the timeline shows, as plain data of bounded size. Times are Unix seconds."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wattkeep.model.messages.reports import Cause
+from wattkeep.model.topology.site import SITE
+from wattkeep.model.units import format_watts
+from wattkeep.store.reading import Run
+from wattkeep_sinks.summary.sink import FULL_COVERAGE
+from wattkeep_sinks.views.findings import SEVERITY_RANK, culprit, fault_words
+from wattkeep_sinks.views.lines import BUCKETS, Line, gaps, line
+from wattkeep_sinks.views.report.capacity import job_capacity, plane_capacity
+from wattkeep_sinks.views.report.devices import TightDevice
+from wattkeep_sinks.views.report.spectrogram import spectrogram_view
+
+DEVICES_DRAWN = 5
+JOBS_DRAWN = 6
+EVENTS_DRAWN = 150
+"""In each lane."""
+GAPS_SHADED = 50
+
+_Words = Callable[[Any], dict[str, str]]
+
+_TOTAL = """
+SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
+WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
+AND tick >= ? AND tick < ? ORDER BY tick
+"""
+
+_ENVELOPE = """
+SELECT min(tick) AS start, max(tick) + 1 AS "end", round(min(power_w), 1) AS low_w,
+       round(max(power_w), 1) AS high_w
+FROM sample WHERE power_w IS NOT NULL GROUP BY tick / ? ORDER BY 1
+"""
+
+_JOBS = """
+WITH seen AS (
+    SELECT job, gpus, NULL AS cap_w FROM job UNION ALL SELECT job, gpus, cap_w FROM cap
+)
+SELECT job, max(gpus) AS gpus, min(cap_w) AS lowest_w FROM seen GROUP BY job
+ORDER BY lowest_w IS NULL AND job NOT IN (SELECT value FROM json_each(?)), gpus DESC, lowest_w, job
+"""
+
+
+def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] | None:
+    """None for a run with no ticks, or with neither power nor a link fault."""
+    if not run.has_power:
+        return _links_timeline(run)
+    extent = run.query("SELECT min(tick), max(tick) + 1 FROM power WHERE device = ?", [SITE])
+    start, end = extent.iloc[0].tolist()
+    if start is None:
+        return None
+    total = run.query(_TOTAL, [SITE, start, end]).astype(float)
+    limited = [each for each in tightest if each.share is not None][:DEVICES_DRAWN]
+    msbs = run.query("SELECT rating_w FROM device WHERE level = 'msb'").astype(float)
+    if len(msbs) == 1:
+        # A lone switchboard is the whole site: its rating goes in the site's panel.
+        total["limit_w"] = np.fmin(total["limit_w"], msbs["rating_w"].iloc[0])
+        if [each.level for each in limited] == ["msb"]:
+            limited = []
+    return {
+        "start": start,
+        "end": end,
+        "gaps": gaps([start - 1, *total["tick"], end], GAPS_SHADED),
+        "trigger": run.settings.dimmer.trigger,
+        "site": _site(total) | {"envelope": _envelope(run, end - start)},
+        "spectrogram": spectrogram_view(run, start, end, total["tick"]),
+        "devices": [_share_of_limit(run, each.device) for each in limited],
+        "caps": _caps(run, start, end),
+        **_fabric_and_events(run, end),
+    }
+
+
+def power_timeline(run: Run, device: str, start: int, end: int) -> dict[str, Any]:
+    """The site's panel alone, for any device and any stretch."""
+    rows = run.query(_TOTAL, [device, start, end]).astype(float)
+    spans = rows[["tick", "span_s"]].astype(int).to_numpy().tolist()
+    seconds = sorted(
+        {start - 1, end, *(t for tick, span_s in spans for t in range(tick, tick + span_s))}
+    )
+    episodes = run.table("dimmer", device=None if device == SITE else device, start=start, end=end)
+    return {
+        "start": start,
+        "end": end,
+        "gaps": gaps(seconds, GAPS_SHADED),
+        "trigger": run.settings.dimmer.trigger,
+        "site": _site(rows) | {"envelope": []},
+        "lanes": [_executor("Dimmer", episodes, _dimmer_words, end)],
+    }
+
+
+def job_timeline(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
+    """The panel of caps alone, for one job."""
+    floor = _floor(run, job, end) if job in _floored(run) else line([], [], [])
+    drawn = _job(run, job, gpus, start, end) | {"floor": floor}
+    return {"start": start, "end": end, "gaps": [], "caps": {"total": 1, "jobs": [drawn]}}
+
+
+def _links_timeline(run: Run) -> dict[str, Any] | None:
+    (faults,) = run.rows('SELECT min(start) AS start, max(tick) + 1 AS "end" FROM link_fault')
+    start, end = faults["start"], faults["end"]
+    if start is None:
+        return None
+    if (given := run.summary.get("input") or {}).get("start"):
+        began = math.floor(datetime.fromisoformat(given["start"]).timestamp())
+        start, end = min(start, began), max(end, began + math.ceil(given["duration_s"]))
+    no_power: dict[str, Any] = {
+        "gaps": [],
+        "site": None,
+        "spectrogram": None,
+        "devices": [],
+        "caps": None,
+    }
+    return {"start": start, "end": end, **no_power, **_fabric_and_events(run, end)}
+
+
+def _fabric_and_events(run: Run, end: int) -> dict[str, Any]:
+    return {
+        "plane_capacity": plane_capacity(run, end),
+        "job_capacity": job_capacity(run, end),
+        "lanes": [executor for executor in _lanes(run, end) if executor["events"]],
+    }
+
+
+def _site(total: pd.DataFrame) -> dict[str, Any]:
+    def over_time(values: "pd.Series[float]") -> Line:
+        return line(total["tick"], values, total["span_s"])
+
+    whole = total["coverage"] >= FULL_COVERAGE
+    return {
+        "power": over_time(total["power_w"].where(whole)),
+        "partial": over_time(total["power_w"].where(~whole)),
+        "mean_7s": over_time(total["peak_7s_w"]),
+        "limit": over_time(total["limit_w"]),
+    }
+
+
+def _envelope(run: Run, duration_s: int) -> list[dict[str, Any]]:
+    """The range of the fast samples, whose swing the mean of a second hides."""
+    return run.rows(_ENVELOPE, math.ceil(duration_s / BUCKETS)) if run.has_table("sample") else []
+
+
+def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
+    rows = run.query(
+        "SELECT tick, peak_7s_w / limit_w AS share, span_s FROM power "
+        "WHERE device = ? AND covered_s > 0 ORDER BY tick",
+        [device],
+    )
+    return {"name": device, "share": line(rows["tick"], rows["share"], rows["span_s"])}
+
+
+def _caps(run: Run, start: int, end: int) -> dict[str, Any] | None:
+    """The largest jobs with a cap or a floor, and then the largest that were spared."""
+    floored = _floored(run)
+    jobs = run.query(_JOBS, [json.dumps(floored)])
+    if jobs["lowest_w"].isna().all() and not floored:
+        return None
+    drawn = jobs.head(JOBS_DRAWN)
+    return {
+        "total": len(jobs),
+        "jobs": [
+            _job(run, job, gpus, start, end)
+            | {"floor": _floor(run, job, end) if job in floored else line([], [], [])}
+            for job, gpus in zip(drawn["job"], drawn["gpus"].tolist(), strict=True)
+        ],
+    }
+
+
+def _floored(run: Run) -> list[str]:
+    if not run.has_table("floor"):
+        return []
+    return [row["job"] for row in run.rows("SELECT DISTINCT job FROM floor WHERE floor_w > 0")]
+
+
+def _floor(run: Run, job: str, end: int) -> Line:
+    """It may outlast the job, whose stop it slows."""
+    changes = run.table("floor", job=job)
+    ticks, floors_w = changes["tick"], changes["floor_w"]
+    spans_s = np.diff(ticks, append=max(end, ticks.iloc[-1] + 1))
+    floor = line(ticks, floors_w.where(floors_w > 0), spans_s)
+    floor["steps"] = True
+    return floor
+
+
+def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
+    power, changes = run.table("job", job=job), run.table("cap", job=job)
+    if changes.empty:
+        cap = line(power["tick"], power["cap_w"].where(power["cap_w"] > 0), power["span_s"])
+    else:
+        if not power.empty:
+            start = max(start, power["tick"].iloc[0])
+            end = min(end, power["tick"].iloc[-1] + power["span_s"].iloc[-1])
+        # An uncapped job runs at its highest limit, which a bare trace does not tell.
+        caps_w = [changes["max_cap_w"].iloc[0], *changes["cap_w"].fillna(changes["max_cap_w"])]
+        if changes["cause"].iloc[0] == Cause.RAMP:
+            caps_w[0] = math.nan  # A staged job has never run at it.
+        ticks = np.array([min(start, changes["tick"].iloc[0]), *changes["tick"]])
+        cap = line(ticks, caps_w, np.diff(ticks, append=max(end, ticks[-1] + 1)))
+    cap["steps"] = True
+    draw = line(power["tick"], power["draw_w"], power["span_s"])
+    return {"name": job, "gpus": gpus, "cap": cap, "draw": draw}
+
+
+def _executor(name: str, rows: pd.DataFrame, words: _Words, end: int) -> dict[str, Any]:
+    rows = rows.assign(open=rows["end"].isna(), end=rows["end"].fillna(end))
+    rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else rows.get("links", 0)
+    ranked = rows.assign(rank=rank, length_s=rows["end"] - rows["start"])
+    chosen = ranked.sort_values(["rank", "length_s"], ascending=False).head(EVENTS_DRAWN)
+    events = [
+        {"start": row["start"], "end": row["end"], "open": row["open"]} | words(row)
+        for row in chosen.sort_values("start").to_dict("records")
+    ]
+    return {"name": name, "total": len(rows), "events": events}
+
+
+def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
+    return [
+        _executor("Dimmer", run.table("dimmer"), _dimmer_words, end),
+        _executor("Swings", run.table("oscillation", device=SITE), _oscillation_words, end),
+        _executor("Links", run.table("link_fault"), _link_words, end),
+        _executor("Alerts", run.table("alert"), _alert_words, end),
+    ]
+
+
+def _dimmer_words(row: dict[str, Any]) -> dict[str, str]:
+    peak, limit = format_watts(row["peak_7s_w"]), format_watts(row["limit_w"])
+    detail = f"{row['cause']}: peak {peak} against {limit}"
+    return {"label": row["device"], "detail": detail, "colour": "dimmer"}
+
+
+def _oscillation_words(row: dict[str, Any]) -> dict[str, str]:
+    label = f"{row['frequency_hz']:.3g} Hz, ±{format_watts(row['amplitude_w'])}"
+    detail = ", ".join(filter(None, ("oscillation of the total", culprit(row))))
+    return {"label": label, "detail": detail, "colour": "swing"}
+
+
+def _link_words(row: dict[str, Any]) -> dict[str, str]:
+    return {"label": row["link"], "detail": fault_words(row), "colour": "link"}
+
+
+def _alert_words(row: dict[str, Any]) -> dict[str, str]:
+    label = f"{row['rule']}: {row['subject']}"
+    return {"label": label, "detail": row["summary"], "colour": row["severity"]}
