@@ -27,6 +27,7 @@ from benchmarks.speed import telegraf
 from benchmarks.speed.figures import Figure, Series
 from benchmarks.speed.telegraf import Form, Message, Telegraf
 from tests.servers.kafka import kafka_broker
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.readers import open_log
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.messages.frames import TICK_MS, PowerFrame
@@ -71,7 +72,7 @@ def _serve(kafka: KafkaConfig, topic: str, site: str, pipe: Connection) -> None:
             pipe.send(_Progress(time.process_time(), counts.messages, lost, intake.newest or 0))
 
     threading.Thread(target=answer, daemon=True).start()
-    asyncio.run(Gateway(kafka, config, intake, None, ServiceMetrics()).run(None))
+    asyncio.run(Gateway(KafkaBus(kafka), config, intake, None, ServiceMetrics()).run(None))
 
 
 class _Process:

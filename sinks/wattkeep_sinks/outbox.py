@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from typing import Generic, TypeVar
 
-from wattkeep.system.retry import retry_after_s
+from wattkeep.system.retry import back_off_s, retry_after_s
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -45,13 +45,13 @@ class Outbox(Generic[T]):
         send: Callable[[list[T]], Awaitable[None]],
         capacity: int,
         batch: int,
-        patience: RetryPolicy,
+        retries: RetryPolicy,
     ) -> None:
         self.dropped = 0
         self._name = name
         self._send = send
         self._batch = batch
-        self._patience = patience
+        self._retries = retries
         self._waiting: deque[T] = deque(maxlen=capacity)
         self._capacity = capacity
         self._sending: list[T] = []
@@ -81,10 +81,10 @@ class Outbox(Generic[T]):
         if self._task is None:
             return
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._patience.longest_close_s):
+            async with asyncio.timeout(self._retries.longest_close_s):
                 while len(self):
                     self._progress.clear()
-                    await asyncio.wait_for(self._progress.wait(), self._patience.close_s)
+                    await asyncio.wait_for(self._progress.wait(), self._retries.close_s)
         self.dropped += len(self)
         await self.let_go()
 
@@ -104,8 +104,8 @@ class Outbox(Generic[T]):
     async def _deliver(self) -> None:
         while True:
             await self._filled.wait()
-            count = min(self._batch, len(self._waiting))
-            self._sending = [self._waiting.popleft() for _ in range(count)]
+            size = min(self._batch, len(self._waiting))
+            self._sending = [self._waiting.popleft() for _ in range(size)]
             if not self._waiting:
                 self._filled.clear()
             await self._send_until_taken(self._sending)
@@ -113,13 +113,13 @@ class Outbox(Generic[T]):
             self._progress.set()
 
     async def _send_until_taken(self, batch: list[T]) -> None:
-        wait_s, warned = self._patience.first_retry_s, False
-        while True:
+        policy = self._retries
+        for failures in count(1):
             try:
-                return await self._send(batch)
+                await self._send(batch)
+                return
             except TryAgain as failure:
-                if not warned:
+                if failures == 1:
                     log.warning("%s: %s; trying again", self._name, failure)
-                    warned = True
+                wait_s = back_off_s(failures, policy.first_retry_s, policy.longest_retry_s)
                 await asyncio.sleep(max(wait_s, failure.after_s))
-                wait_s = min(2 * wait_s, self._patience.longest_retry_s)

@@ -13,6 +13,7 @@ from wattkeep.agent.connection import BusConnection
 from wattkeep.agent.hosts import build_actuators
 from wattkeep.agent.scope import enforced_hosts, named_hosts
 from wattkeep.agent.summary import Summary
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import InputError
 from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
@@ -113,7 +114,7 @@ def test_a_scope_that_is_unclear_or_over_its_bound_is_refused(tmp_path, scope, b
 
 def test_telemetry_that_cannot_be_sent_is_bounded_and_counted(tmp_path):
     summary, kafka = Summary(), KafkaConfig()
-    link = BusConnection(kafka, Topics(kafka, saved_site(tmp_path)), 8, summary)
+    link = BusConnection(KafkaBus(kafka), Topics(kafka, saved_site(tmp_path)), 8, summary)
     for number in range(20):
         link.send([f"gpu power_w={number}"])
     assert summary.telemetry_dropped == 12

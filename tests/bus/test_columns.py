@@ -10,8 +10,8 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.columns import _unpack, open_columns
-from wattkeep.bus.kafka.readers import as_record, open_batches
+from wattkeep.bus.kafka.compat_aiokafka import _unpack
+from wattkeep.bus.kafka.readers import as_record, open_consumer, open_reader
 from wattkeep.bus.topics import Topic, TopicPartition
 
 
@@ -33,10 +33,15 @@ async def test_columns_hold_the_records_that_the_client_would_give(kafka, writer
     topic = Topic(f"{kafka.prefix}.samples", 2, stamped="compression_type" in writer)
     await ensure_topics(kafka, [topic])
     async with (
-        open_columns(kafka, [topic]) as columns,
-        open_batches(kafka, [topic]) as batches,
+        open_reader(kafka, topic.tps) as columns,
+        open_consumer(kafka, auto_offset_reset="earliest") as plain,
         AIOKafkaProducer(bootstrap_servers=list(kafka.bootstrap), **writer) as producer,
     ):
+        plain.subscribe([topic.name])
+
+        async def batches(wait_ms):
+            return (await plain.getmany(timeout_ms=wait_ms)).values()
+
         for _ in range(3):
             if "transactional_id" in writer:
                 await producer.begin_transaction()
@@ -47,7 +52,7 @@ async def test_columns_hold_the_records_that_the_client_would_give(kafka, writer
                 producer.commit_transaction if "transactional_id" in writer else producer.flush
             )()
             ours = await read(columns.fetch, lambda each: each.records(), 50)
-            assert ours == await read(batches.fetch, lambda each: map(as_record, each), 50)
+            assert ours == await read(batches, lambda each: map(as_record, each), 50)
         assert await columns.fetch(10) == []
 
 

@@ -6,9 +6,11 @@ import pytest
 from aiokafka import ConsumerRecord
 
 from tests.servers.deployment import committed
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.faust_consumer import StageConsumer, _bundled
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.kafka.compat_faust import _bundled
+from wattkeep.bus.kafka.faust_consumer import FaustConsumer
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import STAGES, Topics
 from wattkeep.schema.site.loading import load_site
 
@@ -28,7 +30,7 @@ async def test_each_record_comes_once_in_order_and_only_what_is_acknowledged_is_
     topics = Topics(kafka, load_site("row"))
     await ensure_topics(kafka, topics.all)
     values, taken, acknowledgements = [b"%d" % i for i in range(1200)], [], []
-    async with open_publisher(kafka, topics) as publisher:
+    async with open_publisher(KafkaBus(kafka), topics) as publisher:
         await publisher.confirm(await publisher.enqueue_raw(topics.stages[0], values, {"a": "b"}))
 
     async def take(record, acknowledge):
@@ -42,7 +44,7 @@ async def test_each_record_comes_once_in_order_and_only_what_is_acknowledged_is_
                 if (now or 0) > offset:
                     return now
 
-    consumer = StageConsumer(kafka, [topics.site_log.name], lambda _: None, take)
+    consumer = FaustConsumer(kafka, [topics.site_log.name], lambda _: None, take)
     running = asyncio.create_task(consumer.run())
     try:
         async with asyncio.timeout(60):

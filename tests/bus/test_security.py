@@ -9,8 +9,9 @@ from tests.servers.kafka import PASSWORD
 from tests.servers.kafka_access import VARIABLE, allow, login, secured
 from tests.servers.kafka_certificates import KEY_PASSWORD, write_certificates
 from wattkeep import load_site
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import client_options, ensure_topics, find_topics
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import Topic, Topics
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.schema.deployment.file import KafkaConfig
@@ -130,7 +131,7 @@ def test_a_user_who_may_write_nothing_is_told_so(kafka_server, kafka):
     guest = secured(kafka_server, kafka, sasl=login("guest"))
 
     async def connect():
-        async with open_publisher(guest, Topics(guest, load_site("row"))):
+        async with open_publisher(KafkaBus(guest), Topics(guest, load_site("row"))):
             pass
 
     with pytest.raises(RunError, match='user "guest" is denied Write on every topic'):

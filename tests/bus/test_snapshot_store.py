@@ -1,8 +1,9 @@
 import pytest
 
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
 from wattkeep.bus.kafka.readers import open_log
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.snapshot_store import SnapshotStore
 from wattkeep.bus.topics import Topics
 from wattkeep.schema.site.loading import load_site
@@ -14,7 +15,7 @@ async def test_only_whole_snapshots_are_found_and_the_newest_first(kafka):
     topics = Topics(kafka, load_site("row"))
     tp, large = topics.snapshot_partition("hooks"), bytes(range(256)) * 10_000
     await ensure_topics(kafka, topics.all)
-    async with open_publisher(kafka, topics) as publisher, open_log(kafka) as log:
+    async with open_publisher(KafkaBus(kafka), topics) as publisher, open_log(kafka) as log:
         store = SnapshotStore(tp)
         assert [each async for each in store.newest_first(log)] == []
         await store.put(publisher, b"old")

@@ -21,7 +21,8 @@ from tests.servers.programs import HOST, free_ports, running
 from tests.support.agents import FALLBACK_W, HOSTS, command, saved_site, seats
 from tests.support.keys import Pair
 from tests.support.outside import WATTKEEP, wattkeep
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.kafka.bus import KafkaBus
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.frames import Origin
@@ -63,7 +64,7 @@ class Rack:
 
     def publish(self, signer, *messages):
         async def send():
-            async with open_publisher(self.kafka, self.topics, signer) as publisher:
+            async with open_publisher(KafkaBus(self.kafka), self.topics, signer) as publisher:
                 await publisher.publish(messages)
 
         asyncio.run(send())

@@ -15,9 +15,10 @@ from tests.support import runs
 from tests.support.outside import wattkeep
 from tests.support.pages import ask, get, serving
 from wattkeep.bus.headers import Position
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.publisher import open_publisher
+from wattkeep.bus.records import Record
 from wattkeep.bus.snapshot_store import SnapshotStore
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.messages.frames import Origin
@@ -106,7 +107,7 @@ async def demo_with_its_results_gone(kafka, seconds):
         if simulator.elapsed_s >= seconds:
             break
     await ensure_topics(kafka, topics.all)
-    async with open_publisher(kafka, topics) as publisher:
+    async with open_publisher(KafkaBus(kafka), topics) as publisher:
         # The site stage's is last, since its set-up has the dashboard read all the others.
         for place, seat in reversed(seats.items()):
             await SnapshotStore(topics.snapshot_partition(place)).put(
@@ -117,7 +118,7 @@ async def demo_with_its_results_gone(kafka, seconds):
 
 async def send(kafka, topics, results, offset, garbage=()):
     headers = {"origin": Origin.SIMULATED.value}
-    async with open_publisher(kafka, topics) as publisher:
+    async with open_publisher(KafkaBus(kafka), topics) as publisher:
         place = TopicPartition(topics.results.name, 0)
         await publisher.confirm(await publisher.enqueue_raw(place, garbage, headers))
         await publisher.confirm(await publisher.enqueue(results, headers, Position("a", offset, 0)))

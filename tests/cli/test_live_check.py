@@ -20,9 +20,10 @@ from tests.support.gateways import SITE, Lab
 from tests.support.keys import Pair
 from tests.support.outside import wattkeep
 from wattkeep import load_site
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics, topic_settings
-from wattkeep.bus.kafka.publisher import open_publisher
 from wattkeep.bus.kafka.survey import TopicState
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import Topics
 from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
 from wattkeep.schema.settings import Settings
@@ -92,7 +93,7 @@ def frames_arriving(kafka, frame, ahead_s=0):
         return [msgspec.structs.replace(frame, tick=time.time_ns() // 10**9 - 1 + ahead_s)]
 
     async def send():
-        async with open_publisher(kafka, topics) as publisher:
+        async with open_publisher(KafkaBus(kafka), topics) as publisher:
             while not await asyncio.to_thread(stop.wait, 0.2):
                 await publisher.publish(now())
 

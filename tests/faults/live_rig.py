@@ -14,7 +14,8 @@ from tests.servers.programs import HOST, free_ports, running, wait_for
 from tests.servers.receiver import http_receiver
 from tests.support.keys import Pair
 from tests.support.outside import WATTKEEP, wattkeep
-from wattkeep.bus.kafka.readers import open_tail
+from wattkeep.bus.kafka.bus import KafkaBus
+from wattkeep.bus.reading import open_tail
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.commands import CapCommand
@@ -152,7 +153,7 @@ class LiveRig(ExitStack):
 
     async def _listen(self):
         async def session():
-            async with open_tail(self.kafka, self.topics.commands) as records:
+            async with open_tail(KafkaBus(self.kafka), self.topics.commands.tps) as records:
                 while True:
                     record = await asyncio.wait_for(anext(records), 2 * LEASE_S)
                     with suppress(InputError):

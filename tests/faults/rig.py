@@ -15,7 +15,8 @@ from tests.servers.deployment import read_raw, write_deployment
 from tests.servers.programs import HOST, free_ports, running, wait_for
 from tests.support.keys import Pair
 from tests.support.outside import WATTKEEP
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.kafka.bus import KafkaBus
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.results import CapChange
@@ -29,7 +30,7 @@ GARBAGE = [b"\xff garbage" * 100, b"WK\x07", b"WK\x01\xc1", b"WKS\x01x", b"x" * 
 
 async def litter(rig):
     """Garbage in every partition of every topic. Only what tests write has a key."""
-    async with open_publisher(rig.kafka, rig.topics) as publisher:
+    async with open_publisher(KafkaBus(rig.kafka), rig.topics) as publisher:
         for topic in rig.topics.all:
             for tp in (TopicPartition(topic.name, i) for i in range(topic.partitions)):
                 await publisher.confirm(await publisher.enqueue_raw(tp, GARBAGE[1:], {}, "key"))

@@ -8,7 +8,8 @@ from tests.faults.history import assert_history_is_whole
 from tests.faults.rig import Rig, overload
 from tests.servers.deployment import read_raw
 from wattkeep.agent.leases import Leases
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.kafka.bus import KafkaBus
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.schema.settings import Settings
 from wattkeep.wire.codec import decode
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.servers
 
 
 async def send_as_worker(rig, command):
-    async with open_publisher(rig.kafka, rig.topics, rig.pair.signer) as publisher:
+    async with open_publisher(KafkaBus(rig.kafka), rig.topics, rig.pair.signer) as publisher:
         await publisher.publish([command])
 
 

@@ -17,7 +17,7 @@ from tests.release.checkout import FIXTURES
 from tests.release.test_surface import differences, stored
 from tests.support.outside import wattkeep_json
 from tests.support.pages import get, serving
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.frames import Frame, Origin

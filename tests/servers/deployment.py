@@ -8,8 +8,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from tests.servers.programs import running
 from tests.support.outside import WATTKEEP
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.wire.codec import decode
 
 
@@ -38,7 +39,7 @@ def running_worker(config, *flags):
 def publish(kafka, topics, messages):
     async def send():
         await ensure_topics(kafka, topics.all)
-        async with open_publisher(kafka, topics) as publisher:
+        async with open_publisher(KafkaBus(kafka), topics) as publisher:
             await publisher.publish(messages)
 
     asyncio.run(send())

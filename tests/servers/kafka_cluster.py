@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from tests.servers.kafka import Broker
 from tests.servers.programs import free_ports, wait_for
-from wattkeep.bus.kafka.cluster import describe_topics
+from wattkeep.bus.kafka.compat_aiokafka import describe_topics
 
 NODES = 3
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from tests.support.gateways import SITE, T0, Lab
-from wattkeep.bus.kafka.columns import RecordColumns
+from wattkeep.bus.records import RecordColumns
 from wattkeep.bus.topics import TopicPartition
 from wattkeep.model.topology.tree import Device, Level, build_tree
 from wattkeep.schema.deployment.file import GatewayConfig

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from tests.support.keys import Pair, trusting
 from tests.support.messages import TICK, power_frame
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.errors import InputError
 from wattkeep.model.jobs import Job, place
@@ -68,7 +68,7 @@ def test_a_live_frame_from_the_future_does_not_blind_the_stage(host):
     assert reported(host, TICK, Origin.LIVE) == [(TICK, Origin.LIVE)]
 
 
-@pytest.mark.parametrize("place", [FIRST, SITE_LOG])
+@pytest.mark.parametrize("tp", [FIRST, SITE_LOG])
 def test_a_simulated_frame_far_ahead_is_refused_and_blinds_no_successor(host, tp):
     def message(tick):
         frame = power_frame(SITE, 0, tick, Origin.SIMULATED)

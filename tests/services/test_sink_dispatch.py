@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.sinks.paging.hooks import notifier, total
 from tests.support.messages import alert, reroute, windows
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.frames import Origin

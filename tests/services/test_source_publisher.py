@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from tests.support.keys import Pair, trusting
 from tests.support.messages import TICK, plain, reroute_command
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
-from wattkeep.bus.kafka.readers import last_records
+from wattkeep.bus.publisher import open_publisher
+from wattkeep.bus.reading import last_records
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.messages.commands import Maintenance
 from wattkeep.model.messages.frames import Origin
 from wattkeep.schema.site.loading import load_site
 from wattkeep.services.interfaces import TickInput
-from wattkeep.services.source_publisher import RemoteControl
+from wattkeep.services.source_publisher import SourcePublisher
 from wattkeep.wire.codec import decode, encode
 
 pytestmark = pytest.mark.servers
@@ -40,12 +41,12 @@ class Hosts:
 
 async def test_orders_go_out_and_only_commands_that_verify_come_back(kafka):
     topics, pair, hosts = Topics(kafka, load_site("row")), Pair(), Hosts()
-    control = RemoteControl(kafka, topics, hosts, Origin.LIVE, trusted=trusting(pair))
+    control = SourcePublisher(KafkaBus(kafka), topics, hosts, Origin.LIVE, trusted=trusting(pair))
     sound, other = reroute_command([1]), encode(reroute_command([2]))
     await ensure_topics(kafka, topics.all)
     async with (
         asyncio.timeout(60),
-        open_publisher(kafka, topics, pair.signer) as publisher,
+        open_publisher(KafkaBus(kafka), topics, pair.signer) as publisher,
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(control.run(1, lambda _: None))
@@ -56,5 +57,5 @@ async def test_orders_go_out_and_only_commands_that_verify_come_back(kafka):
 
     assert plain(hosts.obeyed) == plain([sound])
     assert (control.traffic.commands, control.traffic.refused) == (1, 3)
-    (sent,) = (decode(record.value) for record in await last_records(kafka, topics.nic))
+    (sent,) = (decode(record.value) for record in await last_records(KafkaBus(kafka), topics.nic))
     assert replace(sent, issued_ms=0) == ORDER != sent

@@ -19,9 +19,10 @@ from tests.servers.deployment import (
 )
 from tests.support.keys import Pair, manual_reader, trusting
 from tests.support.messages import alert, plain, reroute_command
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.publisher import open_publisher
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.messages.commands import CapCommand, Command, Maintenance, RerouteCommand
@@ -123,7 +124,7 @@ def test_a_command_too_large_to_send_is_set_aside_and_its_ticks_results_are_kept
 
     async def send():
         await ensure_topics(kafka, topics.all)
-        async with open_publisher(kafka, topics) as publisher:
+        async with open_publisher(KafkaBus(kafka), topics) as publisher:
             await Dispatch(publisher, ServiceMetrics()).send(seat, record, outputs, commanding=True)
 
     asyncio.run(send())

@@ -26,9 +26,9 @@ QUICK = RetryPolicy(first_retry_s=0.01, close_s=20)
 TAKEN = (204, {}, b"")
 
 
-async def deliver(url, results, bucket="b", patience=QUICK, **options):
+async def deliver(url, results, bucket="b", retries=QUICK, **options):
     lines = LineWriter("hall", Origin.SIMULATED, "run 1")
-    sink = InfluxSink(InfluxConfig(url=url, bucket=bucket), "s3cret", lines, patience, **options)
+    sink = InfluxSink(InfluxConfig(url=url, bucket=bucket), "s3cret", lines, retries, **options)
     await sink.start()
     sink.offer(results)
     await sink.close()
@@ -204,6 +204,6 @@ async def test_a_full_queue_drops_the_oldest_and_counts_them(receiver):
 
 async def test_a_server_that_stays_down_does_not_hold_up_the_end(caplog):
     url = f"http://{HOST}:{free_ports(1)[0]}"
-    sink = await deliver(url, [windows("abc")], patience=RetryPolicy(close_s=0.05))
+    sink = await deliver(url, [windows("abc")], retries=RetryPolicy(close_s=0.05))
     assert sink.dropped == 3
     assert "3 points were dropped" in caplog.text

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.messages import plain
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Curtail, Freeze, Maintenance

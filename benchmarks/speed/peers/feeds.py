@@ -11,8 +11,9 @@ import numpy as np
 from benchmarks.speed import telegraf
 from benchmarks.speed.peers.jobs import Sample
 from benchmarks.speed.peers.tally import Feed
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import Topics
 from wattkeep.core.power.sensing.minutes import MINUTE_S
 from wattkeep.model.arrays import F64, I64
@@ -44,7 +45,7 @@ def frames(address: str, name: str, minutes: int) -> tuple[Feed, Samples]:
 
     async def publish() -> None:
         await ensure_topics(config, [topics.power])
-        async with open_publisher(config, topics) as publisher:
+        async with open_publisher(KafkaBus(config), topics) as publisher:
             for second in trial.simulator(DEFAULT_START):
                 row = [frame for frame in second.frames if isinstance(frame, PowerFrame)]
                 await publisher.publish(row)

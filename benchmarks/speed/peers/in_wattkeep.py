@@ -7,8 +7,8 @@ from uuid import uuid4
 from benchmarks.speed import telegraf
 from benchmarks.speed.peers.jobs import FrameJob
 from benchmarks.speed.peers.tally import Feed, Tally, serve
-from wattkeep.bus.kafka.faust_consumer import StageConsumer
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.kafka.faust_consumer import FaustConsumer
+from wattkeep.bus.records import Record
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.model.messages.reports import DomainReport
 from wattkeep.schema.deployment.file import KafkaConfig
@@ -24,7 +24,7 @@ async def _consume(feed: Feed, work: Callable[[bytes], None]) -> None:
         acknowledge()
 
     config = KafkaConfig(bootstrap=(feed.address,), prefix=uuid4().hex)
-    await StageConsumer(config, [feed.topic], lambda _: None, take).run()
+    await FaustConsumer(config, [feed.topic], lambda _: None, take).run()
 
 
 def frames(tally: Tally) -> None:

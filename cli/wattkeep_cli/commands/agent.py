@@ -57,6 +57,7 @@ def agent(
     from wattkeep.agent.hosts import build_actuators
     from wattkeep.agent.scope import enforced_hosts
     from wattkeep.agent.service import Agent
+    from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.kafka.cluster import client_options
     from wattkeep.schema.deployment.file import load_deployment
     from wattkeep.services.keyring import trusted_keys
@@ -88,7 +89,9 @@ def agent(
     if enforce is not None and not settings.lease.fallback:
         raise InputError("--enforce: lease.fallback is off, which is for simulations; turn it on")
 
-    service = Agent(deployment, chosen, settings, actuators, enforced, keys)
+    service = Agent(
+        KafkaBus(deployment.kafka), deployment, chosen, settings, actuators, enforced, keys
+    )
     run_until_signal(service.fall_back() if fall_back else service.run())
     _conclude(service.summary, as_json)
 

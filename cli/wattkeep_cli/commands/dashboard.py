@@ -43,23 +43,24 @@ def dashboard(
     from wattkeep_sinks.views.dashboard.server import serve
     from wattkeep_sinks.views.dashboard.state import DashboardState
 
-    board, follower = DashboardState(dated=True), None
+    board, reader = DashboardState(dated=True), None
     if folder is None:
-        from wattkeep.services.results_reader import Follower
+        from wattkeep.bus.kafka.bus import KafkaBus
+        from wattkeep.services.results_reader import ResultsReader
         from wattkeep_cli.choices import choose_site
 
         deployment = load_deployment(config)
         own = SiteConfig(choose_site(deployment, site), deployment.settings)
-        follower = Follower(deployment.kafka, own, board)
+        reader = ResultsReader(KafkaBus(deployment.kafka), own, board)
     else:
         board.show(open_run(folder))
 
     async def work() -> None:
-        if follower:
-            await follower.reach()
+        if reader:
+            await reader.reach()
         async with serve(board, *address) as url:
             announce(url, address[0])
-            await (follower.run() if follower else asyncio.Event().wait())
+            await (reader.run() if reader else asyncio.Event().wait())
 
     run_until_signal(work())
 

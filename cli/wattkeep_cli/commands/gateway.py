@@ -32,6 +32,7 @@ def gateway(
 
     Example: wattkeep gateway --config deployment.yaml
     """
+    from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.schema.deployment.file import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.gateway.intake import GatewayIntake
@@ -53,7 +54,7 @@ def gateway(
     deployment.document.refuse(intake.mapper.problems())
     listed = own.jobs.scheduler or own.jobs.command or own.jobs.file
     jobs = JobSource(deployment) if listed else None
-    process = Gateway(deployment.kafka, own, intake, operator_keys(deployment), metrics)
+    process = Gateway(KafkaBus(deployment.kafka), own, intake, operator_keys(deployment), metrics)
 
     async def work() -> None:
         async with monitored(metrics, listening):

@@ -41,13 +41,13 @@ def generate(
 
     Example: wattkeep generate demo --config deployment.yaml
     """
-    from wattkeep.bus.kafka.cluster import ensure_topics
+    from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.topics import Topics
     from wattkeep.model.messages.frames import Origin
     from wattkeep.model.units import format_time
     from wattkeep.schema.deployment.file import load_deployment
     from wattkeep.services.keyring import order_signer, trusted_keys
-    from wattkeep.services.source_publisher import RemoteControl, first_free_tick
+    from wattkeep.services.source_publisher import SourcePublisher, first_free_tick
     from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.output.terminal import progress_bar
     from wattkeep_cli.signals import run_until_signal
@@ -67,16 +67,15 @@ def generate(
     summary: dict[str, Any] = {}
 
     async def run() -> None:
-        await ensure_topics(
-            deployment.kafka, [*topics.all, *(topics.samples.values() if samples else ())]
-        )
-        start = await first_free_tick(deployment.kafka, topics)
+        bus = KafkaBus(deployment.kafka)
+        await bus.ensure_topics([*topics.all, *(topics.samples.values() if samples else ())])
+        start = await first_free_tick(bus, topics)
         if start > time.time() + 1:
             log.warning("an earlier run was ahead of the clock; starting at %s", format_time(start))
         simulator = trial.simulator(start)
         to_samples = SampleWriter(chosen).of if samples else None
-        control = RemoteControl(
-            deployment.kafka, topics, simulator, Origin.SIMULATED, to_samples, trusted, signer
+        control = SourcePublisher(
+            bus, topics, simulator, Origin.SIMULATED, to_samples, trusted, signer
         )
         length_s = simulator.duration_s
         try:

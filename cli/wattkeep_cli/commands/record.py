@@ -32,7 +32,7 @@ def record(
 
     Example: wattkeep record --config deployment.yaml --out monday.wkr --duration 10m
     """
-    from wattkeep.bus.kafka.cluster import ensure_topics
+    from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.topics import Topics
     from wattkeep.model.units import format_time
     from wattkeep.schema.deployment.file import load_deployment
@@ -54,16 +54,16 @@ def record(
 
     async def run() -> None:
         nonlocal recorded
-        await ensure_topics(kafka, topics.all)
+        await (bus := KafkaBus(kafka)).ensure_topics(topics.all)
         own = SiteConfig(chosen, settings)
-        in_force, pending_config = await setups_in_force(kafka, topics, own) or (own, None)
+        in_force, pending_config = await setups_in_force(bus, topics, own) or (own, None)
         with new_recording(out, in_force) as writer:
             recorder = Recorder(in_force, writer, operators)
             recorded = recorder.recorded
             if pending_config:
                 recorder.expect(*pending_config)
             await recorder.run(
-                kafka, topics, duration_s, lambda: print(f"Recording to {out}", file=sys.stderr)
+                bus, topics, duration_s, lambda: print(f"Recording to {out}", file=sys.stderr)
             )
 
     run_until_signal(run())

@@ -50,6 +50,7 @@ def worker(
     signer = worker_signer(deployment) if controls else None
     operators = operator_keys(deployment) if controls else None
 
+    from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.topics import Topics
     from wattkeep.services.metrics import ServiceMetrics
     from wattkeep.services.monitor import monitored
@@ -71,7 +72,7 @@ def worker(
     async def work() -> None:
         metrics = ServiceMetrics()
         async with monitored(metrics, address):
-            process = Worker(kafka, context, signer, metrics)
+            process = Worker(KafkaBus(kafka), context, signer, metrics)
             alerts = ServiceAlerts(
                 lambda origin: hooks(deployment, context.setup, origin, run, notify)
             )

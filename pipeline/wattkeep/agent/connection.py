@@ -1,31 +1,31 @@
-"""The agent's two ties to Kafka. Each mends itself, and nothing else ever waits for either."""
+"""The agent's consumer and producer. Each reconnects by itself, and nothing waits for either."""
 
 import asyncio
 import logging
-import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
-from wattkeep.agent.gpu import back_off_s
 from wattkeep.agent.summary import Summary
-from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.publisher import open_publisher
-from wattkeep.bus.kafka.readers import Record, open_partitions, until_quiet
+from wattkeep.bus.protocol import Bus
+from wattkeep.bus.publisher import open_publisher
+from wattkeep.bus.reading import open_tail, until_quiet
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import RunError
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.system.retry import reconnect_forever
 
 log = logging.getLogger(__name__)
 
-_SOUND_S = 120.0
-"""A session that lasted this long had worked, so its end begins a new outage."""
+
+# Thousands of agents share the brokers, so they retry more slowly than a worker.
+_LONGEST_WAIT_S = 8.0
 
 
 class BusConnection:
-    def __init__(self, config: KafkaConfig, topics: Topics, room: int, summary: Summary) -> None:
+    def __init__(self, bus: Bus, topics: Topics, room: int, summary: Summary) -> None:
         """`room` is how many messages of telemetry may wait. The oldest give way."""
-        self._config, self._topics, self._summary = config, topics, summary
+        self._bus, self._topics, self._summary = bus, topics, summary
         self._waiting: deque[bytes] = deque(maxlen=room)
         self._news = asyncio.Event()
 
@@ -48,22 +48,22 @@ class BusConnection:
         async def session() -> None:
             positions: dict[TopicPartition, int] = {}
             while True:
-                await ensure_topics(self._config, [topics.commands, topics.seats])
+                await self._bus.ensure_topics([topics.commands, topics.seats])
                 is_first = not positions
-                async with open_partitions(self._config, tps, positions) as records:
+                async with open_tail(self._bus, tps, positions) as records:
                     if is_first:
                         log.info("Listening to %s", topics.commands.name)
                     async for record in until_quiet(records, quiet_s):
                         hear(record)
 
-        await _again_and_again("No commands", session)
+        await reconnect_forever("No commands for now", session, longest_s=_LONGEST_WAIT_S)
 
     async def report(self) -> None:
         topic, headers = self._topics.samples["rack"], {"origin": Origin.LIVE.value}
 
         async def session() -> None:
-            await ensure_topics(self._config, [topic])
-            async with open_publisher(self._config, self._topics) as publisher:
+            await self._bus.ensure_topics([topic])
+            async with open_publisher(self._bus, self._topics) as publisher:
                 while await self._news.wait():
                     self._news.clear()
                     batch = list(self._waiting)
@@ -77,18 +77,4 @@ class BusConnection:
                         self._summary.telemetry_dropped += len(batch)
                         raise
 
-        await _again_and_again("No telemetry", session)
-
-
-async def _again_and_again(outcome: str, session: Callable[[], Awaitable[None]]) -> None:
-    failures = 0
-    while True:
-        began = time.monotonic()
-        try:
-            await session()
-        # Secrets are read for each connection, and their files can be away for a moment.
-        except (RunError, InputError) as error:
-            failures = 1 if time.monotonic() - began > _SOUND_S else failures + 1
-            if failures.bit_count() == 1:
-                log.warning("%s for now: %s", outcome, error)
-        await asyncio.sleep(back_off_s(failures))
+        await reconnect_forever("No telemetry for now", session, longest_s=_LONGEST_WAIT_S)

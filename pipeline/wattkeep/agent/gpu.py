@@ -11,12 +11,12 @@ from enum import StrEnum
 
 from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.agent.targets import Target
+from wattkeep.system.retry import back_off_s
 
 TOLERANCE_W = 0.99
 """Hardware may round a limit."""
 DRIFT_SHOWN_S = 15.0
 """A repair takes a moment, which is too short for an alert."""
-_MAX_BACK_OFF_S = 8.0
 
 
 class Problem(StrEnum):
@@ -24,10 +24,6 @@ class Problem(StrEnum):
     WRITE_FAILED = "write-failed"
     UNREACHABLE = "unreachable"
     FLOOR_UNSUPPORTED = "floor-unsupported"
-
-
-def back_off_s(failures: int) -> float:
-    return min(_MAX_BACK_OFF_S, 0.5 * 2.0 ** min(failures - 1, 16))
 
 
 class Setpoint:

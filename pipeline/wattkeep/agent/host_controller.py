@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from wattkeep.agent.actuators.protocol import Actuator, ActuatorError, GpuFault, GpuState
-from wattkeep.agent.gpu import ControlledGpu, Setpoint, back_off_s
+from wattkeep.agent.gpu import ControlledGpu, Setpoint
 from wattkeep.agent.locks import GpuLocks
 from wattkeep.agent.scope import Host
 from wattkeep.agent.summary import Summary
 from wattkeep.agent.targets import Target, Targets
 from wattkeep.agent.telemetry import gpu_line, printable
+from wattkeep.system.retry import back_off_s
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,8 @@ from wattkeep.agent.summary import Summary
 from wattkeep.agent.systemd import notify
 from wattkeep.agent.targets import Targets
 from wattkeep.agent.telemetry import printable, problem_line
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.protocol import Bus
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.commands import JobAssignment
 from wattkeep.model.topology.site import Site
@@ -39,6 +40,7 @@ _WAITING_PER_HOST = 8
 class Agent:
     def __init__(
         self,
+        bus: Bus,
         deployment: Deployment,
         site: Site,
         settings: Settings,
@@ -46,7 +48,7 @@ class Agent:
         enforced: Collection[str],
         keys: TrustedKeys | None,
     ) -> None:
-        known, kafka = site_hosts(site), deployment.kafka
+        known = site_hosts(site)
         hosts = [known[actuator.host] for actuator in actuators]
         self.summary = Summary(
             gpus=sum(host.gpus for host in hosts),
@@ -57,21 +59,21 @@ class Agent:
         self._filter = CommandFilter(keys)
         self._targets = Targets(site, hosts, settings, time.monotonic())
         self._locks = GpuLocks(Path(deployment.folder or "") / self._config.lock_folder)
-        self._link = BusConnection(
-            kafka, Topics(kafka, site), _WAITING_PER_HOST * len(hosts), self.summary
+        self._connection = BusConnection(
+            bus, Topics(bus.config, site), _WAITING_PER_HOST * len(hosts), self.summary
         )
-        self._drivers = [
+        self._controllers = [
             HostController(
                 actuator,
                 host,
                 self._targets,
                 self._locks if host.name in enforced else None,
-                self._link.send,
+                self._connection.send,
                 self.summary,
             )
             for actuator, host in zip(actuators, hosts, strict=True)
         ]
-        self._standing: set[tuple[str, int, Problem]] = set()
+        self._active: set[tuple[str, int, Problem]] = set()
         self._commanded = 0
 
     async def run(self) -> None:
@@ -79,26 +81,28 @@ class Agent:
         enforced = self.summary.enforced_gpus
         log.info("Enforcing on %d GPUs; %d in shadow", enforced, self.summary.gpus - enforced)
         own = (
-            self._link.listen(self._targets.domains, self.hear, self._quiet_s),
-            self._link.report(),
+            self._connection.listen(self._targets.domains, self.hear, self._quiet_s),
+            self._connection.report(),
         )
-        ties = [asyncio.create_task(job) for job in (*own, self._keep_watch())]
-        rounds = [asyncio.create_task(each.run(self._config.interval_s)) for each in self._drivers]
+        listeners = [asyncio.create_task(job) for job in (*own, self._keep_watch())]
+        rounds = [
+            asyncio.create_task(each.run(self._config.interval_s)) for each in self._controllers
+        ]
         notify("READY=1")
         try:
-            done, _ = await asyncio.wait([*ties, *rounds], return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait([*listeners, *rounds], return_when=asyncio.FIRST_COMPLETED)
         finally:
             notify("STOPPING=1")
-            for task in ties:
+            for task in listeners:
                 task.cancel()
             await self.fall_back(rounds)
-            await asyncio.wait(ties, timeout=CLOSE_S)
+            await asyncio.wait(listeners, timeout=CLOSE_S)
         for task in done:
             task.result()
 
     async def fall_back(self, rounds: Sequence[asyncio.Task[None]] = ()) -> None:
         """Takes at most `stop_s`, and `CLOSE_S` to close sessions."""
-        falls = [asyncio.create_task(driver.fall_back()) for driver in self._drivers]
+        falls = [asyncio.create_task(controller.fall_back()) for controller in self._controllers]
         try:
             await asyncio.wait(falls, timeout=self._config.stop_s)
         finally:
@@ -108,7 +112,9 @@ class Agent:
             with suppress(TimeoutError):
                 async with asyncio.timeout(CLOSE_S):
                     await asyncio.wait([*falls, *rounds])
-                    await asyncio.gather(*(driver.actuator.close() for driver in self._drivers))
+                    await asyncio.gather(
+                        *(controller.actuator.close() for controller in self._controllers)
+                    )
             self._locks.close()
 
     def hear(self, record: Record) -> None:
@@ -129,8 +135,8 @@ class Agent:
         else:
             self.summary.commands += 1
             self._targets.obey(verdict.message, verdict.left_s, time.monotonic())
-        for driver in self._drivers:
-            driver.nudge()
+        for controller in self._controllers:
+            controller.nudge()
 
     async def _keep_watch(self) -> None:
         """Apart from the drivers, so that a host's problems are repeated even while it hangs."""
@@ -141,32 +147,32 @@ class Agent:
 
     def _review(self) -> None:
         now, time_ns = time.monotonic(), time.time_ns()
-        standing: dict[tuple[str, int, Problem], str] = {}
+        active: dict[tuple[str, int, Problem], str] = {}
         commanded = 0
-        for driver in self._drivers:
-            host, lines = driver.host.name, []
-            for index, gpu in enumerate(driver.gpus):
-                target = driver.target(index)
+        for controller in self._controllers:
+            host, lines = controller.host.name, []
+            for index, gpu in enumerate(controller.gpus):
+                target = controller.target(index)
                 commanded += target.commanded
-                for problem, detail in gpu.problems(target, driver.enforcing, now).items():
-                    standing[host, index, problem] = detail
+                for problem, detail in gpu.problems(target, controller.enforcing, now).items():
+                    active[host, index, problem] = detail
                     lines.append(problem_line(host, index, problem, detail, time_ns))
-            self._link.send(lines)
-        for key in sorted(standing.keys() - self._standing):
+            self._connection.send(lines)
+        for key in sorted(active.keys() - self._active):
             self.summary.problems[key[2]] += 1
-            log.warning("%s/%d: %s: %s", *key, printable(standing[key]))
-        for key in sorted(self._standing - standing.keys()):
+            log.warning("%s/%d: %s: %s", *key, printable(active[key]))
+        for key in sorted(self._active - active.keys()):
             log.info("%s/%d: %s is over", *key)
         if commanded != self._commanded:
             level = logging.INFO if commanded > self._commanded else logging.WARNING
             log.log(level, "%d of %d GPUs hold a lease", commanded, self.summary.gpus)
-        self._standing, self._commanded = set(standing), commanded
+        self._active, self._commanded = set(active), commanded
 
     def _sum_up(self) -> None:
         self._review()
-        for driver in self._drivers:
-            if driver.enforcing:
-                names = [f"{driver.host.name}/{index}" for index in range(len(driver.gpus))]
-                limits_w = [gpu.state.limit_w if gpu.state else None for gpu in driver.gpus]
+        for controller in self._controllers:
+            if controller.enforcing:
+                names = [f"{controller.host.name}/{index}" for index in range(len(controller.gpus))]
+                limits_w = [gpu.state.limit_w if gpu.state else None for gpu in controller.gpus]
                 self.summary.limits_w.update(zip(names, limits_w, strict=True))
-                self.summary.unsafe += [names[index] for index in driver.unsafe()]
+                self.summary.unsafe += [names[index] for index in controller.unsafe()]

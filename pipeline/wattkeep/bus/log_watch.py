@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wattkeep.bus.kafka.readers import Log
+from wattkeep.bus.protocol import Log
 from wattkeep.bus.topics import Topic, TopicPartition, partitions_of
 from wattkeep.model.errors import RunError
 
@@ -27,10 +27,13 @@ class LogWatch:
         """None if the brokers do not answer. Raises RunError if a log has been lost."""
         before, ends, names = self._ends, None, None
         with suppress(TimeoutError, RunError):
-            ends = await asyncio.wait_for(log.ends(self._tps), _ANSWER_S)
+            # Not `wait_for`, which can swallow a cancellation and so keep a worker from stopping.
+            async with asyncio.timeout(_ANSWER_S):
+                ends = await log.ends(self._tps)
         if ends is None:
             with suppress(TimeoutError, RunError):
-                names = await asyncio.wait_for(log.topic_names(), _ANSWER_S)
+                async with asyncio.timeout(_ANSWER_S):
+                    names = await log.topic_names()
             lost = [tp for tp in self._tps if names is not None and tp.topic not in names]
         else:
             lost = [tp for tp, end in ends.items() if end < before.get(tp, 0)]

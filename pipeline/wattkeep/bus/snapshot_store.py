@@ -10,8 +10,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import AsyncIterator
 
-from wattkeep.bus.kafka.publisher import Publisher
-from wattkeep.bus.kafka.readers import Log, Record
+from wattkeep.bus.protocol import Log
+from wattkeep.bus.publisher import Publisher
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition
 from wattkeep.wire.chunks import MAX_MESSAGE_BYTES
 

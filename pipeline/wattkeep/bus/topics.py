@@ -44,9 +44,13 @@ class Topic:
     stamped: bool = False
     """The broker dates its records, so every reader judges their age alike, then and later."""
 
+    @property
+    def tps(self) -> list[TopicPartition]:
+        return [TopicPartition(self.name, i) for i in range(self.partitions)]
+
 
 def partitions_of(topics: Iterable[Topic]) -> list[TopicPartition]:
-    return [TopicPartition(each.name, i) for each in topics for i in range(each.partitions)]
+    return [tp for each in topics for tp in each.tps]
 
 
 class Topics:

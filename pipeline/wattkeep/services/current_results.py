@@ -6,14 +6,14 @@ or a fault that began before the first result that it reads.
 
 from collections import defaultdict
 
-from wattkeep.bus.kafka.readers import Log
+from wattkeep.bus.protocol import Log
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Result
 from wattkeep.services.worker.recovery import newest_stored
 
 
-async def standing_results(bus_log: Log, topics: Topics, since: int) -> dict[Origin, list[Result]]:
+async def current_results(bus_log: Log, topics: Topics, since: int) -> dict[Origin, list[Result]]:
     """What has no known beginning is dated `since`, so any result overrides it. Raises RunError."""
     found: dict[Origin, list[Result]] = defaultdict(list)
     for tp in topics.stages:

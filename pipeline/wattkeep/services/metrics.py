@@ -45,6 +45,11 @@ class ServiceMetrics:
         self.takeovers = counter("takeovers", "Stages that were restored from a snapshot.")
         self.outages = counter("outages", "Times that a part lost Kafka and began again.", "part")
 
+    def outage(self, part: str, cause: str) -> None:
+        """Count a lost connection, and stay unready until the part says otherwise."""
+        self.outages.labels(part).inc()
+        self.trouble(part, cause)
+
     def trouble(self, part: str, cause: str | None) -> None:
         if cause is None:
             self.troubles.pop(part, None)

@@ -10,15 +10,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from wattkeep.bus.kafka.readers import Record, as_record, open_batches
-from wattkeep.bus.topics import Topics
+from wattkeep.bus.protocol import Bus
+from wattkeep.bus.records import Record
+from wattkeep.bus.topics import Topics, partitions_of
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Maintenance, OperatorOrder, Reload
 from wattkeep.model.messages.frames import Message, NicFrame, Origin, PowerFrame
 from wattkeep.model.messages.reports import Deadline, DomainReport, Late, Miss, Skipped
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.control.verify import OrderVerifier, in_its_turn
 from wattkeep.store.recording import Kind, RecordingWriter
@@ -59,20 +59,20 @@ class Recorder:
 
     async def run(
         self,
-        config: KafkaConfig,
+        bus: Bus,
         topics: Topics,
         duration_s: float | None,
         on_listening: Callable[[], None],
     ) -> None:
         """Record from now, for `duration_s` by the clock or until cancelled. Raises RunError."""
         loop = asyncio.get_running_loop()
-        async with open_batches(config, (topics.power, topics.nic, topics.site_log)) as batches:
+        async with bus.reader(partitions_of([topics.power, topics.nic, topics.site_log])) as reader:
             on_listening()
             until_s = loop.time() + (duration_s or math.inf)
             while loop.time() < until_s:
-                for batch in await batches.fetch(_FETCH_MS):
-                    for each in batch:
-                        self.take(as_record(each), each.topic == topics.site_log.name)
+                for columns in await reader.fetch(_FETCH_MS):
+                    for record in columns.records():
+                        self.take(record, record.tp.topic == topics.site_log.name)
 
     def take(self, record: Record, in_site_log: bool) -> None:
         try:

@@ -8,31 +8,28 @@ import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack
-from typing import Protocol, cast
+from typing import Protocol
 
 from msgspec.structs import asdict
 
-from wattkeep.bus.headers import ORIGIN_HEADER, POSITION_HEADER, read_position
-from wattkeep.bus.kafka.cluster import find_topics
-from wattkeep.bus.kafka.readers import Log, Record, open_log
+from wattkeep.bus.protocol import Bus, Log
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.frames import Origin
-from wattkeep.model.messages.results import Result, Table
-from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.model.messages.results import Result
 from wattkeep.schema.site_config import SiteConfig
-from wattkeep.services.current_results import standing_results
-from wattkeep.services.outages import through_outages
+from wattkeep.services.current_results import current_results
+from wattkeep.services.result_records import is_new, result_in
 from wattkeep.services.worker.recovery import setup_in_force
 from wattkeep.store.recent import RecentRun, window_for
+from wattkeep.system.retry import reconnect_forever
 from wattkeep.wire.checks import LAST_TICK
-from wattkeep.wire.codec import decode
 from wattkeep.wire.site_config import setup_id
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.25
-_MAX_SOURCES = 4096
 _MAX_AHEAD_S = 10
 
 
@@ -44,7 +41,7 @@ class Viewer(Protocol):
         """Why no results can be read, or None once they can."""
 
 
-class Gathering(AsyncExitStack):
+class RunsByOrigin(AsyncExitStack):
     """From records of the results topic to a `RecentRun` for each origin, since they never mix."""
 
     def __init__(self, setup: SiteConfig) -> None:
@@ -71,7 +68,7 @@ class Gathering(AsyncExitStack):
 
     async def take(self, record: Record) -> None:
         try:
-            result, origin = _result_in(record)
+            result, origin = _sound_result(record)
         except InputError as error:
             self.skipped += 1
             if self.skipped.bit_count() == 1:
@@ -79,39 +76,29 @@ class Gathering(AsyncExitStack):
                     "%s is skipped (%d so far): %.300r", record.source, self.skipped, str(error)
                 )
             return
-        if self._is_new(record):
+        # After a takeover, the repeat of an alert's start would otherwise undo its end.
+        if is_new(record, self._marks):
             (await self.run_of(origin)).offer([result], min(record.time_ms / 1000, time.time()))
 
-    def _is_new(self, record: Record) -> bool:
-        """After a takeover, the repeat of an alert's start would otherwise undo its end."""
-        if (position := read_position(record.headers.get(POSITION_HEADER, ""))) is None:
-            return True
-        mark = position.offset, position.number
-        newest = self._marks.pop(position.source, (-1, 0))
-        self._marks[position.source] = max(mark, newest)
-        if len(self._marks) > _MAX_SOURCES:
-            del self._marks[next(iter(self._marks))]
-        return mark > newest
 
-
-class Follower:
-    def __init__(self, config: KafkaConfig, own: SiteConfig, viewer: Viewer) -> None:
+class ResultsReader:
+    def __init__(self, bus: Bus, own: SiteConfig, viewer: Viewer) -> None:
         """`own` stands in until the workers have stored a set-up."""
-        self._config, self._own, self._viewer = config, own, viewer
-        self._topics = Topics(config, own.site)
-        self._place = TopicPartition(self._topics.results.name, 0)
-        self._shown = Gathering(own)
+        self._bus, self._own, self._viewer = bus, own, viewer
+        self._topics = Topics(bus.config, own.site)
+        self._results = TopicPartition(self._topics.results.name, 0)
+        self._shown = RunsByOrigin(own)
 
     async def reach(self) -> None:
         """Raises RunError if no broker answers, which is an error only at the start."""
-        async with open_log(self._config):
+        async with self._bus.log():
             pass
 
     async def run(self) -> None:
         """Until it is cancelled."""
         try:
             while True:
-                await through_outages("dashboard", self._session)
+                await reconnect_forever("dashboard", self._session)
         finally:
             self._viewer.show(None)
             await self._shown.aclose()
@@ -120,8 +107,8 @@ class Follower:
         """Returns when the workers have gone over to another set-up."""
         names = self._topics.results.name, self._topics.snapshots.name
         try:
-            await find_topics(self._config, names, "start a worker, or check kafka.prefix")
-            async with open_log(self._config) as bus_log:
+            await self._bus.find_topics(names, "start a worker, or check kafka.prefix")
+            async with self._bus.log() as bus_log:
                 setup = await setup_in_force(bus_log, self._topics) or self._own
                 await self._keep_up(bus_log, setup, await self._catch_up(bus_log, setup))
         except RunError as error:
@@ -129,20 +116,20 @@ class Follower:
             raise
 
     async def _catch_up(self, bus_log: Log, setup: SiteConfig) -> int:
-        first, end = await bus_log.bounds(self._place)
+        first, end = await bus_log.bounds(self._results)
         # Back from the last result, since a snapshot is as old as that if the workers are gone.
-        last = [each async for each in bus_log.read(self._place, max(first, end - 1), end)]
+        last = [each async for each in bus_log.read(self._results, max(first, end - 1), end)]
         until_s = min([time.time(), *(each.time_ms / 1000 for each in last)])
-        back_s = max(window_for(setup.site, setup.settings), 2 * self._config.snapshot_s)
+        back_s = max(window_for(setup.site, setup.settings), 2 * self._bus.config.snapshot_s)
         since = max(0, int(until_s - back_s))
-        standing = await standing_results(bus_log, Topics(self._config, setup.site), since)
-        start = await bus_log.offset_at(self._place, since)
-        end = (await bus_log.ends([self._place]))[self._place]
-        spare = Gathering(setup)
+        current = await current_results(bus_log, Topics(self._bus.config, setup.site), since)
+        start = await bus_log.offset_at(self._results, since)
+        end = (await bus_log.ends([self._results]))[self._results]
+        spare = RunsByOrigin(setup)
         try:
-            for origin, results in standing.items():
+            for origin, results in current.items():
                 (await spare.run_of(origin)).offer(results)
-            async for record in bus_log.read(self._place, first if start is None else start, end):
+            async for record in bus_log.read(self._results, first if start is None else start, end):
                 await spare.take(record)
             self._shown, spare = spare, self._shown
             self._viewer.show(self._shown.current)
@@ -154,12 +141,12 @@ class Follower:
     async def _keep_up(self, bus_log: Log, setup: SiteConfig, offset: int) -> None:
         store, stored = self._topics.snapshot_partition(self._topics.stages[0]), None
         while True:
-            ends = await bus_log.ends([self._place, store])
-            if ends[self._place] < offset:
-                raise RunError(f"{self._place} has become shorter")
-            async for record in bus_log.read(self._place, offset, ends[self._place]):
+            ends = await bus_log.ends([self._results, store])
+            if ends[self._results] < offset:
+                raise RunError(f"{self._results} has become shorter")
+            async for record in bus_log.read(self._results, offset, ends[self._results]):
                 await self._shown.take(record)
-            offset = ends[self._place]
+            offset = ends[self._results]
             self._viewer.show(self._shown.current)
             if ends[store] != stored:
                 stored, in_force = ends[store], await setup_in_force(bus_log, self._topics)
@@ -168,14 +155,8 @@ class Follower:
             await asyncio.sleep(_POLL_S)
 
 
-def _result_in(record: Record) -> tuple[Result, Origin]:
-    message = decode(record.value)
-    if not isinstance(message, Table):
-        raise InputError(f"a {type(message).__name__} is not a result")
-    try:
-        origin = Origin(record.headers.get(ORIGIN_HEADER, ""))
-    except ValueError:
-        raise InputError(f'the "{ORIGIN_HEADER}" header is missing or unknown') from None
+def _sound_result(record: Record) -> tuple[Result, Origin]:
+    message, origin = result_in(record)
     # One tick from a wrong clock would push all the true ones out of the window.
     if origin is Origin.LIVE and message.tick > record.time_ms / 1000 + _MAX_AHEAD_S:
         raise InputError(f"tick {message.tick} is in the future")
@@ -183,4 +164,4 @@ def _result_in(record: Record) -> tuple[Result, Origin]:
         low, high = (0, LAST_TICK) if name in ("start", "end") else (-(2**63), 2**63 - 1)
         if isinstance(value, int if low else int | float) and not low <= value <= high:
             raise InputError(f"{name} is out of range")
-    return cast(Result, message), origin
+    return message, origin

@@ -13,18 +13,18 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from wattkeep.bus.headers import ORIGIN_HEADER
-from wattkeep.bus.kafka.cluster import cluster_name, ensure_topics
-from wattkeep.bus.kafka.publisher import Publisher, open_publisher
-from wattkeep.bus.kafka.readers import Record, last_records, open_tail
+from wattkeep.bus.protocol import Bus
+from wattkeep.bus.publisher import Publisher, open_publisher
+from wattkeep.bus.reading import last_records, open_tail
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.commands import CapCommand, Command
 from wattkeep.model.messages.frames import Frame, Origin
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.services.embedded.loop import RateLimiter
 from wattkeep.services.interfaces import Source, TickInput
-from wattkeep.services.outages import through_outages
 from wattkeep.services.worker.partition_state import MAX_JUMP_S
+from wattkeep.system.retry import reconnect_forever
 from wattkeep.system.tasks import until_first_ends
 from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import Signer, TrustedKeys
@@ -53,10 +53,10 @@ class Traffic:
     """Those that gave way in an outage of the brokers."""
 
 
-async def first_free_tick(config: KafkaConfig, topics: Topics) -> int:
+async def first_free_tick(bus: Bus, topics: Topics) -> int:
     """The wall clock, or later if a fast run has left the topics ahead of it."""
     found: dict[TopicPartition, list[int]] = defaultdict(list)
-    for record in await last_records(config, topics.power, _FRAMES_COMPARED):
+    for record in await last_records(bus, topics.power, _FRAMES_COMPARED):
         with suppress(InputError):
             found[record.tp].append(decode(record.value).tick)
     # A stray frame far ahead of its neighbours has been refused, and takes up no tick.
@@ -64,7 +64,7 @@ async def first_free_tick(config: KafkaConfig, topics: Topics) -> int:
     return max(int(time.time()), max(taken, default=0) + 1)
 
 
-class RemoteControl:
+class SourcePublisher:
     """Faster than real time, the source keeps in step with a worker for as long as one answers.
 
     Otherwise a few milliseconds on the network would be many simulated seconds without control.
@@ -72,7 +72,7 @@ class RemoteControl:
 
     def __init__(
         self,
-        config: KafkaConfig,
+        bus: Bus,
         topics: Topics,
         source: Source,
         origin: Origin,
@@ -86,7 +86,7 @@ class RemoteControl:
         signs the source's orders.
         """
         self.traffic = Traffic()
-        self._config = config
+        self._bus = bus
         self._topics = topics
         self._source = source
         self._origin = origin
@@ -101,8 +101,8 @@ class RemoteControl:
 
     async def run(self, speed: float | None, on_tick: Callable[[int], None]) -> None:
         """Run until the source ends. Raises RunError."""
-        async with open_tail(self._config, self._topics.commands) as commands:
-            sending = through_outages("telemetry", self._send)
+        async with open_tail(self._bus, self._topics.commands.tps) as commands:
+            sending = reconnect_forever("telemetry", self._send)
             await until_first_ends(self._play(speed, on_tick), sending, self._obey(commands))
 
     async def _play(self, speed: float | None, on_tick: Callable[[int], None]) -> None:
@@ -126,14 +126,12 @@ class RemoteControl:
             await asyncio.wait_for(self._all_sent.wait(), _LAST_WAIT_S)
         except TimeoutError:
             unsent = len(self._unsent)
-            raise RunError(
-                f"{cluster_name(self._config)} did not take the last {unsent} ticks"
-            ) from None
+            raise RunError(f"{self._bus.name} did not take the last {unsent} ticks") from None
 
     async def _send(self) -> None:
         samples = self._topics.samples.values() if self._to_samples else ()
-        await ensure_topics(self._config, [*self._topics.all, *samples])
-        async with open_publisher(self._config, self._topics, self._signer) as publisher:
+        await self._bus.ensure_topics([*self._topics.all, *samples])
+        async with open_publisher(self._bus, self._topics, self._signer) as publisher:
             while True:
                 while self._unsent:
                     given, now_ms = self._unsent[0], round(time.time() * 1000)
@@ -159,7 +157,7 @@ class RemoteControl:
 
     async def _await_answer(self, tick: int) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._config.grace_s + 1):
+            async with asyncio.timeout(self._bus.config.grace_s + 1):
                 while self._answered < tick:
                     self._answer.clear()
                     await self._answer.wait()

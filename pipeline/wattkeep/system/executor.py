@@ -1,14 +1,15 @@
 """Blocking calls that may never return, made one at a time.
 
-A call into a driver cannot be cancelled. So no call starts until the one before it has returned,
-even if its caller gave up: an old write can never land after a newer one, and a hung device costs
-one thread. The thread is a daemon, since an executor's would be waited for at exit.
+A call into a driver or a user's function cannot be cancelled. So no call starts until the one
+before it has returned, even if its caller gave up: an old write can never land after a newer one,
+and a hung device costs one thread. The thread is a daemon, since the standard executor's would be
+waited for at exit.
 """
 
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -21,16 +22,32 @@ class SerialExecutor:
     def __init__(self) -> None:
         self._last: Future[Any] | None = None
         self._last_deadline_s = 0.0
+        self._overdue_key: Hashable = None
 
     @property
     def busy(self) -> bool:
         return self._last is not None and not self._last.done()
 
-    async def run(self, call: Callable[[], T], deadline_s: float) -> T:
-        """Raises TimeoutError at the deadline, or at once while an earlier call is overdue."""
+    async def run(self, call: Callable[[], T], deadline_s: float, key: Hashable = None) -> T:
+        """Raises TimeoutError at the deadline, or at once while an earlier call is overdue.
+
+        A retry with the `key` of a call that timed out waits for that call, and starts no other.
+        """
+        if key is None or key != self._overdue_key:
+            await self.settle(deadline_s)
+            if self.busy or time.monotonic() >= deadline_s:
+                raise TimeoutError
+            self._last = self._start(call)
+        self._last_deadline_s, self._overdue_key = deadline_s, key
         await self.settle(deadline_s)
-        if self.busy or time.monotonic() >= deadline_s:
-            raise TimeoutError
+        assert self._last
+        if not self.busy:
+            self._overdue_key = None
+        outcome: T = self._last.result(timeout=0)
+        return outcome
+
+    @staticmethod
+    def _start(call: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
 
@@ -40,10 +57,8 @@ class SerialExecutor:
             except Exception as error:
                 future.set_exception(error)
 
-        threading.Thread(target=work, name="wattkeep-driver", daemon=True).start()
-        self._last, self._last_deadline_s = future, deadline_s
-        await self.settle(deadline_s)
-        return future.result(timeout=0)
+        threading.Thread(target=work, name="wattkeep-blocking", daemon=True).start()
+        return future
 
     async def settle(self, deadline_s: float) -> None:
         """Give the call in flight, whose caller may have been cancelled, the rest of its time."""

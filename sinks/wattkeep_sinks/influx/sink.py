@@ -42,7 +42,7 @@ class InfluxSink:
         config: InfluxConfig,
         token: str,
         lines: LineWriter,
-        patience: RetryPolicy | None = None,
+        retries: RetryPolicy | None = None,
         capacity_lines: int = _CAPACITY_LINES,
     ) -> None:
         self.rejected = 0
@@ -51,8 +51,8 @@ class InfluxSink:
         self._config = config
         self._token = token
         self._lines = lines
-        self._patience = patience or RetryPolicy()
-        self._outbox = Outbox(self.name, self._write, capacity_lines, _BATCH_LINES, self._patience)
+        self._retries = retries or RetryPolicy()
+        self._outbox = Outbox(self.name, self._write, capacity_lines, _BATCH_LINES, self._retries)
 
     @property
     def dropped(self) -> int:
@@ -68,11 +68,11 @@ class InfluxSink:
             self._config.url,
             token=self._token,
             org=self._config.org,
-            timeout=round(self._patience.request_s * 1000),
+            timeout=round(self._retries.request_s * 1000),
             allow_redirects=False,
         )
         try:
-            probe = await probe_influx(self._config, self._token, self._patience.request_s)
+            probe = await probe_influx(self._config, self._token, self._retries.request_s)
         except (aiohttp.ClientError, OSError) as error:
             cause = f"no answer ({type(error).__name__})"
             log.warning("%s: %s; points are held until it answers", self.name, cause)

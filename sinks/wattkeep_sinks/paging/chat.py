@@ -9,8 +9,7 @@ from typing import Any
 
 from wattkeep_sinks.outbox import TryAgain
 from wattkeep_sinks.paging.http import judge_status
-from wattkeep_sinks.paging.receiver import Failed, Receiver
-from wattkeep_sinks.paging.threads import SideThread
+from wattkeep_sinks.paging.receiver import BlockingSender, Failed, Receiver
 
 # Slack takes one message a second, and PagerDuty two.
 _PAUSE_S = 1.0
@@ -34,12 +33,12 @@ class Chat(Receiver):
         self._apprise = apprise.Apprise()
         if not self._apprise.add(url) or len(self._apprise) != 1:
             raise ValueError("Apprise does not take this as one URL; write it like slack://a/b/c")
-        self._thread, self._free_s = SideThread(timeout_s), 0.0
+        self._sender, self._free_s = BlockingSender(self._notify, timeout_s), 0.0
 
     async def send(self, body: bytes) -> None:
         await asyncio.sleep(max(self._free_s - time.monotonic(), 0))
         try:
-            await self._thread.run(body, self._notify)
+            await self._sender.send(body)
         finally:
             self._free_s = time.monotonic() + _PAUSE_S
 

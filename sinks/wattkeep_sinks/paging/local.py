@@ -6,20 +6,16 @@ import inspect
 import json
 import os
 import pkgutil
-import shutil
-import signal
 import sys
-from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from wattkeep.model.errors import os_cause, unknown
+from wattkeep.system.programs import is_program, run_program
 from wattkeep_sinks.outbox import TryAgain
-from wattkeep_sinks.paging.receiver import Failed, Receiver
-from wattkeep_sinks.paging.threads import SideThread
+from wattkeep_sinks.paging.receiver import BlockingSender, Failed, Receiver
 
 ENTRY_POINTS = "wattkeep.receivers"
 
@@ -29,44 +25,29 @@ class Program(Receiver):
 
     def __init__(self, command: Sequence[str], folder: Path, timeout_s: float) -> None:
         self._command, self._folder, self._timeout_s = command, folder, timeout_s
-        if not shutil.which(folder / command[0] if "/" in command[0] else command[0]):
+        if not is_program(command[0], folder):
             raise ValueError(f'there is no program "{command[0]}" that may be run; give its path')
 
     async def send(self, body: bytes) -> None:
         try:
-            process = await asyncio.create_subprocess_exec(
-                *self._command,
-                cwd=self._folder,
-                stdin=PIPE,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise Failed(f"it cannot be run ({os_cause(error)})") from None
-        try:
-            await asyncio.wait_for(process.communicate(body + b"\n"), self._timeout_s)
+            done = await run_program(self._command, self._folder, self._timeout_s, body + b"\n")
         except TimeoutError:
             raise Failed(f"it did not finish within {self._timeout_s:g} s") from None
-        finally:
-            if process.returncode is None:
-                # The whole group, or the children of a script would pile up.
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-        if process.returncode:
-            kind = TryAgain if process.returncode == os.EX_TEMPFAIL else Failed
-            raise kind(f"it exited with {process.returncode}")
+        except OSError as error:
+            raise Failed(f"it cannot be run ({os_cause(error)})") from None
+        if done.returncode:
+            kind = TryAgain if done.returncode == os.EX_TEMPFAIL else Failed
+            raise kind(f"it exited with {done.returncode}")
 
 
 class Function(Receiver):
     """It runs in a thread of its own, so even one that never returns delays nothing else."""
 
     def __init__(self, name: str, folder: Path, timeout_s: float) -> None:
-        self._function, self._thread = _find(name, folder), SideThread(timeout_s)
+        self._function, self._sender = _find(name, folder), BlockingSender(self._call, timeout_s)
 
     async def send(self, body: bytes) -> None:
-        await self._thread.run(body, self._call)
+        await self._sender.send(body)
 
     def _call(self, body: bytes) -> None:
         try:

@@ -42,7 +42,7 @@ class Route:
         name: str,
         config: ReceiverConfig,
         receiver: Receiver,
-        patience: RetryPolicy | None = None,
+        retries: RetryPolicy | None = None,
         key: str = "",
     ) -> None:
         self.name, self.config, self.receiver = name, config, receiver
@@ -51,7 +51,7 @@ class Route:
         self.rejected = 0
         self.told: dict[str, Told] = {}
         self.outboxes = {
-            event: Outbox(name, self._send, _CAPACITY[event], 1, patience or RetryPolicy())
+            event: Outbox(name, self._send, _CAPACITY[event], 1, retries or RetryPolicy())
             for event in config.events
         }
         self._gone = False

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.model.errors import RunError
 from wattkeep.model.units import format_seconds
 from wattkeep.schema.deployment.file import load_deployment
@@ -33,7 +34,7 @@ class ControlSession:
         settings = deployment.settings.with_overrides(overrides or ())
         self.setup = SiteConfig(choose_site(deployment, site), settings)
         signer = order_signer(deployment, key)
-        self._client = ControlClient(deployment.kafka, self.setup, signer, self._wait_s)
+        self._client = ControlClient(KafkaBus(deployment.kafka), self.setup, signer, self._wait_s)
 
     def send(self, make: Callable[[int, SiteConfig], Orders]) -> None:
         """`make` is given the present tick and the workers' set-up. Raises RunError."""

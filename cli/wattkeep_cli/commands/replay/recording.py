@@ -95,27 +95,27 @@ def _changes(recorded: Settings, settings: Settings) -> dict[str, Any]:
 
 
 def _send(request: Request, recording: Recording) -> None:
-    from wattkeep.bus.kafka.cluster import ensure_topics
-    from wattkeep.bus.kafka.readers import last_records
+    from wattkeep.bus.kafka.bus import KafkaBus
+    from wattkeep.bus.reading import last_records
     from wattkeep.bus.topics import Topics
-    from wattkeep.services.source_publisher import RemoteControl, first_free_tick
+    from wattkeep.services.source_publisher import SourcePublisher, first_free_tick
 
     _refuse_embedded_flags(request)
-    kafka, heading = request.deployment.kafka, recording.heading
-    topics = Topics(kafka, heading.site)
+    bus, heading = KafkaBus(request.deployment.kafka), recording.heading
+    topics = Topics(bus.config, heading.site)
     summary: dict[str, Any] = {}
 
     async def run() -> None:
-        await ensure_topics(kafka, topics.all)
+        await bus.ensure_topics(topics.all)
         # Workers turn replayed frames away from a live stage, but an order has no origin.
-        if any(_is_live(record.value) for record in await last_records(kafka, topics.power)):
+        if any(_is_live(record.value) for record in await last_records(bus, topics.power)):
             raise InputError(
                 f"--to-kafka: {topics.power.name} carries live data; use another kafka.prefix"
             )
-        start = await first_free_tick(kafka, topics)
+        start = await first_free_tick(bus, topics)
         source = RecordingSource(recording, heading.settings.sensors.jump_s, start)
-        control = RemoteControl(
-            kafka, topics, source, Origin.REPLAYED, signer=order_signer(request.deployment)
+        control = SourcePublisher(
+            bus, topics, source, Origin.REPLAYED, signer=order_signer(request.deployment)
         )
         try:
             with progress_bar(request.title, source.progress) as on_tick:

@@ -25,7 +25,7 @@ class NvmlActuator:
         self._timeout_s = timeout_s
         self._nvml: Any = None
         self._library = SerialExecutor()
-        self._lanes: defaultdict[int, SerialExecutor] = defaultdict(SerialExecutor)
+        self._executors: defaultdict[int, SerialExecutor] = defaultdict(SerialExecutor)
         self._started = False
         self._stale = True
         self._count = 0
@@ -52,7 +52,7 @@ class NvmlActuator:
         deadline_s = time.monotonic() + self._timeout_s
         await self._connect(deadline_s)
         return await self._ask(
-            self._lanes[index],
+            self._executors[index],
             f"set GPU {index} to {limit_w} W",
             lambda: self._write(index, limit_w, deadline_s),
             deadline_s,
@@ -77,9 +77,9 @@ class NvmlActuator:
             self._stale = False
 
     async def _idle(self, deadline_s: float) -> bool:
-        for executor in self._lanes.values():
+        for executor in self._executors.values():
             await executor.settle(deadline_s)
-        return not any(executor.busy for executor in self._lanes.values())
+        return not any(executor.busy for executor in self._executors.values())
 
     async def _read_each(
         self, indexes: set[int], deadline_s: float
@@ -90,7 +90,7 @@ class NvmlActuator:
     async def _read(self, index: int, deadline_s: float) -> GpuState | GpuFault:
         try:
             return await self._ask(
-                self._lanes[index], f"read GPU {index}", lambda: self._state(index), deadline_s
+                self._executors[index], f"read GPU {index}", lambda: self._state(index), deadline_s
             )
         except ActuatorError as error:
             return GpuFault(index, str(error))

@@ -13,9 +13,8 @@ from aiokafka.errors import (
     TopicAuthorizationFailedError,
     for_code,
 )
-from aiokafka.protocol.metadata import MetadataRequest
 
-from wattkeep.bus.kafka.client import harden
+from wattkeep.bus.kafka.compat_aiokafka import describe_topics, harden
 from wattkeep.bus.kafka.diagnosis import denial, diagnose
 from wattkeep.bus.kafka.security import security_options
 from wattkeep.bus.topics import Topic
@@ -55,13 +54,6 @@ async def explained(config: KafkaConfig, error: BaseException) -> RunError:
         f"{cluster_name(config)} cannot be reached ({type(error).__name__}); "
         "start it, or check kafka.bootstrap in the --config file"
     )
-
-
-async def describe_topics(admin: AIOKafkaAdminClient, names: Sequence[str]) -> list[dict[str, Any]]:
-    """Each has an `error_code`, which tells a topic that is missing from one that is denied."""
-    # The client's own call would let the broker create them, with the wrong partitions.
-    reply = await admin._send_request(MetadataRequest(list(names), allow_auto_topic_creation=False))
-    return list(reply.to_object()["topics"])
 
 
 async def ensure_topics(config: KafkaConfig, topics: Sequence[Topic]) -> None:

@@ -8,23 +8,21 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
 from aiokafka import TopicPartition as KafkaPartition
 from aiokafka.errors import KafkaError
 
-from wattkeep.bus.kafka.readers import Record, as_record, open_consumer, reading
+from wattkeep.bus.kafka.readers import as_record, open_consumer, reading
+from wattkeep.bus.protocol import HEARTBEAT_S, SESSION_S
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topic
 from wattkeep.schema.deployment.file import KafkaConfig
 
-SESSION_S = 6.0
-"""How long a dead member holds its partitions. Kafka allows no less by default."""
-HEARTBEAT_S = 1.0
 _POLL_MS = 100
 _COMMIT_S = 1.0
 # A reader that waits for its sink is not dead.
 _LONGEST_WAIT_MS = 86_400_000
 
 
-class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+class KafkaMembership(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, config: KafkaConfig, consumer: AIOKafkaConsumer, topic: Topic) -> None:
         self.revoked = asyncio.Event()
-        """Set when the turn must end. The group waits until it has."""
         self.revoked.set()
         self._config, self._consumer = config, consumer
         self._partition = KafkaPartition(topic.name, 0)
@@ -40,7 +38,6 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self.revoked.clear()
 
     async def wait_for_turn(self) -> None:
-        """Raises RunError."""
         while self.revoked.is_set():
             await self.fetch()
 
@@ -57,15 +54,14 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.seek(self._partition, offset)
 
     async def fetch(self) -> list[Record]:
-        """What has arrived: at most one fetch, and nothing after a moment. Raises RunError."""
         with reading(self._config):
             fetched = await self._consumer.getmany(timeout_ms=_POLL_MS)
         return list(map(as_record, fetched.get(self._partition, ())))
 
     async def commit(self, offset: int) -> bool:
-        """False if the group has moved on, or does not answer."""
         with suppress(KafkaError, TimeoutError):
-            await asyncio.wait_for(self._consumer.commit({self._partition: offset}), _COMMIT_S)
+            async with asyncio.timeout(_COMMIT_S):
+                await self._consumer.commit({self._partition: offset})
             return True
         return False
 
@@ -73,8 +69,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 @asynccontextmanager
 async def open_membership(
     config: KafkaConfig, topic: Topic, group: str
-) -> AsyncIterator[Membership]:
-    """Raises RunError."""
+) -> AsyncIterator[KafkaMembership]:
     async with open_consumer(
         config,
         group_id=f"{config.prefix}.{group}",
@@ -84,6 +79,6 @@ async def open_membership(
         heartbeat_interval_ms=round(HEARTBEAT_S * 1000),
         max_poll_interval_ms=_LONGEST_WAIT_MS,
     ) as consumer:
-        membership = Membership(config, consumer, topic)
+        membership = KafkaMembership(config, consumer, topic)
         consumer.subscribe([topic.name], listener=membership)
         yield membership

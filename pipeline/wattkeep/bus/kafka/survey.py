@@ -13,8 +13,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAuthorizationFailedError, for_code
 
-from wattkeep.bus.kafka.client import harden
-from wattkeep.bus.kafka.cluster import client_options, describe_topics, reaching
+from wattkeep.bus.kafka.cluster import client_options, reaching
+from wattkeep.bus.kafka.compat_aiokafka import describe_topics, harden
 from wattkeep.bus.topics import TopicPartition
 from wattkeep.schema.deployment.file import KafkaConfig
 

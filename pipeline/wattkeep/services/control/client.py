@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from wattkeep.bus.kafka.cluster import find_topics
+from wattkeep.bus.protocol import Bus
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.commands import Receipt, Reload
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.units import format_time
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.control.orders import Orders
 from wattkeep.services.control.sending import send_orders
@@ -23,29 +22,27 @@ _UNDO_WAIT_S = 2.0
 
 
 class ControlClient:
-    def __init__(
-        self, kafka: KafkaConfig, own: SiteConfig, signer: Signer | None, wait_s: float
-    ) -> None:
+    def __init__(self, bus: Bus, own: SiteConfig, signer: Signer | None, wait_s: float) -> None:
         """`own` stands for the workers' config until they have stored theirs."""
-        self._kafka, self._topics, self._own = kafka, Topics(kafka, own.site), own
+        self._bus, self._topics, self._own = bus, Topics(bus.config, own.site), own
         self._signer, self._wait_s = signer, wait_s
 
     async def send(self, make: Callable[[int, SiteConfig], Orders]) -> dict[str, Any]:
         """Send what `make` builds from the tick and the config in force. Raises RunError."""
-        kafka, topics = self._kafka, self._topics
-        await find_topics(kafka, [topics.receipts.name], "no worker has run with this kafka.prefix")
-        view = await workers_view(kafka, topics)
+        bus, topics = self._bus, self._topics
+        await bus.find_topics([topics.receipts.name], "no worker has run with this kafka.prefix")
+        view = await workers_view(bus, topics)
         is_live = view is not None and view.origin is Origin.LIVE
         # A fast simulation is ahead of the clock, and its present is its newest frame.
-        now = int(time.time()) if is_live else await first_free_tick(kafka, topics)
+        now = int(time.time()) if is_live else await first_free_tick(bus, topics)
         orders, effect = make(now, view.latest if view else self._own)
-        answers = await send_orders(kafka, topics, self._signer, orders, self._wait_s)
+        answers = await send_orders(bus, topics, self._signer, orders, self._wait_s)
         given: list[Receipt] = list(filter(None, answers.values()))
         if view and isinstance(orders[0], Reload) and any(each.refusal for each in given):
             # The others go back before its tick, or frames and stages would no longer fit.
             tick, before = view.pending_config or (orders[0].tick, view.setup)
             undo = Reload(max(tick, orders[0].tick), encode_setup(before))
-            await send_orders(kafka, topics, self._signer, [undo], _UNDO_WAIT_S)
+            await send_orders(bus, topics, self._signer, [undo], _UNDO_WAIT_S)
             effect, given = NOT_RELOADED, [each for each in given if each.refusal]
             answers = {each.stage: each for each in given}
         return {

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from wattkeep.bus.kafka.publisher import open_publisher
-from wattkeep.bus.kafka.readers import Record, open_tail
+from wattkeep.bus.protocol import Bus
+from wattkeep.bus.publisher import open_publisher
+from wattkeep.bus.reading import open_tail
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import OperatorOrder, Receipt, Reload
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.services.control.verify import order_name
 from wattkeep.wire.chunks import encode_chunks
 from wattkeep.wire.codec import decode
@@ -23,7 +24,7 @@ _GATEWAYS_S = 1.5
 
 
 async def send_orders(
-    config: KafkaConfig,
+    bus: Bus,
     topics: Topics,
     signer: Signer | None,
     orders: Sequence[OperatorOrder],
@@ -35,8 +36,8 @@ async def send_orders(
     """
     answers: dict[str, Receipt | None] = {}
     async with (
-        open_publisher(config, topics, signer) as publisher,
-        open_tail(config, topics.receipts) as records,
+        open_publisher(bus, topics, signer) as publisher,
+        open_tail(bus, topics.receipts.tps) as records,
     ):
         names, is_reload = set(), any(isinstance(order, Reload) for order in orders)
         for order in orders:

@@ -10,7 +10,7 @@ import hashlib
 
 from msgspec.structs import replace
 
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import OperatorOrder
 from wattkeep.model.state import Processor, stored

@@ -27,23 +27,23 @@ class GatewayIntake:
         self._config = config
         self._intake = Intake(setup.site, config, setup.settings.sensors)
         self.counts, self.mapper = self._intake.counts, self._intake.mapper
-        self._coming: tuple[int, SiteConfig, Intake] | None = None
+        self._upcoming: tuple[int, SiteConfig, Intake] | None = None
 
     def reload(self, tick: int, setup: SiteConfig) -> None:
-        if self._coming and _what_it_reads(setup) == _what_it_reads(self._coming[1]):
-            self._coming = tick, setup, self._coming[2]
+        if self._upcoming and _what_it_reads(setup) == _what_it_reads(self._upcoming[1]):
+            self._upcoming = tick, setup, self._upcoming[2]
         elif _what_it_reads(setup) == _what_it_reads(self.setup):
-            self._coming = None
+            self._upcoming = None
         else:
-            self._coming = tick, setup, Intake(setup.site, self._config, setup.settings.sensors)
-        if self._coming and (self.newest or 0) >= tick:
+            self._upcoming = tick, setup, Intake(setup.site, self._config, setup.settings.sensors)
+        if self._upcoming and (self.newest or 0) >= tick:
             self._go_over()
 
     def take(
         self, payload: bytes, origin: Origin, arrived_ms: int, wall_s: float, instance: str = ""
     ) -> list[str]:
-        if pending_config := self._reading_along(wall_s):
-            pending_config.take(payload, origin, arrived_ms, wall_s, instance)
+        if upcoming := self._reading_along(wall_s):
+            upcoming.take(payload, origin, arrived_ms, wall_s, instance)
         return self._intake.take(payload, origin, arrived_ms, wall_s, instance)
 
     def take_metrics(
@@ -54,8 +54,8 @@ class GatewayIntake:
         wall_s: float,
         instance: str = "",
     ) -> list[str]:
-        if pending_config := self._reading_along(wall_s):
-            pending_config.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
+        if upcoming := self._reading_along(wall_s):
+            upcoming.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
         return self._intake.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
 
     def count_message(self, parse_failures: Sequence[str]) -> None:
@@ -64,15 +64,15 @@ class GatewayIntake:
     def take_many(
         self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float
     ) -> dict[int, list[str]]:
-        if pending_config := self._reading_along(wall_s):
-            pending_config.take_many(payloads, origin, arrived_ms, wall_s)
+        if upcoming := self._reading_along(wall_s):
+            upcoming.take_many(payloads, origin, arrived_ms, wall_s)
         return self._intake.take_many(payloads, origin, arrived_ms, wall_s)
 
     def seal(self, wall_s: float) -> Iterator[list[Frame]]:
         ticks = self._sealed(self._intake, wall_s)
-        if self._coming and (pending_config := self._reading_along(wall_s)):
-            first = self._coming[0]
-            later = [each for each in self._sealed(pending_config, wall_s) if each[0].tick >= first]
+        if self._upcoming and (upcoming := self._reading_along(wall_s)):
+            first = self._upcoming[0]
+            later = [each for each in self._sealed(upcoming, wall_s) if each[0].tick >= first]
             ticks = [*(each for each in ticks if each[0].tick < first), *later]
             if later:
                 self._go_over()
@@ -85,12 +85,12 @@ class GatewayIntake:
         return list(filter(None, intake.seal(wall_s)))
 
     def _reading_along(self, wall_s: float) -> Intake | None:
-        near = self._coming and self._coming[0] <= max(wall_s, self.newest or 0) + _READ_ALONG_S
-        return self._coming[2] if self._coming and near else None
+        near = self._upcoming and self._upcoming[0] <= max(wall_s, self.newest or 0) + _READ_ALONG_S
+        return self._upcoming[2] if self._upcoming and near else None
 
     def _go_over(self) -> None:
-        assert self._coming
-        (_, self.setup, self._intake), self._coming = self._coming, None
+        assert self._upcoming
+        (_, self.setup, self._intake), self._upcoming = self._upcoming, None
         self._intake.counts, self.mapper = self.counts, self._intake.mapper
 
 

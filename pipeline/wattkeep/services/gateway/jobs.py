@@ -2,11 +2,6 @@
 
 import asyncio
 import logging
-import os
-import shutil
-import signal
-from asyncio.subprocess import DEVNULL, PIPE
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +11,7 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.services.gateway.intake import GatewayIntake
+from wattkeep.system.programs import is_program, run_program
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +30,7 @@ class JobSource:
         """Raises InputError for a wrong file or program. A scheduler that is down is no error."""
         if self._command:
             program = self._command[0]
-            if not shutil.which(self._folder / program if "/" in program else program):
+            if not is_program(program, self._folder):
                 raise InputError(f'{self._place}: there is no program "{program}"; give its path')
             await self.refresh(intake)
             return
@@ -73,27 +69,12 @@ class JobSource:
     async def _run(self) -> str:
         program, timeout_s = self._command[0], max(_PATIENCE_S, self._config.refresh_s)
         try:
-            process = await asyncio.create_subprocess_exec(
-                *self._command,
-                cwd=self._folder,
-                stdin=DEVNULL,
-                stdout=PIPE,
-                stderr=PIPE,
-                start_new_session=True,
-            )
+            done = await run_program(self._command, self._folder, timeout_s)
+        except TimeoutError:
+            raise InputError(f"{program} did not finish within {timeout_s:g} s") from None
         except OSError as error:
             raise InputError(f"{program}: {(error.strerror or 'cannot run').lower()}") from None
-        try:
-            output, complaint = await asyncio.wait_for(process.communicate(), timeout_s)
-        except BaseException as error:
-            # The whole group, or the children of a wrapper script would pile up.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-            if isinstance(error, TimeoutError):
-                raise InputError(f"{program} did not finish within {timeout_s:g} s") from None
-            raise
-        if process.returncode:
-            said = " ".join(complaint.decode(errors="replace").split())
-            raise InputError(f"{program} exited with {process.returncode}: {said}")
-        return output.decode(errors="replace")
+        if done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").split())
+            raise InputError(f"{program} exited with {done.returncode}: {said}")
+        return done.stdout.decode(errors="replace")

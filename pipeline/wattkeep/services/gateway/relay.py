@@ -15,9 +15,9 @@ from itertools import groupby
 from urllib.parse import urlsplit
 
 from wattkeep.bus.headers import ORIGIN_HEADER
-from wattkeep.bus.kafka.columns import ColumnReader, Headers, RecordColumns
-from wattkeep.bus.kafka.publisher import Publisher, Receipts
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.protocol import Reader, Receipts
+from wattkeep.bus.publisher import Publisher
+from wattkeep.bus.records import Headers, Record, RecordColumns
 from wattkeep.bus.topics import Topic
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.plain_forms import unlisted_warning
@@ -58,7 +58,7 @@ class Relay:
         self._parsing = asyncio.Lock()
 
     async def run(
-        self, reader: ColumnReader, reloads: Topic, reload: Callable[[Record], Receipt]
+        self, reader: Reader, reloads: Topic, reload: Callable[[Record], Receipt]
     ) -> None:
         while True:
             for records in await reader.fetch(_ROUND_MS):

@@ -10,17 +10,16 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wattkeep.bus.kafka.cluster import ensure_topics, find_topics
-from wattkeep.bus.kafka.columns import open_columns
-from wattkeep.bus.kafka.publisher import Publisher, open_publisher
-from wattkeep.bus.kafka.readers import Log, Record, open_log
 from wattkeep.bus.log_watch import LogWatch
-from wattkeep.bus.topics import Topic, TopicPartition, Topics
+from wattkeep.bus.protocol import Bus, Log
+from wattkeep.bus.publisher import Publisher, open_publisher
+from wattkeep.bus.records import Record
+from wattkeep.bus.topics import Topic, TopicPartition, Topics, partitions_of
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Receipt, Reload
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.units import format_time
-from wattkeep.schema.deployment.file import GatewayConfig, KafkaConfig
+from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.services.control.sending import GATEWAY
 from wattkeep.services.control.verify import OrderVerifier, order_name
 from wattkeep.services.gateway.intake import GatewayIntake
@@ -28,8 +27,8 @@ from wattkeep.services.gateway.jobs import JobSource
 from wattkeep.services.gateway.relay import Relay
 from wattkeep.services.gateway.scrape import scrape_forever
 from wattkeep.services.metrics import ServiceMetrics
-from wattkeep.services.outages import through_outages
 from wattkeep.services.worker.recovery import setups_in_force
+from wattkeep.system.retry import reconnect_forever
 from wattkeep.system.tasks import until_first_ends
 from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import TrustedKeys
@@ -45,19 +44,19 @@ _SILENT_S = 2.5
 class Gateway:
     def __init__(
         self,
-        kafka: KafkaConfig,
+        bus: Bus,
         config: GatewayConfig,
         intake: GatewayIntake,
         operators: TrustedKeys | None,
         metrics: ServiceMetrics,
     ) -> None:
-        self._kafka, self._config, self._intake, self._metrics = kafka, config, intake, metrics
-        self._own, self._topics = intake.setup, Topics(kafka, intake.setup.site)
+        self._bus, self._config, self._intake, self._metrics = bus, config, intake, metrics
+        self._own, self._topics = intake.setup, Topics(bus.config, intake.setup.site)
         self._verifier = OrderVerifier(operators)
 
     async def run(self, jobs: JobSource | None) -> None:
         """Work until cancelled. Raises InputError or RunError if it cannot begin."""
-        kafka, names, intake = self._kafka, self._config.topics, self._intake
+        bus, names, intake = self._bus, self._config.topics, self._intake
         self._metrics.trouble(GATEWAY, "it is starting")
         self._metrics.follow_age(GATEWAY, lambda: time.time() - 1 - (intake.newest or math.nan))
         own = [
@@ -65,21 +64,21 @@ class Gateway:
         ]
         if jobs:
             await jobs.start(intake)
-        await ensure_topics(kafka, [*self._topics.all, *own])
-        sources = await find_topics(kafka, names, "gateway.topics") if names else own
-        work = through_outages(GATEWAY, lambda: self._session(own, sources), self._metrics)
+        await bus.ensure_topics([*self._topics.all, *own])
+        sources = await bus.find_topics(names, "gateway.topics") if names else own
+        work = reconnect_forever(GATEWAY, lambda: self._session(own, sources), self._metrics.outage)
         await until_first_ends(work, *([jobs.follow(intake)] if jobs else []))
 
     async def _session(self, own: Sequence[Topic], sources: Sequence[Topic]) -> None:
-        kafka, topics, scrapes = self._kafka, self._topics, self._config.scrape
-        await ensure_topics(kafka, [*topics.all, *own])
+        bus, topics, scrapes = self._bus, self._topics, self._config.scrape
+        await bus.ensure_topics([*topics.all, *own])
         async with (
-            open_publisher(kafka, topics) as publisher,
-            open_log(kafka) as bus_log,
-            open_columns(kafka, [*sources, topics.reloads]) as reader,
+            open_publisher(bus, topics) as publisher,
+            bus.log() as bus_log,
+            bus.reader(partitions_of([*sources, topics.reloads])) as reader,
         ):
             # With no snapshot, as after a loss of topics, it goes on as it was.
-            if stored := await setups_in_force(kafka, topics, self._own):
+            if stored := await setups_in_force(bus, topics, self._own):
                 self._intake.reload(0, stored[0])
                 if stored[1]:
                     self._intake.reload(*stored[1])

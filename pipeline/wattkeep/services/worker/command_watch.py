@@ -12,7 +12,8 @@ import math
 import time
 from contextlib import suppress
 
-from wattkeep.bus.kafka.readers import ReadDenied, last_records, open_log, open_tail, until_quiet
+from wattkeep.bus.protocol import Bus, ReadDenied
+from wattkeep.bus.reading import last_records, open_tail, until_quiet
 from wattkeep.bus.topics import Topics, partitions_of
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import CapCommand
@@ -20,11 +21,10 @@ from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import Origin, PowerFrame
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_time
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.services.metrics import ServiceMetrics
-from wattkeep.services.outages import through_outages
 from wattkeep.services.worker.service_alerts import ServiceAlerts
 from wattkeep.services.worker.stalls import Stalls
+from wattkeep.system.retry import reconnect_forever
 from wattkeep.system.tasks import until_first_ends
 from wattkeep.wire.codec import decode
 
@@ -79,23 +79,21 @@ class CommandGap:
 
 
 class CommandWatch:
-    def __init__(
-        self, config: KafkaConfig, topics: Topics, gap: CommandGap, alerts: ServiceAlerts
-    ) -> None:
-        self._config, self._topics, self._gap, self._alerts = config, topics, gap, alerts
+    def __init__(self, bus: Bus, topics: Topics, gap: CommandGap, alerts: ServiceAlerts) -> None:
+        self._bus, self._topics, self._gap, self._alerts = bus, topics, gap, alerts
         self._has_heard = self._is_denied = False
 
     async def run(self, metrics: ServiceMetrics, stalls: Stalls) -> None:
         await until_first_ends(
-            through_outages("the watch on commands", self._listen),
-            through_outages("the watch on frames", self._count_frames),
+            reconnect_forever("the watch on commands", self._listen),
+            reconnect_forever("the watch on frames", self._count_frames),
             self._review(metrics, stalls),
         )
 
     async def _listen(self) -> None:
         while True:
             try:
-                async with open_tail(self._config, self._topics.commands) as records:
+                async with open_tail(self._bus, self._topics.commands.tps) as records:
                     async for record in until_quiet(records, self._gap.patience_s):
                         self._hear(record.value)
                 self._is_denied = False
@@ -112,7 +110,7 @@ class CommandWatch:
 
     async def _count_frames(self) -> None:
         gap, tps = self._gap, partitions_of([self._topics.power])
-        async with open_log(self._config) as bus_log:
+        async with self._bus.log() as bus_log:
             before = await bus_log.ends(tps)
             while gap.origin is not Origin.LIVE:
                 await asyncio.sleep(_FRAMES_POLL_S)
@@ -123,7 +121,7 @@ class CommandWatch:
         await asyncio.Event().wait()
 
     async def _origin_of_frames(self) -> Origin | None:
-        for record in await last_records(self._config, self._topics.power):
+        for record in await last_records(self._bus, self._topics.power):
             with suppress(InputError):
                 if isinstance(frame := decode(record.value), PowerFrame):
                     return frame.origin

@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 from wattkeep.bus.headers import ORIGIN_HEADER, STAGE_HEADER, Position
-from wattkeep.bus.kafka.publisher import Publisher, Receipts
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.protocol import Receipts
+from wattkeep.bus.publisher import Publisher
+from wattkeep.bus.records import Record
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import CapCommand, ForHosts, Receipt
 from wattkeep.model.messages.frames import Message

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wattkeep.bus.headers import DOMAIN_STAGE, FABRIC_STAGE, SITE_STAGE
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage

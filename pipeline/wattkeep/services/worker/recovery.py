@@ -3,13 +3,12 @@
 import logging
 from typing import NamedTuple
 
-from wattkeep.bus.kafka.publisher import Publisher
-from wattkeep.bus.kafka.readers import Log, open_log
+from wattkeep.bus.protocol import Bus, Log
+from wattkeep.bus.publisher import Publisher
 from wattkeep.bus.snapshot_store import SnapshotStore
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.wire.snapshots import seal_snapshot
@@ -90,8 +89,8 @@ async def setup_in_force(bus_log: Log, topics: Topics) -> SiteConfig | None:
     return state.stage.setup if state else None
 
 
-async def workers_view(config: KafkaConfig, topics: Topics) -> WorkersView | None:
-    async with open_log(config) as bus_log:
+async def workers_view(bus: Bus, topics: Topics) -> WorkersView | None:
+    async with bus.log() as bus_log:
         state = await newest_stored(bus_log, topics, topics.stages[0])
     if state is None:
         return None
@@ -99,14 +98,14 @@ async def workers_view(config: KafkaConfig, topics: Topics) -> WorkersView | Non
 
 
 async def setups_in_force(
-    config: KafkaConfig, topics: Topics, own: SiteConfig
+    bus: Bus, topics: Topics, own: SiteConfig
 ) -> tuple[SiteConfig, tuple[int, SiteConfig] | None] | None:
     """What workers started with `own` decide with, and the reload that they wait for, if any.
 
     None if they have stored nothing.
     """
     tp = topics.stages[0]
-    async with open_log(config) as bus_log:
+    async with bus.log() as bus_log:
         state = await restore(
             WorkerContext(topics, own), tp, SnapshotStore(topics.snapshot_partition(tp)), bus_log
         )

@@ -7,19 +7,15 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 
-from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.faust_consumer import StageConsumer
-from wattkeep.bus.kafka.publisher import open_publisher
-from wattkeep.bus.kafka.readers import open_log
 from wattkeep.bus.log_watch import LogWatch
+from wattkeep.bus.protocol import Bus, StageConsumer
+from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import TopicPartition
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.planning.breaker_safety import safety_errors
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.services.heap import settled_heap
 from wattkeep.services.metrics import ServiceMetrics
-from wattkeep.services.outages import through_outages
 from wattkeep.services.worker.command_watch import CommandGap, CommandWatch
 from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.services.worker.recovery import WorkersView, store_if_lost, workers_view
@@ -28,6 +24,7 @@ from wattkeep.services.worker.sink_dispatch import SinksFor
 from wattkeep.services.worker.sink_feed import SinkFeed
 from wattkeep.services.worker.stage_host import StageHost
 from wattkeep.services.worker.stalls import Stalls
+from wattkeep.system.retry import reconnect_forever
 from wattkeep.system.tasks import until_first_ends, with_graceful_shutdown
 from wattkeep.wire.signing import Signer
 
@@ -43,12 +40,12 @@ _SITE_UNSAFE = "site-unsafe"
 class Worker:
     def __init__(
         self,
-        config: KafkaConfig,
+        bus: Bus,
         context: WorkerContext,
         signer: Signer | None,
         metrics: ServiceMetrics,
     ) -> None:
-        self._config, self._context, self._signer = config, context, signer
+        self._bus, self._context, self._signer = bus, context, signer
         self._metrics, self._stalls = metrics, Stalls()
         self._logs = LogWatch(context.topics.all)
         self._released: dict[TopicPartition, PartitionState] = {}
@@ -69,27 +66,27 @@ class Worker:
     async def _run(
         self, control: bool, sinks: Mapping[str, SinksFor], alerts: ServiceAlerts
     ) -> None:
-        config, topics, metrics = self._config, self._context.topics, self._metrics
+        bus, topics, metrics = self._bus, self._context.topics, self._metrics
         metrics.trouble("worker", "it is starting")
-        await ensure_topics(config, topics.all)
+        await bus.ensure_topics(topics.all)
         lease_s = self._context.setup.settings.lease.lease_s
         feeds = [
             SinkFeed(group, sinks_for, lease_s if group == "hooks" else None, metrics, self._stalls)
             for group, sinks_for in sinks.items()
             if sinks_for(Origin.LIVE)
         ]
-        view = await workers_view(config, topics)
+        view = await workers_view(bus, topics)
         origin = view.origin if view else None
         await alerts.prepare(Origin.LIVE)
         gap = CommandGap(lease_s, origin, time.monotonic(), time.time())
         # Once a site depends on control, a token that has run out must not keep it from starting.
         is_trial = not control or view is None
         jobs = [self._stalls.watch(), *(self._feed(feed, is_trial) for feed in feeds)]
-        jobs.append(CommandWatch(config, topics, gap, alerts).run(metrics, self._stalls))
+        jobs.append(CommandWatch(bus, topics, gap, alerts).run(metrics, self._stalls))
         if control:
             await alerts.fire(self._unsafe(view), int(time.time()), origin or Origin.LIVE)
             metrics.trouble(_CONTROL, "it is starting")
-            jobs.append(through_outages(_CONTROL, self._control, metrics))
+            jobs.append(reconnect_forever(_CONTROL, self._control, metrics.outage))
             if self._signer is None:
                 log.warning(
                     "commands go out unsigned; run `wattkeep keys new`, and set signing.key_file "
@@ -127,22 +124,22 @@ class Worker:
         if is_trial:
             await feed.try_sinks()
         else:
-            await through_outages(feed.group, feed.try_sinks, self._metrics)
+            await reconnect_forever(feed.group, feed.try_sinks, self._metrics.outage)
         topics = self._context.topics
         logs = LogWatch([topics.results, topics.snapshots])
-        session = partial(feed.run, self._config, topics, logs)
-        await through_outages(feed.group, session, self._metrics)
+        session = partial(feed.run, self._bus, topics, logs)
+        await reconnect_forever(feed.group, session, self._metrics.outage)
 
     async def _control(self) -> None:
-        config, topics = self._config, self._context.topics
-        await ensure_topics(config, topics.all)
-        async with open_publisher(config, topics, self._signer) as publisher:
-            async with open_log(config) as bus_log:
+        bus, topics = self._bus, self._context.topics
+        await bus.ensure_topics(topics.all)
+        async with open_publisher(bus, topics, self._signer) as publisher:
+            async with bus.log() as bus_log:
                 for state in self._released.values():
                     await store_if_lost(self._context, state, publisher, bus_log)
                 await self._logs.begin_again(bus_log, topics.snapshot_partition(topics.stages[0]))
             shared = self._metrics, self._stalls, self._logs, self._released
-            host = StageHost(config, self._context, publisher, *shared)
+            host = StageHost(bus, self._context, publisher, *shared)
 
             def assign(tps: Collection[TopicPartition]) -> None:
                 host.assign(tps)
@@ -150,14 +147,14 @@ class Worker:
                 log.info("Working on %s", held or "nothing: other workers hold every partition")
 
             inputs = dict.fromkeys(tp.topic for tp in topics.stages)
-            consumer = StageConsumer(config, inputs, assign, host.take)
+            consumer = bus.stage_consumer(inputs, assign, host.take)
             jobs = consumer.run(), host.run(consumer.settled), self._probe(host, consumer)
             await with_graceful_shutdown(until_first_ends(*jobs), host.hand_over, _HAND_OVER_S)
 
     async def _probe(self, host: StageHost, consumer: StageConsumer) -> None:
         """Asks the brokers, since a consumer that cannot reach them only sees a silence."""
         metrics = self._metrics
-        async with open_log(self._config) as bus_log:
+        async with self._bus.log() as bus_log:
             before: Mapping[TopicPartition, int] = {}
             while True:
                 released = dict(self._released)

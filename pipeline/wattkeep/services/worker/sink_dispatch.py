@@ -7,28 +7,23 @@ passed on once. Otherwise an old state of an episode could overwrite its end, or
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from wattkeep.bus.headers import (
     FABRIC_STAGE,
-    ORIGIN_HEADER,
-    POSITION_HEADER,
     SITE_STAGE,
     STAGE_HEADER,
-    read_position,
 )
-from wattkeep.bus.kafka.readers import Record
+from wattkeep.bus.records import Record
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.frames import Origin
-from wattkeep.model.messages.results import Result, Table
+from wattkeep.model.messages.results import Result
 from wattkeep.services.interfaces import FedSink
+from wattkeep.services.result_records import is_new, result_in
 from wattkeep.services.worker.page_gate import PageGate
 from wattkeep.wire.checkpoints import Checkpoint
-from wattkeep.wire.codec import decode
 
 SinksFor: TypeAlias = Callable[[Origin], Sequence[FedSink]]
-
-_MAX_SOURCES = 4096
 
 
 class SinkDispatch(AsyncExitStack):
@@ -59,10 +54,10 @@ class SinkDispatch(AsyncExitStack):
         if self._gate and stage not in (SITE_STAGE, FABRIC_STAGE):
             self.next_offset = record.offset + 1
             return True
-        result, origin = _result_in(record)
+        result, origin = result_in(record)
         sinks = await self._started(origin)
         self.next_offset = record.offset + 1
-        if not self._is_new(record):
+        if not is_new(record, self._marks):
             return False
         results: Sequence[Result] = [result]
         if self._gate:
@@ -81,18 +76,6 @@ class SinkDispatch(AsyncExitStack):
             kept.sinks[origin] = {sink.name: await sink.settle() for sink in sinks}
         return kept
 
-    def _is_new(self, record: Record) -> bool:
-        if (position := read_position(record.headers.get(POSITION_HEADER, ""))) is None:
-            return True
-        source, mark = position.source, (position.offset, position.number)
-        if mark <= self._marks.get(source, (-1, 0)):
-            return False
-        self._marks.pop(source, None)
-        self._marks[source] = mark
-        if len(self._marks) > _MAX_SOURCES:
-            del self._marks[next(iter(self._marks))]
-        return True
-
     async def _started(self, origin: Origin) -> Sequence[FedSink]:
         if origin not in self._sinks:
             try:
@@ -107,13 +90,3 @@ class SinkDispatch(AsyncExitStack):
                     sink.resume(kept)
             self._sinks[origin] = sinks
         return self._sinks[origin]
-
-
-def _result_in(record: Record) -> tuple[Result, Origin]:
-    message = decode(record.value)
-    if not isinstance(message, Table):
-        raise InputError(f"a {type(message).__name__} is not a result")
-    try:
-        return cast(Result, message), Origin(record.headers.get(ORIGIN_HEADER, ""))
-    except ValueError:
-        raise InputError(f'the "{ORIGIN_HEADER}" header is missing or unknown') from None

@@ -10,16 +10,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wattkeep.bus.kafka.cluster import ensure_topics
-from wattkeep.bus.kafka.groups import Membership, open_membership
-from wattkeep.bus.kafka.publisher import Publisher, open_publisher
-from wattkeep.bus.kafka.readers import Log, Record, open_log
 from wattkeep.bus.log_watch import LogWatch
+from wattkeep.bus.protocol import Bus, Log, Membership
+from wattkeep.bus.publisher import Publisher, open_publisher
+from wattkeep.bus.records import Record
 from wattkeep.bus.snapshot_store import SnapshotStore
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.sink_dispatch import SinkDispatch, SinksFor
 from wattkeep.services.worker.stalls import Stalls
@@ -61,17 +59,17 @@ class SinkFeed:
             finally:
                 await sink.let_go()
 
-    async def run(self, config: KafkaConfig, topics: Topics, logs: LogWatch) -> None:
+    async def run(self, bus: Bus, topics: Topics, logs: LogWatch) -> None:
         """Raises RunError."""
         store = SnapshotStore(topics.snapshot_partition(self.group))
-        await ensure_topics(config, [topics.results, topics.snapshots, topics.dead_letters])
+        await bus.ensure_topics([topics.results, topics.snapshots, topics.dead_letters])
         async with (
-            open_publisher(config, topics) as publisher,
-            open_log(config, self.group) as bus_log,
+            open_publisher(bus, topics) as publisher,
+            bus.log(self.group) as bus_log,
         ):
             await self._store_if_lost(store, publisher, bus_log)
             await logs.begin_again(bus_log, store.tp)
-            async with open_membership(config, topics.results, self.group) as membership:
+            async with bus.membership(topics.results, self.group) as membership:
                 turns = self._take_turns(topics, publisher, membership, bus_log, logs)
                 await until_first_ends(turns, logs.follow(bus_log))
 

@@ -19,15 +19,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 
-from wattkeep.bus.kafka.publisher import Publisher
-from wattkeep.bus.kafka.readers import Log, Record, open_log
 from wattkeep.bus.log_watch import LogWatch
+from wattkeep.bus.protocol import Bus, Log
+from wattkeep.bus.publisher import Publisher
+from wattkeep.bus.records import Record
 from wattkeep.bus.snapshot_store import SnapshotStore
 from wattkeep.bus.topics import STAGES, TopicPartition
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.commands import CapCommand, Receipt
 from wattkeep.model.messages.frames import Message
-from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.dispatch import Dispatch
 from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
@@ -47,7 +47,7 @@ _IDLE_S, _IDLE_WAIT_S = 0.15, 3.0
 class StageHost:
     def __init__(
         self,
-        config: KafkaConfig,
+        bus: Bus,
         context: WorkerContext,
         publisher: Publisher,
         metrics: ServiceMetrics,
@@ -59,7 +59,7 @@ class StageHost:
         self._logs, self._released = logs, released
         self.states: dict[TopicPartition, PartitionState] = {}
         self.assigned: Collection[TopicPartition] = ()
-        self._config, self._context = config, context
+        self._bus, self._context = bus, context
         self._publisher, self._metrics, self._stalls = publisher, metrics, stalls
         self._dispatch = Dispatch(publisher, metrics)
         self._locks: dict[TopicPartition, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -101,7 +101,7 @@ class StageHost:
                 return
             state = self.states.get(tp)
             if state is None or (state.next_offset or 0) < record.offset:
-                async with open_log(self._config) as bus_log:
+                async with self._bus.log() as bus_log:
                     state = await self._catch_up(tp, bus_log, record.offset)
             if state.next_offset is None or record.offset >= state.next_offset:
                 await self._step(state, record, commanding=not self._stalls.in_doubt())
@@ -123,7 +123,7 @@ class StageHost:
         """With no record to ask for it, a seat must still come back: a silence has to page."""
         while await self._newly_assigned.wait():
             self._newly_assigned.clear()
-            async with open_log(self._config, STAGES) as bus_log:
+            async with self._bus.log(STAGES) as bus_log:
                 for tp in self.assigned:
                     async with self._locks[tp]:
                         await self._catch_up(tp, bus_log, await bus_log.committed(tp))
@@ -144,7 +144,7 @@ class StageHost:
         # What another worker may have decided already is decided again with the same set-up.
         if state.handed_over:
             state.adopt_own_setup()
-        due_s = began_s + self._config.snapshot_s
+        due_s = began_s + self._bus.config.snapshot_s
         self._snapshot_due_s[tp] = due_s if state is stored else -math.inf
         replayed = 0
         if state.next_offset is not None and upto is not None:
@@ -215,7 +215,7 @@ class StageHost:
                         await self._pack(state)
 
     async def _pack(self, state: PartitionState) -> None:
-        self._snapshot_due_s[state.tp] = time.monotonic() + self._config.snapshot_s
+        self._snapshot_due_s[state.tp] = time.monotonic() + self._bus.config.snapshot_s
         self._unpacked.discard(state.tp)
         await self._dispatch.after(partial(self._keep, state, state.pack()))
 
@@ -255,7 +255,7 @@ class StageHost:
             ):
                 continue
             # While this worker could not hear, the domains were not silent.
-            if now_s - listening_s > self._config.grace_s:
+            if now_s - listening_s > self._bus.config.grace_s:
                 state.timer.begin_waiting(now_s)
             listening_s = now_s
             if deadline := state.deadline(now_s, time.time()):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from wattkeep.bus.kafka.groups import HEARTBEAT_S, SESSION_S
+from wattkeep.bus.protocol import HEARTBEAT_S, SESSION_S
 
 log = logging.getLogger(__name__)
 

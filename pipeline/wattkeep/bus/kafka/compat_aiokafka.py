@@ -1,7 +1,8 @@
-"""Makes aiokafka's client outlast a broker that hangs, as one does when its rack loses power.
+"""Every use of aiokafka's private parts, which is why it is pinned to a minor version.
 
+`harden` makes a client outlast a broker that hangs, as one does when its rack loses power.
 A dead broker closes its sockets, and the client copes. A hung one accepts connections and answers
-nothing, and the client then waits out one time-out after another. So this subclass:
+nothing, and the client then waits out one time-out after another. A hardened one:
 
 1. asks for metadata at a second broker as soon as the first is slow, also when it bootstraps;
 2. asks again twice a second for as long as any request is slow;
@@ -10,25 +11,35 @@ nothing, and the client then waits out one time-out after another. So this subcl
 5. never lets a broker create a topic for it, since that would have the wrong partitions.
 
 A request therefore stalls only until the cluster has new leaders, which takes about 10 s.
-This overrides private parts of the client, which is why aiokafka is pinned to a minor version.
+
+`fetch_as_columns` skips the making of an object for each record. The rest stops clients in time.
 """
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import nullcontext
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import TopicPartition as KafkaPartition
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.conn import CloseReason, create_conn
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
+from aiokafka.errors import CorruptRecordException, KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
+
+from wattkeep.bus.records import RecordColumns
+from wattkeep.bus.topics import TopicPartition
 
 T = TypeVar("T")
 
 _REQUEST_TIMEOUT_MS = 8000
 """Well under a lease, and above a group's session, for which a request to join may wait."""
+_STOP_S = 2.0
 _ASK_ANOTHER_S = 0.25
 _SLOW_REQUEST_S = 1.0
 _ASK_AGAIN_S = 0.5
@@ -176,3 +187,83 @@ async def _first_answer(questions: Iterable[Callable[[], Awaitable[T | None]]]) 
     finally:
         for task in asked:
             task.cancel()
+
+
+def fetch_as_columns(consumer: AIOKafkaConsumer) -> None:
+    """Make `getmany` give one `RecordColumns` for each partition. Call it before `assign`.
+
+    The client spends most of its time on making a `ConsumerRecord` of each record. Only that step
+    is replaced: finding leaders, fetching and keeping positions stay its own.
+    """
+    consumer._fetcher._records = _Fetched()
+
+
+class _Fetched(OrderedDict[KafkaPartition, Any]):
+    """Where the fetcher puts each partition's reply, which is then still packed."""
+
+    def __setitem__(self, partition: KafkaPartition, reply: Any) -> None:
+        if isinstance(reply, FetchResult):
+            packed = reply._partition_records
+            packed._records_iterator = _unpack(TopicPartition(*partition), packed)
+        super().__setitem__(partition, reply)
+
+
+def _unpack(tp: TopicPartition, packed: PartitionRecords) -> Iterator[RecordColumns]:
+    """All of a reply as one item, or nothing if it holds no new record."""
+    columns, batches = RecordColumns(tp), packed._records
+    offsets, times_ms, values = columns.offsets, columns.times_ms, columns.values
+    headers = columns.headers
+    while batches.has_next():
+        batch, first = batches.next_batch(), packed.next_fetch_offset
+        if not batch.validate_crc():
+            raise CorruptRecordException(f"Invalid CRC - {tp}")
+        for record in () if batch.is_control_batch else batch:
+            # A batch is sent whole, even if the fetch began within it.
+            if (offset := record.offset) >= first:
+                offsets.append(offset)
+                times_ms.append(record.timestamp)
+                values.append(record.value or b"")
+                headers.append(record.headers or ())
+        packed.next_fetch_offset = batch.next_offset
+    if offsets:
+        yield columns
+
+
+def set_fetch_wait(consumer: AIOKafkaConsumer, wait_ms: int) -> None:
+    """For a consumer that Faust has made, and not started."""
+    consumer._fetch_max_wait_ms = wait_ms
+
+
+async def describe_topics(admin: AIOKafkaAdminClient, names: Sequence[str]) -> list[dict[str, Any]]:
+    """Each has an `error_code`, which tells a topic that is missing from one that is denied."""
+    # The client's own call would let the broker create them, with the wrong partitions.
+    reply = await admin._send_request(MetadataRequest(list(names), allow_auto_topic_creation=False))
+    return list(reply.to_object()["topics"])
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """With no broker, `stop` can hang, or raise a CancelledError before it closes its sockets."""
+    stopping = asyncio.create_task(consumer.stop())
+    await asyncio.wait([stopping], timeout=_STOP_S)
+    if not stopping.done() or stopping.cancelled():
+        stopping.cancel()
+        for part in filter(None, (consumer._coordinator, consumer._fetcher, consumer._client)):
+            closing = asyncio.create_task(part.close())
+            # A part that `stop` had closed already fails, which is no news.
+            closing.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await asyncio.wait([closing], timeout=_STOP_S / 10)
+
+
+async def stop_producer(producer: AIOKafkaProducer) -> None:
+    """Stop within a bounded time, and fail whatever is still unsent."""
+    try:
+        await asyncio.wait_for(producer.stop(), _STOP_S)
+    except TimeoutError:
+        # It waits for ever for what it cannot send, and would send that when the brokers return.
+        with suppress(TimeoutError, KafkaError):
+            await asyncio.wait_for(producer._sender.close(), _STOP_S / 10)
+        await producer.client.close()
+        unsent = producer._message_accumulator
+        # A batch that waits for another try is not pending, and its callback assumes that it is.
+        unsent._pending_batches.update(*unsent._batches.values())
+        unsent.fail_all(KafkaError("the producer has been stopped"))
