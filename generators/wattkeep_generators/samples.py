@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from wattkeep.bus.topics import SAMPLE_KINDS
-from wattkeep.ingest.framing.cooling import COOLING_METRIC
+from wattkeep.ingest.mapping.cooling import COOLING_METRIC
 from wattkeep.ingest.sources.live.control_metrics import JOB_METRIC, TICK_METRIC
 from wattkeep.model.arrays import Bools
 from wattkeep.model.messages.frames import (

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from wattkeep.ingest.formats.batch import ReadOptions
 from wattkeep.ingest.formats.readers import read_batches
 from wattkeep.ingest.sources.files.finding import find_files, open_text
+from wattkeep.ingest.sources.files.trace import read_trace
 
 NOON = 1_773_748_800
 """2026-03-17T12:00:00Z"""
@@ -38,3 +39,14 @@ def read(folder, content, name="power.csv", **options):
                     result.skipped[line] = reason
             result.assumed |= batch.assumed
     return result
+
+
+def missing_fields(folder, content, name="power.csv", **options):
+    """For each device that a replay finds without its power field: the seconds, and the field."""
+    found = {}
+    with read_trace(save(folder, content, name), options=ReadOptions(**options)) as trace:
+        for tick, (frame,) in trace.frames():
+            for each in frame.conditions:
+                field = each.summary.split('"')[1]
+                found.setdefault((each.subject, field), []).append(tick % NOON)
+    return found

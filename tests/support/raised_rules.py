@@ -6,7 +6,7 @@ from itertools import product
 
 from tests.support.outside import ROOT
 from wattkeep.core.power.sensing.sensor_faults import _CAUSES
-from wattkeep.ingest.framing.agents import _KINDS
+from wattkeep.ingest.sources.live.agents import _KINDS
 from wattkeep.model.messages.conditions import Condition, Severity
 
 SOURCE_ROOTS = ("pipeline", "generators", "sinks", "cli")

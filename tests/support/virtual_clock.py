@@ -29,6 +29,7 @@ def run_on_virtual_clock(coroutine):
     with (
         patch("time.monotonic", lambda: selector.now_s),
         patch("time.time", lambda: START_S + selector.now_s),
+        patch("time.time_ns", lambda: round((START_S + selector.now_s) * 1e9)),
         asyncio.Runner(loop_factory=lambda: _Loop(selector)) as runner,
     ):
         return runner.run(coroutine)

@@ -8,8 +8,8 @@ from tests.support.live_site import LiveSite
 from tests.support.runs import make_run
 from wattkeep.agent.scope import Host
 from wattkeep.agent.targets import Targets
+from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.inventory.jobs import JobRecord
-from wattkeep.ingest.sources.live.sealer import JobList
 from wattkeep.model.messages.commands import CapCommand, JobAssignment
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import JobPower, Table

@@ -14,12 +14,11 @@ def collect(folder, content, name="n1.txt", **options):
     (file,) = find_files([save(folder, content, name)])
     with open_text(file, lambda _: None) as text:
         batches = list(read_batches(text, ReadOptions(**options)))
-    found = SimpleNamespace(rows=[], skipped=Counter(), vanished=[], batches=batches)
+    found = SimpleNamespace(rows=[], skipped=Counter(), batches=batches)
     for batch in batches:
         for at_ms, device, watts in zip(batch.time_ms, batch.device, batch.watts, strict=True):
             found.rows.append((at_ms / 1000 % NOON, batch.names[device], round(float(watts), 6)))
         found.skipped.update({reason: len(lines) for reason, lines in batch.skipped.items()})
-        found.vanished += [(v.time_ms / 1000 % NOON, v.device, v.field) for v in batch.vanished]
     found.assumed, found.notes = batches[-1].assumed, " ".join(batches[-1].notes)
     found.watts = {device: watts for _, device, watts in found.rows}
     return found

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.ingest.formats.collected import collect, dcgm, points
-from tests.ingest.traces import NOON, save
+from tests.ingest.traces import NOON, missing_fields, save
 from wattkeep.ingest.formats import text as text_module
 from wattkeep.ingest.formats.batch import ReadOptions, Skip
 from wattkeep.ingest.formats.metrics import batching
@@ -36,7 +36,7 @@ def test_a_dcgm_code_is_skipped_and_counted(tmp_path, code):
     content = "".join(dcgm("POWER_USAGE", w, t) for t, w in enumerate([700, code, 700]))
     found = collect(tmp_path, content)
     assert found.rows == [(0, "n1/gpu0", 700), (2, "n1/gpu0", 700)]
-    assert (found.skipped, found.vanished) == ({Skip.NO_VALUE_CODE: 1}, [])
+    assert found.skipped == {Skip.NO_VALUE_CODE: 1}
 
 
 @pytest.mark.parametrize("chunk_bytes", [100, 1 << 20])
@@ -53,22 +53,22 @@ def test_a_power_field_that_stops_while_others_go_on_is_reported_once(
         )
         for t in range(20)
     )
-    assert collect(tmp_path, content).vanished == [(4, "n1/gpu0", "power_draw")]
+    assert missing_fields(tmp_path, content) == {("n1/gpu0", "power_draw"): list(range(12, 20))}
 
 
 @pytest.mark.parametrize("after", ["", dcgm("POWER_USAGE", 2**47)])
 def test_a_series_that_leaves_the_scrapes_or_loses_its_value_has_vanished(tmp_path, after):
     temperature = dcgm("GPU_TEMP", 50)
     content = (temperature + dcgm("POWER_USAGE", 70)) * 2 + (temperature + after) * 2
-    found = collect(tmp_path, content, interval_s=10)
-    assert found.vanished == [(20, "n1/gpu0", "DCGM_FI_DEV_POWER_USAGE")]
+    found = missing_fields(tmp_path, content, interval_s=10)
+    assert list(found) == [("n1/gpu0", "DCGM_FI_DEV_POWER_USAGE")]
 
 
 def test_slow_power_or_a_device_that_goes_wholly_silent_has_not_vanished(tmp_path):
     slow = "".join(
         dcgm("GPU_TEMP", 50, t) + dcgm("POWER_USAGE", 70, t) * (t % 10 == 0) for t in range(29)
     )
-    assert collect(tmp_path, dcgm("POWER_USAGE", 70, 0, gpu=1) + slow).vanished == []
+    assert missing_fields(tmp_path, dcgm("POWER_USAGE", 70, 0, gpu=1) + slow) == {}
 
 
 def test_an_energy_counter_that_wraps_gives_no_negative_power_and_no_spike(tmp_path):

@@ -9,9 +9,9 @@ from tests.support.agents import SITE as ONE_RACK
 from tests.support.gateways import T0, Lab
 from wattkeep import load_site
 from wattkeep.core.pipeline import Pipeline
+from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.inventory.jobs import JobRecord
 from wattkeep.ingest.sources.live.intake import Intake
-from wattkeep.ingest.sources.live.sealer import JobList
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.frames import Origin, Throttle

@@ -5,10 +5,9 @@ import random
 import pytest
 
 from tests.ingest.nvidia_logs import log, stamp
-from tests.ingest.replays import read_all, summary
-from tests.ingest.traces import NOON, save, table
+from tests.ingest.replays import summary
+from tests.ingest.traces import NOON, missing_fields, save, table
 from wattkeep.ingest.formats import text
-from wattkeep.ingest.formats.batch import Vanished
 from wattkeep.model.errors import InputError
 
 SMI = "timestamp, index, temperature.gpu, power.draw [W]\n"
@@ -93,20 +92,23 @@ VANISHING = {
 
 @pytest.mark.parametrize("chunk_bytes", [100, 1 << 20])
 @pytest.mark.parametrize("way", VANISHING)
-def test_a_power_field_that_vanishes_is_told_once(tmp_path, monkeypatch, way, chunk_bytes):
+def test_a_power_field_that_vanishes_is_named(tmp_path, monkeypatch, way, chunk_bytes):
     monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes)
     content, device, field = VANISHING[way]
-    told = [loss for batch in read_all(tmp_path, content) for loss in batch.vanished]
-    assert told == [Vanished((NOON + 10) * 1000, device, field)]
+    assert list(missing_fields(tmp_path, content)) == [(device, field)]
 
 
 def test_a_power_field_that_vanishes_raises_an_alert_that_names_it(replay):
     assert "power.draw" in str(replay(VANISHING["goes N/A"][0])["alerts"])
 
 
-def test_a_power_field_that_comes_back_has_not_vanished(tmp_path):
-    content = BEFORE + smi_rows(range(10, 90), ", [N/A]") + smi_rows([90], ", 300.25 W")
-    assert not any(batch.vanished for batch in read_all(tmp_path, content))
+def test_a_power_field_is_missing_only_from_when_it_is_stale_until_it_comes_back(tmp_path):
+    def missing(until_s):
+        after = smi_rows(range(until_s, until_s + 5), ", 300.25 W")
+        return missing_fields(tmp_path, BEFORE + smi_rows(range(10, until_s), ", [N/A]") + after)
+
+    assert missing(17) == {}
+    assert missing(40) == {("power/gpu0", "power.draw [W]"): list(range(18, 40))}
 
 
 def test_mig_slices_count_their_gpu_once(replay):

@@ -1,6 +1,6 @@
 from tests.support.gateways import T0, Lab
+from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.inventory.jobs import JobRecord
-from wattkeep.ingest.sources.live.sealer import JobList
 from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.messages.frames import Throttle
 

@@ -145,7 +145,7 @@ def test_the_manual_lists_exactly_the_names_that_are_read():
     page = (Path(__file__).parents[3] / "docs/link-counters.md").read_text()
     table = page.partition("| read as |")[2].partition("\n\n")[0]
     listed = {vocabulary.plain(name) for name in re.findall("`(.+?)`", table)}
-    assert listed == {*vocabulary._SENSES, *vocabulary._PLAIN_SENSES}
+    assert listed == set(vocabulary.known_meanings(True))
 
 
 SOUND = [

@@ -5,7 +5,7 @@ import pytest
 
 from tests.ingest.traces import NOON, save, table
 from tests.support.messages import plain
-from wattkeep.ingest.formats.batch import Batch, Vanished
+from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings
 from wattkeep.ingest.sources.files.stream import Stream
 from wattkeep.ingest.sources.files.trace import Trace, read_trace
 from wattkeep.schema.settings import Settings
@@ -22,7 +22,7 @@ class Watch:
         with Trace(collection, site, None, Settings()) as opening:
             self.stream = Stream(collection, opening, bool(site), 2.0, 0.0, self.warnings.append)
 
-    def _batch(self, rows, vanished=()):
+    def _batch(self, rows, lacking=()):
         names = tuple(dict.fromkeys(name for _, name, _ in rows))
         self._lines += len(rows)
         return Batch(
@@ -31,12 +31,14 @@ class Watch:
             np.array([watts for _, _, watts in rows], np.float64),
             np.arange(self._lines - len(rows), self._lines) + 1,
             names,
-            vanished=vanished,
+            others=OtherReadings.of(
+                ((NOON + t) * 1000, Channel(name, lacks="power.draw"), 0) for t, name in lacking
+            ),
         )
 
-    def at(self, now_s, rows=(), vanished=()):
+    def at(self, now_s, rows=(), lacking=()):
         """The seconds after noon that are sealed now."""
-        self.stream.add(self._batch(rows, vanished), now_s)
+        self.stream.add(self._batch(rows, lacking), now_s)
         return self._keep(self.stream.due(now_s))
 
     def end(self):
@@ -137,12 +139,12 @@ def test_a_sensor_of_the_site_may_appear_later():
 
 def test_a_vanished_field_is_a_condition_until_the_device_reports_again():
     watch = Watch(both(0))
-    lost = (Vanished((NOON + 3) * 1000, "b", "power.draw"),)
-    for t in range(1, 10):
-        watch.at(t, both(t)[: 1 if 3 <= t < 7 else 2], lost if t == 3 else ())
+    for t in range(1, 20):
+        lacks = 3 <= t < 15
+        watch.at(t, both(t)[: 1 if lacks else 2], [(t, "b")] * lacks)
     watch.end()
-    assert [t for t, frame in watch.frames.items() if frame.conditions] == [3, 4, 5, 6]
-    assert "power.draw" in watch.frames[3].conditions[0].summary
+    assert [t for t, frame in watch.frames.items() if frame.conditions] == [11, 12, 13, 14]
+    assert "power.draw" in watch.frames[11].conditions[0].summary
 
 
 @pytest.mark.parametrize("backlog_s", [3, 5000])

@@ -14,6 +14,7 @@ from wattkeep.ingest.formats.readers import read_batches
 from wattkeep.ingest.formats.readers.coolant import CoolantLog
 from wattkeep.ingest.formats.zones import find_zone
 from wattkeep.ingest.inventory.jobs import JobRecord, read_job_file
+from wattkeep.ingest.mapping.file_mapping import with_mapping
 from wattkeep.ingest.sources.files.coolant_trace import CoolantTrace
 from wattkeep.ingest.sources.files.finding import TraceFile, find_files
 from wattkeep.ingest.sources.files.pipe import OpenPipe
@@ -110,15 +111,16 @@ class Traces:
                 options=self.request.reading,
                 jobs=self.jobs,
                 on_progress=on_progress,
+                gateway=self.request.deployment.gateway,
             )
 
     def follow(self, pipe: OpenPipe, grace_s: float) -> None:
         """A line that cannot be read ends the run, which is kept, and is then raised."""
-        text = pipe.text()
-        batches = read_batches(text, self.request.reading)
+        text, gateway = pipe.text(), self.request.deployment.gateway
+        batches = read_batches(text, with_mapping(self.request.reading, self.site, gateway))
         collection = read_opening(text.source, batches)
         with Trace(
-            collection, self.site, self.request.limit_w, self.settings, self.jobs
+            collection, self.site, self.request.limit_w, self.settings, self.jobs, config=gateway
         ) as opening:
             stream = Stream(collection, opening, bool(self.site), grace_s, time.monotonic(), tell)
             devices = counted(opening.describe()["input"]["devices"], "device")

@@ -1,13 +1,17 @@
 """What every reader is given, and what every reader yields."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from wattkeep.model.arrays import F64, I32, I64, Bools
+
+if TYPE_CHECKING:
+    from wattkeep.ingest.mapping.file_mapping import FileMapping
 
 EARLIEST_MS = -2_208_988_800_000
 LATEST_MS = 7_258_118_400_000
@@ -39,6 +43,8 @@ class ReadOptions:
     """How many devices take turns in the rows, where no column names them."""
     reference_column: str | None = None
     """A better meter's readings of the same devices, by name or by number from 1."""
+    mapping: "FileMapping | None" = field(default=None, repr=False)
+    """Not a flag: `read_trace` sets it from the site and the rules."""
 
 
 class Skip(StrEnum):
@@ -69,14 +75,46 @@ class Skip(StrEnum):
     TOTAL = "total of the other devices"
 
 
-@dataclass(frozen=True)
-class Vanished:
-    """A device's power field stopped, or lost its value for good, while its others went on."""
+class SeriesField(NamedTuple):
+    """Enough of a metric to map one of its fields again, once the trace's site is settled."""
 
-    time_ms: int
-    """The first sample without it."""
-    device: str
-    field: str
+    metric: str
+    tags: tuple[tuple[str, str], ...]
+    keys: tuple[str, ...]
+    key: str | None
+    """The field. None stands for a sign of life: the metric came, and gave no power."""
+    nth: int
+    """One field can feed several channels, as a mask of throttle reasons does."""
+
+
+class Channel(NamedTuple):
+    """One series of readings in a file."""
+
+    name: str
+    """Of its device."""
+    reference: bool = False
+    """It is a reference meter's, of that device."""
+    series: SeriesField | None = None
+    """Set if it was read by rule, profile or plain form, and not by a guess."""
+    lacks: str = ""
+    """For a guessed device's signs of life: the power field that they lack."""
+
+
+class OtherReadings(NamedTuple):
+    """Readings that are not power: limits, states, temperatures and signs of life."""
+
+    time_ms: I64
+    channel: I64
+    """An index into `channels`."""
+    value: F64
+    channels: tuple[Channel, ...]
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[float, Channel, float]]) -> "OtherReadings":
+        index: dict[Channel, int] = {}
+        table = [(at_ms, index.setdefault(each, len(index)), value) for at_ms, each, value in rows]
+        time_ms, channel, value = np.array(table, np.float64).reshape(-1, 3).T
+        return cls(time_ms.astype(np.int64), channel.astype(np.int64), value, tuple(index))
 
 
 @dataclass(frozen=True)
@@ -96,18 +134,19 @@ class Batch:
     notes: tuple[str, ...] = ()
     reference: Bools | None = None
     """The rows that are the reference meter's readings of their device, if there is one."""
-    vanished: tuple[Vanished, ...] = ()
-    """Each loss is told once, in the batch that shows it, which may have no rows."""
+    series: tuple[SeriesField | None, ...] = ()
+    """Beside `names`, where some were mapped. A name then comes once for each of its series."""
+    others: OtherReadings | None = None
     mean_ms: int = 0
     """The span over which the sensor has already averaged each reading, where that is known."""
 
     @classmethod
     def without_rows(
-        cls, skipped: Mapping[Skip, I64] | None = None, vanished: tuple[Vanished, ...] = ()
+        cls, skipped: Mapping[Skip, I64] | None = None, others: OtherReadings | None = None
     ) -> "Batch":
         none = np.empty(0, np.int64)
         device, watts = np.empty(0, np.int32), np.empty(0)
-        return cls(none, device, watts, none, (), skipped or {}, vanished=vanished)
+        return cls(none, device, watts, none, (), skipped or {}, others=others)
 
 
 class Sieve:

@@ -1,65 +1,22 @@
-"""Live cooling readings: what they mean, and the cooling part of each frame.
+"""The cooling part of each frame.
 
 A rack's die temperature is that of its hottest GPU. One that falls silent goes on counting at its
 last reading for a while, since it may have stopped for being too hot.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from wattkeep.ingest.formats.metrics.parsing import Value
 from wattkeep.ingest.framing.latest_cooling import NEVER_MS, LatestCooling
 from wattkeep.ingest.mapping.channels import Channels, Rows
-from wattkeep.ingest.mapping.values import Convert
 from wattkeep.model.messages.frames import TICK_MS, CoolingReadings
-from wattkeep.model.topology.cooling import PLAUSIBLE, CoolingLayout, Gauge, is_sample
-from wattkeep.model.units import WATTS_PER_UNIT
-from wattkeep.schema.deployment.gateway import Reads
+from wattkeep.model.topology.cooling import CoolingLayout, Gauge, is_sample
 
-COOLING_METRIC = "wattkeep_cooling"
-"""It needs no rule: the tag `device` names a loop, rack or MSB, and each field is a `Gauge`."""
-GAUGES = {
-    Reads.COOLANT_FLOW: Gauge.FLOW,
-    Reads.COOLANT_SUPPLY: Gauge.SUPPLY,
-    Reads.COOLANT_RETURN: Gauge.RETURN,
-    Reads.PUMP_POWER: Gauge.PUMP,
-    Reads.CHILLER_POWER: Gauge.CHILLER,
-    Reads.WATER_FLOW: Gauge.WATER,
-    Reads.RACK_TEMPERATURE: Gauge.DIE,
-}
-GPU_TEMPERATURES = frozenset(
-    {
-        "dcgm_fi_dev_gpu_temp",
-        "dcgm_fi_dev_gpu_temp_celsius",
-        "temperature_gpu",
-        "nvidia_smi_temperature_gpu",
-    }
-)
-"""The names of DCGM, of Telegraf's nvidia_smi input and of nvidia_gpu_exporter."""
-
-_FACTORS = WATTS_PER_UNIT | {"L/min": 1, "L/s": 60, "m3/h": 1000 / 60, "gpm": 3.785411784}
 _SILENT_GPU_COUNTS_MS = 300_000
 
 
-def reading(gauge: Gauge, unit: str = "W") -> Convert:
-    """Watts, which a rule has unless it says otherwise, stand for the gauge's own unit."""
-    factor, offset = (5 / 9, -32) if unit == "F" else (_FACTORS.get(unit, 1), 0)
-    lowest, highest = PLAUSIBLE[gauge]
-
-    def convert(raw: Value) -> float | None:
-        try:
-            number = math.nan if isinstance(raw, bool) else float(raw)
-        except ValueError:
-            return None
-        value = (number + offset) * factor
-        return value if lowest <= value <= highest else None
-
-    return convert
-
-
-class LiveCooling:
+class CoolingParts:
     def __init__(self, layout: CoolingLayout, channels: Channels) -> None:
         self._layout, self._channels = layout, channels
         self._latest = LatestCooling(layout)

@@ -1,94 +1,200 @@
-"""From a trace's records to whole frames: sensors, jobs, GPU power and lost fields."""
+"""Turns readings into frames. Files, pipes and live sources all come through here.
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+A source only decides when a tick is sealed. The same readings then give the same frames, however
+the ticks are grouped into calls. For each tick:
+1. the several series of one device become one (`series_merge`);
+2. each sensor and GPU holds its reading until the next (`sensor_row`);
+3. GPUs are given to jobs (`gpu_jobs`), and summed into their slots (`gpus`);
+4. cooling, ports and missing fields are added.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise, repeat
 from typing import TypeAlias
 
+import msgspec
 import numpy as np
-from msgspec.structs import replace
 
-from wattkeep.ingest.formats.batch import Vanished
-from wattkeep.ingest.framing.assembler import Assembler
-from wattkeep.ingest.framing.host_power import HostPower
-from wattkeep.ingest.framing.job_timeline import JobTimeline
-from wattkeep.ingest.framing.lost_fields import LostFields
-from wattkeep.ingest.sources.files.collection import Channel
-from wattkeep.ingest.sources.files.spool import Records
-from wattkeep.ingest.sources.files.wiring import UNWIRED, Wiring
-from wattkeep.model.arrays import Bools
-from wattkeep.model.messages.frames import TICK_MS, Origin, PowerFrame
-from wattkeep.model.names import printable
-from wattkeep.schema.settings.power import SensorSettings
+from wattkeep.ingest.framing.cooling import CoolingParts
+from wattkeep.ingest.framing.gpu_jobs import GpuJobMap, JobList, JobNews
+from wattkeep.ingest.framing.gpus import GpuPower, Gpus
+from wattkeep.ingest.framing.missing_fields import MissingFields
+from wattkeep.ingest.framing.ports import Ports
+from wattkeep.ingest.framing.sampling import Sampling
+from wattkeep.ingest.framing.sensor_row import SensorRow
+from wattkeep.ingest.framing.series_merge import SeriesMerge
+from wattkeep.ingest.mapping.channels import Channels, Rows
+from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
+from wattkeep.model.arrays import F32
+from wattkeep.model.messages.conditions import Condition
+from wattkeep.model.messages.frames import TICK_MS, Frame, GpuReadings, Origin, PowerFrame, Readings
+from wattkeep.model.topology.site import Site
 
-Sealed: TypeAlias = Iterator[tuple[int, list[PowerFrame]]]
+Sealed: TypeAlias = Iterator[tuple[int, list[Frame]]]
+_NO_NEWS = JobNews()
 
 
 class Framer:
     def __init__(
         self,
-        wiring: Wiring,
-        channels: Sequence[Channel],
-        settings: SensorSettings,
-        interval_ms: int,
-        total: Bools,
-        jobs: JobTimeline,
+        site: Site,
+        channels: Channels,
+        stale_s: float,
+        origin: Origin,
+        sampling: Sampling,
+        gpu_jobs: GpuJobMap,
+        has_ports: bool = True,
     ) -> None:
-        self._wiring, self._jobs, self._jump_ms = wiring, jobs, settings.jump_s * 1000
-        self._sensor = wiring.sensor
-        self._channel = {each.name: i for i, each in enumerate(channels) if not each.reference}
-        self._lost = LostFields()
-        self._hosts = HostPower(wiring, settings.stale_s) if wiring.hosts else None
-        if wiring.estimated:
-            # GPUs are summed a tick at a time, so nothing faster can be seen in the total.
-            interval_ms = max(interval_ms, TICK_MS)
-        self._assembler = Assembler(
-            wiring.site, Origin.REPLAYED, settings.stale_s, interval_ms, total
+        self.jobs = JobList()
+        self._site, self._channels, self._origin = site, channels, origin
+        self._sampling, self._gpu_jobs = sampling, gpu_jobs
+        self._merge = SeriesMerge(channels, stale_s)
+        self._sensor_row = SensorRow(len(site.sensors), stale_s, max(sampling.steps, default=1))
+        self._gpu_row = SensorRow(site.gpus, stale_s)
+        self._gpus = Gpus(site.tree, channels, stale_s)
+        self._missing = MissingFields(site, channels, stale_s, origin is Origin.REPLAYED)
+        self._ports = Ports(site, channels, origin) if has_ports else None
+        cooling = site.cooling_layout
+        self._cooling = None if cooling is None else CoolingParts(cooling, channels)
+
+    def hear_late(self, rows: Rows) -> None:
+        """Readings for ticks that are sealed already. They steer nothing."""
+        self._merge.hear_late(rows)
+
+    def seal(
+        self,
+        ticks: range,
+        rows: Rows,
+        news: Mapping[int, JobNews],
+        end_ms: int | None = None,
+        is_last: bool = False,
+    ) -> Sealed:
+        """Each tick with its frames, even if it is empty.
+
+        Rows from before the first tick or after the last count in that one. Nothing is held past
+        `end_ms`, which ends a stretch of a recording. `is_last` says that no tick follows.
+        """
+        # Several series of one device are merged a tick at a time. Otherwise, blocks are faster.
+        if self._channels.series.rows:
+            for tick, own in zip(ticks, _by_tick(ticks, rows), strict=True):
+                ends = tick == ticks[-1]
+                own_end_ms = end_ms if ends else None
+                yield from self._seal(
+                    range(tick, tick + 1), own, news, own_end_ms, is_last and ends
+                )
+        else:
+            yield from self._seal(ticks, rows, news, end_ms, is_last)
+
+    def _seal(
+        self,
+        ticks: range,
+        rows: Rows,
+        news: Mapping[int, JobNews],
+        end_ms: int | None,
+        is_last: bool,
+    ) -> Sealed:
+        channels = self._channels
+        held = self._merge.merge(ticks.start, rows)
+        others = rows.where((rows.channel >= len(channels.held)) & (rows.channel <= CHANNEL_BITS))
+        faults = [*self._sampling.follow(ticks.start, held), *self._merge.conditions]
+        self._sensor_row.add(*held.within(range(channels.gpu_power.start)))
+        sensors = self._sensor_ticks(ticks, end_ms)
+        gpus = (
+            self._gpu_ticks(ticks, held, end_ms) if channels.gpu_names else repeat(None, len(ticks))
         )
+        parts = zip(ticks, _by_tick(ticks, others), sensors, gpus, strict=True)
+        for tick, own, (readings, fast_w), gpu_power in parts:
+            slots = self._slots(tick, own, news.get(tick, _NO_NEWS), gpu_power)
+            if len(own.channel):
+                self._missing.hear_alive(own.within(channels.alive))
+            missing = self._missing.conditions(tick, is_last and tick == ticks[-1])
+            conditions = [*missing, *((0, each) for each in self.jobs.trouble), *faults]
+            frames = self._power_frames(tick, own, readings, fast_w, slots, conditions)
+            yield tick, [*frames, *(self._ports.frames(tick, own) if self._ports else ())]
 
-    def connect(self, channel: Channel, sensor: int) -> None:
-        """Wire the next channel, which appeared after the start."""
-        self._channel.setdefault(channel.name, len(self._sensor))
-        self._sensor = np.append(self._sensor, sensor)
+    def _sensor_ticks(
+        self, ticks: range, end_ms: int | None
+    ) -> Iterator[tuple[Readings, dict[int, F32]]]:
+        """For each tick: the sensors' readings, and the fast samples of each domain."""
+        count, absent = len(self._site.sensors), self._merge.absent
+        for first, holds, age_ms in self._sensor_row.seal(ticks.start, ticks.stop, end_ms):
+            mean, covered_ms = holds.means(len(age_ms), 1, count)
+            covered_ms[:, absent[absent < count]] = 0
+            fast_w = self._sampling.fast_totals(holds, mean)
+            columns = (
+                mean.astype(np.float32),
+                covered_ms.astype(np.uint16),
+                age_ms.astype(np.uint32),
+            )
+            for row, readings in enumerate(map(Readings, *columns)):
+                self._missing.hear(first + row, 0, age_ms[row])
+                yield readings, {domain: each[row] for domain, each in fast_w.items()}
 
-    def lose(self, vanished: Iterable[Vanished]) -> None:
-        """Tell of a loss before adding the readings that follow it."""
-        for each in vanished:
-            device = printable(each.device)
-            channel = self._channel.get(device)
-            self._lost.add(each.time_ms, device, each.field, channel, self._domain_of(channel))
+    def _gpu_ticks(self, ticks: range, held: Rows, end_ms: int | None) -> Iterator[GpuPower]:
+        block, absent = self._channels.gpu_power, self._merge.absent
+        self._gpu_row.add(*held.within(block))
+        for first, holds, age_ms in self._gpu_row.seal(ticks.start, ticks.stop, end_ms):
+            mean, covered_ms = holds.means(len(age_ms), 1, len(block))
+            covered_ms[:, absent[absent >= block.start] - block.start] = 0
+            for row in range(len(age_ms)):
+                self._missing.hear(first + row, block.start, age_ms[row])
+                yield GpuPower(mean[row], covered_ms[row], age_ms[row])
 
-    def add(self, records: Records) -> None:
-        """Records come in time order, with one for each channel and moment."""
-        self._lost.hear(records)
-        if self._hosts:
-            of_gpus = self._sensor[records["device"]] == UNWIRED
-            self._hosts.add(records[of_gpus])
-            records = records[~of_gpus]
-        self._assembler.add(records["time_ms"], self._sensor[records["device"]], records["watts"])
+    def _slots(
+        self, tick: int, rows: Rows, news: JobNews, power: GpuPower | None
+    ) -> Sequence[GpuReadings | None]:
+        """Bring the jobs up to date, and give each domain's GPU readings by slot."""
+        labels = self._gpus.labels(news.labels, power.covered_ms) if power else {}
+        self._gpu_jobs.follow(tick, news.announced, self.jobs.records, labels)
+        if power is None:
+            return [None] * self._site.domains
+        return self._gpus.readings(tick, rows, self._gpu_jobs, *power)
 
-    def seal(self, start: int, stop: int, end_ms: int | None = None, last: bool = False) -> Sealed:
-        """As `Assembler.seal`. `last` says that no tick follows these."""
-        sealed = self._assembler.seal(start, stop, end_ms)
-        gpus = self._hosts.seal(start, stop, end_ms) if self._hosts else repeat(None, stop - start)
-        for (tick, frames), readings in zip(sealed, gpus, strict=True):
-            if self._jobs:
-                placements = self._jobs.placements(tick)
-                frames = [replace(each, placement=placements[each.domain]) for each in frames]
-            if self._hosts and readings is not None:
-                frames = self._hosts.fill(frames, readings, self._jobs.holders(tick))
-            for domain, lost in self._lost.at(tick, last and tick == stop - 1).items():
-                frames[domain] = replace(frames[domain], conditions=tuple(lost))
-            yield tick, frames
+    def _power_frames(
+        self,
+        tick: int,
+        rows: Rows,
+        sensors: Readings,
+        fast_w: Mapping[int, F32],
+        gpus: Sequence[GpuReadings | None],
+        conditions: Iterable[tuple[int, Condition]],
+    ) -> list[PowerFrame]:
+        layout, by_domain = self._site.sensors, defaultdict(list)
+        for domain, condition in conditions:
+            by_domain[domain].append(condition)
+        cooling = self._cooling.parts(tick, rows) if self._cooling else None
+        return [
+            PowerFrame(
+                tick=tick,
+                domain=domain,
+                origin=self._origin,
+                layout=layout.digests[domain],
+                sensors=sensors.cut(*layout.domain_bounds[domain : domain + 2]),
+                placement=self._gpu_jobs.placements[domain],
+                gpus=gpus[domain],
+                # All zeros would say that the power is zero, where no meter has spoken.
+                fast_w=fast_w[domain] if domain in fast_w and fast_w[domain].any() else None,
+                interval_ms=interval_ms,
+                conditions=tuple(by_domain.get(domain, ())),
+                members=self._gpu_jobs.members[domain],
+                cooling=cooling[domain] if cooling else None,
+            )
+            for domain, interval_ms in enumerate(self._sampling.intervals_ms)
+        ]
 
-    def finish(self, start: int, last_ms: int) -> Sealed:
-        """The ticks up to the last reading, or up to a field that vanished after it."""
-        until_ms = max(last_ms, min(self._lost.latest_ms or last_ms, last_ms + self._jump_ms))
-        return self.seal(start, max(start, until_ms // TICK_MS + 1), last_ms + 1, last=True)
 
-    def _domain_of(self, channel: int | None) -> int:
-        site = self._wiring.site
-        if channel is not None and channel in self._wiring.hosts:
-            return int(site.tree.domain[site.tree.index[site.hosts[self._wiring.hosts[channel]]]])
-        if channel is None or self._sensor[channel] == UNWIRED:
-            return 0
-        return int(np.searchsorted(site.sensors.domain_bounds, self._sensor[channel], "right")) - 1
+def _by_tick(ticks: range, rows: Rows) -> Iterator[Rows]:
+    """The rows of each tick. Those from outside go to the first tick, or to the last."""
+    if len(ticks) == 1 or not len(rows.channel):
+        return repeat(rows, len(ticks))
+    rows = rows.where(np.argsort(rows.time_ms, kind="stable"))
+    cuts = np.searchsorted(rows.time_ms, np.array(ticks[1:]) * TICK_MS).tolist()
+    bounds = pairwise([0, *cuts, len(rows.channel)]) if ticks else ()
+    return (rows.where(slice(*each)) for each in bounds)
+
+
+def with_condition(frame: Frame, condition: Condition) -> Frame:
+    """A power frame with one more condition, which only its source could know."""
+    assert isinstance(frame, PowerFrame)
+    return msgspec.structs.replace(frame, conditions=(*frame.conditions, condition))

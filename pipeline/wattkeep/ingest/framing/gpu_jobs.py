@@ -4,9 +4,10 @@ The first of these that exists decides: a simulator's announcements, the schedul
 labels on GPU metrics, the site's standing jobs. A GPU whose job cannot be told is in no slot.
 """
 
-import logging
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import accumulate, pairwise
 
@@ -14,22 +15,61 @@ import numpy as np
 
 from wattkeep.ingest.inventory.jobs import JobRecord, place_jobs
 from wattkeep.ingest.mapping.channels import Channels
+from wattkeep.ingest.mapping.sensor_names import known_host
 from wattkeep.model.arrays import I64
 from wattkeep.model.jobs import Job, Placement, place, unknown_job
+from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.gateway import PriorityRule
-
-log = logging.getLogger(__name__)
 
 NO_SLOT = -1
 Holders = Mapping[Job, int]
 """The GPUs that each job has in one rack."""
 
 
+@dataclass(frozen=True)
+class JobList:
+    """What the scheduler last said, and whether asking it again has failed."""
+
+    records: Sequence[JobRecord] | None = None
+    trouble: tuple[Condition, ...] = ()
+
+
+@dataclass
+class JobNews:
+    """What the samples of one tick say about jobs."""
+
+    labels: dict[int, str] = field(default_factory=dict)
+    """For each GPU whose metrics name its job, or have stopped naming one."""
+    announced: dict[int, dict[Job, int]] = field(default_factory=dict)
+    """For each rack that a simulator has spoken of."""
+
+
+class LabelSources(dict[int, str]):
+    """For each GPU, the metric that last named its job. An agent beside it knows no jobs."""
+
+    def counts(self, gpu: int, metric: str, job: str) -> bool:
+        """Whether a reading of this metric says what the GPU's job is now, or that it has none."""
+        if job:
+            self[gpu] = metric
+        return self.get(gpu) == metric
+
+
 class GpuJobMap:
-    def __init__(self, site: Site, channels: Channels, priorities: Sequence[PriorityRule]) -> None:
+    def __init__(
+        self,
+        site: Site,
+        channels: Channels,
+        priorities: Sequence[PriorityRule],
+        report: Callable[[str], None],
+    ) -> None:
+        """`report` is told each new way in which the records disagree with the site."""
+        self._report = report
+        self._records: Sequence[JobRecord] | None = None
+        self._changes_s: list[float] = []
+        self._era = -1
         self._site, self._channels, self._priorities = site, channels, priorities
-        self._standing = {
+        self._static = {
             site.tree.index[rack]: job for job, racks in site.jobs.items() for rack in racks
         }
         self._announced: dict[int, Holders] = {}
@@ -51,7 +91,7 @@ class GpuJobMap:
         labels: Mapping[int, str],
     ) -> None:
         """`announced` holds the racks that were spoken of in this tick."""
-        running = None if records is None else [each for each in records if each.runs_at(tick)]
+        running = None if records is None else self._running_at(tick, records)
         now = (self._announced | dict(announced), running, labels, len(self._channels.gpu_names))
         if now == (self._announced, self._running, self._labels, self._known_gpus):
             return
@@ -64,12 +104,22 @@ class GpuJobMap:
             self.placements = self._place(self._labelled())
         self._assign_slots()
 
+    def _running_at(self, tick: int, records: Sequence[JobRecord]) -> list[JobRecord]:
+        """A long history is searched only when one of its jobs starts or ends."""
+        if records is not self._records:
+            self._records, self._era = records, -1
+            self._changes_s = sorted({at for each in records for at in (each.start, each.end)})
+        era, self._era = self._era, bisect_right(self._changes_s, tick)
+        if era == self._era and self._running is not None:
+            return self._running
+        return [each for each in records if each.runs_at(tick)]
+
     def _place_records(self, running: Sequence[JobRecord], tick: int) -> tuple[Placement, ...]:
         complaints: list[str] = []
         placements = place_jobs(self._site, running, tick, complaints.append)
         for complaint in complaints:
             if complaint not in self._complaints:
-                log.warning("%r", complaint)
+                self._report(complaint)
         self._complaints = complaints
         return placements
 
@@ -96,7 +146,7 @@ class GpuJobMap:
             for job, gpus in racks.get(rack, {}).items():
                 held[jobs.setdefault(job.name, job)] += min(gpus, device.gpus - held.total())
             if spare := device.gpus - held.total():
-                job = self._standing.get(rack) or unknown_job(device.name, spare)
+                job = self._static.get(rack) or unknown_job(device.name, spare)
                 held[jobs.setdefault(job.name, job)] += spare
             position = rack - tree.domain_bounds[domain]
             slots[domain] += [(job, position, gpus) for job, gpus in held.items() if gpus]
@@ -159,7 +209,7 @@ class GpuJobMap:
         names: dict[str, list[str]] = defaultdict(list)
         for record in running:
             for given, gpus in record.hosts.items():
-                host = given if given in self._site.hosts else given.partition(".")[0]
+                host = known_host(self._site, given) or given
                 whole = gpus is None or gpus >= self._site.host_gpus.get(host, 0)
                 names[host] += [record.name] if whole else [record.name, ""]
         return dict(names)

@@ -7,6 +7,7 @@ slots give what there is, and say how many GPUs that leaves out.
 
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.model.arrays import F32, F64, I64, Bools
 from wattkeep.model.messages.frames import TICK_MS, GpuReadings, Readings, Throttle
 from wattkeep.model.topology.tree import Tree
+
+
+class GpuPower(NamedTuple):
+    """Of every GPU in one tick."""
+
+    power_w: F64
+    covered_ms: F64
+    age_ms: I64
 
 
 class _Latest:
@@ -30,9 +39,10 @@ class _Latest:
 
     def follow(self, tick: int, rows: Rows) -> F64:
         """`rows` are those of the block, numbered from its start."""
-        rows = rows.where(np.argsort(-rows.value if self._lowest else rows.value)).in_order()
-        rows = rows.where(rows.lasts)
-        self._value[rows.channel], self._time_ms[rows.channel] = rows.value, rows.time_ms
+        if len(rows.channel):
+            rows = rows.where(np.argsort(-rows.value if self._lowest else rows.value)).in_order()
+            rows = rows.where(rows.lasts)
+            self._value[rows.channel], self._time_ms[rows.channel] = rows.value, rows.time_ms
         return np.where(self._time_ms + self._stale_ms > tick * TICK_MS, self._value, 0)
 
 

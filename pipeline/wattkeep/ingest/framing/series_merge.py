@@ -62,6 +62,8 @@ class SeriesMerge:
 
     def merge(self, tick: int, rows: Rows) -> Rows:
         """From all of a tick's rows to those of the held channels, in order."""
+        if not self._series.is_used:
+            return rows.within(self._channels.held)
         by_slot = self._by_slot(rows)
         self._hear(by_slot)
         if not self._series.rows:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattkeep.ingest.mapping.power_series import PowerSeries
+from wattkeep.ingest.mapping.rules import exporter_of
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.messages.frames import Counter
 from wattkeep.model.topology.site import Site
@@ -112,7 +113,9 @@ class Channels(PortChannels):
 
     def describe(self, channel: int, name: str, field: str) -> None:
         self.names[channel], self.fields[channel] = name, field
-        self.watts[channel], self.cached[channel] = True, field.startswith("DCGM_")
+        exporter = exporter_of(field)
+        self.watts[channel] = True
+        self.cached[channel] = bool(exporter and exporter.repeats_readings)
 
 
 def _after(block: range, count: int) -> range:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from wattkeep.ingest.mapping.channels import Channels
-from wattkeep.ingest.sources.files.wiring import UNWIRED, SensorNames
+from wattkeep.ingest.mapping.sensor_names import UNWIRED, SensorNames
 from wattkeep.model.arrays import F64
 from wattkeep.model.topology.cooling import OF_LOOPS, Gauge
 from wattkeep.model.topology.site import Site
@@ -31,6 +31,7 @@ class Devices:
         self._cooling = {each: i for i, each in enumerate(cooling.sensors if cooling else ())}
         self._gpus: dict[tuple[str, str], int] = {}
         self._gpus_heard: Counter[int] = Counter()
+        self._gpus_on: Counter[str] = Counter()
         self._nics: dict[str, tuple[int, int, int]] = {}
         """For each rack and host: its network, its first NIC there, and how many it has."""
         for number, network in enumerate(site.networks):
@@ -75,6 +76,10 @@ class Devices:
         """Whether the site has such a sensor, or a host for such a GPU."""
         machine, _, part = name.partition("/")
         return self._sensors.find(name) != UNWIRED or (part[:3] == "gpu" and self._knows(machine))
+
+    def find_sensor(self, *names: str) -> int:
+        """The position of the first of these that is a meter or a PSU, or else UNWIRED."""
+        return next((at for at in map(self._sensors.find, names) if at != UNWIRED), UNWIRED)
 
     def sensor(self, name: str) -> int:
         if (position := self._sensors.find(name)) != UNWIRED:
@@ -124,8 +129,13 @@ class Devices:
                 )
             gpu = int(np.searchsorted(self._channels.gpu_rack, rack)) + self._gpus_heard[rack]
             self._gpus_heard[rack] += 1
+            self._gpus_on[host] += 1
             self._gpus[key], self._channels.gpu_names[gpu] = gpu, key
         return self._gpus[key]
+
+    def gpus_of(self, host: str) -> int:
+        """How many of its GPUs have been heard."""
+        return self._gpus_on[host]
 
     def port(self, name: str) -> int:
         """Its number among the ports of all networks."""

@@ -1,33 +1,32 @@
 """What each field of a series means. It is worked out once, and then looked up.
 
-A field takes the first of the deployment's rules that matches it. The other fields are read by
-the vocabulary of ports, and by the lists of `known_fields`.
+A field is read by the first of these that knows it:
+1. the deployment's rules;
+2. a profile of an exporter of GPUs, or of ports;
+3. the plain forms, whose every word is on a list.
 """
 
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
-from wattkeep.ingest.framing import cooling
-from wattkeep.ingest.mapping import limits, subjects, values
-from wattkeep.ingest.mapping import ports as links
+from wattkeep.ingest.mapping import cooling, limits, ports, subjects, values
 from wattkeep.ingest.mapping.channels import Channels, CounterField
 from wattkeep.ingest.mapping.devices import Devices
 from wattkeep.ingest.mapping.guessing import power_fields as power
 from wattkeep.ingest.mapping.guessing.vocabulary import (
-    DCGM_INSTANT_DRAWS,
     DOUBTFUL_UNIT,
     PowerLevel,
     words,
 )
 from wattkeep.ingest.mapping.plain_forms import is_listed_draw, is_listed_limit, part_tags, total_of
 from wattkeep.ingest.mapping.power_series import CHANNEL_BITS, WHOLE, Total
+from wattkeep.ingest.mapping.rules import exporter_of, fill_tags, gpu_rule, match_rules
 from wattkeep.model.errors import unknown
-from wattkeep.model.messages.frames import Counter, Throttle
+from wattkeep.model.messages.frames import Throttle
 from wattkeep.model.names import printable
 from wattkeep.model.topology.cooling import Gauge
 from wattkeep.model.topology.site import Site
@@ -35,6 +34,7 @@ from wattkeep.model.units import WATTS_PER_UNIT
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.deployment.gateway import TAG, Reads, Rule
 from wattkeep.schema.documents import Problem
+from wattkeep.schema.profiles import ProfileRule
 
 _MAX_SERIES = 2_000_000
 _MAX_UNLISTED = 100
@@ -47,15 +47,8 @@ _MOST_RATINGS = 20
 _ASIDE_RANK = 100
 _BOARDS = frozenset({*subjects.EQUIPMENT_TAGS, "switchboard", "breaker"})
 _NVML_MASK = "clocks_event_reasons"
-_AGENTS_MASK = ("gpu", "throttle")
-_AGENTS_TEMPERATURE = ("gpu", "temperature_c")
+_POWERS = (Reads.POWER, Reads.GPU_POWER)
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
-_GPU_POWER_FIELDS = {"DCGM_": "DCGM_FI_DEV_POWER_USAGE", "nvidia_smi": "power_draw"}
-_COUNTERS = {
-    Reads.PORT_DOWNS: Counter.DOWNS,
-    Reads.PORT_ERRORS: Counter.ERRORS,
-    Reads.PORT_TRANSITIONS: Counter.TRANSITIONS,
-}
 # Collectors of these report loopbacks, bridges and management ports unless told otherwise.
 _OF_EVERY_INTERFACE = re.compile(r"net|node_(?:network|ethtool)_.*")
 
@@ -92,7 +85,7 @@ class Mapper:
         """Fields that look like the power of a device, and are on no list. Each with one device."""
 
     def series(self, metric: Metric) -> MappedSeries:
-        found = self._series.get(key := _key(metric))
+        found = self._series.get(key := series_key(metric))
         if found is None:
             if len(self._series) >= _MAX_SERIES:
                 self._series.clear()
@@ -103,7 +96,7 @@ class Mapper:
 
     def known(self, metric: Metric) -> MappedSeries | None:
         """Only if it has been worked out, since that gives GPUs their numbers."""
-        return self._series.get(_key(metric))
+        return self._series.get(series_key(metric))
 
     def problems(self) -> Iterator[Problem]:
         """The rules that name one fixed device, which the site does not have."""
@@ -117,19 +110,26 @@ class Mapper:
                     yield ("gateway", "rules", i, "device"), str(error)
 
     def _work_out(self, metric: Metric) -> MappedSeries:
+        self._channels.series.is_used = True
         series, others = MappedSeries(), {}
-        rules = [rule for rule in self._rules if _selects(rule, metric)]
+        rules, gpu = match_rules(self._rules, metric), self._gpu_of(metric)
         for key, value in metric.fields.items():
-            rule = next((each for each in rules if fnmatchcase(key, each.field)), None)
             try:
-                if rule is None and metric.name == cooling.COOLING_METRIC:
+                if rule := rules.get(key):
+                    if rule.device and rule.reads is not Reads.NOTHING:
+                        self._follow(series, metric, key, rule, fill_tags(rule.device, metric))
+                elif metric.name == cooling.COOLING_METRIC:
                     self._add_own_cooling(series, metric, key)
-                elif rule is None:
+                elif gpu and (known := gpu_rule(metric.name, _label(metric, key))):
+                    is_ruled = any(each.reads in _POWERS for each in rules.values())
+                    if not (is_ruled and known.reads is Reads.GPU_POWER):
+                        self._follow_profile(series, metric, key, known, gpu)
+                else:
                     others[key] = value
-                elif rule.device and rule.reads is not Reads.NOTHING:
-                    self._follow(series, metric, key, rule, _fill(rule.device, metric))
             except ValueError as error:
                 series.refusal = str(error)
+        if gpu and len(rules) < len(metric.fields):
+            self._expect_power(series, metric, gpu)
         for recognise in (self._recognise_port, self._recognise) if others else ():
             try:
                 recognise(series, metric._replace(fields=others))
@@ -169,15 +169,44 @@ class Mapper:
                 self._add_reasons(series, key, name, "", spelt)
             case Reads.PORT_STATE:
                 channel = channels.port_state[devices.port(name)]
-                series.routes.append(FieldRoute(key, channel, links.port_state))
+                series.routes.append(FieldRoute(key, channel, ports.port_state))
             case _:
                 port, label = devices.port(name), power.label_of(metric.name, "", key)
-                block = channels.counter(CounterField(label, _COUNTERS[rule.reads], rule.bits))
-                series.routes.append(FieldRoute(key, block[port], links.total))
+                block = channels.counter(CounterField(label, ports.COUNTERS[rule.reads], rule.bits))
+                series.routes.append(FieldRoute(key, block[port], ports.total))
+
+    def _gpu_of(self, metric: Metric) -> str | None:
+        """The GPU that the usual tags name, if they name one."""
+        machine, part, _ = subjects.subject_of(metric)
+        return self.devices.rename(f"{machine}/{part}") if part.startswith("gpu") else None
+
+    def _follow_profile(
+        self, series: MappedSeries, metric: Metric, key: str, rule: ProfileRule, gpu: str
+    ) -> None:
+        factor = WATTS_PER_UNIT.get(rule.unit, 1)
+        if rule.reads is Reads.GPU_POWER:
+            self._add_gpu_power(series, metric, key, gpu, factor, rule.spare)
+        elif rule.reads is Reads.GPU_LIMIT:
+            self._add_limit(series, key, gpu, factor)
+        elif rule.reads is Reads.GPU_THROTTLE:
+            self._add_reasons(series, key, gpu, "", _NVML_MASK)
+        elif self.devices.has(Gauge.DIE):
+            # An unknown GPU is already rejected by its power field; do not report it twice.
+            with suppress(ValueError):
+                self._add_temperature(series, key, gpu, rule.unit)
+
+    def _expect_power(self, series: MappedSeries, metric: Metric, gpu: str) -> None:
+        """Any metric of a known exporter shows that the GPU's power should be coming too."""
+        if exporter := exporter_of(metric.name):
+            with suppress(ValueError):
+                channel = self._channels.gpu_power[self.devices.gpu(gpu)]
+                series.alive = (self._channels.alive[channel],)
+                if channel not in self._channels.names:
+                    self._channels.describe(channel, gpu, exporter.rules[0].fields[0])
 
     def _recognise_port(self, series: MappedSeries, metric: Metric) -> None:
-        channels, (machine, own_name) = self._channels, links.port_of(metric)
-        fields = [each for each in links.port_fields(metric) if not each.sense.aside]
+        channels, (machine, own_name) = self._channels, ports.port_of(metric)
+        fields = [each for each in ports.port_fields(metric) if not each.meaning.aside]
         if not (fields and channels.ports):
             return
         try:
@@ -187,11 +216,11 @@ class Mapper:
             if _OF_EVERY_INTERFACE.fullmatch(metric.name):
                 return
             raise
-        for key, label, sense in fields:
+        for key, label, meaning in fields:
             block = channels.port_state
-            if sense.counter is not None:
-                block = channels.counter(CounterField(label, sense.counter, sense.bits))
-            series.routes.append(FieldRoute(key, block[port], sense.convert))
+            if meaning.counter is not None:
+                block = channels.counter(CounterField(label, meaning.counter, meaning.bits))
+            series.routes.append(FieldRoute(key, block[port], meaning.convert))
 
     def _recognise(self, series: MappedSeries, metric: Metric) -> None:
         """A tag like `outlet` may name the device, or else a part of what the others name."""
@@ -246,23 +275,7 @@ class Mapper:
             factor = limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None))
             if factor and is_listed_limit(power.label_of(metric.name, "", key)):
                 self._add_limit(series, key, name, factor)
-            is_heat = {key.lower(), metric.name.lower()} & cooling.GPU_TEMPERATURES
-            if (is_heat or (metric.name, key) == _AGENTS_TEMPERATURE) and self.devices.has(
-                Gauge.DIE
-            ):
-                # A stranger is refused for its power.
-                with suppress(ValueError):
-                    self._add_temperature(series, key, name, "C")
-            spelt = ("", _NVML_MASK) if (metric.name, key) == _AGENTS_MASK else (metric.name, key)
-            self._add_reasons(series, key, name, *spelt)
-        for collector, expected in _GPU_POWER_FIELDS.items():
-            if metric.name.startswith(collector):
-                # A stranger is refused for its power, and not again for each other field.
-                with suppress(ValueError):
-                    channel = self._channels.gpu_power[self.devices.gpu(name)]
-                    series.alive = (self._channels.alive[channel],)
-                    if channel not in self._channels.names:
-                        self._channels.describe(channel, name, expected)
+            self._add_reasons(series, key, name, metric.name, key)
 
     def _add_sensor(
         self,
@@ -277,7 +290,7 @@ class Mapper:
         most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
         self._channels.describe(channel, name, _label(metric, key))
         # Listed fields of one metric, such as watts and kilowatts, are copies in one series.
-        label = _series_label(metric, key if rule else "")
+        label = series_label(metric, key if rule else "")
         naming = TAG.findall(rule.device or "") if rule else ()
         parts = {tag: value for tag, value in part_tags(metric.tags).items() if tag not in naming}
         part: Hashable
@@ -293,14 +306,20 @@ class Mapper:
         series.routes.append(FieldRoute(key, channel, values.Watts(name, factor, most_w), True))
 
     def _add_gpu_power(
-        self, series: MappedSeries, metric: Metric, key: str, name: str, factor: float
+        self,
+        series: MappedSeries,
+        metric: Metric,
+        key: str,
+        name: str,
+        factor: float,
+        is_spare: bool = False,
     ) -> None:
         series.gpu, label = self.devices.gpu(name), _label(metric, key)
         channel = self._channels.gpu_power[series.gpu]
         self._channels.describe(channel, name, label)
         if metric.fields:
-            identity = metric.name, frozenset(metric.tags.items())
-            channel = self._channels.series.of_gpu(channel, identity, label in DCGM_INSTANT_DRAWS)
+            identity = metric.name, frozenset(metric.tags.items()), is_spare
+            channel = self._channels.series.of_gpu(channel, identity, is_spare)
         series.routes.append(
             FieldRoute(key, channel, values.Watts(name, factor, _MOST_GPU_W), True)
         )
@@ -312,7 +331,7 @@ class Mapper:
     def _add_own_cooling(self, series: MappedSeries, metric: Metric, key: str) -> None:
         if key not in tuple(Gauge):
             raise ValueError(f"{metric.name}: {unknown('field', key[:100], list(Gauge))}")
-        gauge, name = Gauge(key), self.devices.rename(_fill("{device}", metric))
+        gauge, name = Gauge(key), self.devices.rename(fill_tags("{device}", metric))
         series.routes.append(
             FieldRoute(key, self.devices.cooling(gauge, name), cooling.reading(gauge))
         )
@@ -331,7 +350,7 @@ class Mapper:
                 series.routes.append(FieldRoute(key, channel, values.reason(metric, spelt, reason)))
 
 
-def _key(metric: Metric) -> tuple[object, ...]:
+def series_key(metric: Metric) -> tuple[object, ...]:
     return metric.name, *metric.tags.items(), *metric.fields
 
 
@@ -362,7 +381,7 @@ def _draws(
             raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
 
 
-def _series_label(metric: Metric, key: str) -> str:
+def series_label(metric: Metric, key: str) -> str:
     """As line protocol would begin."""
     tags = (
         f"{tag}={value}" for tag, value in sorted(metric.tags.items()) if tag not in _STATE_TAGS
@@ -372,19 +391,3 @@ def _series_label(metric: Metric, key: str) -> str:
 
 def _label(metric: Metric, key: str) -> str:
     return power.label_of(metric.name, power.sensor_of(metric), key)
-
-
-def _selects(rule: Rule, metric: Metric) -> bool:
-    return fnmatchcase(metric.name, rule.metric) and all(
-        tag in metric.tags and fnmatchcase(metric.tags[tag], pattern)
-        for tag, pattern in rule.where.items()
-    )
-
-
-def _fill(template: str, metric: Metric) -> str:
-    try:
-        return TAG.sub(lambda tag: metric.tags[tag[1]], template)
-    except KeyError as error:
-        raise ValueError(
-            f'"{metric.name[:100]}" has no tag {error}, which the device "{template}" needs'
-        ) from None

@@ -1,4 +1,4 @@
-"""Which fields and tags live data is read by, where no rule says.
+"""Which fields and tags live data is read by, where no rule or profile says.
 
 A file may be guessed at, but a guess here steers real GPUs: a flag with "power" and "cap" in its
 name would pin them at their lowest limit. So every word of a field's name must be on a list.
@@ -7,7 +7,7 @@ name would pin them at their lowest limit. So every word of a field's name must 
 import re
 from collections.abc import Collection, Mapping
 
-from wattkeep.ingest.mapping.guessing.vocabulary import DCGM_DRAWS, DCGM_LIMITS, unit_of, words
+from wattkeep.ingest.mapping.guessing.vocabulary import unit_of, words
 from wattkeep.ingest.mapping.power_series import WHOLE, Total
 from wattkeep.model.errors import quoted
 
@@ -30,14 +30,12 @@ _ALL_PARTS = ("", "all", "sum", "total")
 
 
 def is_listed_draw(label: str) -> bool:
-    return label in DCGM_DRAWS or _only(label, _DRAW_WORDS)
+    return _only(label, _DRAW_WORDS)
 
 
 def is_listed_limit(label: str) -> bool:
     """`cap` is also the word of flags and counters, so it needs a unit beside it."""
-    return label in DCGM_LIMITS or _only(
-        label, _LIMIT_WORDS | ({"cap"} if unit_of(label) else set())
-    )
+    return _only(label, _LIMIT_WORDS | ({"cap"} if unit_of(label) else set()))
 
 
 def unlisted_warning(label: str, device: str) -> str:

@@ -1,4 +1,4 @@
-"""What the names and values of port counters mean, to `replay` and the gateway alike.
+"""Reads the states and counters of ports, by the profiles for Ethernet and InfiniBand.
 
 Only what a port says of its own link can blame that link. Timeouts and sequence errors arise
 anywhere on a path, ECN marks are congestion, and corrected bits are how a fast link works.
@@ -6,12 +6,14 @@ anywhere on a path, ECN marks are congestion, and corrected bits are how a fast 
 
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from wattkeep.ingest.formats.metrics.parsing import Metric, Value
 from wattkeep.ingest.mapping.guessing.power_fields import amount
 from wattkeep.model.messages.frames import Counter, PortState
+from wattkeep.schema.deployment.gateway import Reads
+from wattkeep.schema.profiles import ProfileRule, profiles
 
 MACHINE_KEYS = ("host", "hostname", "switch", "node", "producer", "instance", "agent_host")
 PORT_KEYS = ("interface_name", "interface", "ifname", "if_name", "ifdescr", "iface", "port", "nic")
@@ -19,6 +21,11 @@ DEVICE_KEY = "device"
 
 # A switch's own name is better than that of the host which polled it.
 _MACHINE_TAGS = ("agent_host", "source", *MACHINE_KEYS)
+COUNTERS = {
+    Reads.PORT_DOWNS: Counter.DOWNS,
+    Reads.PORT_ERRORS: Counter.ERRORS,
+    Reads.PORT_TRANSITIONS: Counter.TRANSITIONS,
+}
 _EXPORTED = re.compile(r"node_(?:infiniband|ethtool|network)_(.+?)(?:_total)?")
 _OF_PORTS_ALONE = ("nic_port", "ethtool")
 _UNSAID = frozenset({"", "nan", "n/a", "unknown", "-"})
@@ -53,22 +60,10 @@ def total(raw: Value) -> float | None:
     return number if number >= 0 else None
 
 
-def _coded_state(*up_codes: int) -> Callable[[Value], float | None]:
-    def convert(raw: Value) -> float | None:
-        code = total(raw)
-        if code is None:
-            return port_state(raw)
-        return PortState.UP if code in up_codes else PortState.DOWN
-
-    return convert
-
-
-_snmp_state = _coded_state(1)
-
-
-def _admin_state(raw: Value) -> float | None:
-    state = _snmp_state(raw)
-    return PortState.ADMIN_DOWN if state == PortState.DOWN else state
+def _coded_state(rule: ProfileRule, raw: Value) -> float | None:
+    code = total(raw) if rule.up else None
+    state = port_state(raw) if code is None else PortState.UP if code in rule.up else PortState.DOWN
+    return PortState.ADMIN_DOWN if rule.administrative and state == PortState.DOWN else state
 
 
 class CounterMeaning(NamedTuple):
@@ -86,64 +81,38 @@ class CounterMeaning(NamedTuple):
         return self.counter is None and not self.aside
 
 
-def _named(*entries: tuple[str, CounterMeaning]) -> dict[str, CounterMeaning]:
-    return {name: sense for names, sense in entries for name in names.split()}
-
-
-_SENSES = _named(
-    (
-        "line_state link_state oper_state oper_status operstate port_state",
-        CounterMeaning(port_state),
-    ),
-    ("ifoperstatus", CounterMeaning(_snmp_state)),
-    ("admin_state admin_status ifadminstatus interface_up", CounterMeaning(_admin_state)),
-    ("link_downed", CounterMeaning(counter=Counter.DOWNS, bits=8)),
-    (
-        "link_down_events_phy carrier_down_changes carrier_down_count",
-        CounterMeaning(counter=Counter.DOWNS),
-    ),
-    ("carrier_transitions carrier_changes", CounterMeaning(counter=Counter.TRANSITIONS)),
-    (
-        "symbol_error port_rcv_errors port_errors_received",
-        CounterMeaning(counter=Counter.ERRORS, bits=16),
-    ),
-    ("link_error_recovery", CounterMeaning(counter=Counter.ERRORS, bits=8)),
-    (
-        "rx_crc_errors rx_crc_errors_phy rx_crc_errors_nic rx_symbol_err_phy rx_errors crc_errors "
-        "input_errors in_errors in_fcs_errors ifinerrors err_in receive_errs",
-        CounterMeaning(counter=Counter.ERRORS),
-    ),
-    (
-        "local_ack_timeout_err local_ack_timeout_errors packet_seq_err packet_sequence_errors",
-        CounterMeaning(aside="loss somewhere on a path"),
-    ),
-    ("np_ecn_marked_roce_packets", CounterMeaning(aside="congestion")),
-    ("rx_corrected_bits_phy", CounterMeaning(aside="errors that were corrected")),
-)
-# These could be said of anything, so they count only where ports are known to be the subject.
-_PLAIN_SENSES = _named(
-    ("up link state status", CounterMeaning(port_state)),
-    ("state_id", CounterMeaning(_coded_state(4, 5))),
-    ("downs", CounterMeaning(counter=Counter.DOWNS)),
-    ("transitions", CounterMeaning(counter=Counter.TRANSITIONS)),
-    ("errors", CounterMeaning(counter=Counter.ERRORS)),
-)
-
-
 @lru_cache(maxsize=16_384)
 def plain(name: str) -> str:
     """One spelling of `carrier-transitions`, `Carrier Transitions` and the like."""
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def sense_of(name: str, of_ports: bool) -> CounterMeaning | None:
-    return _SENSES.get(plain(name)) or (_PLAIN_SENSES.get(plain(name)) if of_ports else None)
+@cache
+def known_meanings(of_ports: bool) -> dict[str, CounterMeaning]:
+    """What the profiles say of each name. More names count where ports are the subject."""
+    return {
+        field: CounterMeaning(
+            partial(_coded_state, rule) if rule.reads is Reads.PORT_STATE else total,
+            COUNTERS.get(rule.reads),
+            rule.bits,
+            rule.shows,
+        )
+        for profile in profiles()
+        for rule in profile.rules
+        if rule.reads in (Reads.PORT_STATE, *COUNTERS) or rule.shows
+        if of_ports or not rule.only_of_ports
+        for field in rule.fields
+    }
+
+
+def meaning_of(name: str, of_ports: bool) -> CounterMeaning | None:
+    return known_meanings(of_ports).get(plain(name))
 
 
 class PortField(NamedTuple):
     key: str
     name: str
-    sense: CounterMeaning
+    meaning: CounterMeaning
 
 
 def port_fields(metric: Metric) -> tuple[PortField, ...]:
@@ -158,7 +127,9 @@ def _port_fields(metric: str, keys: tuple[str, ...]) -> tuple[PortField, ...]:
     names = ((key, plain(own if key == "value" else key)) for key in keys)
     of_ports = bool(exported) or metric in _OF_PORTS_ALONE
     return tuple(
-        PortField(key, name, sense) for key, name in names if (sense := sense_of(name, of_ports))
+        PortField(key, name, meaning)
+        for key, name in names
+        if (meaning := meaning_of(name, of_ports))
     )
 
 

@@ -50,6 +50,8 @@ class PowerSeries:
 
     def __init__(self, channels: int) -> None:
         self.slots = self._channels = channels
+        self.is_used = False
+        """Whether any metric has been mapped. A table's readings are settled already."""
         self.rows: list[tuple[int, int]] = []
         """The slot and the part of each series of a shared channel."""
         self.part_total: list[int] = []

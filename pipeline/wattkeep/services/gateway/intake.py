@@ -7,8 +7,8 @@ its first frame is due.
 from collections.abc import Iterator, Sequence
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
+from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.sources.live.intake import Intake
-from wattkeep.ingest.sources.live.sealer import JobList
 from wattkeep.model.messages.frames import Frame, Origin
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings import Settings

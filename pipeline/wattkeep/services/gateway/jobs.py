@@ -5,8 +5,8 @@ import logging
 from datetime import UTC, datetime
 from pathlib import Path
 
+from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.inventory.jobs import SQUEUE_COMMAND, JobRecord, read_job_file, read_jobs
-from wattkeep.ingest.sources.live.sealer import JobList
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.schema.deployment.file import Deployment

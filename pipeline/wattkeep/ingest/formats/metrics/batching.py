@@ -1,5 +1,6 @@
 """From the metrics of one input, in whichever syntax, to batches of readings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -7,11 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattkeep.ingest.formats.batch import LATEST_MS, Batch, ReadOptions, Sieve, Skip
+from wattkeep.ingest.formats.batch import (
+    LATEST_MS,
+    Batch,
+    Channel,
+    OtherReadings,
+    ReadOptions,
+    Sieve,
+    Skip,
+)
 from wattkeep.ingest.formats.energy import EnergyCounters
+from wattkeep.ingest.formats.metrics.mapped import MappedReader, MappedRows, with_mapped
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.formats.metrics.scrapes import ScrapeCounter
-from wattkeep.ingest.formats.metrics.vanishing import FieldWatch
 from wattkeep.ingest.formats.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.formats.text import NotATraceError, Text
 from wattkeep.ingest.mapping.guessing.catalogue import Catalogue, MetricShape, Series
@@ -21,6 +30,7 @@ from wattkeep.ingest.mapping.guessing.vocabulary import PowerLevel
 from wattkeep.ingest.sources.files.pipe import STDIN
 from wattkeep.model.arrays import F64, I32, I64, Bools
 from wattkeep.model.errors import InputError
+from wattkeep.model.names import first_few
 
 # Above any GPU, and below an idle one in milliwatts.
 _MOST_GPU_W = 5_000
@@ -97,7 +107,9 @@ class _Batcher:
     def __init__(self, text: Text, options: ReadOptions) -> None:
         self._source, self._options = text.source, options
         self._catalogue = Catalogue(text.source, text.label, options)
-        self._choice, self._counters, self._watch = SeriesChoice(), EnergyCounters(), FieldWatch()
+        self._mapped = options.mapping and MappedReader(text.source, options.mapping)
+        self._choice, self._counters = SeriesChoice(), EnergyCounters()
+        self._series_of: dict[object, set[Series]] = defaultdict(set)
         self._scrapes = ScrapeCounter()
         self._timed: bool | None = None
         self._sliced_ms: dict[Series, float] = {}
@@ -111,8 +123,31 @@ class _Batcher:
     def read(self, parsed: Parsed) -> Batch:
         self._first_line = self._first_line or next(iter(parsed.lines), None)
         self._fault = self._fault or parsed.fault
-        shapes = list(map(self._catalogue.shape_of, parsed.lines, parsed.metrics))
-        metric_ms = self._times_ms(parsed, shapes)
+        plans, metrics = (
+            self._mapped.split(parsed.metrics) if self._mapped else ([], parsed.metrics)
+        )
+        shapes = list(map(self._catalogue.shape_of, parsed.lines, metrics))
+        of_power = np.array([bool(shape.series) for shape in shapes], np.bool_)
+        of_power[[i for i, plan in enumerate(plans) if plan.has_power]] = True
+        metric_ms = self._times_ms(parsed, shapes, of_power)
+        mapped = MappedRows()
+        if self._mapped:
+            mapped = self._mapped.read(plans, parsed.metrics, parsed.lines, metric_ms)
+        for reason, lines in mapped.skipped.items():
+            parsed.skipped[reason] += lines
+        batch, signs = self._guess(parsed, shapes, metric_ms)
+        batch = replace(
+            with_mapped(batch, mapped), others=OtherReadings.of([*signs, *mapped.others])
+        )
+        self.readings += len(batch.line)
+        self._assumed |= parsed.assumed
+        self._notes |= dict.fromkeys(parsed.notes)
+        return self._described(batch)
+
+    def _guess(
+        self, parsed: Parsed, shapes: list[MetricShape], metric_ms: F64
+    ) -> tuple[Batch, list[tuple[float, Channel, float]]]:
+        """The readings of the fields that no mapping knows, and their devices' signs of life."""
         cells = _cells(parsed.metrics, shapes)
         line, time_ms = np.array(parsed.lines, np.int64)[cells.metric], metric_ms[cells.metric]
         # By row and not by line, since one line of JSON may hold many readings.
@@ -121,7 +156,7 @@ class _Batcher:
         _drop_unusable(cells, sieve)
         sieve.drop(Skip.BAD_TIME, np.isnan(time_ms))
         sieve.drop(Skip.NO_DEVICE, _each(cells, [not s.device for s in cells.series]))
-        self._follow(cells, sieve.kept, shapes, metric_ms)
+        signs = self._signs_of_life(cells, sieve.kept, shapes, metric_ms)
         sieve.drop(Skip.MIG_SLICE, self._repeated_slices(cells, sieve.kept, shapes, time_ms))
 
         names = {name: i for i, name in enumerate(dict.fromkeys(s.device for s in cells.series))}
@@ -130,37 +165,30 @@ class _Batcher:
         self._refuse_milliwatts(cells, sieve.kept, line)
         kept = sieve.kept
         reference = _each(cells, [series.reference for series in cells.series])
-        self.readings += int(kept.sum())
-        self._assumed |= parsed.assumed
-        self._notes |= dict.fromkeys(parsed.notes)
-        return self._described(
-            Batch(
-                time_ms[kept].astype(np.int64),
-                device[kept],
-                watts[kept],
-                line[kept],
-                tuple(names),
-                self._skipped(parsed, sieve, line),
-                reference=reference[kept] if self._options.reference_column else None,
-                vanished=tuple(self._watch.losses(at_end=False)),
-            )
+        batch = Batch(
+            time_ms[kept].astype(np.int64),
+            device[kept],
+            watts[kept],
+            line[kept],
+            tuple(names),
+            self._skipped(parsed, sieve, line),
+            reference=reference[kept] if self._options.reference_column else None,
         )
+        return batch, signs
 
     def finish(self) -> Batch:
         """Raises InputError if there was no reading, and says what was lacking."""
         place = f"{self._source}:{self._first_line or 1}"
         lack = self._catalogue.lack()
+        if self._mapped and (self._mapped.labels or self._mapped.refusals):
+            lack = None if self.readings else next(iter(self._mapped.refusals))
         if self._fault and not self.readings and (lack or not self._skips):
             raise NotATraceError(self._fault)
         if lack:
             raise NotATraceError(f"{place}: {lack}")
         if not self.readings:
             raise NotATraceError(self._why_no_reading())
-        none = np.empty(0, np.int64)
-        losses = tuple(self._watch.losses(at_end=True))
-        return self._described(
-            Batch(none, none.astype(np.int32), np.empty(0), none, (), vanished=losses)
-        )
+        return self._described(Batch.without_rows())
 
     def _why_no_reading(self) -> str:
         if line := self._skips.get(Skip.COUNTER_START):
@@ -174,10 +202,9 @@ class _Batcher:
             f"({', '.join(self._skips)}); check the collector"
         )
 
-    def _times_ms(self, parsed: Parsed, shapes: list[MetricShape]) -> F64:
+    def _times_ms(self, parsed: Parsed, shapes: list[MetricShape], of_power: Bools) -> F64:
         """NaN where a time is missing. The first metrics of power settle if there are times."""
         time_ms = np.array([metric.time_ms for metric in parsed.metrics], np.float64)
-        of_power = np.array([bool(shape.series) for shape in shapes], np.bool_)
         if self._timed is None and of_power.any():
             stamped_ms = time_ms[of_power & np.isfinite(time_ms)]
             self._timed = bool(2 * len(stamped_ms) >= of_power.sum())
@@ -218,17 +245,21 @@ class _Batcher:
             raise NotATraceError(f"{self._source}:{line[0]}: {error}") from None
         return _each(cells, [series in counted for series in cells.series])
 
-    def _follow(
+    def _signs_of_life(
         self, cells: _Cells, valued: Bools, shapes: list[MetricShape], metric_ms: F64
-    ) -> None:
-        series_of = defaultdict(list)
+    ) -> list[tuple[float, Channel, float]]:
+        """The moments at which a source spoke, and a series that it once gave had no value."""
+        times_ms, given = metric_ms.tolist(), set()
         for i, code in zip(cells.metric[valued].tolist(), cells.code[valued].tolist(), strict=True):
-            series_of[i].append(cells.series[code])
-        timed = np.flatnonzero(np.isfinite(metric_ms))
-        for i, at_ms in zip(timed.tolist(), metric_ms[timed].astype(int).tolist(), strict=True):
-            for series in series_of.get(i, ()):
-                self._watch.valued(shapes[i].source, series, at_ms)
-            self._watch.reported(shapes[i].source, at_ms)
+            self._series_of[shapes[i].source].add(cells.series[code])
+            given.add((cells.series[code], times_ms[i]))
+        spoken = {(shape.source, at_ms) for shape, at_ms in zip(shapes, times_ms, strict=True)}
+        return [
+            (at_ms, Channel(series.device, lacks=series.label), 0)
+            for source, at_ms in spoken
+            for series in self._series_of.get(source, ())
+            if not math.isnan(at_ms) and (series, at_ms) not in given
+        ]
 
     def _repeated_slices(
         self, cells: _Cells, kept: Bools, shapes: list[MetricShape], time_ms: F64
@@ -271,23 +302,29 @@ class _Batcher:
     def _skipped(self, parsed: Parsed, sieve: Sieve, line: I64) -> dict[Skip, I64]:
         skipped = {reason: line[rows] for reason, rows in sieve.skipped.items()}
         for reason, lines in parsed.skipped.items():
+            if not lines:
+                continue
             skipped[reason] = np.sort(np.concatenate([skipped.get(reason, line[:0]), lines]))
         for reason, places in skipped.items():
             self._skips.setdefault(reason, int(places[0]))
         return skipped
 
     def _described(self, batch: Batch) -> Batch:
-        labels = list(self._choice.labels)
-        more = f" and {len(labels) - _LISTED:,} more" if len(labels) > _LISTED else ""
-        tags = "the tags" if self._catalogue.names_machines else "the file's name"
+        mapped = self._mapped
+        labels = list(self._choice.labels | (mapped.labels if mapped else {}))
+        by_tags = self._catalogue.names_machines or (mapped and mapped.labels)
         assumed = {
-            "device": self._options.device_column or tags,
-            "power": ", ".join(labels[:_LISTED]) + more,
-            "unit": ", ".join(self._choice.units),
+            "device": self._options.device_column or ("the tags" if by_tags else "the file's name"),
+            "power": first_few(labels, _LISTED),
+            "unit": ", ".join(self._choice.units) or "as mapped",
         }
+        if mapped and mapped.labels:
+            assumed["mapped"] = f"{first_few(list(mapped.labels), _LISTED)}, as by the gateway"
         if self._options.reference_column:
             assumed["reference"] = self._options.reference_column
         notes = (*self._notes, *self._choice.notes, *self._catalogue.notes, *self._counters.notes)
+        if mapped:
+            notes += mapped.notes
         return replace(batch, assumed=assumed | self._assumed, notes=notes)
 
 

@@ -5,7 +5,7 @@ import re
 from wattkeep.ingest.formats.ports.log import Port, PortLog
 from wattkeep.ingest.formats.tables.header import names_energy, names_power
 from wattkeep.ingest.formats.text import Text
-from wattkeep.ingest.mapping.ports import PortField, plain, sense_of
+from wattkeep.ingest.mapping.ports import PortField, meaning_of, plain
 
 _HEADING = "NIC statistics:"
 _COUNTER = re.compile(r"\s*+([A-Za-z\[][^:,=]*+):\s++(\d++)\s*+")
@@ -19,7 +19,7 @@ def is_ethtool(head: list[str]) -> bool:
     if _HEADING in written:
         return True
     of_power = any(names_power(name) or names_energy(name) for name in names)
-    return not of_power and any(name.startswith("rx_") or sense_of(name, False) for name in names)
+    return not of_power and any(name.startswith("rx_") or meaning_of(name, False) for name in names)
 
 
 def read_ethtool(text: Text, log: PortLog) -> None:
@@ -28,8 +28,8 @@ def read_ethtool(text: Text, log: PortLog) -> None:
         for number, line in enumerate(chunk.data.decode().split("\n"), chunk.first_line):
             if (match := _COUNTER.fullmatch(line)) is None:
                 continue
-            if sense := sense_of(match[1], False):
-                field = PortField(match[1], plain(match[1]), sense)
+            if meaning := meaning_of(match[1], False):
+                field = PortField(match[1], plain(match[1]), meaning)
                 log.add(f"{text.source}:{number}", None, port, field, match[2], chunk.unfinished)
             else:
                 others.add(match[1])

@@ -66,14 +66,14 @@ class PortLog:
     ) -> None:
         """`unfinished` is for a line with no end, whose last number may have lost digits."""
         try:
-            value = field.sense.convert(raw)
+            value = field.meaning.convert(raw)
         except ValueError:
             return self.skip(Skip.NOT_A_STATE, place)
         if value is None:
             return self.skip(Skip.NO_VALUE, place)
         number = self.ports[port] if port in self.ports else self._enter(place, port)
         series = field.name, number
-        if unfinished and not field.sense.is_state and value < self._last.get(series, 0):
+        if unfinished and not field.meaning.is_state and value < self._last.get(series, 0):
             return self.skip(Skip.CUT_SHORT, place)
         if time_ms is None:
             time_ms = self._next_time_ms(place, series)

@@ -19,7 +19,7 @@ from wattkeep.ingest.formats.tables.rows import CsvRows, cut_rows, join_cells
 from wattkeep.ingest.formats.text import Text
 from wattkeep.ingest.formats.time_cells import TimeCells
 from wattkeep.ingest.mapping import ports as vocabulary
-from wattkeep.ingest.mapping.ports import PortField, plain, sense_of
+from wattkeep.ingest.mapping.ports import PortField, meaning_of, plain
 from wattkeep.model.errors import InputError
 
 _TITLE_LINES = 30
@@ -34,7 +34,7 @@ def find_port_grid(head: list[str], options: ReadOptions) -> CsvLayout | None:
     for at, line in enumerate(head[:_TITLE_LINES]):
         if "=" not in line and (options.device_column or _PORT_WORD.search(line)):
             titles = layout_under([line], 0).header or line.split()
-            if any(sense_of(title, True) for title in (*titles, *line.split())):
+            if any(meaning_of(title, True) for title in (*titles, *line.split())):
                 layout = layout_under(head, at)
                 if _is_of_ports(layout, options):
                     return layout
@@ -47,13 +47,13 @@ def _is_of_ports(layout: CsvLayout, options: ReadOptions) -> bool:
     if (
         any(map(_may_be_power, layout.header))
         or any(is_number(cell) and unit_word(cell) for cell in cells)
-        or not any(sense_of(title, True) for title in titles)
+        or not any(meaning_of(title, True) for title in titles)
     ):
         return False
     if any(title in _PORT_TITLES for title in titles):
         return True
     named = bool(options.device_column) or vocabulary.DEVICE_KEY in titles
-    return named and any(sense_of(title, False) for title in titles)
+    return named and any(meaning_of(title, False) for title in titles)
 
 
 def _may_be_power(title: str) -> bool:
@@ -74,9 +74,9 @@ class PortTable:
         named = choice.flagged("--device-column", options.device_column)
         self._time = choice.flagged("--time-column", options.time_column)
         self._fields = {
-            column: PortField(layout.header[column], plain(layout.header[column]), sense)
+            column: PortField(layout.header[column], plain(layout.header[column]), meaning)
             for column in choice.free
-            if (sense := sense_of(layout.header[column], True))
+            if (meaning := meaning_of(layout.header[column], True))
         }
         choice.take(list(self._fields))
         if len(named) > 1:

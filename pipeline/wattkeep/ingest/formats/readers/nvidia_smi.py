@@ -8,7 +8,7 @@ from itertools import chain, groupby
 import numpy as np
 import pandas as pd
 
-from wattkeep.ingest.formats.batch import Batch, ReadOptions, Skip, Vanished
+from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Skip
 from wattkeep.ingest.formats.readers.nvidia_fields import guess_header
 from wattkeep.ingest.formats.tables.columns import ColumnChoice, Columns, has_time
 from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, layout_under, split_cells
@@ -254,13 +254,15 @@ def _without_power(
 ) -> Iterator[Batch]:
     time = tuple(c for c, title in enumerate(layout.header) if title.lower() == "timestamp")
     for chunk in chunks:
-        rows = _rows(chunk, layout)[:1]
-        vanished: tuple[Vanished, ...] = ()
-        if rows and time and np.isfinite(at_ms := _times_ms(text.source, rows, time, options)[0]):
-            vanished, devices = tuple(Vanished(int(at_ms), name, field) for name in devices), []
-        end = chunk.first_line + chunk.data.count(b"\n")
-        lines = np.arange(max(chunk.first_line, layout.first_line), end)
-        yield Batch.without_rows({Skip.NOT_POWER: lines}, vanished)
+        lines = chunk.data.count(b"\n")
+        # The first rows and the last show for how long the GPUs went on without it.
+        tail = chunk.data.split(b"\n")[-2] + b"\n" if lines else b""
+        rows = _rows(chunk, layout) + _rows(Chunk(chunk.first_line + lines - 1, tail), layout)
+        time_ms = _times_ms(text.source, rows, time, options) if rows and time else np.empty(0)
+        seconds_ms = np.unique(time_ms[np.isfinite(time_ms)] // 1000 * 1000).tolist()
+        signs = ((at_ms, Channel(name, lacks=field), 0) for at_ms in seconds_ms for name in devices)
+        skipped = np.arange(max(chunk.first_line, layout.first_line), chunk.first_line + lines)
+        yield Batch.without_rows({Skip.NOT_POWER: skipped}, OtherReadings.of(signs))
 
 
 def _as_one_moment(batch: Batch) -> Batch:

@@ -17,6 +17,7 @@ from wattkeep.ingest.formats.tables.header import (
 from wattkeep.ingest.formats.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.formats.text import COMMENTS, SPACES
 from wattkeep.ingest.formats.time_cells import looks_like_date
+from wattkeep.model.names import first_few
 
 # Commas come late, because they also stand in numbers and dates.
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
@@ -50,8 +51,7 @@ class CsvLayout:
         return self.header[column] or f"column {column + 1}"
 
     def listed(self, columns: Sequence[int]) -> str:
-        titles = ", ".join(f'"{self.title(column)[:40]}"' for column in columns[:_LISTED])
-        return titles + (f" and {len(columns) - _LISTED:,} more" if len(columns) > _LISTED else "")
+        return first_few([f'"{self.title(column)[:40]}"' for column in columns], _LISTED)
 
     def cells(self, column: int) -> list[str]:
         return [row[column] for row in self.sample if row[column]]

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from wattkeep.ingest.formats.batch import Batch, ReadOptions, Sieve, Skip
+from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Sieve, Skip
 from wattkeep.ingest.formats.tables.columns import Columns
 from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, split_cells
 from wattkeep.ingest.formats.tables.header import device_name, names_power, time_unit, words
@@ -15,7 +15,6 @@ from wattkeep.ingest.formats.tables.implicit_rows import RowClock, Turns
 from wattkeep.ingest.formats.tables.last_cell import name_is_cut, number_is_cut
 from wattkeep.ingest.formats.tables.quantities import Quantities
 from wattkeep.ingest.formats.tables.rows import CsvRows, cut_rows, join_cells
-from wattkeep.ingest.formats.tables.vanishing import VanishingWatch
 from wattkeep.ingest.formats.text import Chunk, NotATraceError, Text
 from wattkeep.ingest.formats.time_cells import TimeCells
 from wattkeep.model.arrays import F64, I32, Bools
@@ -25,9 +24,6 @@ _GPU_NAME = re.compile(r"(?:.*[/:_ -])?gpu[-_ :]?\d\d?|GPU-[0-9a-f-]{8,}", re.IG
 # Above any GPU, and any server that is named after one; below an idle GPU in milliwatts.
 _MOST_GPU_W = 30_000
 _RECENT_BYTES = 16_384
-# A chunk this small means that reading has caught up with the input, as it does on a pipe.
-_CAUGHT_UP_BYTES = 65_536
-_LOST_FOR_GOOD_MS = 30_000
 
 
 @dataclass(frozen=True)
@@ -54,20 +50,13 @@ class PowerTable:
             else RowClock(text.source, options.interval_s, table_format.time_remedy)
         )
         self._quantities = Quantities(text.source, layout, columns, options)
-        self._watch = VanishingWatch()
         self._recent = b""
         self._fields = self._name_fields()
 
     def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
-        for chunk in chunks:
-            batch = self._read(chunk)
-            if len(chunk.data) < _CAUGHT_UP_BYTES:
-                batch = replace(batch, vanished=self._watch.lost(self._field, _LOST_FOR_GOOD_MS))
-            yield batch
+        yield from map(self._read, chunks)
         if missing := self._quantities.missing_metric():
             raise NotATraceError(missing)
-        if vanished := self._watch.lost(self._field, 0):
-            yield Batch.without_rows(vanished=vanished)
 
     def _read(self, chunk: Chunk) -> Batch:
         columns = self._columns
@@ -126,8 +115,12 @@ class PowerTable:
         written, watts = self._quantities.read(frame, sieve)
         sieve.drop_codes(written)
         reference = None if self._columns.reference is None else device % 2 == 1
-        if reference is None:
-            self._watch.add(names, device, time_ms, sieve.kept, placed & ~sieve.kept)
+        missed = placed & ~sieve.kept
+        others = (
+            None
+            if reference is not None
+            else self._signs_of_life(names, device[missed], time_ms[missed])
+        )
         if counters:
             watts = counters.to_watts(names, device, time_ms, watts, sieve)
             if not counters.are_totals:
@@ -149,9 +142,17 @@ class PowerTable:
             self._assumed(),
             (*self._columns.notes, *self._times.notes, *(counters.notes if counters else ())),
             reference,
+            others=others,
         )
         self._refuse_milliwatts(batch)
         return batch
+
+    def _signs_of_life(self, names: list[str], device: I32, time_ms: F64) -> OtherReadings:
+        """From the rows that have a device and a time, and no power. Each moment counts once."""
+        moments = np.unique(np.column_stack([device, time_ms]).astype(np.int64), axis=0)
+        struck, channel = np.unique(moments[:, 0], return_inverse=True)
+        channels = tuple(Channel(names[i], lacks=self._field(names[i])) for i in struck.tolist())
+        return OtherReadings(moments[:, 1], channel, np.zeros(len(channel)), channels)
 
     def _name_fields(self) -> dict[str, str]:
         """For each column of numbers: the name that it gives a device, and its title."""

@@ -25,6 +25,7 @@ from wattkeep.ingest.mapping.guessing.vocabulary import (
 from wattkeep.ingest.mapping.limits import power_limit_w
 from wattkeep.ingest.mapping.subjects import EQUIPMENT_TAGS, JOB_TAGS, MIG_TAG, Subject, subject_of
 from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.names import first_few
 
 _MOST_REMEMBERED = 200_000
 _MOST_NAMES = 1000
@@ -205,6 +206,5 @@ class Catalogue:
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    quoted = ", ".join(f'"{name[:80]}"' for name in names[:_LISTED])
-    return quoted.encode(errors="replace").decode() + more
+    quoted = first_few([f'"{name[:80]}"' for name in names], _LISTED)
+    return quoted.encode(errors="replace").decode()

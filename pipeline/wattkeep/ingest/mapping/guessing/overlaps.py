@@ -7,9 +7,9 @@ import math
 import re
 from collections.abc import Sequence
 
-from wattkeep.ingest.formats.batch import Skip
-from wattkeep.ingest.sources.files.collection import Channel
+from wattkeep.ingest.formats.batch import Channel, Skip
 from wattkeep.model.arrays import F64
+from wattkeep.model.names import first_few
 
 _TOTAL_NAME = re.compile(r"(?:^|[\W_])(?:total|sum|all|site|overall)(?:$|[\W_])", re.IGNORECASE)
 _PART = re.compile(r"(?:(?P<machine>.*)/)?(?P<kind>gpu|psu)-?\w+", re.IGNORECASE)
@@ -66,5 +66,4 @@ def _parts(names: Sequence[str], mean_w: F64) -> list[int]:
 
 
 def _list(names: Sequence[str], which: Sequence[int]) -> str:
-    more = f" and {len(which) - _LISTED:,} more" if len(which) > _LISTED else ""
-    return ", ".join(f'"{names[i]}"' for i in which[:_LISTED]) + more
+    return first_few([f'"{names[i]}"' for i in which], _LISTED)

@@ -9,6 +9,8 @@ from enum import IntEnum
 from functools import lru_cache
 
 from wattkeep.ingest.formats.energy import JOULES_PER_UNIT
+from wattkeep.ingest.mapping.rules import energy_unit_of, gpu_rule, owned_field
+from wattkeep.schema.deployment.gateway import Reads
 
 DOUBTFUL_UNIT = "mw"
 """Milliwatts or megawatts."""
@@ -68,18 +70,6 @@ _CASED_UNIT = re.compile(r"(?:[kM]?Wh|[mkM]W|[umkM]J)(?![A-Za-z])")
 _HOURS = re.compile(r"(kilo)?watt[ _]?hours?", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _SERIAL = re.compile(r"(?<=Power)_0$|(?<=Energy)_0$")
-# DCGM has dozens of fields about power, so its own are read from lists, under old names and new.
-_DCGM_ENERGY = "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"
-DCGM_INSTANT_DRAWS = ("DCGM_FI_DEV_POWER_USAGE_INSTANT", "DCGM_FI_DEV_BOARD_POWER_RAW_WATTS")
-DCGM_DRAWS = ("DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_BOARD_POWER_WATTS", *DCGM_INSTANT_DRAWS)
-DCGM_LIMITS = (
-    "DCGM_FI_DEV_ENFORCED_POWER_LIMIT",
-    "DCGM_FI_DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS",
-    "DCGM_FI_DEV_POWER_MGMT_LIMIT",
-    "DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS",
-)
-_DCGM_READINGS = (*DCGM_DRAWS, _DCGM_ENERGY, "DCGM_FI_DEV_GPU_ENERGY_JOULES_TOTAL")
-_DCGM_OF_GPUS = re.compile(r"DCGM_FI_(?!DEV_(?:CPU|MODULE|SYSIO|NVSWITCH)_)\w+")
 
 _POWER = _set("power pwr wattage")
 _LIMIT = _set("limit cap")
@@ -117,8 +107,8 @@ def words(name: str) -> list[str]:
 
 def unit_of(name: str) -> str | None:
     """The unit of power or energy that a name or a unit tag spells."""
-    if _DCGM_ENERGY in name:
-        return "mJ"
+    if unit := energy_unit_of(name):
+        return unit
     if cased := _CASED_UNIT.search(name):
         return cased[0]
     if hours := _HOURS.search(name):
@@ -136,8 +126,8 @@ def is_about_power(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_limit(name: str) -> bool:
     """The limit in force, and not the range in which it may be set."""
-    if dcgm := _DCGM_OF_GPUS.search(name):
-        return dcgm[0] in DCGM_LIMITS
+    if owned := owned_field(name):
+        return _reads(owned, Reads.GPU_LIMIT)
     said = set(words(name))
     others = _BOUND | _STATISTIC | _OTHER_QUANTITY - {"management"} | {"ms", "exception"}
     return bool(said & _LIMIT) and is_about_power(name) and not said & others
@@ -154,7 +144,8 @@ def read_name(name: str, unit_tag: str, named_by_user: bool = False) -> Meaning 
     said = words(_CASED_UNIT.sub(" ", _HOURS.sub(" ", _SERIAL.sub("", name))))
     unit = unit_of(unit_tag) or unit_of(name)
     if not named_by_user:
-        if (dcgm := _DCGM_OF_GPUS.search(name)) and dcgm[0] not in _DCGM_READINGS:
+        owned = owned_field(name)
+        if owned and not (_reads(owned, Reads.GPU_POWER) or energy_unit_of(owned)):
             return None
         if _NO_READING.intersection(said) or (unit_tag and not unit_of(unit_tag)):
             return None
@@ -163,6 +154,11 @@ def read_name(name: str, unit_tag: str, named_by_user: bool = False) -> Meaning 
     level, part = _place(said)
     rank = sum(word not in _PLAIN and not word.isdigit() for word in said)
     return Meaning(level, part, unit or "W", rank)
+
+
+def _reads(field: str, what: Reads) -> bool:
+    rule = gpu_rule("", field)
+    return rule is not None and rule.reads is what
 
 
 def _is_power(said: list[str]) -> bool:

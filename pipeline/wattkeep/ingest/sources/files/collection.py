@@ -1,15 +1,14 @@
 """Reads files into one spool, under one list of device names."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from wattkeep.ingest.formats.batch import Batch, ReadOptions, SkipTally, Vanished
+from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, SkipTally
 from wattkeep.ingest.formats.readers import read_batches
 from wattkeep.ingest.formats.text import NotATraceError
 from wattkeep.ingest.sources.files.finding import TraceFile, open_text
-from wattkeep.ingest.sources.files.spool import RECORD, Records, Spool
+from wattkeep.ingest.sources.files.spool import OTHER_RECORD, RECORD, Records, Spool
 from wattkeep.model.errors import InputError
 from wattkeep.model.names import printable
 
@@ -17,26 +16,23 @@ MAX_DEVICES = 250_000
 _MAX_NAME = 200
 
 
-class Channel(NamedTuple):
-    """One series of readings: a device's own, or a reference meter's of that device."""
-
-    name: str
-    reference: bool = False
-
-
 class Collection:
     """All that some files hold. `Records` index into its `channels` and `sources`."""
 
     def __init__(self) -> None:
-        self.spool = Spool()
+        self.spool, self.others = Spool(), Spool(record=OTHER_RECORD)
+        self.other_channels: dict[Channel, int] = {}
         self.sources: list[str] = []
         self.skips = SkipTally()
         self.notes: list[str] = []
-        self.vanished: list[Vanished] = []
         self.mean_ms = 0
         """The longest span over which any sensor has averaged its readings."""
         self._index: dict[Channel, int] = {}
         self._assumed: dict[str, dict[str, None]] = {}
+
+    def close(self) -> None:
+        self.spool.close()
+        self.others.close()
 
     @property
     def channels(self) -> list[Channel]:
@@ -76,11 +72,10 @@ class Collection:
         self.sources.append(source)
         skips = SkipTally()
         last = None
-        vanished: list[Vanished] = []
         notes: tuple[str, ...] = ()
         for batch in batches:
             skips.add_lines(source, batch.skipped)
-            vanished += batch.vanished
+            self.others.add(self.other_records(batch))
             notes = batch.notes or notes
             if len(batch.line):
                 self.spool.add(self.records(batch))
@@ -94,7 +89,6 @@ class Collection:
         if last is None:
             raise NotATraceError(f"{source}:1: there are no power readings; check how it was saved")
         self.skips.merge(skips)
-        self.vanished += vanished
         self.add_notes(notes)
         for key, value in last.assumed.items():
             self._assumed.setdefault(key, {})[value] = None
@@ -108,7 +102,8 @@ class Collection:
         series = batch.device * 2 + (0 if batch.reference is None else batch.reference)
         index = np.zeros(2 * len(batch.names), np.int32)
         for own in np.flatnonzero(np.bincount(series)).tolist():
-            channel = Channel(printable(batch.names[own // 2]), bool(own % 2))
+            mapped = batch.series[own // 2] if batch.series else None
+            channel = Channel(printable(batch.names[own // 2]), bool(own % 2), mapped)
             index[own] = self._index.setdefault(channel, len(self._index))
             if len(self._index) > MAX_DEVICES or len(channel.name) > _MAX_NAME:
                 cause = f"there are more than {MAX_DEVICES:,} devices"
@@ -120,4 +115,14 @@ class Collection:
         records["time_ms"], records["device"] = batch.time_ms, index[series]
         records["watts"], records["line"] = batch.watts, batch.line
         records["file"] = len(self.sources) - 1
+        return records
+
+    def other_records(self, batch: Batch) -> Records:
+        """Its readings that are not power. New channels join `other_channels`."""
+        others, known = batch.others or OtherReadings.of(()), self.other_channels
+        named = (each._replace(name=printable(each.name)) for each in others.channels)
+        index = np.array([known.setdefault(each, len(known)) for each in named], np.int64)
+        records = np.empty(len(others.time_ms), OTHER_RECORD)
+        records["time_ms"], records["channel"] = others.time_ms, index[others.channel]
+        records["value"] = others.value
         return records

@@ -1,7 +1,7 @@
 """Recorded coolant readings as frames: alone, or added to those of a trace of power."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from wattkeep.ingest.formats.readers.coolant import Connector, CoolantLog
+from wattkeep.ingest.framing.framer import Sealed
 from wattkeep.ingest.framing.latest_cooling import LatestCooling
 from wattkeep.ingest.sources.files.trace import Trace
 from wattkeep.model.errors import InputError, unknown
@@ -126,14 +127,14 @@ class CoolantTrace:
             for sample in range(first, min(following, first + held))
         ]
 
-    def _without_power(self) -> Iterator[tuple[int, list[PowerFrame]]]:
+    def _without_power(self) -> Sealed:
         sensors = self.site.sensors
         empty = [absent_readings(size) for size in np.diff(sensors.domain_bounds).tolist()]
         domains = list(enumerate(zip(sensors.digests, empty, self.site.placements, strict=True)))
         for tick in self._own_ticks():
             yield tick, [PowerFrame(tick, i, Origin.REPLAYED, *parts) for i, parts in domains]
 
-    def frames(self) -> Iterator[tuple[int, list[PowerFrame]]]:
+    def frames(self) -> Sealed:
         latest, done = LatestCooling(self._layout), 0
         for tick, frames in self._power.frames() if self._power else self._without_power():
             if not is_sample(tick):
@@ -141,8 +142,10 @@ class CoolantTrace:
                 continue
             due = slice(done, int(np.searchsorted(self._time_ms, (tick + 1) * TICK_MS)))
             latest.add(self._time_ms[due], self._position[due], self._value[due])
-            done, pairs = due.stop, zip(frames, latest.parts(tick), strict=True)
-            yield tick, [msgspec.structs.replace(frame, cooling=part) for frame, part in pairs]
+            done = due.stop
+            for domain, part in enumerate(latest.parts(tick)):
+                frames[domain] = msgspec.structs.replace(frames[domain], cooling=part)
+            yield tick, frames
 
     def describe(self) -> dict[str, Any]:
         """The `input` and `notes` of a run's summary."""

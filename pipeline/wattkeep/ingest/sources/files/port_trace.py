@@ -46,11 +46,13 @@ class PortTrace:
     def _gather(self, port: I64) -> Rows:
         """All readings that can blame a link, by time."""
         parts = [NO_ROWS]
-        for name, (_, _, sense) in self._log.fields.items():
-            if not sense.aside:
+        for name, (_, _, meaning) in self._log.fields.items():
+            if not meaning.aside:
                 block = self._channels.port_state
-                if sense.counter is not None:
-                    block = self._channels.counter(CounterField(name, sense.counter, sense.bits))
+                if meaning.counter is not None:
+                    block = self._channels.counter(
+                        CounterField(name, meaning.counter, meaning.bits)
+                    )
                 rows = self._log.rows(name)
                 parts.append(rows._replace(channel=block.start + port[rows.channel]))
         rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
@@ -82,7 +84,7 @@ class PortTrace:
         log, times_ms = self._log, self._times_ms
         fields = {name: log.rows(name).in_order() for name in sorted(log.fields)}
         counted = {
-            name: rows for name, rows in fields.items() if not log.fields[name].sense.is_state
+            name: rows for name, rows in fields.items() if not log.fields[name].meaning.is_state
         }
         judged = sum(int(rows.lasts.sum()) for rows in counted.values())
         steps_ms = np.concatenate([_steps(rows, rows.time_ms) for rows in fields.values()])
@@ -117,13 +119,13 @@ class PortTrace:
         return [
             {"port": self._ports[port].name, "counter": name}
             for name, rows in counted.items()
-            if (bits := self._log.fields[name].sense.bits)
+            if (bits := self._log.fields[name].meaning.bits)
             for port in np.unique(rows.channel[rows.value == 2**bits - 1]).tolist()
         ]
 
     def _aside_notes(self, counted: Mapping[str, Rows]) -> Iterator[str]:
         for name, rows in counted.items():
-            shows = self._log.fields[name].sense.aside
+            shows = self._log.fields[name].meaning.aside
             if shows and (rise := _steps(rows, rows.value).clip(min=0).sum()):
                 yield f"{name} rose by {rise:,.0f}. That shows {shows}, and blames no link."
 

@@ -18,6 +18,8 @@ from wattkeep.model.errors import RunError, os_cause
 RECORD = np.dtype(
     [("time_ms", "i8"), ("device", "i4"), ("watts", "f4"), ("file", "u4"), ("line", "u4")]
 )
+OTHER_RECORD = np.dtype([("time_ms", "i8"), ("channel", "i8"), ("value", "f8")])
+"""Of a reading that is not power. A port's counter needs all the digits."""
 Records: TypeAlias = NDArray[np.void]
 
 _IN_MEMORY_BYTES = 32 << 20
@@ -30,7 +32,10 @@ class _Run:
 
 
 class Spool:
-    def __init__(self, run_rows: int = 1 << 19, block_rows: int = 1 << 17) -> None:
+    def __init__(
+        self, run_rows: int = 1 << 19, block_rows: int = 1 << 17, record: np.dtype[np.void] = RECORD
+    ) -> None:
+        self._record = record
         self._run_rows, self._block_rows = run_rows, block_rows
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -51,7 +56,7 @@ class Spool:
         """Everything, in time order. All the readings of one moment are in the same block."""
         self._write_run()
         unread = [_Run(run.start, run.stop) for run in self._runs]
-        loaded = [np.empty(0, RECORD) for _ in unread]
+        loaded = [np.empty(0, self._record) for _ in unread]
         rows = max(self._block_rows // max(1, len(unread)), self._block_rows // 32, 1)
         horizon_ms = None
         while any(run.start < run.stop for run in unread):
@@ -74,13 +79,13 @@ class Spool:
         self._waiting, self._waiting_rows = [], 0
         written = self._runs[-1].stop if self._runs else 0
         try:
-            self._file.seek(written * RECORD.itemsize)
+            self._file.seek(written * self._record.itemsize)
             self._file.write(records.view(np.uint8).data)
             self._file.flush()
         except OSError as error:
             raise RunError(
                 f"{tempfile.gettempdir()}: {os_cause(error)} while sorting the trace; "
-                f"set TMPDIR to a folder with room for {RECORD.itemsize} bytes a reading"
+                f"set TMPDIR to a folder with room for {self._record.itemsize} bytes a reading"
             ) from None
         if not self._runs or records["time_ms"][0] < self._last_ms:
             self._runs.append(_Run(written, written))
@@ -89,14 +94,14 @@ class Spool:
 
     def _read(self, run: _Run, rows: int) -> Records:
         rows = min(rows, run.stop - run.start)
-        self._file.seek(run.start * RECORD.itemsize)
+        self._file.seek(run.start * self._record.itemsize)
         run.start += rows
-        return np.frombuffer(self._file.read(rows * RECORD.itemsize), RECORD)
+        return np.frombuffer(self._file.read(rows * self._record.itemsize), self._record)
 
 
 def _join(parts: list[Records]) -> Records:
     # As bytes, because numpy copies records field by field.
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(RECORD)
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def _in_order(parts: list[Records]) -> Records:

@@ -6,24 +6,22 @@ over. The first readings fix the site and the settings, as a whole file would.
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from wattkeep.ingest.formats.batch import Batch, Skip
-from wattkeep.ingest.framing.framer import Framer, Sealed
+from wattkeep.ingest.framing.framer import Sealed, with_condition
 from wattkeep.ingest.sources.files.collection import Collection
 from wattkeep.ingest.sources.files.spool import RECORD, Records
 from wattkeep.ingest.sources.files.stats import IngestStats
 from wattkeep.ingest.sources.files.stream_clock import PipeClock
 from wattkeep.ingest.sources.files.survey import settle
 from wattkeep.ingest.sources.files.trace import Trace
-from wattkeep.ingest.sources.files.wiring import UNWIRED, SensorNames
 from wattkeep.model.arrays import Bools
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import TICK_MS
+from wattkeep.model.names import first_few
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_seconds, format_time
 
@@ -47,9 +45,9 @@ class Stream:
         self._collection, self._opening, self._warn = collection, opening, warn
         self._grace_ms = round(grace_s * 1000)
         self._stale_ms = round(min(self.settings.sensors.stale_s, 1e9) * 1000)
-        self._sensors = SensorNames(self.site) if has_site else None
-        self._framer: Framer = opening.new_framer()
-        self._left_out = {reason: [*which] for reason, which in opening.left_out.items()}
+        self._has_site, self._framer = has_site, opening.new_framer()
+        self._left_out = opening.wiring.left_out
+        self._left_out |= opening.left_out
         self._newcomers: list[str] = []
         self._notes: dict[str, str] = {}
         self._heard_ms = np.full(len(collection.channels), _NEVER_MS)
@@ -63,6 +61,8 @@ class Stream:
         # Not from the sampling interval, which a stray among the first readings could stretch.
         step_ms = self._grace_ms + TICK_MS
         self._clock = PipeClock(first_ms, step_ms, now_s)
+        for others in collection.others.blocks():
+            self._framer.add_others(others)
         records = np.concatenate(list(collection.spool.blocks()))
         self._take(self._without(records, Skip.STRAY_TIME, records["time_ms"] < first_ms), now_s)
 
@@ -73,7 +73,9 @@ class Stream:
         collection.add_notes(batch.notes)
         records = collection.records(batch)
         self._admit_newcomers()
-        self._framer.lose(replace(at, time_ms=at.time_ms + self._shift_ms) for at in batch.vanished)
+        others = collection.other_records(batch)
+        others["time_ms"] += self._shift_ms
+        self._framer.add_others(others)
         records["time_ms"] += self._shift_ms
         self._take(records, now_s)
 
@@ -97,7 +99,7 @@ class Stream:
 
     def describe(self) -> dict[str, Any]:
         stats, opening = self._stats, self._opening
-        jobs = opening.timeline.notes(stats.first_ms, stats.last_ms)
+        jobs = opening.job_notes(stats.first_ms, stats.last_ms)
         notes = [*opening.notes, *jobs, *self._notes.values()]
         described = stats.describe(self._collection, opening.interval_ms, notes)
         described["input"]["late"] = self._late
@@ -172,20 +174,16 @@ class Stream:
     def _admit_newcomers(self) -> None:
         known = len(self._heard_ms)
         channels = self._collection.channels[known:]
-        for number, channel in enumerate(channels, known):
-            sensor = self._sensors.find(channel.name) if self._sensors else UNWIRED
-            self._framer.connect(channel, sensor)
-            if sensor == UNWIRED:
-                self._left_out.setdefault(Skip.UNKNOWN_DEVICE, []).append(number)
-                self._newcomers.append(channel.name)
         if channels:
+            self._opening.wiring.connect(channels, with_names=self._has_site)
+            strangers = self._left_out.get(Skip.UNKNOWN_DEVICE, ())
+            self._newcomers += [channels[at - known].name for at in strangers if at >= known]
             self._heard_ms = np.append(self._heard_ms, [_NEVER_MS] * len(channels))
             if self._newcomers:
                 self.note("newcomers", self._newcomers_summary())
 
     def _newcomers_summary(self) -> str:
-        more = len(self._newcomers) - _LISTED
-        listed = ", ".join(self._newcomers[:_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+        listed = first_few(self._newcomers, _LISTED)
         return (
             f"Left out of the total, for appearing after the start: {listed}. Start again, or "
             "list every meter and PSU in a --site file."
@@ -197,8 +195,7 @@ class Stream:
                 left_out = Condition(
                     "new-device", SITE, Severity.WARNING, self._newcomers_summary()
                 )
-                conditions = (*frames[0].conditions, left_out)
-                frames[0] = msgspec.structs.replace(frames[0], conditions=conditions)
+                frames[0] = with_condition(frames[0], left_out)
             yield tick, frames
 
     def _jump_before(self, stop: int) -> Sealed:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattkeep.ingest.formats.batch import Skip, SkipTally
-from wattkeep.ingest.framing.assembler import stable_order
+from wattkeep.ingest.framing.sensor_row import stable_order
 from wattkeep.ingest.sources.files.spool import Records
 from wattkeep.model.arrays import F64, I64, Bools
 

@@ -1,7 +1,7 @@
 """Recorded power, from files to frames."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,13 +10,17 @@ from typing import Any, Self
 import numpy as np
 
 from wattkeep.ingest.formats.batch import ReadOptions, Skip, SkipTally
-from wattkeep.ingest.framing.framer import Framer
-from wattkeep.ingest.framing.host_power import wire_site
-from wattkeep.ingest.framing.job_timeline import JobTimeline
+from wattkeep.ingest.framing.framer import Sealed
+from wattkeep.ingest.framing.gpu_jobs import GpuJobMap
+from wattkeep.ingest.framing.sampling import Sampling
 from wattkeep.ingest.inventory.jobs import JobRecord
+from wattkeep.ingest.mapping.file_mapping import with_mapping
 from wattkeep.ingest.mapping.guessing.overlaps import find_overlaps
+from wattkeep.ingest.mapping.sensor_names import UNWIRED, SensorNames
+from wattkeep.ingest.sources.files.bare_site import bare_site
 from wattkeep.ingest.sources.files.collection import Collection
 from wattkeep.ingest.sources.files.finding import TraceFile, find_files
+from wattkeep.ingest.sources.files.record_framer import RecordFramer
 from wattkeep.ingest.sources.files.sampling import (
     adapt_settings,
     describe_means,
@@ -27,16 +31,12 @@ from wattkeep.ingest.sources.files.sampling import (
 from wattkeep.ingest.sources.files.spool import Records
 from wattkeep.ingest.sources.files.stats import IngestStats
 from wattkeep.ingest.sources.files.survey import Survey, settle
-from wattkeep.ingest.sources.files.wiring import (
-    UNWIRED,
-    SensorNames,
-    Wiring,
-    bare_site,
-    total_sensors,
-)
+from wattkeep.ingest.sources.files.wiring import Wiring, total_sensors, wire_site
 from wattkeep.model.errors import InputError
-from wattkeep.model.messages.frames import TICK_MS, PowerFrame
+from wattkeep.model.messages.frames import TICK_MS
 from wattkeep.model.topology.site import Site
+from wattkeep.model.units import format_time
+from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings import Settings
 
 _LISTED = 5
@@ -51,12 +51,14 @@ def read_trace(
     options: ReadOptions | None = None,
     jobs: Sequence[JobRecord] = (),
     on_progress: Callable[[float], None] | None = None,
+    gateway: GatewayConfig | Mapping[str, Any] | None = None,
 ) -> "Trace":
     """Read files and folders of power readings, in any order, plain or gzipped.
 
     Without `site`, one is made in which every device is a cappable unit of a single job.
     `limit_w` limits the total, and `jobs` says what ran on the hosts of `site`.
-    `on_progress` is told the share of the bytes that is read.
+    `on_progress` is told the share of the bytes that is read. `gateway` is that section of a
+    deployment file, for its `rules` and `names`.
     Raises InputError, before any frame is made, for what cannot be read without a guess.
 
         with read_trace("power.csv", limit_w=440e3) as trace:
@@ -68,18 +70,18 @@ def read_trace(
     files = find_files(Path(each) for each in named if not isinstance(each, TraceFile))
     files += [each for each in named if isinstance(each, TraceFile)]
     size = max(1, sum(file.size for file in files))
-    collection = Collection()
+    collection, config = Collection(), GatewayConfig.model_validate(gateway or {})
     try:
         collection.read(
             files,
-            options or ReadOptions(),
+            with_mapping(options or ReadOptions(), site, config),
             lambda done: on_progress(min(1.0, done / size)) if on_progress else None,
         )
         # Rows that are timed by an interval each stand for the whole of it, the last one too.
         last_hold_ms = round(min((options and options.interval_s) or 0, 86_400) * 1000)
-        return Trace(collection, site, limit_w, settings or Settings(), jobs, last_hold_ms)
+        return Trace(collection, site, limit_w, settings or Settings(), jobs, last_hold_ms, config)
     except BaseException:
-        collection.spool.close()
+        collection.close()
         raise
 
 
@@ -108,8 +110,10 @@ class Trace:
         settings: Settings,
         jobs: Sequence[JobRecord] = (),
         last_hold_ms: int = 0,
+        config: GatewayConfig | None = None,
     ) -> None:
-        self._collection = collection
+        self._collection, self._jobs, self._config = collection, jobs, config or GatewayConfig()
+        self._disagreements: dict[str, None] = {}
         self.notes, self.left_out = [], {}
         self._strays: list[tuple[int, int]] = []
         if site is None:
@@ -123,7 +127,6 @@ class Trace:
         self.site, self.first_ms = self.wiring.site, self._survey.first_ms
         self._learn_sampling(settings)
         self._last_hold_ms = max(min(last_hold_ms, self.interval_ms), 1)
-        self.timeline = JobTimeline(self.site, jobs)
 
         jump_ms = self.settings.sensors.jump_s * 1000
         self._gaps = self._survey.gaps(jump_ms)
@@ -140,35 +143,50 @@ class Trace:
         self.close()
 
     def close(self) -> None:
-        self._collection.spool.close()
+        self._collection.close()
 
-    def new_framer(self) -> Framer:
-        framer = Framer(
-            self.wiring,
-            self._collection.channels,
-            self.settings.sensors,
-            self.interval_ms,
-            self._total,
-            self.timeline,
-        )
-        framer.lose(self._collection.vanished)
-        return framer
+    def new_framer(self) -> RecordFramer:
+        wiring, others = self.wiring, self._collection.other_channels
+        # GPUs are summed a tick at a time, so nothing faster can be seen in their total.
+        interval_ms = max(self.interval_ms, TICK_MS if wiring.estimated else 0)
+        sampling = Sampling(self.site, interval_ms, self._total)
+        priorities = self._config.jobs.priorities
+        gpu_jobs = GpuJobMap(self.site, wiring.channels, priorities, self._disagree)
+        return RecordFramer(wiring, others, self.settings.sensors, sampling, gpu_jobs, self._jobs)
 
-    def frames(self) -> Iterator[tuple[int, list[PowerFrame]]]:
+    def _disagree(self, cause: str) -> None:
+        if len(self._disagreements) < _LISTED:
+            self._disagreements[cause] = None
+
+    def job_notes(self, first_ms: int, last_ms: int) -> list[str]:
+        """Where the job list disagrees with the site, or misses the trace."""
+        notes = [f"In the job list, {cause}." for cause in self._disagreements]
+        during = (job.start <= last_ms / 1000 and job.end > first_ms // 1000 for job in self._jobs)
+        if self._jobs and not any(during):
+            first_s = min(job.start for job in self._jobs)
+            since = f", which begins {format_time(first_s)}," if math.isfinite(first_s) else ""
+            notes.append(f"No job of the list{since} ran during the trace. Check both time zones.")
+        return notes
+
+    def frames(self) -> Sealed:
         """Each tick with a frame for each domain, in rising order. It can be called again.
 
         The trace, and each stretch before a jumped gap, ends with its last reading, which is
         held for a millisecond: it shows in its tick, and has no weight in a longer mean.
         """
-        framer = self.new_framer()
+        framer, others, others_ms = self.new_framer(), self._collection.others.blocks(), -math.inf
         stretches = iter(self._stretches_ms.tolist())
         first_ms, last_ms = next(stretches)
         tick = first_ms // TICK_MS
         repeats = self._survey.merged or self._survey.skips.counts
         for block in self._blocks(SkipTally()):
-            records = settle(block, len(self.wiring.sensor)).records if repeats else block
+            records = settle(block, len(self.wiring.target)).records if repeats else block
             framer.add(records)
             reached_ms = int(records["time_ms"][-1])
+            ahead_ms = reached_ms + self.settings.sensors.jump_s * 1000
+            while others_ms < ahead_ms and (more := next(others, None)) is not None:
+                framer.add_others(more)
+                others_ms = more["time_ms"][-1]
             while reached_ms >= last_ms:
                 if (stretch := next(stretches, None)) is None:
                     yield from framer.finish(tick, last_ms + self._last_hold_ms - 1)
@@ -192,7 +210,7 @@ class Trace:
         )
         stats.skips.merge(self._set_aside)
         stats.skips.merge(survey.skips)
-        notes = [*self.notes, *self.timeline.notes(survey.first_ms, survey.last_ms)]
+        notes = [*self.notes, *self.job_notes(survey.first_ms, survey.last_ms)]
         return stats.describe(self._collection, self.interval_ms, notes)
 
     def _learn_sampling(self, settings: Settings) -> None:
@@ -202,7 +220,8 @@ class Trace:
         reporting[sensor[wired]] = True
         self._total = total_sensors(self.site, reporting)
         # GPUs are part of the total only where they stand in for their rack.
-        of_total = wired & self._total[sensor] | (used & ~wired & bool(self.wiring.estimated))
+        of_total = used & ~wired & bool(self.wiring.estimated)
+        of_total[wired] = self._total[sensor[wired]]
         typical_ms = np.sort(self._survey.intervals_ms(0.5, of_total))
         self.interval_ms = round(typical_ms[len(typical_ms) // 2]) if len(typical_ms) else TICK_MS
         opening = next(self._blocks(SkipTally()))
@@ -235,11 +254,9 @@ class Trace:
                 "the site, or name the readings after its meters and PSUs"
             )
         names = [channel.name for channel in channels]
-        self.wiring, totals, notes = wire_site(site, names)
-        placed = {*self.wiring.hosts, *totals}
-        unwired = [
-            i for i, at in enumerate(self.wiring.sensor) if at == UNWIRED and i not in placed
-        ]
+        self.wiring, notes = wire_site(site, self._config, channels)
+        self.left_out = self.wiring.left_out
+        unwired = sorted(self.left_out.get(Skip.UNKNOWN_DEVICE, ()))
         sensors = SensorNames(site)
         causes = [sensors.explain(names[device]) for device in unwired[:_LISTED]]
         if len(unwired) == len(names):
@@ -249,8 +266,6 @@ class Trace:
                 f'"{site.name}", so rename them or leave out --site: '
                 f"{sensors.explain(names[first['device'][0]])}"
             )
-        reasons = {Skip.UNKNOWN_DEVICE: unwired, Skip.TOTAL: totals}
-        self.left_out = {reason: which for reason, which in reasons.items() if which}
         self.notes += notes
         self.notes += [f"Left out: {cause}" + "." * (cause[-1] != "?") for cause in causes]
         if len(unwired) > _LISTED:

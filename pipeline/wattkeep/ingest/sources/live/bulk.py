@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from wattkeep.ingest.formats.batch import LATEST_MS
 from wattkeep.ingest.formats.metrics.parsing import Value, unix_ms_of_each
-from wattkeep.ingest.framing.agents import AGENT_METRIC
 from wattkeep.ingest.mapping.channels import Rows
 from wattkeep.ingest.mapping.mapper import FieldRoute, MappedSeries, Mapper
 from wattkeep.ingest.mapping.values import Convert, Watts
+from wattkeep.ingest.sources.live.agents import AGENT_METRIC
 from wattkeep.ingest.sources.live.control_metrics import JOB_METRIC, TICK_METRIC
 from wattkeep.ingest.sources.live.shapes import Cut, Shape, cut, read_shape
 from wattkeep.model.arrays import F64, I64, Bools

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from wattkeep.ingest.formats.metrics.parsing import Metric, parse_message
-from wattkeep.ingest.framing.agents import AGENT_METRIC, read_trouble
+from wattkeep.ingest.framing.gpu_jobs import JobList, LabelSources
 from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.ingest.mapping.mapper import MappedSeries, Mapper
+from wattkeep.ingest.sources.live.agents import AGENT_METRIC, read_trouble
 from wattkeep.ingest.sources.live.bulk import Bulk, BulkReader
 from wattkeep.ingest.sources.live.control_metrics import (
     JOB_METRIC,
@@ -22,7 +23,7 @@ from wattkeep.ingest.sources.live.control_metrics import (
     read_job,
     read_tick,
 )
-from wattkeep.ingest.sources.live.sealer import JobList, Sealer
+from wattkeep.ingest.sources.live.sealer import Sealer
 from wattkeep.model.messages.frames import TICK_MS, Frame, Origin
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import GatewayConfig
@@ -66,8 +67,7 @@ class Intake:
         """The readings since the last `seal`, as they came."""
         self._fresh: list[float] = []
         """Time, channel and value of each reading since the last block, end to end."""
-        self._labelled_by: dict[int, str] = {}
-        """The metric that last named each GPU's job. An agent beside it knows no jobs."""
+        self._labelled_by = LabelSources()
 
     def take(
         self, payload: bytes, origin: Origin, arrived_ms: int, wall_s: float, instance: str = ""
@@ -211,9 +211,7 @@ class Intake:
             raise ValueError(refusal)
 
     def _label(self, gpu: int, metric: str, job: str, time_ms: int) -> None:
-        if job:
-            self._labelled_by[gpu] = metric
-        if self._sealer and self._labelled_by.get(gpu) == metric:
+        if self._labelled_by.counts(gpu, metric, job) and self._sealer:
             self._sealer.open_tick(time_ms).labels[gpu] = job
 
     def _signal(self, metric: Metric, time_ms: int, sealer: Sealer, wall_s: float) -> None:

@@ -1,4 +1,4 @@
-"""Seals readings into frames.
+"""From each sensor's readings to its value in each tick.
 
 A sensor holds each reading until its next one, or until the reading is stale. A tick's value is
 the mean of what was held, weighted by time, over the part of the tick in which something was.
@@ -7,15 +7,12 @@ A sealed tick never changes, and how ticks are grouped into calls makes no diffe
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from wattkeep.model.arrays import F32, F64, I64, Bools
-from wattkeep.model.messages.frames import TICK_MS, Origin, PowerFrame, Readings
-from wattkeep.model.topology.site import Site
+from wattkeep.model.arrays import F32, F64, I64
+from wattkeep.model.messages.frames import TICK_MS
 
-MAX_FAST_STEPS = 120
 _NEVER_MS = -(2**52)
 # The ticks times sensors of one pass: enough to hide numpy's overhead, and small enough for cache.
 _BLOCK_CELLS = 1 << 16
@@ -30,6 +27,14 @@ class Holds:
     stop_ms: I64
     value: F64
 
+    def of(self, sensors: I64, count: int) -> "Holds":
+        """Those of some of the `count` sensors, which are numbered anew from 0."""
+        position = np.full(count, -1)
+        position[sensors] = np.arange(len(sensors))
+        kept = position[self.sensor] >= 0
+        sensor = position[self.sensor[kept]]
+        return Holds(sensor, self.start_ms[kept], self.stop_ms[kept], self.value[kept])
+
     def means(self, ticks: int, steps: int, sensors: int) -> tuple[F64, F64]:
         """For each step of each tick and each sensor: the mean, and the thousandths covered."""
         start, stop = self.start_ms * steps, self.stop_ms * steps
@@ -43,14 +48,13 @@ class Holds:
         cell, cells = step * sensors + self.sensor[hold], ticks * steps * sensors
         covered = np.bincount(cell, weight, cells).astype(np.float64, copy=False)
         mean = np.bincount(cell, weight * self.value[hold], cells) / np.maximum(covered, 1)
-        return mean.reshape(-1, sensors), covered.reshape(-1, sensors)
+        return mean.reshape(ticks * steps, sensors), covered.reshape(ticks * steps, sensors)
 
 
 class SensorRow:
-    """The holding itself, for any row of sensors. `steps` is how finely ticks will be cut."""
+    """Holds the readings of any row of sensors. `steps` is how finely ticks will be cut."""
 
     def __init__(self, sensors: int, stale_s: float, steps: int = 1) -> None:
-        self.late = 0
         self._sensors = sensors
         self._stale_ms = round(min(stale_s, 1e9) * 1000)
         self._block = max(1, _BLOCK_CELLS // max(1, sensors * steps))
@@ -61,7 +65,6 @@ class SensorRow:
 
     def add(self, time_ms: I64, sensor: I64, value: F64 | F32) -> None:
         timely = time_ms >= self._sealed_ms
-        self.late += len(timely) - int(timely.sum())
         self._waiting.append((time_ms[timely], sensor[timely], value[timely].astype(np.float64)))
 
     def seal(
@@ -110,89 +113,6 @@ class SensorRow:
         age_ms = np.minimum(np.arange(1, ticks + 1)[:, None] * TICK_MS - seen, 2**32 - 1)
         age_ms[seen == _NEVER_MS - begin_ms] = 0
         return Holds(sensor[held], start_ms[held], stop_ms[held], value[held]), age_ms
-
-
-class Assembler:
-    """Takes readings in any order with `add`, and gives frames with `seal`. It has no clock.
-
-    `total` marks the sensors that add up to their domain's power. With it, and an interval under
-    half a second, frames carry `fast_w`.
-    """
-
-    def __init__(
-        self,
-        site: Site,
-        origin: Origin,
-        stale_s: float,
-        interval_ms: int = TICK_MS,
-        total: Bools | None = None,
-    ) -> None:
-        self._site, self._origin, self._interval_ms = site, origin, interval_ms
-        self._sensors = len(site.sensors)
-        self._total = total if interval_ms < TICK_MS / 2 else None
-        self._steps = 1 if self._total is None else min(MAX_FAST_STEPS, TICK_MS // interval_ms)
-        self._row = SensorRow(self._sensors, stale_s, self._steps)
-
-    @property
-    def late(self) -> int:
-        """Readings that came after their tick was sealed, and were dropped."""
-        return self._row.late
-
-    def add(self, time_ms: I64, sensor: I64, value: F64 | F32) -> None:
-        """`sensor` is a position in the site's `SensorLayout`. Values are finite.
-
-        Of two readings of one sensor at one time, the one that was added later stands.
-        """
-        self._row.add(time_ms, sensor, value)
-
-    def seal(
-        self, start: int, stop: int, end_ms: int | None = None
-    ) -> Iterator[tuple[int, list[PowerFrame]]]:
-        """Each tick from `start` up to `stop`, with a frame for each domain, even if it is empty.
-
-        `end_ms` ends a recording: nothing is held past it, or into later calls.
-        """
-        for first, holds, age_ms in self._row.seal(start, stop, end_ms):
-            yield from self._frames(first, holds, age_ms)
-
-    def _frames(
-        self, first: int, holds: Holds, age_ms: I64
-    ) -> Iterator[tuple[int, list[PowerFrame]]]:
-        ticks, layout = len(age_ms), self._site.sensors
-        mean, covered = holds.means(ticks, 1, self._sensors)
-        values, covered_ms = mean.astype(np.float32), covered.astype(np.uint16)
-        ages = age_ms.astype(np.uint32)
-        spans = [slice(*bounds) for bounds in pairwise(layout.domain_bounds)]
-        fast_w = self._fast_totals(holds, mean, spans)
-        domains = list(enumerate(zip(spans, layout.digests, self._site.placements, strict=True)))
-        for row in range(ticks):
-            frames = [
-                PowerFrame(
-                    tick=first + row,
-                    domain=domain,
-                    origin=self._origin,
-                    layout=digest,
-                    sensors=Readings(values[row, span], covered_ms[row, span], ages[row, span]),
-                    placement=placement,
-                    fast_w=fast_w[domain][row] if domain in fast_w else None,
-                    interval_ms=self._interval_ms,
-                )
-                for domain, (span, digest, placement) in domains
-            ]
-            yield first + row, frames
-
-    def _fast_totals(self, holds: Holds, tick_mean: F64, spans: list[slice]) -> dict[int, F32]:
-        if self._total is None:
-            return {}
-        mean, covered = holds.means(len(tick_mean), self._steps, self._sensors)
-        # A sensor that misses part of a tick stands at its mean there: a dip to zero would ring
-        # through the spectrum.
-        watts = np.where(covered > 0, mean, tick_mean.repeat(self._steps, axis=0)) * self._total
-        return {
-            domain: watts[:, span].sum(axis=1).reshape(-1, self._steps).astype(np.float32)
-            for domain, span in enumerate(spans)
-            if self._total[span].any()
-        }
 
 
 def stable_order(index: I64, count: int) -> I64:

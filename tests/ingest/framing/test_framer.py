@@ -3,7 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.ingest.framing.assembler import Assembler
+from wattkeep.ingest.framing.framer import Framer
+from wattkeep.ingest.framing.gpu_jobs import GpuJobMap
+from wattkeep.ingest.framing.sampling import Sampling
+from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.model.messages.frames import Origin, join_readings
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import Device, Level, build_tree
@@ -21,9 +24,15 @@ READINGS = st.lists(
 )
 
 
-def add(assembler, readings):
+def new_framer(stale_s, interval_ms=1000, total=(True, True, True)):
+    channels, sampling = Channels(SITE), Sampling(SITE, interval_ms, np.array(total))
+    jobs = GpuJobMap(SITE, channels, (), print)
+    return Framer(SITE, channels, stale_s, Origin.LIVE, sampling, jobs)
+
+
+def seal(framer, start, stop, readings=(), end_ms=None):
     time_ms, sensor, watts = np.array(readings, np.int64).reshape(-1, 3).T
-    assembler.add(time_ms, sensor, watts.astype(float))
+    return list(framer.seal(range(start, stop), Rows(time_ms, sensor, watts * 1.0), {}, end_ms))
 
 
 def each_millisecond(readings, stale_ms, end_ms):
@@ -39,9 +48,9 @@ def each_millisecond(readings, stale_ms, end_ms):
 
 @given(READINGS, st.integers(1, 4000), st.integers(0, TICKS - 1), st.integers(7001, 8000))
 def test_frames_agree_with_a_count_of_every_millisecond(readings, stale_ms, split, end_ms):
-    assembler = Assembler(SITE, Origin.LIVE, stale_ms / 1000)
-    add(assembler, readings)
-    sealed = [*assembler.seal(0, split), *assembler.seal(split, TICKS, end_ms)]
+    framer, early = new_framer(stale_ms / 1000), [x for x in readings if x[0] < split * 1000]
+    late = [each for each in readings if each[0] >= split * 1000]
+    sealed = [*seal(framer, 0, split, early), *seal(framer, split, TICKS, late, end_ms)]
     held, newest = each_millisecond(readings, stale_ms, end_ms)
     assert [tick for tick, _ in sealed] == list(range(TICKS))
     for tick, frames in sealed:
@@ -55,32 +64,29 @@ def test_frames_agree_with_a_count_of_every_millisecond(readings, stale_ms, spli
 @given(READINGS, st.sampled_from([10, 50, 125, 250]))
 def test_fast_samples_are_the_total_in_each_step(readings, interval_ms):
     readings = [(0, 0, 5), (0, 1, 6), (0, 2, 7), *readings]
-    assembler = Assembler(SITE, Origin.LIVE, 60, interval_ms, np.array([True, False, True]))
-    add(assembler, readings)
+    framer = new_framer(60, interval_ms, [True, False, True])
     held, _ = each_millisecond(readings, 60_000, TICKS * 1000)
-    for tick, frames in assembler.seal(0, TICKS):
+    for tick, frames in seal(framer, 0, TICKS, readings):
         for frame, sensor in zip(frames, (0, 2), strict=True):
             expected = held[tick, :, sensor].reshape(-1, interval_ms).mean(axis=1)
-            assert frame.fast_w == pytest.approx(expected)
+            assert frame.fast_w == (pytest.approx(expected) if expected.any() else None)
 
 
 @pytest.mark.parametrize(("interval_ms", "steps"), [(1, 120), (130, 7), (499, 2), (500, None)])
 def test_fast_steps_are_no_finer_than_the_sampling(interval_ms, steps):
-    ((_, frames),) = Assembler(SITE, Origin.LIVE, 8, interval_ms, np.ones(3, bool)).seal(0, 1)
+    ((_, frames),) = seal(new_framer(8, interval_ms), 0, 1, [(0, 0, 700)])
     assert (None if frames[0].fast_w is None else len(frames[0].fast_w)) == steps
 
 
-def test_a_late_reading_is_counted_and_steers_nothing():
-    assembler = Assembler(SITE, Origin.LIVE, 8)
-    add(assembler, [(0, 0, 700)])
-    ((_, (first, _)),) = assembler.seal(0, 1)
-    add(assembler, [(999, 0, 100)])
-    ((_, (second, _)),) = assembler.seal(1, 2)
-    assert (first.sensors.values[0], second.sensors.values[0], assembler.late) == (700, 700, 1)
+def test_a_late_reading_steers_nothing():
+    framer = new_framer(8)
+    ((_, (first, _)),) = seal(framer, 0, 1, [(0, 0, 700)])
+    ((_, (second, _)),) = seal(framer, 1, 2, [(999, 0, 100)])
+    assert (first.sensors.values[0], second.sensors.values[0]) == (700, 700)
 
 
 def test_each_frame_carries_its_own_domain():
-    ((_, frames),) = Assembler(SITE, Origin.LIVE, 8).seal(5, 6)
+    ((_, frames),) = seal(new_framer(8), 5, 6)
     assert [(f.tick, f.domain, f.layout, len(f.sensors)) for f in frames] == [
         (5, 0, SITE.sensors.digests[0], 2),
         (5, 1, SITE.sensors.digests[1], 1),

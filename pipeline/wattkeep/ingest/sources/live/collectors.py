@@ -1,78 +1,67 @@
-"""What is wrong with the collectors themselves, which no stage could tell from a frame."""
+"""Learns how often live collectors report, and tells when they are too slow or too late."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from wattkeep.ingest.framing.cadence import Cadence
+from wattkeep.ingest.framing.sampling import MAX_FAST_STEPS, Sampling
 from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.model.arrays import I64, Bools
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import TICK_MS
+from wattkeep.model.names import first_few
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_seconds
 
 _WINDOW_MS = 7000
 # One missed sample is bridged, and two are not.
 _MISSED_INTERVALS = 2.5
-_REMEMBERED_MS = 300_000
 _LATE_MS = 30_000
-_NAMES_SHOWN = 3
 _FASTER = (
     'Set interval = "1s" and flush_interval = "1s" in Telegraf, '
     "or --collect-interval 1000 in dcgm-exporter."
 )
 
 
-class Collectors:
+class Collectors(Sampling):
     def __init__(self, site: Site, channels: Channels, stale_s: float) -> None:
+        layout = site.sensors
+        meters = dict(zip(layout.metered.tolist(), layout.meter.tolist(), strict=True))
+        self._msb_meter = [meters.get(msb) for msb in site.tree.msbs.tolist()]
+        total = np.isin(np.arange(len(layout)), [at for at in self._msb_meter if at is not None])
+        super().__init__(site, TICK_MS, total)
         self._site, self._channels, self._stale_ms = site, channels, stale_s * TICK_MS
         count = len(channels.held)
         self.cadence = Cadence(count)
         self._changes = Cadence(count)
         self._value = np.full(count, np.nan)
-        self._first_alive_ms = np.full(count, np.inf)
-        self._alive_ms = np.full(count, -np.inf)
         self._late_ms = np.full(count, -np.inf)
 
     def hear_late(self, rows: Rows, tick: int) -> None:
         self._late_ms[rows.within(self._channels.held).channel] = tick * TICK_MS
 
-    def conditions(self, tick: int, held: Rows, alive: Rows) -> dict[int, list[Condition]]:
-        """Take a tick's held rows, in order, and its signs of life. Gives each domain's faults."""
+    def follow(self, tick: int, held: Rows) -> Iterable[tuple[int, Condition]]:
         self.cadence.hear(held)
         self._changes.hear(held.where(held.value != held.before(held.value, self._value)))
         self._value[held.channel] = held.value
-        self._alive_ms[alive.channel] = alive.time_ms
-        np.minimum.at(self._first_alive_ms, alive.channel, alive.time_ms)
-        found = defaultdict(list)
-        now_ms = tick * TICK_MS
-        for domain, condition in (*self._missing(now_ms), *self._slow(now_ms), *self._late(now_ms)):
-            found[domain].append(condition)
-        return dict(found)
+        self.intervals_ms = list(self._intervals_ms())
+        return *self._slow(tick * TICK_MS), *self._late(tick * TICK_MS)
 
-    def _missing(self, now_ms: int) -> Iterator[tuple[int, Condition]]:
-        if self._alive_ms.max(initial=-np.inf) <= now_ms - _REMEMBERED_MS:
-            return
-        heard_ms = self.cadence.newest_ms
-        since_ms = np.where(np.isfinite(heard_ms), heard_ms, self._first_alive_ms)
-        interval_ms = np.nan_to_num(self.cadence.interval_ms, posinf=0)
-        patience_ms = np.maximum(self._stale_ms, _MISSED_INTERVALS * interval_ms)
-        gone = self._alive_ms > np.maximum(since_ms + patience_ms, now_ms - _REMEMBERED_MS)
-        for domain, msb, channels in self._by_domain(gone):
-            by_field = defaultdict(list)
-            for channel in channels.tolist():
-                by_field[self._channels.fields[channel]].append(channel)
-            for field, struck in by_field.items():
-                summary = (
-                    f"{field} is missing from {self._some(np.array(struck))} under {msb}, while "
-                    "other fields go on. Check the driver and the collector's list of fields."
-                )
-                yield (
-                    domain,
-                    Condition("field-missing", f"{msb}: {field}", Severity.WARNING, summary),
-                )
+    def _intervals_ms(self) -> Iterator[int]:
+        """Of each MSB's meter, or else of its typical sensor. Rounded, so jitter is no news."""
+        measured_ms, bounds = self.cadence.interval_ms, self._site.sensors.domain_bounds
+        for domain, meter in enumerate(self._msb_meter):
+            if meter is not None and np.isfinite(gap_ms := measured_ms.item(meter)):
+                steps = min(MAX_FAST_STEPS, round(TICK_MS / gap_ms))
+                if steps > 2:
+                    yield TICK_MS // steps
+                    continue
+            else:
+                known_ms = measured_ms[bounds[domain] : bounds[domain + 1]]
+                known_ms = known_ms[np.isfinite(known_ms)]
+                gap_ms = float(np.median(known_ms)) if len(known_ms) else TICK_MS
+            yield TICK_MS * min(3600, max(1, round(gap_ms / TICK_MS)))
 
     def _slow(self, now_ms: int) -> Iterator[tuple[int, Condition]]:
         interval_ms = self.cadence.interval_ms
@@ -112,6 +101,4 @@ class Collectors:
             yield domain, tree.names[tree.msbs[domain]], channels[domains == domain]
 
     def _some(self, channels: I64) -> str:
-        shown = ", ".join(self._channels.names[each] for each in channels[:_NAMES_SHOWN].tolist())
-        more = len(channels) - _NAMES_SHOWN
-        return f"{shown} and {more:,} more" if more > 0 else shown
+        return first_few([self._channels.names[each] for each in channels.tolist()])
