@@ -5,6 +5,8 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.ingest.traces import NOON
 from wattkeep.ingest.formats.metrics.parsing import Metric, parse_message, parse_prometheus
@@ -85,3 +87,18 @@ def test_any_label_survives_prometheus_s_escaping(labels):
 def test_any_message_gives_metrics_or_a_value_error(payload):
     with suppress(ValueError):
         assert all(isinstance(metric, Metric) for metric in parse_message(payload))
+
+
+@given(
+    st.dictionaries(st.from_regex(r"[a-z]{1,5}", fullmatch=True), st.text(max_size=8), max_size=4),
+    st.floats(allow_nan=False),
+)
+def test_prometheus_text_is_read_as_the_official_client_reads_it(labels, value):
+    registry = CollectorRegistry()
+    gauge = Gauge("draw_watts", "", [f"x{name}" for name in labels], registry=registry)
+    (gauge.labels(*labels.values()) if labels else gauge).set(value)
+    scrape = generate_latest(registry).decode()
+
+    (ours,), (family,) = parse_prometheus(scrape), text_string_to_metric_families(scrape)
+
+    assert (ours.name, ours.tags, ours.fields["value"]) == family.samples[0][:3]

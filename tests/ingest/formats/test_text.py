@@ -1,3 +1,5 @@
+import io
+
 import pytest
 
 from wattkeep.ingest.formats import text
@@ -17,3 +19,20 @@ def test_lines_from_a_pipe_become_readings_as_they_arrive():
 def test_an_endless_line_is_refused(start, megabytes):
     with pytest.raises(InputError, match=f"-:1: the line is longer than {megabytes} MB"):
         read_batches(text.Text("-", "-", lambda size: start * size), ReadOptions())
+
+
+@pytest.mark.parametrize("chunk_bytes", [513, 514, 515, 1 << 20])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *(("Süd", each) for each in ("cp1252", "utf-16-le", "utf-16-be", "utf-32")),
+        *((name, each) for name in ("ق", "機架") for each in ("utf-8", "utf-8-sig", "utf-16")),
+    ],
+)
+def test_text_is_the_same_in_any_encoding_wherever_it_is_cut(
+    monkeypatch, name, encoding, chunk_bytes
+):
+    monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes)
+    content = f"0,{name},7\r\n" * 200
+    opened = text.Text("-", "-", io.BytesIO(content.encode(encoding)).read)
+    assert b"".join(each.data for each in opened.chunks()).decode() == content.replace("\r", "")

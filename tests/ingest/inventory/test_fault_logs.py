@@ -82,11 +82,15 @@ def test_an_empty_cell_is_an_open_fault(tmp_path):
         ('[\n{"node_id": "a"}]', "log:2: an event has no event_time"),
         (events(("a", 1, "start"), ("a", 2, "ends")), 'log:3: .*did you mean "fault_end"'),
         (events(("a", math.nan, "start")), 'log:2: "nan" is not a time'),
-        (events(("a", 1, "start"))[:-5], "log:2: this is not JSON"),
-        ("// saved\n" + events(("a", 1, "start")), "log:1: this is not JSON"),
+        (events(("a", 1, "start"))[:-5], "log:2: invalid JSON"),
     ],
-    ids=range(19),
+    ids=range(18),
 )
 def test_bad_input_is_refused_with_its_line_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_json_under_a_comment_is_read(tmp_path):
+    log = read(tmp_path, "// saved\n" + events(("a", 1, "start"), ("a", 2, "end")))
+    assert hours(log) == [("a", 24, 48)]

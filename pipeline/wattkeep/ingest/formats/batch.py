@@ -13,9 +13,6 @@ from wattkeep.model.arrays import F64, I32, I64, Bools
 if TYPE_CHECKING:
     from wattkeep.ingest.mapping.file_mapping import FileMapping
 
-EARLIEST_MS = -2_208_988_800_000
-LATEST_MS = 7_258_118_400_000
-"""The years 1900 to 2200. A time outside them is not a time."""
 
 _FIRST_PLACES = 3
 _MOST_W = 1e11

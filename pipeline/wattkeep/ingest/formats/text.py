@@ -1,10 +1,14 @@
 """Bytes in any common encoding, as chunks of whole UTF-8 lines."""
 
 import codecs
+import io
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+
+from charset_normalizer import from_bytes
 
 from wattkeep.model.errors import InputError
 
@@ -21,12 +25,9 @@ _HEAD_BYTES = 1 << 20
 _LEAST_HEAD_LINES = 4
 _HEAD_LINES = 300
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NARROW_ENCODINGS = ["utf_8", "cp1252", "utf_16"]
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_NOT_ASCII = bytes(range(128, 256))
 _BINARY = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
@@ -89,8 +90,8 @@ class Text:
 
     def _cut(self) -> Iterator[Chunk]:
         line, rest, blank_bytes, is_first = 1, b"", 0, True
-        for block in _with_line_feeds(self._blocks()):
-            if is_first and (start := block.lstrip(b"\xef\xbb\xbf \t\n")[:1]):
+        for block in self._blocks():
+            if is_first and (start := block.lstrip()[:1]):
                 self._is_json, is_first = start in b"{[`", False
             written = len(block.rstrip())
             blank_bytes = len(block) - written + (0 if written else blank_bytes)
@@ -108,63 +109,37 @@ class Text:
                 )
             whole, newline, rest = (rest + block).rpartition(b"\n")
             if newline:
-                yield Chunk(line, _as_utf8(whole + newline))
+                yield Chunk(line, whole + newline)
                 line += whole.count(b"\n") + 1
         if rest:
-            yield Chunk(line, _as_utf8(rest + b"\n"), unfinished=True)
+            yield Chunk(line, rest + b"\n", unfinished=True)
 
     def _blocks(self) -> Iterator[bytes]:
+        """The input as UTF-8, with line feeds. Its first block decides how it is encoded."""
         first = self._read(max(CHUNK_BYTES, 512))
-        blocks = chain([first], iter(lambda: self._read(CHUNK_BYTES), b""))
-        if encoding := _wide_encoding(first):
-            return (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
         for mark, what in _BINARY.items():
             if first.startswith(mark):
                 raise NotATraceError(f"{self.source}:1: this is {what}")
-        if b"\0" in first[:64].partition(b"\n")[0]:
-            raise NotATraceError(f"{self.source}:1: this is not text; export it as CSV")
-        return blocks
+        decoder = codecs.getincrementaldecoder(text_encoding(first))("replace")
+        lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+        for block in chain([first], iter(lambda: self._read(CHUNK_BYTES), b""), [b""]):
+            text = lines.decode(block, final=not block)
+            if block is first and "\0" in text[:64].partition("\n")[0]:
+                raise NotATraceError(f"{self.source}:1: this is not text; export it as CSV")
+            # Files that were joined with cat carry a byte order mark at each seam. A crash leaves
+            # zeros in a log, and pandas would end the cell at the first: 7\0\0 as 7 W.
+            yield text.replace("\ufeff", "").replace("\0", "?").encode()
 
 
 class NotATraceError(InputError):
     """The input holds no readings at all. In a folder, such a file is left out."""
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0:16:2], start[1:16:2]
-    if len(odd) > 1 and all(even) and not any(odd):
-        return "utf-16-le"
-    if len(odd) > 1 and all(odd) and not any(even):
-        return "utf-16-be"
-    return None
-
-
-def _with_line_feeds(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    after_return = False
-    for block in blocks:
-        data = block.removeprefix(b"\n") if after_return else block
-        after_return = block.endswith(b"\r")
-        yield data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def _as_utf8(data: bytes) -> bytes:
-    # A crash leaves zeros in a log, and pandas would end the cell at the first: 7\0\0 as 7 W.
-    data = data.replace(b"\0", b"?")
-    if data.isascii():
-        return data
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        text = "\n".join(map(_decode_line, data.split(b"\n")))
-    # Files that were joined with cat carry a byte order mark at each seam.
-    return text.replace("\ufeff", "").encode()
-
-
-def _decode_line(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+def text_encoding(start: bytes) -> str:
+    """The encoding of a text that begins so, and may be cut inside a character."""
+    is_wide = b"\0" in start[:4]
+    whole = start[: len(start) // 4 * 4] if is_wide else start.rstrip(_NOT_ASCII)
+    tried = _WIDE_ENCODINGS if is_wide else _NARROW_ENCODINGS
+    # A table is no language, so nothing is ruled out for looking odd, and valid UTF-8 always wins.
+    found = [each.encoding for each in from_bytes(whole, cp_isolation=tried, threshold=math.inf)]
+    return "utf_8" if "utf_8" in found or not found else found[0]

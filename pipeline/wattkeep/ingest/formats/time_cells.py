@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+from dateutil.parser import parse, parserinfo
 
-from wattkeep.ingest.formats.batch import EARLIEST_MS, LATEST_MS, ReadOptions
+from wattkeep.ingest.formats.batch import ReadOptions
 from wattkeep.ingest.formats.tables.power_cells import parse_number
+from wattkeep.ingest.formats.unix_time import EARLIEST_MS, LATEST_MS, MS_PER_UNIT, unix_unit
 from wattkeep.ingest.formats.zones import LocalTimes, find_zone, to_ms
 from wattkeep.model.arrays import F64, I32, I64, Bools
 from wattkeep.model.errors import InputError, unknown
 
 _DAY_MS = 86_400_000
-_MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3, "min": 6e4, "h": 3.6e6, "d": 8.64e7}
-_UNIX_FROM = (("ns", 1e17), ("us", 1e14), ("ms", 1e11), ("s", 1e8))
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (36_526, 73_050)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
 _ISO = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(Z|[-+]\d\d:?\d\d)?")
@@ -104,8 +105,8 @@ class TimeCells:
             self._spreadsheet, self._unit = True, "d"
             self.assumed = {"time": "spreadsheet days"}
             return
-        self._unit = self._unit or next((unit for unit, low in _UNIX_FROM if typical >= low), "s")
-        if float(typical) * _MS_PER_UNIT[self._unit] >= 1e11:
+        self._unit = self._unit or unix_unit(typical)
+        if float(typical) * MS_PER_UNIT[self._unit] >= 1e11:
             self.assumed = {"time": f"Unix time in {self._unit}", "zone": "UTC"}
         else:
             self.assumed = {"time": f"relative, in {self._unit} from 1970-01-01", "zone": "none"}
@@ -113,7 +114,7 @@ class TimeCells:
     def _read_numbers(self, texts: list[str]) -> tuple[F64, Bools]:
         numbers = _numbers(texts) - (_SPREADSHEET_1970 if self._spreadsheet else 0)
         with np.errstate(over="ignore"):
-            time_ms = np.rint(numbers * _MS_PER_UNIT[self._unit or "s"])
+            time_ms = np.rint(numbers * MS_PER_UNIT[self._unit or "s"])
         return time_ms, np.full(len(texts), self._spreadsheet)
 
     def _read_dates(self, texts: list[str]) -> tuple[F64, Bools]:
@@ -200,15 +201,16 @@ def _without(text: str, clock: re.Match[str]) -> str:
     return f"{text[: clock.start()].rstrip('T')} {text[clock.end() :]}".strip(" ,_-@")
 
 
+@lru_cache(maxsize=4096)
 def _named_month(date: str) -> tuple[int, int, int] | None:
-    """`25-DEC-2026`, `FRI DEC 25 2026` and the like."""
-    words = [word[:3].lower() for word in re.findall(r"[A-Z]+", date)]
-    months = [_MONTHS.index(word) + 1 for word in words if word in _MONTHS]
-    numbers = re.findall(r"\d+", date)
-    if len(months) != 1 or len(numbers) != 2 or len(words) > 3:
-        return None
-    year, day = map(int, numbers if len(numbers[0]) == 4 else numbers[::-1])
-    return (year + 2000 if year < 100 else year), months[0], day
+    """The year, month and day of `25-DEC-2026`, `FRI DEC 25 2026` and the like."""
+    # Three letters name a month in many languages, and any other word may be a weekday.
+    words, numbers = [word[:3] for word in re.findall(r"[A-Z]+", date)], re.findall(r"\d+", date)
+    months = list(filter(parserinfo().month, words))
+    if len(months) == 1 and len(numbers) == 2 and len(words) <= 3:
+        with suppress(ValueError, OverflowError):
+            return parse(" ".join([numbers[0], *months, numbers[1]])).timetuple()[:3]
+    return None
 
 
 def _date_order(texts: list[str]) -> str | None:

@@ -8,21 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattkeep.ingest.formats.batch import (
-    LATEST_MS,
-    Batch,
-    Channel,
-    OtherReadings,
-    ReadOptions,
-    Sieve,
-    Skip,
-)
+from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Sieve, Skip
 from wattkeep.ingest.formats.energy import EnergyCounters
 from wattkeep.ingest.formats.metrics.mapped import MappedReader, MappedRows, with_mapped
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.formats.metrics.scrapes import ScrapeCounter
 from wattkeep.ingest.formats.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.formats.text import NotATraceError, Text
+from wattkeep.ingest.formats.unix_time import LATEST_MS
 from wattkeep.ingest.mapping.guessing.catalogue import Catalogue, MetricShape, Series
 from wattkeep.ingest.mapping.guessing.choice import Evidence, SeriesChoice
 from wattkeep.ingest.mapping.guessing.power_fields import PER_UNIT, amount

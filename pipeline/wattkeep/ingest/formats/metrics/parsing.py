@@ -1,19 +1,20 @@
-"""Line protocol, JSON and Prometheus text, as one kind of record. Faults raise ValueError."""
+"""Line protocol, JSON and Prometheus text, as one kind of record. Faults raise ValueError.
+
+Prometheus text is parsed here, and not by `prometheus_client.parser`, which takes over ten times as
+long on DCGM's samples. The tests compare the two.
+"""
 
 import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
-import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
-from wattkeep.ingest.formats.batch import EARLIEST_MS, LATEST_MS
-from wattkeep.model.arrays import I64
+from wattkeep.ingest.formats.unix_time import parse_time, unix_ms
 
 MAX_DEPTH = 100
 TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep"
@@ -109,48 +110,6 @@ def parse_sample(line: str) -> Metric:
         relative_ms = stamp.isdigit() and len(stamp) < 10
         time_ms = int(stamp) if relative_ms else unix_ms(float(stamp))
     return Metric(name, _labels(labels), {"value": float(value)}, time_ms)
-
-
-def unix_ms(stamp: float) -> int:
-    """A Unix time in s, ms, us or ns, told apart by its size."""
-    size = abs(stamp)
-    if size < 1e11:
-        time_ms = stamp * 1000
-    else:
-        time_ms = stamp if size < 1e14 else stamp // (1000 if size < 1e17 else 1_000_000)
-    if not EARLIEST_MS <= time_ms <= LATEST_MS:
-        raise TimeError(stamp)
-    return round(time_ms)
-
-
-def unix_ms_of_each(stamps: I64) -> I64:
-    """`unix_ms` of whole numbers that are not negative, without its check of the range."""
-    fine = np.where(stamps < 10**17, stamps // 1000, stamps // 1_000_000)
-    return np.where(stamps < 10**11, stamps * 1000, np.where(stamps < 10**14, stamps, fine))
-
-
-class TimeError(ValueError):
-    def __init__(self, stamp: object) -> None:
-        super().__init__(f"{str(stamp)[:40]!r} is not a Unix or ISO 8601 time")
-
-
-def parse_time(stamp: object) -> int | None:
-    """A Unix time or an ISO 8601 one, which is in UTC unless it names a zone."""
-    if stamp is None:
-        return None
-    if isinstance(stamp, int | float) and not isinstance(stamp, bool):
-        return unix_ms(stamp)
-    try:
-        text = str(stamp)
-        if text.replace(".", "", 1).isdigit():
-            return unix_ms(float(text))
-        moment = datetime.fromisoformat(text)
-        time_ms = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
-    except (ValueError, OverflowError):
-        raise TimeError(stamp) from None
-    if not EARLIEST_MS <= time_ms <= LATEST_MS:
-        raise TimeError(stamp)
-    return time_ms
 
 
 def decode_json(text: str | bytes) -> Any:

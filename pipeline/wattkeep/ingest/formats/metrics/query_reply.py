@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wattkeep.ingest.formats.metrics.parsing import Metric, as_text, parse_time
+from wattkeep.ingest.formats.metrics.parsing import Metric, as_text
+from wattkeep.ingest.formats.unix_time import parse_time
 
 
 def is_query_reply(document: Mapping[str, Any]) -> bool:

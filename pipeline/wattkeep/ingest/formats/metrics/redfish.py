@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wattkeep.ingest.formats.metrics.parsing import Metric, Value, as_text, flatten, parse_time
+from wattkeep.ingest.formats.metrics.parsing import Metric, Value, as_text, flatten
+from wattkeep.ingest.formats.unix_time import parse_time
 
 REDFISH = "redfish"
 _QUANTITY = re.compile(r"Watts|kWh|Joules")

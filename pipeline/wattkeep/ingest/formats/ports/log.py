@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattkeep.ingest.formats.batch import LATEST_MS, Skip, SkipTally
+from wattkeep.ingest.formats.batch import Skip, SkipTally
 from wattkeep.ingest.formats.metrics.parsing import Value
+from wattkeep.ingest.formats.unix_time import LATEST_MS
 from wattkeep.ingest.mapping.channels import Rows
 from wattkeep.ingest.mapping.ports import PortField
 from wattkeep.model.errors import InputError

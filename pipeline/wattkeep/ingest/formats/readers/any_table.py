@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from wattkeep.ingest.formats.batch import Batch, ReadOptions
 from wattkeep.ingest.formats.tables.columns import choose_columns, has_time
 from wattkeep.ingest.formats.tables.csv_layout import find_layout
+from wattkeep.ingest.formats.tables.csv_lines import mend_chunks, mend_lines
 from wattkeep.ingest.formats.tables.header import names_energy, names_power
 from wattkeep.ingest.formats.tables.implicit_rows import Turns
-from wattkeep.ingest.formats.tables.line_breaks import mend_chunks, mend_head
 from wattkeep.ingest.formats.tables.table import PowerTable, TableFormat
 from wattkeep.ingest.formats.text import NotATraceError, Text
 
 
 def read_table(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
-    layout = find_layout(mend_head(text.head))
+    layout = find_layout(mend_lines(text.head))
     if layout is None:
         return None
     named = any(names_power(title) or names_energy(title) for title in layout.header)

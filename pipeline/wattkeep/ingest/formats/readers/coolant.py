@@ -8,8 +8,9 @@ from typing import Any
 
 from wattkeep.ingest.formats.batch import ReadOptions, Skip, SkipTally
 from wattkeep.ingest.formats.metrics.json_stream import is_json, json_values
-from wattkeep.ingest.formats.metrics.parsing import as_text, parse_time
+from wattkeep.ingest.formats.metrics.parsing import as_text
 from wattkeep.ingest.formats.readers.json_metrics import split_name
+from wattkeep.ingest.formats.unix_time import parse_time
 from wattkeep.ingest.sources.files.finding import TraceFile, open_text
 from wattkeep.model.errors import InputError
 from wattkeep.model.topology.cooling import HEAT_W_PER_L_MIN_K, PLAUSIBLE, Coolant, Gauge

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from wattkeep.ingest.formats.batch import Batch, ReadOptions
 from wattkeep.ingest.formats.tables.columns import Columns
-from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, layout_under, split_cells
-from wattkeep.ingest.formats.tables.line_breaks import mend_chunks
+from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, layout_under
+from wattkeep.ingest.formats.tables.csv_lines import mend_chunks, split_cells
 from wattkeep.ingest.formats.tables.power_cells import power_unit
 from wattkeep.ingest.formats.tables.table import PowerTable, TableFormat
 from wattkeep.ingest.formats.text import Chunk, NotATraceError, Text

@@ -12,12 +12,10 @@ from wattkeep.ingest.formats.metrics.batching import Parsed, to_batches
 from wattkeep.ingest.formats.metrics.json_stream import Values, is_json, json_values
 from wattkeep.ingest.formats.metrics.parsing import (
     TOO_DEEP,
-    TimeError,
     as_text,
     flat_metric,
     flatten,
     is_telegraf,
-    parse_time,
     telegraf_metric,
     time_key,
 )
@@ -26,6 +24,7 @@ from wattkeep.ingest.formats.metrics.redfish import is_redfish, redfish_metrics
 from wattkeep.ingest.formats.tables.header import time_unit
 from wattkeep.ingest.formats.text import NotATraceError, Text
 from wattkeep.ingest.formats.time_cells import TimeCells
+from wattkeep.ingest.formats.unix_time import TimeError, parse_time
 from wattkeep.ingest.mapping.subjects import subject_of
 from wattkeep.model.arrays import I32
 from wattkeep.model.errors import InputError, unknown

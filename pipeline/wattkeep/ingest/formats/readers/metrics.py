@@ -4,14 +4,10 @@ from collections.abc import Callable, Iterator
 
 from wattkeep.ingest.formats.batch import Batch, ReadOptions, Skip
 from wattkeep.ingest.formats.metrics.batching import Parsed, to_batches
-from wattkeep.ingest.formats.metrics.parsing import (
-    Metric,
-    TimeError,
-    parse_line_protocol,
-    parse_sample,
-)
+from wattkeep.ingest.formats.metrics.parsing import Metric, parse_line_protocol, parse_sample
 from wattkeep.ingest.formats.readers.json_metrics import read_json
 from wattkeep.ingest.formats.text import Text
+from wattkeep.ingest.formats.unix_time import TimeError
 from wattkeep.ingest.mapping.guessing.power_fields import power_fields
 
 _SAMPLED_LINES = 20

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from wattkeep.ingest.formats.batch import EARLIEST_MS, LATEST_MS, Batch, ReadOptions, Sieve, Skip
+from wattkeep.ingest.formats.batch import Batch, ReadOptions, Sieve, Skip
 from wattkeep.ingest.formats.tables.power_cells import NO_VALUE_WORDS, flag_unit
 from wattkeep.ingest.formats.text import Chunk, Text
+from wattkeep.ingest.formats.unix_time import EARLIEST_MS, LATEST_MS
 from wattkeep.model.units import WATTS_PER_UNIT
 
 _MARK = ":::MLLOG"

@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from wattkeep.ingest.formats.batch import ReadOptions
-from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, is_number, split_cells
+from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, is_number
+from wattkeep.ingest.formats.tables.csv_lines import split_cells
 from wattkeep.ingest.formats.time_cells import looks_like_date
 from wattkeep.model.errors import InputError
 

@@ -11,10 +11,10 @@ import pandas as pd
 from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Skip
 from wattkeep.ingest.formats.readers.nvidia_fields import guess_header
 from wattkeep.ingest.formats.tables.columns import ColumnChoice, Columns, has_time
-from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, layout_under, split_cells
+from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, layout_under
+from wattkeep.ingest.formats.tables.csv_lines import mend_chunks, mend_lines, split_cells
 from wattkeep.ingest.formats.tables.header import names_device, names_power
 from wattkeep.ingest.formats.tables.implicit_rows import Turns, count_turns
-from wattkeep.ingest.formats.tables.line_breaks import mend_chunks, mend_head
 from wattkeep.ingest.formats.tables.table import PowerTable, TableFormat
 from wattkeep.ingest.formats.text import Chunk, NotATraceError, Text
 from wattkeep.ingest.formats.time_cells import TimeCells
@@ -45,7 +45,7 @@ _ROUND_MS = 1000
 
 
 def read_nvidia_smi(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
-    head = mend_head(text.head)
+    head = mend_lines(text.head)
     at = next((i for i, line in enumerate(head) if _HEADER.search(line)), None)
     if at is not None:
         layout = layout_under(head, at)

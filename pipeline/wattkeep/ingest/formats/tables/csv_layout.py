@@ -1,12 +1,12 @@
 """Where the table is in a file: its separator, its header and its first row."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from wattkeep.ingest.formats.tables.csv_lines import SEPARATORS, split_cells
 from wattkeep.ingest.formats.tables.header import (
     energy_word,
     names_energy,
@@ -19,16 +19,11 @@ from wattkeep.ingest.formats.text import COMMENTS, SPACES
 from wattkeep.ingest.formats.time_cells import looks_like_date
 from wattkeep.model.names import first_few
 
-# Commas come late, because they also stand in numbers and dates.
-_SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _LISTED = 8
 _LONGEST_NAME = 60
 _TITLE_LINES = 30
 _NUMBER = re.compile(
     r"[-+−]?[.,]?\d[\d.,'\u2019\s]{0,40}(?:[eE][-+]?\d+)?\s?(?:[mkMG]?W|[wW]atts?|kw|[umkM]?J|[mkM]?Wh)?"
-)
-_SPACED_CELL = re.compile(
-    r'"[^"]*"|\S+(?:(?<=\d) \d\d?:\d\d\S*(?: [AP]M\b)?| [(\[]\w+[)\]]|(?<=\d) [mkMG]?W(?!\S))?'
 )
 
 
@@ -64,16 +59,6 @@ class CsvLayout:
         return 2 * sum(map(is_number, values)) > len(values)
 
 
-def split_cells(line: str, separator: str) -> list[str]:
-    if separator == SPACES:
-        return [cell.strip('"') for cell in _SPACED_CELL.findall(line)]
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        cells = line.split(separator)
-    return [cell.strip() for cell in cells]
-
-
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
@@ -82,7 +67,7 @@ def find_layout(head: list[str]) -> CsvLayout | None:
     """The separator is the one that gives the most rows of two or more numbers and dates."""
     tables = {
         separator: [split_cells(line.lstrip("#/ "), separator) for line in head]
-        for separator in _SEPARATORS
+        for separator in SEPARATORS
         if any(separator in line for line in head)
     }
     comments = [line.lstrip().startswith(COMMENTS) for line in head]
@@ -109,7 +94,7 @@ def layout_under(head: list[str], at: int) -> CsvLayout:
     below = [
         i for i in range(at + 1, len(head)) if head[i].strip() and not head[i].startswith(COMMENTS)
     ]
-    separator = next((mark for mark in _SEPARATORS[:-1] if mark in line), SPACES)
+    separator = next((mark for mark in SEPARATORS[:-1] if mark in line), SPACES)
     if separator == SPACES and not any(len(split_cells(head[i], SPACES)) > 1 for i in below):
         separator = "\t"
     header = split_cells(line, separator)

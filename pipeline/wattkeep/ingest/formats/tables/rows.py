@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from wattkeep.ingest.formats.batch import Skip
-from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, split_cells
+from wattkeep.ingest.formats.tables.csv_layout import CsvLayout
+from wattkeep.ingest.formats.tables.csv_lines import split_cells
 from wattkeep.ingest.formats.text import COMMENTS, SPACES, Chunk
 from wattkeep.model.arrays import I32, I64, Bools
 from wattkeep.model.errors import InputError

@@ -1,19 +1,21 @@
 """A small table of words, found by its header: what a spreadsheet saves as CSV."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from wattkeep.ingest.formats.text import COMMENTS, SPACES, Text
+from wattkeep.ingest.formats.tables.csv_lines import (
+    SEPARATORS,
+    has_open_quote,
+    mend_lines,
+    split_cells,
+)
+from wattkeep.ingest.formats.text import COMMENTS, Text
 from wattkeep.model.errors import InputError, unreadable
 
 MAX_FILE_BYTES = 256 << 20
-_SEPARATORS = ("\t", ";", "|", ",", SPACES)
 _HEADER_WITHIN_ROWS = 50
 _UNIT = re.compile(r"[(\[]?(?:[kmKM]?(?:[wW]|VA|va)|[kK]?V|A|%)[)\]]?")
 _RULE = re.compile(r"[-=:+` ]*")
@@ -59,17 +61,21 @@ def read_text(path: Path) -> str:
 
 def find_sheet(text: str, source: str, known: Callable[[Sequence[str]], int]) -> Sheet | None:
     """The header is the first row with the most known titles, under any separator."""
-    best, found = 0, None
-    for separator in _SEPARATORS:
-        # Each line on its own, so that a stray quote in a title cannot swallow the header.
-        for i, line in enumerate(islice(io.StringIO(text), _HEADER_WITHIN_ROWS)):
-            score = known(_titles(line, separator))
-            if score > best:
-                best, found = score, (separator, i)
-    if found is None:
+    lines = mend_lines(text.split("\n"))
+    scores = {
+        (separator, at): known(_cells(line.lstrip("#/ "), separator))
+        for separator in SEPARATORS
+        for at, line in enumerate(lines[:_HEADER_WITHIN_ROWS])
+    }
+    separator, at = max(scores, key=scores.__getitem__)
+    if not scores[separator, at]:
         return None
-    separator, skipped = found
-    header, *rest = _rows(text.split("\n", skipped)[-1], separator, skipped + 1, source)
+    for number, line in enumerate(lines[at:], at + 1):
+        if has_open_quote(line):
+            raise InputError(
+                f"{source}:{number}: a quote opens here and never closes; close or remove it"
+            )
+    header, *rest = (Row(n, _cells(line, separator)) for n, line in enumerate(lines[at:], at + 1))
     titles = (header.cells[0].lstrip("#/ "), *header.cells[1:])
     width = len(titles)
     rows = [
@@ -85,14 +91,6 @@ def find_sheet(text: str, source: str, known: Callable[[Sequence[str]], int]) ->
     return Sheet(separator, Row(header.line, titles), tuple(rows))
 
 
-def _titles(line: str, separator: str) -> tuple[str, ...]:
-    try:
-        cells = next(csv.reader([line.lstrip("#/ ")], delimiter=separator, skipinitialspace=True))
-    except (csv.Error, StopIteration):
-        return ()
-    return tuple(cell.strip() for cell in cells)
-
-
 def _is_comment(row: Row, width: int) -> bool:
     """A device may be called `#12`, but no name starts with a lone `#`."""
     first = row.cells[0]
@@ -100,27 +98,10 @@ def _is_comment(row: Row, width: int) -> bool:
     return first.startswith(COMMENTS) and (lone or (width > 1 and not any(row.cells[1:])))
 
 
-def _rows(text: str, separator: str, first_line: int, source: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            if any(cell.count("\n") > 1 and separator in cell.strip() for cell in cells[-1:]):
-                _refuse_open_quote(text, line - first_line, f"{source}:{line}")
-            yield Row(line, tuple(map(_as_seen, _mend_ranges(cells, separator))))
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{source}:{line}: {error}; check the quotes from here on") from None
-
-
-def _as_seen(cell: str) -> str:
-    """Cells that look the same in a spreadsheet name the same device."""
-    return " ".join(unicodedata.normalize("NFC", cell).split())
-
-
-def _refuse_open_quote(text: str, skipped: int, place: str) -> None:
-    if text.split("\n", skipped)[-1].count('"') % 2:
-        raise InputError(f"{place}: a quote opens here and never closes; close or remove it")
+def _cells(line: str, separator: str) -> tuple[str, ...]:
+    # Cells that look the same in a spreadsheet name the same device.
+    cells = _mend_ranges(split_cells(line, separator), separator)
+    return tuple(" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells)
 
 
 def _mend_ranges(cells: Sequence[str], separator: str) -> list[str]:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Sieve, Skip
 from wattkeep.ingest.formats.tables.columns import Columns
-from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, split_cells
+from wattkeep.ingest.formats.tables.csv_layout import CsvLayout
+from wattkeep.ingest.formats.tables.csv_lines import split_cells
 from wattkeep.ingest.formats.tables.header import device_name, names_power, time_unit, words
 from wattkeep.ingest.formats.tables.implicit_rows import RowClock, Turns
 from wattkeep.ingest.formats.tables.last_cell import name_is_cut, number_is_cut

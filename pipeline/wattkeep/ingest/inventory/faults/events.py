@@ -1,13 +1,14 @@
 """Faults as JSON events, each a start or an end, as in the InfiniteHBD trace."""
 
-import json
+import io
 import math
-import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
 from typing import Any
 
 from wattkeep.ingest.formats.batch import ReadOptions
+from wattkeep.ingest.formats.metrics.json_stream import json_values
+from wattkeep.ingest.formats.metrics.parsing import as_text
+from wattkeep.ingest.formats.text import Text
 from wattkeep.ingest.inventory.faults.times import TimeCell, read_times
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.node_faults import FaultLog, NodeFault
@@ -15,12 +16,13 @@ from wattkeep.schema.documents import refuse_lines
 
 _KEYS = ("node_id", "event_time", "event_type")
 _KINDS = ("fault_start", "fault_end")
-_BETWEEN = re.compile(r"[\s,]*")
 
 
 def read_events(text: str, source: str, unit: str | None, options: ReadOptions) -> FaultLog:
     """Raises InputError."""
-    events = list(_values(text, source))
+    parts = list(json_values(Text(source, source, io.BytesIO(text.encode()).read)))
+    refuse_lines([message for part in parts for *_, message in part.faults])
+    events = [each for part in parts for each in part.found]
     refuse_lines([f"{source}:{line}: {cause}" for line, each in events if (cause := _flaw(each))])
     if not events:
         raise InputError(f"{source}:1: there are no events; give a log with at least one fault")
@@ -28,29 +30,11 @@ def read_events(text: str, source: str, unit: str | None, options: ReadOptions) 
     times_s, taken = read_times(cells, source, options)
     # Starts come first within an instant, so that a fault of no length finds its end.
     ordered = sorted(
-        (time_s, each["event_type"] == "fault_end", line, str(each["node_id"]).strip())
+        (time_s, each["event_type"] == "fault_end", line, as_text(each["node_id"]).strip())
         for time_s, (line, each) in zip(times_s, events, strict=True)
     )
     faults, notes = _paired(ordered)
     return FaultLog(source, tuple(faults), max(times_s), (taken, *notes))
-
-
-def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
-    """Each value of one array, or of JSON Lines, with its line."""
-    decoder, line, counted = json.JSONDecoder(), 1, 0
-    try:
-        if listed := text.lstrip().startswith("["):
-            json.loads(text)
-        at, end = (text.index("[") + 1, text.rindex("]")) if listed else (0, len(text))
-        while (between := _BETWEEN.match(text, at)) and (at := between.end()) < end:
-            line, counted = line + text.count("\n", counted, at), at
-            value, at = decoder.raw_decode(text, at)
-            yield line, value
-    except json.JSONDecodeError as error:
-        cause = f"this is not JSON ({error.msg.lower()}, in column {error.colno})"
-        raise InputError(f"{source}:{error.lineno}: {cause}; check that it is whole") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{source}:{line}: this JSON is too deep, or a number too long") from None
 
 
 def _flaw(event: Any) -> str | None:

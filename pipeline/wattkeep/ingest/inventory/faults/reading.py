@@ -11,7 +11,7 @@ from wattkeep.ingest.inventory.faults.times import SECONDS_PER_UNIT
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.node_faults import FaultLog
 
-# By a key too, so that JSON under a comment is refused as JSON, and not as a table.
+# By a key too, so that JSON under a comment is read as JSON, and not as a table.
 _JSON = re.compile(r'\A\s*(?:\{|\[\s*(?:[\]\[{"\d]|\Z))|"node_id"\s*:')
 
 

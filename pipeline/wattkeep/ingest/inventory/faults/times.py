@@ -8,6 +8,7 @@ import numpy as np
 
 from wattkeep.ingest.formats.batch import ReadOptions
 from wattkeep.ingest.formats.time_cells import TimeCells, looks_like_date
+from wattkeep.ingest.formats.unix_time import MS_PER_UNIT, unix_unit
 from wattkeep.ingest.inventory.cells import amount
 from wattkeep.schema.documents import refuse_lines
 
@@ -95,7 +96,7 @@ def _number_s(cell: TimeCell, mark: str | None) -> float:
         if unit:
             raise ValueError(_no_time(cell))
         raise ValueError(f'"{cell.text}" has no unit; write it like 3.5d, or pass --time-unit')
-    return next((number / per for per in (1, 1e3, 1e6) if number / per < _LATEST_S), number / 1e9)
+    return number * MS_PER_UNIT[unix_unit(number)] / 1000
 
 
 def _no_time(cell: TimeCell) -> str:

@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime, tzinfo
 
+from wattkeep.ingest.formats.unix_time import unix_ms
+
 _NOT_YET = frozenset({"", "-", "unknown", "none", "n/a"})
 
 
@@ -13,9 +15,9 @@ def unix_seconds(cell: str, zone: tzinfo, later: bool = False) -> float | None:
     """
     if cell.lower() in _NOT_YET:
         return None
-    if match := re.fullmatch(r"([0-9]{9,10})([0-9]{3}|[.,][0-9]+)?", cell):
-        return float(f"{match[1]}.{(match[2] or '0').lstrip('.,')}")
     try:
+        if re.fullmatch(r"[0-9]{9,19}(?:[.,][0-9]+)?", cell):
+            return unix_ms(float(cell.replace(",", "."))) / 1000
         moment = datetime.fromisoformat(re.sub(r" ?(?:UTC|z)$", "Z", cell.replace("/", "-")))
         moment = moment if moment.tzinfo else moment.replace(tzinfo=zone, fold=later)
         return moment.astimezone(UTC).timestamp()

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wattkeep.ingest.formats.batch import LATEST_MS
-from wattkeep.ingest.formats.metrics.parsing import Value, unix_ms_of_each
+from wattkeep.ingest.formats.metrics.parsing import Value
+from wattkeep.ingest.formats.unix_time import LATEST_MS, unix_ms_of_each
 from wattkeep.ingest.mapping.channels import Rows
 from wattkeep.ingest.mapping.mapper import FieldRoute, MappedSeries, Mapper
 from wattkeep.ingest.mapping.values import Convert, Watts

@@ -1,24 +1,41 @@
-"""Rows whose quoted cells hold line breaks, each put on one line.
+"""From text to rows of cells, for traces, sheets and job lists alike.
 
+A row whose quoted cells hold line breaks is first put on one line.
 Empty lines make up for the joined ones, so later lines keep their numbers. A quote that is not
 closed at the end of a cell within a few lines is a stray, and its line is left as it is.
 """
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from wattkeep.ingest.formats.text import Chunk
+from wattkeep.ingest.formats.text import SPACES, Chunk
 
+# Commas come late, because they also stand in numbers and dates.
+SEPARATORS = ("\t", ";", "|", ",", SPACES)
+_SPACED_CELL = re.compile(
+    r'"[^"]*"|\S+(?:(?<=\d) \d\d?:\d\d\S*(?: [AP]M\b)?| [(\[]\w+[)\]]|(?<=\d) [mkMG]?W(?!\S))?'
+)
 _MOST_LINES = 50
 _CLOSED_CELLS = rb'(?:(?:"(?:[^"]|"")*+"|[^",;\t|]*+)[,;\t|] *+)*+'
 _OPEN_ROW = re.compile(_CLOSED_CELLS + rb'"(?:[^"]|"")*+')
 _WHOLE_ROW = re.compile(_CLOSED_CELLS + rb'(?:"(?:[^"]|"")*+"|[^"]*+)')
 
 
-def mend_head(head: list[str]) -> list[str]:
-    lines = [line.encode() for line in head]
+def split_cells(line: str, separator: str) -> list[str]:
+    if separator == SPACES:
+        return [cell.strip('"') for cell in _SPACED_CELL.findall(line)]
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells]
+
+
+def mend_lines(given: list[str]) -> list[str]:
+    lines = [line.encode() for line in given]
     _mend(lines)
     return [line.decode() for line in lines]
 
@@ -28,7 +45,7 @@ def mend_chunks(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for arrived in chunks:
         chunk = Chunk(held.first_line, held.data + arrived.data) if held else arrived
         held = None
-        if (arrived.unfinished and chunk is arrived) or not _has_open_quote(chunk.data):
+        if (arrived.unfinished and chunk is arrived) or not _has_odd_quotes(chunk.data):
             yield chunk
             continue
         lines = chunk.data.split(b"\n")[:-1]
@@ -41,7 +58,12 @@ def mend_chunks(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         yield held
 
 
-def _has_open_quote(data: bytes) -> bool:
+def has_open_quote(line: str) -> bool:
+    """Whether a cell of this line opens a quote and does not close it."""
+    return line.count('"') % 2 == 1 and bool(_OPEN_ROW.fullmatch(line.encode()))
+
+
+def _has_odd_quotes(data: bytes) -> bool:
     if b'"' not in data:
         return False
     raw = np.frombuffer(data, np.uint8)
