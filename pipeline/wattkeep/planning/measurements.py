@@ -88,12 +88,15 @@ def _for_racks(
     reducers = np.fmin, np.fmax, np.fmax
     whole = [each.reduce(figures, axis=1) for each, figures in zip(reducers, by_job, strict=True)]
     result = np.repeat(np.array(whole)[:, :, None], len(racks), axis=2)
-    seats = run.table("job_rack").sort_values(["rack", "tick"])
-    moves = seats[["rack", "tick"]].drop_duplicates()
+    placed = run.table("job_rack").sort_values(["rack", "tick"])
+    moves = placed[["rack", "tick"]].drop_duplicates()
     moves["until"] = moves.groupby("rack")["tick"].shift(-1).fillna(np.inf)
-    seats = seats.merge(moves)
-    rack, job = racks.get_indexer(pd.Index(seats["rack"])), jobs.get_indexer(pd.Index(seats["job"]))
-    since, until = seats["tick"].to_numpy(), seats["until"].to_numpy()
+    placed = placed.merge(moves)
+    rack, job = (
+        racks.get_indexer(pd.Index(placed["rack"])),
+        jobs.get_indexer(pd.Index(placed["job"])),
+    )
+    since, until = placed["tick"].to_numpy(), placed["until"].to_numpy()
     for row, minute in enumerate(minutes):
         on = (since < minute + _MINUTE_S) & (until > minute) & (rack >= 0) & (job >= 0)
         for own, each, figures in zip(result[:, row], reducers, by_job, strict=True):

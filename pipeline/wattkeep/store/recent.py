@@ -22,7 +22,7 @@ WINDOW_S = 900
 _FORGET_EVERY_S = 60
 
 # For each table of changes: what a change is of, and when its last one is worth keeping.
-_STANDING = {
+_CHANGE_TABLES = {
     "cap": ("job", "cap_w IS NOT NULL"),
     "floor": ("job", "floor_w > 0"),
     "job_device": ("device", 'device IN (SELECT device FROM dimmer WHERE "end" IS NULL)'),
@@ -84,9 +84,9 @@ def _forgetting(schema: TableSchema) -> str:
     table = f'"{schema.name}"'
     if any(column.name == "end" for column in schema.columns):
         return f'DELETE FROM {table} WHERE "end" < ?1'
-    if schema.name not in _STANDING:
+    if schema.name not in _CHANGE_TABLES:
         return f"DELETE FROM {table} WHERE tick < ?1"
-    subject, matters = _STANDING[schema.name]
+    subject, matters = _CHANGE_TABLES[schema.name]
     later = f"later.{subject} = {table}.{subject} AND later.tick > {table}.tick AND later.tick < ?1"
     replaced = f"EXISTS (SELECT 1 FROM {table} AS later WHERE {later})"
     return f"DELETE FROM {table} WHERE tick < ?1 AND (NOT ({matters}) OR {replaced})"

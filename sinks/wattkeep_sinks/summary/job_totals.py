@@ -6,6 +6,7 @@ from typing import Any
 from wattkeep.model.messages.results import JobTotals
 from wattkeep.model.messages.tables import SCHEMAS, rows
 from wattkeep.model.units import format_time
+from wattkeep.store.queries.jobs import job_totals
 from wattkeep.store.reading import Run
 
 TIMES = ("effective_s", "lost_s", "restarting_s", "waiting_s")
@@ -37,13 +38,7 @@ def read_job_figures(
     run: Run, tick: int | None = None, job: str | None = None
 ) -> list[dict[str, Any]]:
     """The latest figures of each name, up to `tick` if one is given."""
-    if not run.has_table("job_total"):
-        return []
-    sql = (
-        "SELECT *, max(tick) FROM job_total WHERE (?1 IS NULL OR tick <= ?1) "
-        f"AND {'?2 IS NULL' if job is None else 'job = ?2'} GROUP BY job"
-    )
-    return _by_energy(run.rows(sql, tick, job))
+    return _by_energy(job_totals(run, tick, job))
 
 
 class LatestJobTotals:

@@ -1,6 +1,6 @@
 """The report's tables, as text that is ready to show. Long ones keep their gravest rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
@@ -56,7 +56,7 @@ def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) 
     return [listing for listing in found if listing.rows]
 
 
-def band_listing(bands: Sequence[dict[str, Any]]) -> Listing:
+def band_listing(bands: Sequence[Mapping[str, Any]]) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             f"{band['low_hz']:.3g} to {band['high_hz']:.3g} Hz",
@@ -103,7 +103,7 @@ def link_fault_listing(summary: Summary) -> Listing:
     return Listing("Link faults", caption, columns, rows, (3, 4, 5, 6))
 
 
-def repair_listing(repairs: Sequence[dict[str, Any]]) -> Listing:
+def repair_listing(repairs: Sequence[Mapping[str, Any]]) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             f"{place}. {repair['link']}",

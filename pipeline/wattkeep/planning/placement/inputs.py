@@ -16,6 +16,7 @@ from wattkeep.planning.placement.site_caution import SiteState
 from wattkeep.planning.placement.synthetic import synthetic_nodes, synthetic_tasks
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site.loading import load_site
+from wattkeep.store.queries.fabric import link_faults
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def site_state(site: str | None, run: Path | None) -> SiteState | None:
         headroom = Headroom(
             read_measured(opened, None, None, None)[0], opened.settings.dimmer.trigger
         )
-        for fault in opened.rows('SELECT link, "end" FROM link_fault ORDER BY start'):
+        for fault in link_faults(opened):
             incidents[fault["link"]] = fault["end"] is None
     elif site:
         headroom = Headroom(_idle(load_site(site)), Settings().dimmer.trigger)

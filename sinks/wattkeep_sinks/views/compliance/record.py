@@ -7,11 +7,12 @@ the move, so a device that comes and goes is no ramp and no swing.
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from wattkeep.core.grid.splice import SAME_COVERAGE
 from wattkeep.model.arrays import F64
 from wattkeep.model.topology.site import SITE
+from wattkeep.store.queries.grid import lowest_visible_hz, visible_series
+from wattkeep.store.queries.power import fast_samples, msbs, power_series, sample_rate_hz
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.explain.moments import run_ticks
 
@@ -41,15 +42,11 @@ class PowerRecord:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.ticks = run_ticks(run)
-        msbs = [row["device"] for row in run.rows("SELECT device FROM device WHERE level = 'msb'")]
-        self._devices = msbs if len(msbs) > 1 else [SITE]
-        (found,) = run.rows(
-            "SELECT (SELECT max(step) + 1 FROM sample) AS rate_hz, "
-            "(SELECT min(visible_hz) FROM band WHERE visible_hz > 0) AS visible_hz"
-        )
-        self.rate_hz: int = found["rate_hz"] or 1
+        boards = list(msbs(run))
+        self._devices = boards if len(boards) > 1 else [SITE]
+        self.rate_hz = sample_rate_hz(run)
         interval_s = (run.summary.get("input") or {}).get("interval_s")
-        self._visible_hz = found["visible_hz"] or (0.5 / interval_s if interval_s else 0.0)
+        self._visible_hz = lowest_visible_hz(run) or (0.5 / interval_s if interval_s else 0.0)
 
     def seconds(self, ticks: range) -> PowerStretch:
         power_w, coverage = self._by_device(ticks)
@@ -72,7 +69,7 @@ class PowerRecord:
     def samples(self, ticks: range) -> PowerSeries:
         """Spliced when they were stored. All gap, if the meters gave one reading a second."""
         power_w, visible_hz = np.full((len(ticks), self.rate_hz), np.nan), np.zeros(len(ticks))
-        rows = self._between("SELECT tick, step, power_w, visible_hz FROM sample WHERE", ticks)
+        rows = fast_samples(self._run, ticks)
         at = rows["tick"].to_numpy(int) - ticks.start
         power_w[at, rows["step"].to_numpy(int)] = rows["power_w"].to_numpy(float)
         visible_hz[at] = rows["visible_hz"].to_numpy(float)
@@ -83,12 +80,7 @@ class PowerRecord:
     def _by_device(self, ticks: range) -> tuple[F64, F64]:
         power_w, coverage = np.zeros((2, len(ticks), len(self._devices)))
         for column, device in enumerate(self._devices):
-            rows = self._between(
-                "SELECT tick, power_w, coverage FROM power "
-                "WHERE device = ? AND power_w IS NOT NULL AND coverage > 0 AND",
-                ticks,
-                device,
-            )
+            rows = power_series(self._run, device, ticks)
             at = rows["tick"].to_numpy(int) - ticks.start
             power_w[at, column] = rows["power_w"].to_numpy(float)
             coverage[at, column] = rows["coverage"].to_numpy(float)
@@ -96,17 +88,9 @@ class PowerRecord:
 
     def _slow_visible_hz(self, ticks: range) -> F64:
         """A `band` row describes the seconds before it."""
-        rows = self._between(
-            "SELECT tick, visible_hz FROM band "
-            "WHERE low_hz = (SELECT min(low_hz) FROM band) AND visible_hz > 0 AND",
-            ticks,
-        )
+        rows = visible_series(self._run, ticks)
         visible_hz = np.full(len(ticks), self._visible_hz)
         if len(rows):
             following = np.searchsorted(rows["tick"].to_numpy(int), ticks).clip(max=len(rows) - 1)
             visible_hz = rows["visible_hz"].to_numpy(float)[following]
         return np.asarray(np.minimum(visible_hz, SECONDS_VISIBLE_HZ), np.float64)
-
-    def _between(self, select: str, ticks: range, *parameters: str) -> pd.DataFrame:
-        sql = f"{select} tick >= ? AND tick < ? ORDER BY tick"
-        return self._run.query(sql, (*parameters, ticks.start, ticks.stop))

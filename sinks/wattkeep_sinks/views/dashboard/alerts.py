@@ -5,11 +5,9 @@ from typing import Any
 
 from wattkeep.model.units import format_seconds, format_time
 from wattkeep.schema.alert_rules import RULES
+from wattkeep.store.queries.alerts import AlertRow, resolved_alerts
 from wattkeep_sinks.views.dashboard.moment import Moment
-from wattkeep_sinks.views.explain.stretches import Facts
 from wattkeep_sinks.views.listings import ROWS_LISTED, Badge, Cell, Hyperlink, Listing
-
-_RESOLVED = 'SELECT * FROM alert WHERE "end" <= ? ORDER BY "end" DESC, id LIMIT ?'
 
 
 def alerts_view(moment: Moment, _name: str) -> dict[str, Any]:
@@ -22,21 +20,21 @@ def alerts_view(moment: Moment, _name: str) -> dict[str, Any]:
             format_time(alert["start"])[11:19],
             format_seconds(alert["end"] - alert["start"]),
         )
-        for alert in moment.run.rows(_RESOLVED, moment.tick, ROWS_LISTED)
+        for alert in resolved_alerts(moment.run, moment.tick, ROWS_LISTED)
     ]
     columns = ("Severity", "Rule", "Subject", "What happened", "Began (UTC)", "Lasted")
     caption = f"The latest first, up to {ROWS_LISTED}."
     return {
-        "alerts": open_alerts(moment, moment.alerts, ROWS_LISTED),
+        "alerts": alert_cards(moment, moment.alerts, ROWS_LISTED),
         "listings": [Listing("Resolved", caption, columns, rows, (4, 5))],
     }
 
 
-def open_alerts(moment: Moment, alerts: Sequence[Facts], most: int) -> dict[str, Any]:
+def alert_cards(moment: Moment, alerts: Sequence[AlertRow], most: int) -> dict[str, Any]:
     return {"total": len(alerts), "listed": [_described(moment, each) for each in alerts[:most]]}
 
 
-def _described(moment: Moment, alert: Facts) -> dict[str, Any]:
+def _described(moment: Moment, alert: AlertRow) -> dict[str, Any]:
     rule = RULES.get(alert["rule"])
     return {
         "id": alert["id"],
@@ -50,11 +48,12 @@ def _described(moment: Moment, alert: Facts) -> dict[str, Any]:
     }
 
 
-def severity_badge(alert: Facts) -> Badge:
-    return Badge(alert["severity"], "plain" if alert["severity"] == "info" else alert["severity"])
+def severity_badge(alert: AlertRow) -> Badge:
+    severity = alert["severity"]
+    return Badge(severity, "plain" if severity == "info" else severity)
 
 
-def _subject(moment: Moment, alert: Facts) -> Cell:
+def _subject(moment: Moment, alert: AlertRow) -> Cell:
     subject: str = alert["subject"]
     rule = RULES.get(alert["rule"])
     if rule and rule.group == "Fabric":

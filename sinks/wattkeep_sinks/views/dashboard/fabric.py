@@ -1,12 +1,22 @@
 """The networks: what is left of each plane, the faults, the racks that suffer, and the repairs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from wattkeep.model.messages.results import repair_weight_s
 from wattkeep.model.units import format_time
+from wattkeep.store.queries.fabric import (
+    RackCapacityRow,
+    RepairRow,
+    ended_faults,
+    open_faults,
+    planes_at,
+    repairs_at,
+    slowed_racks,
+)
+from wattkeep.store.queries.select import END_OF_TIME
 from wattkeep_sinks.views.dashboard.moment import Moment
-from wattkeep_sinks.views.explain.stretches import Facts
 from wattkeep_sinks.views.listings import (
     ROWS_LISTED,
     Cell,
@@ -18,48 +28,38 @@ from wattkeep_sinks.views.listings import (
 
 REPAIRS_LISTED = 20
 
-_PLANES = "SELECT network, plane, capacity, max(tick) FROM plane WHERE tick <= ? GROUP BY 1, 2"
-_ENDED = 'SELECT * FROM link_fault WHERE "end" <= ? ORDER BY "end" DESC, link LIMIT ?'
-_RACKS = """
-SELECT * FROM (SELECT rack, capacity, max(tick) FROM rack_capacity WHERE tick <= ? GROUP BY rack)
-WHERE capacity < 1 ORDER BY capacity, rack
-"""
-_REPAIRS = """
-SELECT * FROM repair
-WHERE (network, tick) IN (SELECT network, max(tick) FROM repair WHERE tick <= ? GROUP BY 1)
-"""
-
 
 def fabric_view(moment: Moment, _name: str) -> dict[str, Any]:
     run = moment.run
     # Networks keep their own time, which may be ahead of the site's.
-    tick = 2**62 if moment.ongoing else moment.tick
-    known = {(row["network"], row["plane"]): row["capacity"] for row in run.rows(_PLANES, tick)}
+    tick = END_OF_TIME if moment.ongoing else moment.tick
+    known = {(row["network"], row["plane"]): row["capacity"] for row in planes_at(run, tick)}
     networks = [
         {"name": each["name"], "nics": each["nics"]}
         | {"planes": [known.get((each["name"], plane)) for plane in range(each["planes"])]}
         for each in run.metadata["site"]["networks"]
     ]
-    standing = [fault | {"end": None} for fault in moment.open_episodes("link_fault")]
+    active = [{**fault, "end": None} for fault in open_faults(run, moment.episodes_at)]
     listings = [
-        _faults("Open faults", standing, len(standing)),
-        _racks(moment, run.rows(_RACKS, tick) if run.has_table("rack_capacity") else []),
-        _faults("Latest faults that ended", run.rows(_ENDED, tick, ROWS_LISTED), 0),
-        _repairs(run.rows(_REPAIRS, tick) if run.has_table("repair") else []),
+        _faults("Open faults", active, len(active)),
+        _racks(moment, slowed_racks(run, tick)),
+        _faults("Latest faults that ended", ended_faults(run, tick, ROWS_LISTED), 0),
+        _repairs(repairs_at(run, tick)),
     ]
     return {"networks": networks, "listings": listings if networks else []}
 
 
-def _faults(title: str, rows: list[Facts], total: int) -> Listing:
+def _faults(title: str, rows: Sequence[Mapping[str, Any]], total: int) -> Listing:
     faults = [
-        row | {key: row[key] and format_time(row[key]) for key in ("start", "end")} for row in rows
+        {**row} | {key: row[key] and format_time(row[key]) for key in ("start", "end")}
+        for row in rows
     ]
     caption = f"The {ROWS_LISTED} widest of {total:,}." if total > ROWS_LISTED else ""
     listing = link_fault_listing({"link_faults": faults})
     return replace(listing, title=title, caption=caption if rows else "None is on record.")
 
 
-def _racks(moment: Moment, racks: list[Facts]) -> Listing:
+def _racks(moment: Moment, racks: list[RackCapacityRow]) -> Listing:
     def name(rack: str) -> Cell:
         return Hyperlink(rack, "tree", rack) if rack in moment.tree.nodes else rack
 
@@ -71,6 +71,6 @@ def _racks(moment: Moment, racks: list[Facts]) -> Listing:
     return Listing("Racks that lost bandwidth", caption, columns, rows, (1,))
 
 
-def _repairs(rows: list[Facts]) -> Listing:
+def _repairs(rows: list[RepairRow]) -> Listing:
     rows.sort(key=lambda row: -repair_weight_s(row["incidents"], row["flaps"], row["out_s"]))
     return repair_listing(rows[:REPAIRS_LISTED])

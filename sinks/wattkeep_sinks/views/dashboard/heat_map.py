@@ -1,17 +1,17 @@
 """One device of the power tree, and the heat of all that is under it."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.topology.site import SITE
-from wattkeep_sinks.views.dashboard.alerts import open_alerts
+from wattkeep.store.queries.jobs import jobs_under, latest_placements
+from wattkeep.store.queries.power import cutting_devices
+from wattkeep_sinks.views.dashboard.alerts import alert_cards
 from wattkeep_sinks.views.dashboard.jobs import job_listing
 from wattkeep_sinks.views.dashboard.moment import Moment
 from wattkeep_sinks.views.dashboard.power_tree import LEVELS, Reading
-from wattkeep_sinks.views.explain.cuts import jobs_under
 from wattkeep_sinks.views.lines import line
 from wattkeep_sinks.views.report.timeline import power_timeline
 
@@ -20,13 +20,6 @@ CELLS_DRAWN = 64
 """In one strip. Beyond that, a cell stands for the worst of several devices."""
 ALERTS_LISTED = 4
 JOBS_LISTED = 12
-
-# A placement covers a whole domain, so the latest one ends a rack's jobs even if it leaves it out.
-_PLACED = """
-SELECT rack, job, gpus, tick FROM json_each(?) AS racks CROSS JOIN job_rack
-ON rack = racks.value
-AND tick = (SELECT max(tick) FROM job_rack WHERE rack = racks.value AND tick <= ?)
-"""
 
 
 def tree_view(moment: Moment, name: str) -> dict[str, Any]:
@@ -46,7 +39,7 @@ def tree_view(moment: Moment, name: str) -> dict[str, Any]:
         "rollups": rollup_age(moment, under),
         "trigger": moment.settings.dimmer.trigger,
         "power": power_chart(moment, name),
-        "alerts": open_alerts(moment, alerts, ALERTS_LISTED),
+        "alerts": alert_cards(moment, alerts, ALERTS_LISTED),
         "listings": [
             job_listing(moment, f"Jobs {'under' if under else 'on'} {name}", gpus, JOBS_LISTED)
         ],
@@ -122,11 +115,9 @@ def _gravity(reading: Reading) -> float:
 def _jobs_on(moment: Moment, devices: set[str]) -> dict[str, int]:
     """With the GPUs that each has there."""
     tree, run = moment.tree, moment.run
-    if not run.has_table("job_rack"):
-        return {}
     msbs = {tree.msb_of.get(each) for each in devices}
     racks = [n for n, msb in tree.msb_of.items() if msb in msbs and tree.nodes[n].level == "rack"]
-    rows = run.rows(_PLACED, json.dumps(racks), moment.tick)
+    rows = latest_placements(run, racks, moment.tick)
     placed_at: dict[str, int] = defaultdict(int)
     for row in rows:
         msb = tree.msb_of[row["rack"]]
@@ -140,7 +131,7 @@ def _jobs_on(moment: Moment, devices: set[str]) -> dict[str, int]:
 
 def _jobs_asked(moment: Moment, devices: set[str]) -> dict[str, int]:
     """Where placements are not recorded, a device that is cutting still names its jobs."""
-    cutting = {each["device"] for each in moment.open_episodes("dimmer")} & devices
+    cutting = devices.intersection(cutting_devices(moment.run, moment.episodes_at))
     gpus: dict[str, int] = {}
     for device in sorted(cutting):
         if cutting.isdisjoint(moment.tree.path(device)[:-1]):

@@ -5,6 +5,7 @@ from typing import Any
 
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.units import format_seconds, format_time, format_watts
+from wattkeep.store.queries.jobs import CapRow, JobRow, cap_span, latest_rollups, rollup_span
 from wattkeep_sinks.summary.job_totals import read_job_figures
 from wattkeep_sinks.views.dashboard.moment import Moment, gpus_lost
 from wattkeep_sinks.views.explain import wording
@@ -19,11 +20,10 @@ CAPPED_LISTED = 6
 JOBS_LISTED = 200
 _NONE = "–"
 
-_LAST_ROLLUP = "SELECT *, max(tick) FROM job WHERE tick <= ? GROUP BY job"
-
 
 def jobs_view(moment: Moment, _name: str) -> dict[str, Any]:
-    gpus = {job: row["gpus"] for job, row in (_running(moment) | moment.caps).items()}
+    gpus = {job: row["gpus"] for job, row in _running(moment).items()}
+    gpus |= {job: cap["gpus"] for job, cap in moment.caps.items()}
     listings = [job_listing(moment, "Jobs", gpus, JOBS_LISTED)]
     if totals := read_job_figures(moment.run, moment.tick):
         listings.append(job_totals_listing(totals, moment.settings.jobs, linked=True))
@@ -32,20 +32,17 @@ def jobs_view(moment: Moment, _name: str) -> dict[str, Any]:
 
 def job_view(moment: Moment, name: str) -> dict[str, Any]:
     """Raises InputError for an unknown job."""
-    tick = moment.tick
+    tick, rolled_up = moment.tick, rollup_span(moment.run, name)
+    is_known = bool(rolled_up or cap_span(moment.run, name))
     if moment.ongoing and name not in moment.caps:
-        # Only a rollup shows that an uncapped job was running.
-        sql = "SELECT max(tick + span_s) - 1 AS tick FROM job WHERE job = ?"
-        if (rolled_up := moment.run.rows(sql, name)[0]["tick"]) is not None:
-            tick = min(tick, rolled_up)
-        elif not moment.run.rows("SELECT 1 FROM cap WHERE job = ? LIMIT 1", name):
+        if not is_known:
             return {
                 "name": name,
                 "headline": f"There is no cap on {name}, and no rollup of it yet.",
             }
-    elif not moment.run.rows(
-        "SELECT 1 FROM job WHERE job = ?1 UNION SELECT 1 FROM cap WHERE job = ?1", name
-    ):
+        # Only a rollup shows that an uncapped job was running.
+        tick = min(tick, rolled_up["stop"] - 1) if rolled_up else tick
+    elif not is_known:
         raise InputError(unknown("job", name, _running(moment)))
     answer = explain_job(moment.run, name, tick)
     notes = list(wording.notes(answer))
@@ -111,8 +108,8 @@ def job_listing(moment: Moment, title: str, gpus: Mapping[str, int], most: int) 
     return Listing(title, caption, columns, rows, (1, 2, 3, 4, 5, 6))
 
 
-def _running(moment: Moment) -> dict[str, Facts]:
-    rows = moment.run.rows(_LAST_ROLLUP, moment.tick)
+def _running(moment: Moment) -> dict[str, JobRow]:
+    rows = latest_rollups(moment.run, moment.tick)
     newest = max((row["tick"] for row in rows), default=0)
     return {
         row["job"]: row
@@ -122,7 +119,7 @@ def _running(moment: Moment) -> dict[str, Facts]:
     }
 
 
-def _cap_cells(cap: Facts) -> tuple[str, str]:
+def _cap_cells(cap: CapRow) -> tuple[str, str]:
     return format_watts(cap["cap_w"]), _NONE if cap["speed"] is None else f"{1 - cap['speed']:.1%}"
 
 

@@ -6,10 +6,13 @@ from typing import Any
 
 from wattkeep.model.topology.site import SITE
 from wattkeep.schema.settings import Settings
+from wattkeep.store.queries.alerts import AlertRow, open_alerts
+from wattkeep.store.queries.fabric import fault_ticks
+from wattkeep.store.queries.jobs import CapRow, caps_at
+from wattkeep.store.queries.power import power_ticks
 from wattkeep.store.reading import Run
 from wattkeep.store.recent import WINDOW_S
 from wattkeep_sinks.views.dashboard.power_tree import PowerTree, Reading
-from wattkeep_sinks.views.explain.stretches import Facts
 from wattkeep_sinks.views.findings import SEVERITY_RANK
 
 _SHORTEST_CHART_S = 60
@@ -40,16 +43,15 @@ class Moment:
         return sorted(shares, key=lambda name: -shares[name])
 
     @cached_property
-    def alerts(self) -> list[Facts]:
+    def alerts(self) -> list[AlertRow]:
         """The open ones: gravest first, and then newest."""
-        rows = self.open_episodes("alert")
+        rows = open_alerts(self.run, self.episodes_at)
         return sorted(rows, key=lambda a: (-SEVERITY_RANK[a["severity"]], -a["start"], a["id"]))
 
     @cached_property
-    def caps(self) -> dict[str, Facts]:
+    def caps(self) -> dict[str, CapRow]:
         """By job, the one that loses most first."""
-        sql = "SELECT *, max(tick) FROM cap WHERE tick <= ? GROUP BY job"
-        rows = [row for row in self.run.rows(sql, self.tick) if row["cap_w"] is not None]
+        rows = caps_at(self.run, self.tick)
         rows.sort(key=lambda row: (-(gpus_lost(row) or 0), row["job"]))
         return {row["job"]: row for row in rows}
 
@@ -67,29 +69,20 @@ class Moment:
         start = max(self.ticks.start, min(self.tick - WINDOW_S // 2, self.ticks.stop - WINDOW_S))
         return start, max(min(start + WINDOW_S, self.ticks.stop), start + _SHORTEST_CHART_S)
 
-    def open_episodes(self, table: str) -> list[Facts]:
-        if self.ongoing:
-            # Networks keep their own time, which may be ahead of the site's.
-            return self.run.rows(f'SELECT * FROM {table} WHERE "end" IS NULL')
-        sql = f'SELECT * FROM {table} WHERE start <= ?1 AND ("end" IS NULL OR "end" > ?1)'
-        return self.run.rows(sql, self.tick)
+    @property
+    def episodes_at(self) -> int | None:
+        """None, for all that are open, while results still come: networks keep their own time."""
+        return None if self.ongoing else self.tick
 
     def device(self, name: str) -> dict[str, Any]:
         return self.tree.describe(name, self.readings[name], self.settings.dimmer.trigger)
 
 
-def gpus_lost(cap: Facts) -> float | None:
+def gpus_lost(cap: CapRow) -> float | None:
     """The modelled slowdown of a capped job, as a number of GPUs that might as well be off."""
     return None if cap["speed"] is None else float(cap["gpus"] * (1 - cap["speed"]))
 
 
 def recorded_ticks(run: Run) -> range:
     """Empty for a run that has nothing to show yet."""
-    first, last = (
-        run.rows(f"SELECT {end}(tick) AS tick FROM power WHERE device = ?", SITE)[0]["tick"]
-        for end in ("min", "max")
-    )
-    if first is None and not run.has_power:
-        (row,) = run.rows("SELECT min(start) AS first, max(tick) AS last FROM link_fault")
-        first, last = row["first"], row["last"]
-    return range(0) if first is None else range(first, last + 1)
+    return power_ticks(run) if run.has_power else fault_ticks(run)

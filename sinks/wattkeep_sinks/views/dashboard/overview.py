@@ -6,7 +6,7 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.names import counted
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_watts
-from wattkeep_sinks.views.dashboard.alerts import open_alerts, severity_badge
+from wattkeep_sinks.views.dashboard.alerts import alert_cards, severity_badge
 from wattkeep_sinks.views.dashboard.heat_map import power_chart, rollup_age, tile
 from wattkeep_sinks.views.dashboard.jobs import capped_listing
 from wattkeep_sinks.views.dashboard.moment import Moment, gpus_lost
@@ -24,7 +24,7 @@ def overview(moment: Moment, _name: str) -> dict[str, Any]:
         "tightest": [moment.device(name) for name in moment.tightest[:DEVICES_LISTED]],
         "domains": _domains(moment),
         "capped": capped_listing(moment),
-        "alerts": open_alerts(moment, moment.alerts, ALERTS_LISTED),
+        "alerts": alert_cards(moment, moment.alerts, ALERTS_LISTED),
     }
 
 

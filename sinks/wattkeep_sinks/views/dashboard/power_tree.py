@@ -3,7 +3,6 @@
 A reading that is absent or too old has no share of its limit, so nothing can draw it as safe.
 """
 
-import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_seconds, format_watts
+from wattkeep.store.queries.power import DeviceRow, devices, latest_power
 from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.sink import FULL_COVERAGE
 from wattkeep_sinks.views.findings import Tone
@@ -26,13 +26,6 @@ LEVELS = {
 EACH_SECOND = ("site", "building", "msb")
 
 _DIGITS = re.compile(r"(\d+)")
-
-_LATEST = """
-SELECT power.device, tick, span_s, peak_7s_w, limit_w, coverage, covered_s
-FROM device CROSS JOIN power ON power.device = device.device AND tick = (
-    SELECT max(tick) FROM power WHERE power.device = device.device AND tick <= ?
-)
-"""
 
 
 @dataclass(frozen=True)
@@ -81,10 +74,10 @@ class PowerTree:
         self.fed: dict[str, list[str]] = defaultdict(list)
         """Directly, by each device."""
         self._under: dict[str, list[str]] = {}
-        for row in sorted(run.rows("SELECT * FROM device"), key=_natural):
+        for row in sorted(devices(run), key=_natural):
             name = row["device"]
             above = () if name == SITE else (housed.get(name, SITE),)
-            feeds = tuple(json.loads(row["feeds"])) or above
+            feeds = row["feeds"] or above
             self.nodes[name] = TreeNode(name, row["level"], feeds, row["rating_w"], row["gpus"])
             for feed in feeds:
                 self.fed[feed].append(name)
@@ -106,7 +99,7 @@ class PowerTree:
     def readings(self, run: Run, tick: int) -> dict[str, Reading]:
         found = {name: Reading(None, node.rating_w) for name, node in self.nodes.items()}
         patience_s = run.settings.sensors.stale_s
-        for row in run.rows(_LATEST, tick):
+        for row in latest_power(run, tick):
             span_s, coverage = row["span_s"], row["coverage"] or 0
             age_s = max(0, tick + 1 - row["tick"] - span_s)
             if row["covered_s"] and coverage and age_s < span_s + patience_s:
@@ -132,6 +125,6 @@ class PowerTree:
         }
 
 
-def _natural(row: dict[str, Any]) -> list[str]:
+def _natural(row: DeviceRow) -> list[str]:
     """So that msb-2 comes before msb-10."""
     return [part.zfill(20) if part.isdigit() else part for part in _DIGITS.split(row["device"])]

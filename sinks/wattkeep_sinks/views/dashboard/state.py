@@ -11,6 +11,7 @@ from typing import Any
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.units import format_seconds
+from wattkeep.store.queries.power import tightest_second
 from wattkeep.store.reading import Run
 from wattkeep.store.recent import RecentRun
 from wattkeep_sinks.views import findings
@@ -21,12 +22,6 @@ from wattkeep_sinks.views.dashboard.views import VIEWS
 
 _VIEWS_KEPT = 32
 _WHOLE_RECORD_S = 10
-
-_TIGHTEST_SECOND = """
-SELECT tick, max(coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w))) FROM power
-WHERE device IN (SELECT device FROM device WHERE level IN ('site', 'building', 'msb'))
-AND covered_s > 0
-"""
 
 
 class DashboardState:
@@ -125,5 +120,5 @@ class DashboardState:
 def _finished(run: Run) -> dict[str, Any]:
     return {
         "verdict": findings.verdict(run.summary) if run.summary else None,
-        "tightest": run.rows(_TIGHTEST_SECOND)[0]["tick"],
+        "tightest": tightest_second(run),
     }

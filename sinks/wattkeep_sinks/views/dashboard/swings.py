@@ -4,8 +4,8 @@ from typing import Any
 
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_seconds, format_watts
+from wattkeep.store.queries.grid import SwingRow, last_bands, last_spectrum, swings_at
 from wattkeep_sinks.views.dashboard.moment import Moment
-from wattkeep_sinks.views.explain.stretches import Facts
 from wattkeep_sinks.views.findings import culprit
 from wattkeep_sinks.views.listings import ROWS_LISTED, Cell, Hyperlink, Listing, band_listing
 from wattkeep_sinks.views.report.spectrum import spectrum_at
@@ -13,30 +13,18 @@ from wattkeep_sinks.views.report.spectrum import spectrum_at
 # A spectrum comes every 16 s or more. One older than this says nothing of the present.
 _OLDEST_S = 300
 
-_SPECTRUM = (
-    "SELECT max(tick) AS tick, span_s FROM spectrum WHERE subject = ? AND tick BETWEEN ? AND ?"
-)
-_SWINGS = """
-SELECT * FROM oscillation WHERE start <= ?1 AND (ongoing OR "end" >= ?1)
-ORDER BY subject != ?2, amplitude_w DESC LIMIT ?3
-"""
-_BANDS = """
-SELECT low_hz, high_hz, rms_w, rms_w IS NOT NULL AS assessed FROM band
-WHERE tick = (SELECT max(tick) FROM band WHERE tick BETWEEN ? AND ?) ORDER BY low_hz
-"""
-
 
 def spectrum_view(moment: Moment, _name: str) -> dict[str, Any]:
-    run, lately = moment.run, (moment.tick - _OLDEST_S, moment.tick)
-    swings = run.rows(_SWINGS, moment.tick, SITE, ROWS_LISTED)
+    run, lately = moment.run, range(moment.tick - _OLDEST_S, moment.tick + 1)
+    swings = swings_at(run, moment.tick, ROWS_LISTED)
     fundamental_hz = next(
         (each["frequency_hz"] for each in swings if each["subject"] == SITE), None
     )
-    (last,) = run.rows(_SPECTRUM, SITE, *lately)
-    bands = band_listing(run.rows(_BANDS, *lately) if run.has_table("band") else [])
+    last = last_spectrum(run, lately)
+    bands = band_listing(last_bands(run, lately))
     caption = "The swing of the total in each band. Steps and ramps count too."
     return {
-        "spectrum": last["tick"] and spectrum_at(run, last["tick"], last["span_s"], fundamental_hz),
+        "spectrum": last and spectrum_at(run, last["tick"], last["span_s"], fundamental_hz),
         "listings": [
             Listing(
                 "Sustained swings",
@@ -50,7 +38,7 @@ def spectrum_view(moment: Moment, _name: str) -> dict[str, Any]:
     }
 
 
-def _swing(moment: Moment, swing: Facts) -> tuple[Cell, ...]:
+def _swing(moment: Moment, swing: SwingRow) -> tuple[Cell, ...]:
     return (
         Hyperlink(swing["subject"], "tree", swing["subject"]),
         f"{swing['frequency_hz']:.3g} Hz",

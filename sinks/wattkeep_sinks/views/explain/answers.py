@@ -6,10 +6,18 @@ They claim only what the run recorded. Speed is never measured, so its keys say 
 from collections.abc import Sequence
 
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.messages.frames import Origin, Throttle
+from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.messages.results import CapChange
 from wattkeep.model.units import format_time
+from wattkeep.store.queries.jobs import (
+    all_jobs,
+    cap_span,
+    has_rollup_after,
+    highest_floors_w,
+    jobs_under,
+    rollup_span,
+)
 from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.job_totals import read_job_figures
 from wattkeep_sinks.views.explain import circumstances, cuts, floors
@@ -31,17 +39,17 @@ def list_jobs(run: Run, tick: int | None = None) -> Facts:
     """Every job, most affected first, with its cap at `tick` if one is given."""
     ticks = run_ticks(run)
     capped = read_stretches(run, ticks.stop)
-    floors_w = floors.highest_floors_w(run)
+    floors_w = highest_floors_w(run)
     totals = {each["job"]: each for each in read_job_figures(run)}
     jobs = []
-    for row in _jobs(run):
+    for row in all_jobs(run):
         stretches = capped.get(row["job"], [])
-        standing = None if tick is None else stretch_at(stretches, tick)
+        in_force = None if tick is None else stretch_at(stretches, tick)
         jobs.append(
             {
                 "job": row["job"],
                 "gpus": row["gpus"],
-                "cap_w": standing.until(tick)[-1].cap_w if standing and tick is not None else None,
+                "cap_w": in_force.until(tick)[-1].cap_w if in_force and tick is not None else None,
                 **_totals(stretches),
                 "max_floor_w": floors_w.get(row["job"]),
                 "slowed_by": circumstances.throttles(row["throttle"]),
@@ -62,20 +70,11 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
     Raises InputError for an unknown job.
     """
     ticks = run_ticks(run)
-    (seen,) = run.rows(
-        "SELECT max(gpus) AS gpus, min(tick) AS start, max(tick + span_s) AS stop "
-        "FROM job WHERE job = ?",
-        job,
-    )
-    if seen["start"] is None:
-        # While a run goes on, a job can be capped before its first rollup.
-        (seen,) = run.rows(
-            "SELECT max(gpus) AS gpus, min(tick) AS start, max(tick) + 1 AS stop "
-            "FROM cap WHERE job = ?",
-            job,
+    # While a run goes on, a job can be capped before its first rollup.
+    if (seen := rollup_span(run, job) or cap_span(run, job)) is None:
+        raise InputError(
+            f"{run.path}: {unknown('job', job, (row['job'] for row in all_jobs(run)))}"
         )
-    if seen["start"] is None:
-        raise InputError(f"{run.path}: {unknown('job', job, (row['job'] for row in _jobs(run)))}")
     stretches = read_stretches(run, ticks.stop, job).get(job, [])
     answer = _about(run, ticks) | {
         "job": job,
@@ -118,14 +117,6 @@ def _about(run: Run, ticks: range) -> Facts:
     }
 
 
-def _jobs(run: Run) -> list[Facts]:
-    return run.rows(
-        "SELECT job, max(gpus) AS gpus, max(throttle & ?) | max(throttle & ?) AS throttle "
-        "FROM job GROUP BY job ORDER BY job",
-        *(Throttle.THERMAL.value, Throttle.BRAKE.value),
-    )
-
-
 def _totals(stretches: Sequence[Stretch]) -> Facts:
     lost = [stretch.modelled_gpu_hours_lost() for stretch in stretches]
     return {
@@ -160,29 +151,28 @@ def _moment(run: Run, job: str, tick: int, stretches: Sequence[Stretch]) -> Fact
 
 def _cap(run: Run, job: str, stretch: Stretch, tick: int) -> Facts:
     so_far = stretch.until(tick)
-    first, standing = so_far[0], so_far[-1]
+    first, in_force = so_far[0], so_far[-1]
     cut = next(filter(is_cut, reversed(so_far)), first)
     last_cut = next(filter(is_cut, reversed(stretch.changes)), first)
     rising = next((each.tick for each in stretch.changes if each.tick > last_cut.tick), None)
     # A silent domain takes no turns: all its jobs fall back. Nor does a hot rack.
     device = None if cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES) else cut.device
-    now = cuts.jobs_under(run, device, tick) if device else []
-    goes_on = run.rows("SELECT 1 FROM job WHERE job = ? AND tick > ? LIMIT 1", job, stretch.stop)
-    others_go_on = run.rows("SELECT 1 FROM job WHERE tick > ? LIMIT 1", stretch.stop)
+    now = jobs_under(run, device, tick) if device else []
+    goes_on = has_rollup_after(run, stretch.stop, job)
     return {
-        "cap_w": standing.cap_w,
-        "max_cap_w": standing.max_cap_w,
-        "since": format_time(standing.tick),
-        "priority": standing.priority,
-        "modelled_slowdown": None if standing.speed is None else 1 - standing.speed,
-        "easing": standing is not cut,
-        "held_by": standing.device,
+        "cap_w": in_force.cap_w,
+        "max_cap_w": in_force.max_cap_w,
+        "since": format_time(in_force.tick),
+        "priority": in_force.priority,
+        "modelled_slowdown": None if in_force.speed is None else 1 - in_force.speed,
+        "easing": in_force is not cut,
+        "held_by": in_force.device,
         "taken_from": _taken_from(run, job, cut),
         "demand_lifted": any(each["job"] == cut.job and each["cap_w"] is None for each in now),
-        "ended_with_job": bool(others_go_on and not goes_on),
+        "ended_with_job": not goes_on and has_rollup_after(run, stretch.stop),
         "cut": cuts.describe_cut(run, job, cut, stretch),
         "first_cut": cuts.describe_cut(run, job, first, stretch),
-        "jobs_under_device": cuts.jobs_under(run, device, cut.tick) if device else [],
+        "jobs_under_device": jobs_under(run, device, cut.tick) if device else [],
         "release_began": None if rising is None else format_time(rising),
         "stretch": stretch.facts(),
     }

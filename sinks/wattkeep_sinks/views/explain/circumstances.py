@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 
 from wattkeep.model.messages.frames import Throttle
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_time
+from wattkeep.store.queries.alerts import open_alerts
+from wattkeep.store.queries.jobs import JobRow, rollup_at, rollups
+from wattkeep.store.queries.power import coverage_at
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.explain.stretches import Facts, Stretch
 
@@ -15,32 +19,29 @@ _SAME_LIMIT = 0.99
 
 def host_report(run: Run, job: str, tick: int, stretches: Sequence[Stretch]) -> Facts | None:
     """The job's rollup around a tick, if it has one."""
-    sql = "SELECT * FROM job WHERE job = ? AND tick <= ? ORDER BY tick DESC LIMIT 1"
-    for row in run.rows(sql, job, tick):
-        if tick < row["tick"] + row["span_s"]:
-            caps_w = _recent_caps_w(row, stretches, lag_s(run))
-            return {
-                "start": format_time(row["tick"]),
-                "span_s": row["span_s"],
-                "draw_w": row["draw_w"],
-                "applied_w": row["applied_w"],
-                "slowed_by": _slowed_by(row, caps_w),
-                "above_cap": _SAME_LIMIT * (row["applied_w"] or 0) > max(caps_w),
-            }
-    return None
+    if (row := rollup_at(run, job, tick)) is None:
+        return None
+    caps_w = _recent_caps_w(row, stretches, lag_s(run))
+    return {
+        "start": format_time(row["tick"]),
+        "span_s": row["span_s"],
+        "draw_w": row["draw_w"],
+        "applied_w": row["applied_w"],
+        "slowed_by": _slowed_by(row, caps_w),
+        "above_cap": _SAME_LIMIT * (row["applied_w"] or 0) > max(caps_w),
+    }
 
 
 def first_slowed_otherwise(run: Run, job: str) -> int | None:
     """For a job that was never capped: the first rollup in which something else slowed it."""
-    rows = run.rows("SELECT * FROM job WHERE job = ? ORDER BY tick", job)
+    rows = rollups(run, job)
     return next((row["tick"] for row in rows if _slowed_by(row, [row["cap_w"] or math.inf])), None)
 
 
 def first_throttled(run: Run, job: str) -> dict[str, str]:
     """When each of the hardware's own brakes first showed, to the rollup."""
     first: dict[str, str] = {}
-    sql = "SELECT throttle, min(tick) AS tick FROM job WHERE job = ? GROUP BY 1 ORDER BY 2"
-    for row in run.rows(sql, job):
+    for row in rollups(run, job):
         for name in throttles(row["throttle"]):
             first.setdefault(name, format_time(row["tick"]))
     return first
@@ -52,11 +53,7 @@ def throttles(flags: int) -> list[str]:
 
 
 def missing_data(run: Run, tick: int) -> Facts:
-    rows = run.rows(
-        "SELECT device, coverage FROM power WHERE tick = ? AND device IN "
-        "(SELECT device FROM device WHERE level = 'msb' OR device = ?) ORDER BY device",
-        *(tick, SITE),
-    )
+    rows = coverage_at(run, tick)
     silent = [row["device"] for row in rows if not row["coverage"]]
     return {
         "undecided": not rows,
@@ -67,13 +64,12 @@ def missing_data(run: Run, tick: int) -> Facts:
 
 def alerts_on(run: Run, device: str | None, tick: int) -> list[Facts]:
     """Alerts that bear on a cap: its device's, and a freeze, which keeps every cap from rising."""
-    return run.rows(
-        "SELECT rule, subject, severity, summary FROM alert "
-        'WHERE start <= ? AND ("end" IS NULL OR "end" > ?) '
-        "AND (rule = 'frozen' OR subject = ? AND rule NOT IN ('capping', 'oscillation')) "
-        "ORDER BY start, rule",
-        *(tick, tick, device),
-    )
+    return [
+        {"rule": rule, **{key: alert[key] for key in ("subject", "severity", "summary")}}
+        for alert in sorted(open_alerts(run, tick), key=itemgetter("start", "rule"))
+        if (rule := alert["rule"]) == "frozen"
+        or (alert["subject"] == device and rule not in ("capping", "oscillation"))
+    ]
 
 
 def lag_s(run: Run) -> float:
@@ -82,7 +78,7 @@ def lag_s(run: Run) -> float:
     return settings.lease.actuation_s + settings.sensors.stale_s
 
 
-def _recent_caps_w(row: Facts, stretches: Sequence[Stretch], lag_s: float) -> list[float]:
+def _recent_caps_w(row: JobRow, stretches: Sequence[Stretch], lag_s: float) -> list[float]:
     """Hosts trail a moving cap, so any of these may be the one that they rightly hold."""
     start, stop = row["tick"] - math.ceil(lag_s), row["tick"] + row["span_s"]
     caps_w = [row["cap_w"]]
@@ -96,6 +92,6 @@ def _recent_caps_w(row: Facts, stretches: Sequence[Stretch], lag_s: float) -> li
     return [math.inf if cap_w is None else cap_w for cap_w in caps_w]
 
 
-def _slowed_by(row: Facts, caps_w: Sequence[float]) -> list[str]:
+def _slowed_by(row: JobRow, caps_w: Sequence[float]) -> list[str]:
     lower = row["applied_w"] is not None and row["applied_w"] < _SAME_LIMIT * min(caps_w) < math.inf
     return throttles(row["throttle"]) + ["lower_limit"] * lower

@@ -2,24 +2,19 @@
 
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.messages.results import CapChange
+from wattkeep.store.queries.cooling import heat_readings
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.explain.stretches import Facts
 
 THERMAL_CAUSES = (Cause.OVERHEAT, Cause.COOLANT)
 
-_DEMAND = """
-SELECT die_c, flow_l_per_min, flow_share FROM thermal_cap WHERE rack = ? AND tick <= ?
-ORDER BY tick DESC LIMIT 1
-"""
-
 
 def heat_behind(run: Run, cut: CapChange) -> Facts | None:
     if cut.cause not in THERMAL_CAUSES:
         return None
-    unknown = dict.fromkeys(("die_c", "flow_l_per_min", "flow_share"))
-    readings = next(iter(run.rows(_DEMAND, cut.device, cut.tick)), unknown)
+    readings = heat_readings(run, cut.device, cut.tick)
     settings = run.settings.cooling
-    return readings | {"max_die_c": settings.max_die_c, "min_flow": settings.min_flow}
+    return {**readings, "max_die_c": settings.max_die_c, "min_flow": settings.min_flow}
 
 
 def heat_reason(cut: Facts) -> str:

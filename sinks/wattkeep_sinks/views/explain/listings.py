@@ -14,14 +14,14 @@ _ROWS_SHOWN = 20
 _LOST = "modelled GPU-h lost"
 
 
-class Listing(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     columns: tuple[str, ...]
     rows: list[tuple[str, ...]]
     left_out: int
 
 
-def run_listings(answer: Facts) -> Iterator[Listing]:
+def run_listings(answer: Facts) -> Iterator[TextTable]:
     """For the answer of `list_jobs`."""
     yield jobs_listing(answer)
     if totals := [job["totals"] for job in answer["jobs"] if job["totals"]]:
@@ -30,10 +30,10 @@ def run_listings(answer: Facts) -> Iterator[Listing]:
             (job["job"], *brief_cells(job)) for job in totals[:_ROWS_SHOWN]
         ]
         columns = ("job", "GPU energy", "interruptions", "effective time")
-        yield Listing("Over the whole run", columns, rows, len(totals) - len(rows))
+        yield TextTable("Over the whole run", columns, rows, len(totals) - len(rows))
 
 
-def jobs_listing(answer: Facts) -> Listing:
+def jobs_listing(answer: Facts) -> TextTable:
     """For the answer of `list_jobs`."""
     at, jobs = answer["at"], answer["jobs"]
     then = (f"cap at {at[11:19]}",) if at else ()
@@ -52,10 +52,10 @@ def jobs_listing(answer: Facts) -> Listing:
     ]
     capped = sum(job["capped_s"] > 0 for job in jobs)
     title = f"Jobs of {answer['title']}, most affected first: {capped} of {len(jobs)} capped"
-    return Listing(title, columns, rows, len(jobs) - len(rows))
+    return TextTable(title, columns, rows, len(jobs) - len(rows))
 
 
-def job_listings(answer: Facts) -> Iterator[Listing]:
+def job_listings(answer: Facts) -> Iterator[TextTable]:
     """For the answer of `explain_job`."""
     if answer["cap"] and len(answer["cap"]["jobs_under_device"]) > 1:
         yield _neighbours(answer)
@@ -65,7 +65,7 @@ def job_listings(answer: Facts) -> Iterator[Listing]:
         yield _floors(answer)
 
 
-def _neighbours(answer: Facts) -> Listing:
+def _neighbours(answer: Facts) -> TextTable:
     cut, jobs = answer["cap"]["cut"], answer["cap"]["jobs_under_device"]
     rows: list[tuple[str, ...]] = [
         (
@@ -80,10 +80,10 @@ def _neighbours(answer: Facts) -> Listing:
     ]
     title = f"Under {cut['device']} at {clock(cut['time'], answer['at'])}"
     columns = ("job", "priority", "GPUs there", "cap it needed", "floor")
-    return Listing(title, columns, rows, len(jobs) - len(rows))
+    return TextTable(title, columns, rows, len(jobs) - len(rows))
 
 
-def _stretches(answer: Facts) -> Listing:
+def _stretches(answer: Facts) -> TextTable:
     stretches, at = answer["stretches"], answer["at"]
     deepest = sorted(stretches, key=lambda each: each["min_cap_w"])[:_ROWS_SHOWN]
     rows: list[tuple[str, ...]] = [
@@ -97,12 +97,12 @@ def _stretches(answer: Facts) -> Listing:
         for each in sorted(deepest, key=lambda each: each["start"])
     ]
     columns = ("from", "to", "lowest cap", "for", _LOST)
-    return Listing(
+    return TextTable(
         f"Capped stretches of {answer['job']}", columns, rows, len(stretches) - len(rows)
     )
 
 
-def _floors(answer: Facts) -> Listing:
+def _floors(answer: Facts) -> TextTable:
     """A floor that moves in many steps for one cause takes one row."""
     beside = answer["at"] or answer["first_seen"]
     rows: list[tuple[str, ...]] = []
@@ -116,7 +116,7 @@ def _floors(answer: Facts) -> Listing:
         rows.append((when, floor, floor_reason(steps[0])))
     shown = rows[:_ROWS_SHOWN]
     title = f"Floors of {answer['job']}"
-    return Listing(title, ("set at", "floor", "why"), shown, len(rows) - len(shown))
+    return TextTable(title, ("set at", "floor", "why"), shown, len(rows) - len(shown))
 
 
 def _asker(stretch: Facts) -> str:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, time
 
 from wattkeep.model.errors import InputError
-from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_seconds, format_time, parse_seconds
 from wattkeep.store.layout import REPORT
+from wattkeep.store.queries.power import power_ticks
 from wattkeep.store.reading import Run
 
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d))?[Zz]?")
@@ -21,10 +21,9 @@ def run_ticks(run: Run) -> range:
             f"{run.path}: the run has link data only, and no power or jobs; its findings are in "
             f"{REPORT}; give a run of a power trace or a scenario"
         )
-    (span,) = run.rows("SELECT min(tick) AS a, max(tick) AS b FROM power WHERE device = ?", SITE)
-    if span["a"] is None:
+    if not (ticks := power_ticks(run)):
         raise InputError(f"{run.path}: the run ended before its first second; repeat the run")
-    return range(span["a"], span["b"] + 1)
+    return ticks
 
 
 def find_tick(text: str, ticks: range) -> int:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.messages.results import CapChange
+from wattkeep.store.queries.jobs import sharing
 from wattkeep.store.reading import Run
 
 _tick = attrgetter("tick")
@@ -33,9 +34,7 @@ class Sharing(NamedTuple):
 
 def read_sharing(run: Run) -> dict[str, list[Sharing]]:
     """By job."""
-    if not run.has_table("job_sharing"):
-        return {}
-    rows = run.rows("SELECT * FROM job_sharing ORDER BY rack, tick DESC")
+    rows = sharing(run)
     spans = defaultdict(list)
     for rack, of_rack in groupby(rows, itemgetter("rack")):
         stop = _OPEN
@@ -64,12 +63,12 @@ def written_changes(
             of_other = changes.get(other, ())
             first, last = (bisect_right(of_other, at, key=_tick) for at in span[:2])
             ticks.update(map(_tick, of_other[first:last]))
-    coming = sorted(spans, reverse=True)
+    upcoming = sorted(spans, reverse=True)
     current: list[Sharing] = []
     before: CapChange | None = None
     for tick in sorted(ticks - {_OPEN}):
-        while coming and coming[-1].start <= tick:
-            current.append(coming.pop())
+        while upcoming and upcoming[-1].start <= tick:
+            current.append(upcoming.pop())
         current = [span for span in current if tick < span.stop]
         others = sorted({other for span in current for other in span.others})
         now = _lowest((changes.get(name, ()) for name in (job, *others)), tick)
@@ -83,10 +82,10 @@ def written_changes(
 
 def _lowest(histories: Iterable[Sequence[CapChange]], tick: int) -> CapChange | None:
     """The change behind the lowest cap that stands at a tick. Among equals, the first."""
-    standing = [
+    in_force = [
         history[after - 1]
         for history in histories
         if (after := bisect_right(history, tick, key=_tick))
     ]
-    capped = [change for change in standing if change.cap_w is not None]
+    capped = [change for change in in_force if change.cap_w is not None]
     return min(capped, key=lambda change: change.cap_w or 0, default=None)

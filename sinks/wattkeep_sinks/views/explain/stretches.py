@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-import msgspec
-
 from wattkeep.model.messages.results import CapChange
 from wattkeep.model.units import format_time
+from wattkeep.store.queries.jobs import cap_changes, rollup_span
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.explain.shared_racks import read_sharing, written_changes
 
@@ -70,15 +69,13 @@ class Stretch:
 def read_stretches(run: Run, run_stop: int, job: str | None = None) -> dict[str, list[Stretch]]:
     """By job, in time order. A job that was never capped has no entry."""
     sharing = {name: spans for name, spans in read_sharing(run).items() if job in (None, name)}
-    where, names = ("", ()) if job is None or sharing else ("WHERE job = ?", (job,))
-    rows = run.rows(f"SELECT * FROM cap {where} ORDER BY job, tick", *names)
     by_job: dict[str, list[CapChange]] = defaultdict(list)
-    for change in msgspec.convert(rows, list[CapChange]):
+    for change in cap_changes(run, None if sharing else job):
         by_job[change.job].append(change)
     written = {name: changes for name, changes in by_job.items() if job in (None, name)}
     for name, spans in sharing.items():
-        (seen,) = run.rows("SELECT max(gpus) AS gpus FROM job WHERE job = ?", name)
-        written[name] = list(written_changes(name, seen["gpus"] or 0, spans, by_job))
+        gpus = seen["gpus"] if (seen := rollup_span(run, name)) else 0
+        written[name] = list(written_changes(name, gpus, spans, by_job))
     return {name: _group(changes, run_stop) for name, changes in written.items() if changes}
 
 

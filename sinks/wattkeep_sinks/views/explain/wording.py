@@ -113,18 +113,18 @@ def _floors(answer: Facts) -> Iterator[Sentence]:
     given = [change for change in answer["floors"] if change["floor_w"]]
     if not given:
         return
-    at, standing = answer["at"], answer["floor"]
-    change = standing or given[0]
+    at, in_force = answer["at"], answer["floor"]
+    change = in_force or given[0]
     when = clock(change["time"], at or answer["first_seen"])
     floor = f"{format_watts(change['floor_w'])} a GPU"
-    if standing:
+    if in_force:
         words = f"{floor if change['floor_w'] else 'None'} since {when}"
     else:
         words = f"{'None then. ' if at else ''}Its first was {floor}, from {when}"
     words += f": {floor_reason(change)}."
-    if change["floor_w"] and (standing or not at):
+    if change["floor_w"] and (in_force or not at):
         words += " Hosts fill the job's lulls up to a floor, which costs energy and some speed."
-    if answer["cap"] and standing and answer["cap"]["cap_w"] < standing["floor_w"]:
+    if answer["cap"] and in_force and answer["cap"]["cap_w"] < in_force["floor_w"]:
         words += " The cap was lower then, and hosts never fill above it."
     yield Sentence("Floor", words)
 

@@ -7,41 +7,20 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64
+from wattkeep.store.queries.fabric import capacity_dips
+from wattkeep.store.queries.jobs import JobRackRow, placements
+from wattkeep.store.queries.power import devices
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.lines import line
 
 PLANES_DRAWN = 8
 JOBS_DRAWN = 6
-
-_DIPS = """
-SELECT * FROM (
-    SELECT rack, tick, lead(tick, 1, ?) OVER (PARTITION BY rack ORDER BY tick) AS stop, capacity
-    FROM rack_capacity
-) WHERE capacity < 1 AND tick < stop ORDER BY rack, tick
-"""
-
-# A placement covers a whole domain, so the next one ends it even for a rack that it leaves out.
-_STAYS = """
-WITH RECURSIVE fed AS (
-    -- DISTINCT makes SQLite keep and index this, and not parse every feed for every device.
-    SELECT DISTINCT device, json_extract(feeds, '$[0]') AS feed FROM device
-), under (device, msb) AS (
-    SELECT device, device FROM device WHERE level = 'msb'
-    UNION ALL
-    SELECT fed.device, msb FROM under JOIN fed ON feed = under.device
-), placed AS (
-    SELECT job_rack.*, msb FROM under JOIN job_rack ON rack = device
-), placements AS (
-    SELECT msb, tick, lead(tick, 1, ?) OVER (PARTITION BY msb ORDER BY tick) AS stop
-    FROM placed GROUP BY msb, tick
-)
-SELECT job, rack, gpus, tick, stop FROM placed JOIN placements USING (msb, tick) WHERE tick < stop
-"""
 
 
 class _Dip(NamedTuple):
@@ -83,22 +62,35 @@ def plane_capacity(run: Run, end: int) -> dict[str, Any] | None:
 
 def job_capacity(run: Run, end: int) -> dict[str, Any] | None:
     """The jobs that lost most capacity × time × GPUs."""
-    if not run.has_table("rack_capacity"):
-        return None
     dips = defaultdict(list)
-    for row in run.rows(_DIPS, end):
+    for row in capacity_dips(run, end):
         dips[row["rack"]].append(_Dip(row["tick"], row["stop"], row["capacity"]))
     if not dips:
         return None
-    stays = defaultdict(list)
-    for row in run.rows(_STAYS, end):
-        stays[row["job"]].append(_Stay(row["rack"], row["gpus"], row["tick"], row["stop"]))
     histories = [
         _job_history(job, held, suffered)
-        for job, held in stays.items()
+        for job, held in _stays(run, end).items()
         if (suffered := [dip for stay in held for dip in _during(dips[stay.rack], stay)])
     ]
     return _worst(histories, JOBS_DRAWN)
+
+
+def _stays(run: Run, end: int) -> dict[str, list[_Stay]]:
+    """By job. A placement covers a whole domain, so the next ends it even for a rack it omits."""
+    feed_of = {row["device"]: row["feeds"][0] for row in devices(run) if row["feeds"]}
+
+    def msb_of(device: str) -> str:
+        return msb_of(feed_of[device]) if device in feed_of else device
+
+    by_msb: dict[str, dict[int, list[JobRackRow]]] = defaultdict(lambda: defaultdict(list))
+    for row in placements(run):
+        by_msb[msb_of(row["rack"])][row["tick"]].append(row)
+    stays = defaultdict(list)
+    for by_tick in by_msb.values():
+        for start, stop in pairwise([*sorted(by_tick), end]):
+            for row in by_tick[start] if start < stop else ():
+                stays[row["job"]].append(_Stay(row["rack"], row["gpus"], start, stop))
+    return stays
 
 
 def _during(dips: Sequence[_Dip], stay: _Stay) -> Iterator[_Dip]:

@@ -1,27 +1,26 @@
 """Cooling as charts and tables, for the report and for the live page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from wattkeep.model.topology.site import SITE
+import pandas as pd
+
 from wattkeep.model.units import format_watts
+from wattkeep.store.queries.cooling import (
+    AdviceRow,
+    ThermalCapRow,
+    efficiency_rows,
+    hottest_loops,
+    lowest_thermal_caps,
+)
+from wattkeep.store.queries.select import END_OF_TIME
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.findings import figure
 from wattkeep_sinks.views.lines import line
-from wattkeep_sinks.views.listings import Cell, Listing
+from wattkeep_sinks.views.listings import ROWS_LISTED, Cell, Listing
 
 LOOPS_LISTED = 8
 
-_SITE = "SELECT * FROM efficiency WHERE device = ? AND tick + span_s > ? AND tick < ? ORDER BY tick"
-# With one max() in a query, SQLite takes the bare columns from the row that holds it.
-_LOOPS = """
-SELECT *, max(coalesce(die_c, return_c)) AS hottest_c FROM coolant WHERE tick BETWEEN ? AND ?
-GROUP BY device ORDER BY hottest_c DESC, device LIMIT ?
-"""
-_THERMAL_CAPS = """
-SELECT rack, min(cap_w) AS cap_w, cause, die_c, flow_l_per_min FROM thermal_cap
-WHERE cap_w IS NOT NULL GROUP BY rack ORDER BY 2, 1 LIMIT 50
-"""
 _CAUSES = {"coolant": "lost flow", "overheat": "too hot"}
 _ACTIONS = {
     "less-overhead": "Less cooling and other overhead",
@@ -30,13 +29,11 @@ _ACTIONS = {
 }
 
 
-def cooling_charts(run: Run, start: int = 0, end: int = 2**62) -> dict[str, Any] | None:
+def cooling_charts(run: Run, start: int = 0, end: int = END_OF_TIME) -> dict[str, Any] | None:
     """None where no cooling figure is known."""
-    if not run.has_table("efficiency"):
+    if not (found := efficiency_rows(run, range(start, end))):
         return None
-    rows = run.query(_SITE, [SITE, start, end]).drop(columns="device").astype(float)
-    if rows.empty:
-        return None
+    rows = pd.DataFrame(found).drop(columns="device").astype(float)
     drawn = ("pue", "facility_w", "it_w", "heat_w", "cooling_w", "die_c")
     return {
         "start": int(rows["tick"].iloc[0]),
@@ -49,17 +46,15 @@ def cooling_charts(run: Run, start: int = 0, end: int = 2**62) -> dict[str, Any]
 
 
 def cooling_listings(run: Run) -> list[Listing]:
-    if not run.has_table("coolant"):
-        return []
     found = (
         advice_listing((run.summary.get("efficiency") or {}).get("advice") or ()),
-        thermal_cap_listing(run.rows(_THERMAL_CAPS), "Each at its lowest cap."),
-        loop_listing(run, 0, 2**62, "Each in the rollup in which it was hottest."),
+        thermal_cap_listing(lowest_thermal_caps(run, ROWS_LISTED), "Each at its lowest cap."),
+        loop_listing(run, range(END_OF_TIME), "Each in the rollup in which it was hottest."),
     )
     return [listing for listing in found if listing.rows]
 
 
-def loop_listing(run: Run, first: int, last: int, caption: str) -> Listing:
+def loop_listing(run: Run, ticks: range, caption: str) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             row["device"],
@@ -67,13 +62,13 @@ def loop_listing(run: Run, first: int, last: int, caption: str) -> Listing:
             *(figure(row[name], "{:.1f} °C") for name in ("supply_c", "return_c", "die_c")),
             watts(row["heat_w"]),
         )
-        for row in run.rows(_LOOPS, first, last, LOOPS_LISTED)
+        for row in hottest_loops(run, ticks, LOOPS_LISTED)
     ]
     columns = ("Loop", "Flow", "Supply", "Return", "Hottest die", "Heat removed")
     return Listing("Hottest coolant loops", caption, columns, rows, (1, 2, 3, 4, 5))
 
 
-def thermal_cap_listing(changes: Sequence[Mapping[str, Any]], caption: str) -> Listing:
+def thermal_cap_listing(changes: Sequence[ThermalCapRow], caption: str) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             row["rack"],
@@ -88,7 +83,7 @@ def thermal_cap_listing(changes: Sequence[Mapping[str, Any]], caption: str) -> L
     return Listing("Racks capped for heat", caption, columns, rows, (2, 3, 4))
 
 
-def advice_listing(courses: Sequence[Mapping[str, Any]]) -> Listing:
+def advice_listing(courses: Sequence[AdviceRow]) -> Listing:
     rows: list[tuple[Cell, ...]] = [
         (
             _ACTIONS[each["action"]],

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.topology.site import SITE
+from wattkeep.store.queries import grid as queries
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.findings import culprit
 
@@ -21,20 +21,10 @@ COLUMNS = 240
 ROWS = 64
 EPISODES_MARKED = 20
 
-_SPECTRA = """
-SELECT tick, span_s, frequency_hz, amplitude_w FROM spectrum
-WHERE subject = ? AND frequency_hz > 0 AND amplitude_w IS NOT NULL ORDER BY tick, frequency_hz
-"""
-
-_LARGEST = """
-SELECT start, "end", frequency_hz, job, job_share FROM oscillation WHERE subject = ?
-ORDER BY amplitude_w DESC LIMIT ?
-"""
-
 
 def spectrogram_view(run: Run, start: int, end: int, measured: ArrayLike) -> dict[str, Any] | None:
     """`measured` holds the ticks, from `start` and before `end`, in which the total was known."""
-    spectra = run.query(_SPECTRA, [SITE])
+    spectra = queries.spectra(run)
     if spectra["frequency_hz"].nunique() < 2:
         return None
     edges_hz = np.geomspace(spectra["frequency_hz"].min(), _visible_hz(run, spectra), ROWS + 1)
@@ -62,18 +52,14 @@ def spectrogram_view(run: Run, start: int, end: int, measured: ArrayLike) -> dic
         ],
         "episodes": [
             {key: row[key] for key in ("start", "end", "frequency_hz")} | {"source": culprit(row)}
-            for row in run.rows(_LARGEST, SITE, EPISODES_MARKED)
+            for row in queries.largest_swings(run, EPISODES_MARKED)
         ],
     }
 
 
 def _visible_hz(run: Run, spectra: pd.DataFrame) -> float:
     """A spectrum's last frequency lies a little under the limit of the sampling."""
-    highest_hz = float(spectra["frequency_hz"].max())
-    if not run.has_table("band"):
-        return highest_hz
-    (assessed,) = run.rows("SELECT max(high_hz) AS high_hz FROM band WHERE rms_w IS NOT NULL")
-    return max(highest_hz, float(assessed["high_hz"] or 0))
+    return max(float(spectra["frequency_hz"].max()), queries.highest_assessed_hz(run) or 0)
 
 
 def _on_rows(frequency_hz: F64, amplitude_w: F64, edges_hz: F64) -> F64:

@@ -1,6 +1,5 @@
 """What the timeline shows, as plain data of bounded size. Times are Unix seconds."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -12,6 +11,15 @@ import pandas as pd
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_watts
+from wattkeep.store.queries.fabric import fault_ticks
+from wattkeep.store.queries.jobs import highest_floors_w, jobs_by_size
+from wattkeep.store.queries.power import (
+    msbs,
+    power_series,
+    power_ticks,
+    sample_ranges,
+    share_series,
+)
 from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.sink import FULL_COVERAGE
 from wattkeep_sinks.views.findings import SEVERITY_RANK, culprit, fault_words
@@ -28,41 +36,18 @@ GAPS_SHADED = 50
 
 _Words = Callable[[Any], dict[str, str]]
 
-_TOTAL = """
-SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
-WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
-AND tick >= ? AND tick < ? ORDER BY tick
-"""
-
-_ENVELOPE = """
-SELECT min(tick) AS start, max(tick) + 1 AS "end", round(min(power_w), 1) AS low_w,
-       round(max(power_w), 1) AS high_w
-FROM sample WHERE power_w IS NOT NULL GROUP BY tick / ? ORDER BY 1
-"""
-
-_JOBS = """
-WITH seen AS (
-    SELECT job, gpus, NULL AS cap_w FROM job UNION ALL SELECT job, gpus, cap_w FROM cap
-)
-SELECT job, max(gpus) AS gpus, min(cap_w) AS lowest_w FROM seen GROUP BY job
-ORDER BY lowest_w IS NULL AND job NOT IN (SELECT value FROM json_each(?)), gpus DESC, lowest_w, job
-"""
-
 
 def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] | None:
     """None for a run with no ticks, or with neither power nor a link fault."""
     if not run.has_power:
         return _links_timeline(run)
-    extent = run.query("SELECT min(tick), max(tick) + 1 FROM power WHERE device = ?", [SITE])
-    start, end = extent.iloc[0].tolist()
-    if start is None:
+    if not (ticks := power_ticks(run)):
         return None
-    total = run.query(_TOTAL, [SITE, start, end]).astype(float)
+    start, end, total = ticks.start, ticks.stop, power_series(run, SITE, ticks)
     limited = [each for each in tightest if each.share is not None][:DEVICES_DRAWN]
-    msbs = run.query("SELECT rating_w FROM device WHERE level = 'msb'").astype(float)
-    if len(msbs) == 1:
+    if len(ratings_w := list(msbs(run).values())) == 1:
         # A lone switchboard is the whole site: its rating goes in the site's panel.
-        total["limit_w"] = np.fmin(total["limit_w"], msbs["rating_w"].iloc[0])
+        total["limit_w"] = np.fmin(total["limit_w"], ratings_w[0] or math.nan)
         if [each.level for each in limited] == ["msb"]:
             limited = []
     return {
@@ -70,7 +55,8 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         "end": end,
         "gaps": gaps([start - 1, *total["tick"], end], GAPS_SHADED),
         "trigger": run.settings.dimmer.trigger,
-        "site": _site(total) | {"envelope": _envelope(run, end - start)},
+        # The envelope shows the swing that the mean of a second hides.
+        "site": _site(total) | {"envelope": sample_ranges(run, math.ceil(len(ticks) / BUCKETS))},
         "spectrogram": spectrogram_view(run, start, end, total["tick"]),
         "devices": [_share_of_limit(run, each.device) for each in limited],
         "caps": _caps(run, start, end),
@@ -80,7 +66,7 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
 
 def power_timeline(run: Run, device: str, start: int, end: int) -> dict[str, Any]:
     """The site's panel alone, for any device and any stretch."""
-    rows = run.query(_TOTAL, [device, start, end]).astype(float)
+    rows = power_series(run, device, range(start, end))
     spans = rows[["tick", "span_s"]].astype(int).to_numpy().tolist()
     seconds = sorted(
         {start - 1, end, *(t for tick, span_s in spans for t in range(tick, tick + span_s))}
@@ -92,22 +78,21 @@ def power_timeline(run: Run, device: str, start: int, end: int) -> dict[str, Any
         "gaps": gaps(seconds, GAPS_SHADED),
         "trigger": run.settings.dimmer.trigger,
         "site": _site(rows) | {"envelope": []},
-        "lanes": [_executor("Dimmer", episodes, _dimmer_words, end)],
+        "lanes": [_lane("Dimmer", episodes, _dimmer_words, end)],
     }
 
 
 def job_timeline(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
     """The panel of caps alone, for one job."""
-    floor = _floor(run, job, end) if job in _floored(run) else line([], [], [])
+    floor = _floor(run, job, end) if job in highest_floors_w(run) else line([], [], [])
     drawn = _job(run, job, gpus, start, end) | {"floor": floor}
     return {"start": start, "end": end, "gaps": [], "caps": {"total": 1, "jobs": [drawn]}}
 
 
 def _links_timeline(run: Run) -> dict[str, Any] | None:
-    (faults,) = run.rows('SELECT min(start) AS start, max(tick) + 1 AS "end" FROM link_fault')
-    start, end = faults["start"], faults["end"]
-    if start is None:
+    if not (ticks := fault_ticks(run)):
         return None
+    start, end = ticks.start, ticks.stop
     if (given := run.summary.get("input") or {}).get("start"):
         began = math.floor(datetime.fromisoformat(given["start"]).timestamp())
         start, end = min(start, began), max(end, began + math.ceil(given["duration_s"]))
@@ -125,7 +110,7 @@ def _fabric_and_events(run: Run, end: int) -> dict[str, Any]:
     return {
         "plane_capacity": plane_capacity(run, end),
         "job_capacity": job_capacity(run, end),
-        "lanes": [executor for executor in _lanes(run, end) if executor["events"]],
+        "lanes": [lane for lane in _lanes(run, end) if lane["events"]],
     }
 
 
@@ -142,41 +127,23 @@ def _site(total: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _envelope(run: Run, duration_s: int) -> list[dict[str, Any]]:
-    """The range of the fast samples, whose swing the mean of a second hides."""
-    return run.rows(_ENVELOPE, math.ceil(duration_s / BUCKETS)) if run.has_table("sample") else []
-
-
 def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
-    rows = run.query(
-        "SELECT tick, peak_7s_w / limit_w AS share, span_s FROM power "
-        "WHERE device = ? AND covered_s > 0 ORDER BY tick",
-        [device],
-    )
+    rows = share_series(run, device)
     return {"name": device, "share": line(rows["tick"], rows["share"], rows["span_s"])}
 
 
 def _caps(run: Run, start: int, end: int) -> dict[str, Any] | None:
     """The largest jobs with a cap or a floor, and then the largest that were spared."""
-    floored = _floored(run)
-    jobs = run.query(_JOBS, [json.dumps(floored)])
-    if jobs["lowest_w"].isna().all() and not floored:
+    floored = highest_floors_w(run)
+    jobs = jobs_by_size(run, list(floored))
+    if not floored and all(each["lowest_w"] is None for each in jobs):
         return None
-    drawn = jobs.head(JOBS_DRAWN)
-    return {
-        "total": len(jobs),
-        "jobs": [
-            _job(run, job, gpus, start, end)
-            | {"floor": _floor(run, job, end) if job in floored else line([], [], [])}
-            for job, gpus in zip(drawn["job"], drawn["gpus"].tolist(), strict=True)
-        ],
-    }
-
-
-def _floored(run: Run) -> list[str]:
-    if not run.has_table("floor"):
-        return []
-    return [row["job"] for row in run.rows("SELECT DISTINCT job FROM floor WHERE floor_w > 0")]
+    drawn = [
+        _job(run, each["job"], each["gpus"], start, end)
+        | {"floor": _floor(run, each["job"], end) if each["job"] in floored else line([], [], [])}
+        for each in jobs[:JOBS_DRAWN]
+    ]
+    return {"total": len(jobs), "jobs": drawn}
 
 
 def _floor(run: Run, job: str, end: int) -> Line:
@@ -208,7 +175,7 @@ def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
     return {"name": job, "gpus": gpus, "cap": cap, "draw": draw}
 
 
-def _executor(name: str, rows: pd.DataFrame, words: _Words, end: int) -> dict[str, Any]:
+def _lane(name: str, rows: pd.DataFrame, words: _Words, end: int) -> dict[str, Any]:
     rows = rows.assign(open=rows["end"].isna(), end=rows["end"].fillna(end))
     rank = rows["severity"].map(SEVERITY_RANK) if "severity" in rows else rows.get("links", 0)
     ranked = rows.assign(rank=rank, length_s=rows["end"] - rows["start"])
@@ -222,10 +189,10 @@ def _executor(name: str, rows: pd.DataFrame, words: _Words, end: int) -> dict[st
 
 def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
     return [
-        _executor("Dimmer", run.table("dimmer"), _dimmer_words, end),
-        _executor("Swings", run.table("oscillation", device=SITE), _oscillation_words, end),
-        _executor("Links", run.table("link_fault"), _link_words, end),
-        _executor("Alerts", run.table("alert"), _alert_words, end),
+        _lane("Dimmer", run.table("dimmer"), _dimmer_words, end),
+        _lane("Swings", run.table("oscillation", device=SITE), _oscillation_words, end),
+        _lane("Links", run.table("link_fault"), _link_words, end),
+        _lane("Alerts", run.table("alert"), _alert_words, end),
     ]
 
 

@@ -1,0 +1,206 @@
+"""Queries about devices and their power."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypedDict, cast
+
+from wattkeep.model.topology.site import SITE
+from wattkeep.store.queries.select import (
+    open_episodes,
+    select,
+    value,
+)
+from wattkeep.store.reading import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_LATEST_POWER = """
+SELECT power.device, tick, span_s, peak_7s_w, limit_w, coverage, covered_s
+FROM device CROSS JOIN power ON power.device = device.device AND tick = (
+    SELECT max(tick) FROM power WHERE power.device = device.device AND tick <= ?
+)
+"""
+_TIGHTEST_SECOND = """
+SELECT tick, max(coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w))) FROM power
+WHERE device IN (SELECT device FROM device WHERE level IN ('site', 'building', 'msb'))
+AND covered_s > 0
+"""
+# With one max() in a query, SQLite takes the bare columns from the row that holds it.
+_RANKED = """
+WITH worst AS (
+    SELECT device, level, peak_7s_w, limit_w, peak_7s_w / limit_w AS share,
+           max(coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w))) AS tightness,
+           sum(power_w * covered_s) / sum(covered_s * (power_w IS NOT NULL)) AS mean_w
+    FROM power WHERE level != 'site' AND peak_7s_w IS NOT NULL AND covered_s > 0 GROUP BY device
+), placed AS (
+    SELECT *, row_number() OVER (PARTITION BY level ORDER BY tightness DESC, device) AS place
+    FROM worst
+), chosen AS (
+    SELECT * FROM placed ORDER BY place > 1, tightness DESC, device LIMIT ?
+)
+SELECT device, level, peak_7s_w, mean_w, limit_w, share FROM chosen ORDER BY tightness DESC, device
+"""
+_HIGHEST_P70 = """
+SELECT sum(p70.p70_w * racks.value) AS p70_w
+FROM json_each(?) AS racks CROSS JOIN p70 ON p70.rack = racks.key
+GROUP BY tick ORDER BY 1 DESC LIMIT 1
+"""
+_TOTAL = """
+SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
+WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
+AND tick >= ? AND tick < ? ORDER BY tick
+"""
+_ENVELOPE = """
+SELECT min(tick) AS start, max(tick) + 1 AS "end", round(min(power_w), 1) AS low_w,
+       round(max(power_w), 1) AS high_w
+FROM sample WHERE power_w IS NOT NULL GROUP BY tick / ? ORDER BY 1
+"""
+
+
+class DeviceRow(TypedDict):
+    device: str
+    level: str
+    feeds: tuple[str, ...]
+    rating_w: float | None
+    gpus: int
+
+
+class LatestPower(TypedDict):
+    device: str
+    tick: int
+    span_s: int
+    peak_7s_w: float | None
+    limit_w: float | None
+    coverage: float | None
+    covered_s: float | None
+
+
+class Tightness(TypedDict):
+    """A device at its worst moment, with its mean over the run."""
+
+    device: str
+    level: str
+    peak_7s_w: float
+    mean_w: float | None
+    limit_w: float | None
+    share: float | None
+
+
+class Coverage(TypedDict):
+    device: str
+    coverage: float | None
+
+
+class SampleRange(TypedDict):
+    start: int
+    end: int
+    low_w: float
+    high_w: float
+
+
+class DimmerRow(TypedDict):
+    device: str
+    start: int
+    end: int | None
+
+
+def devices(run: Run) -> list[DeviceRow]:
+    """The site, its buildings and its power tree."""
+    rows = run.rows("SELECT * FROM device")
+    return [cast(DeviceRow, row | {"feeds": tuple(json.loads(row["feeds"]))}) for row in rows]
+
+
+def msbs(run: Run) -> dict[str, float | None]:
+    """Each with its rating."""
+    rows = run.rows("SELECT device, rating_w FROM device WHERE level = 'msb'")
+    return {row["device"]: row["rating_w"] for row in rows}
+
+
+def level_of(run: Run, device: str | None) -> str | None:
+    return value(run, str, "SELECT level FROM device WHERE device = ?", device)
+
+
+def power_ticks(run: Run) -> range:
+    """From the first tick with the site's power to the last. Empty if there is none."""
+    # Apart, each is one look at the table's key.
+    start, last = (
+        value(run, int, f"SELECT {end}(tick) FROM power WHERE device = ?", SITE)
+        for end in ("min", "max")
+    )
+    return range(0) if start is None or last is None else range(start, last + 1)
+
+
+def latest_power(run: Run, tick: int) -> list[LatestPower]:
+    """The last row of each device up to a tick."""
+    return select(run, LatestPower, _LATEST_POWER, tick)
+
+
+def tightest_second(run: Run) -> int | None:
+    """When an MSB or anything above came closest to its limit, or else drew most."""
+    return value(run, int, _TIGHTEST_SECOND)
+
+
+def tightest(run: Run, count: int) -> list[Tightness]:
+    """Tightest first. The tightest of each level is always among them."""
+    return select(run, Tightness, _RANKED, count)
+
+
+def highest_p70_w(run: Run, racks: Mapping[str, float]) -> float | None:
+    """The sum of a share of each rack, in the minute when that was highest."""
+    return value(run, float, _HIGHEST_P70, json.dumps(racks))
+
+
+def coverage_at(run: Run, tick: int) -> list[Coverage]:
+    """Of the site and each MSB. Empty for a tick that was never decided."""
+    sql = (
+        "SELECT device, coverage FROM power WHERE tick = ? AND device IN "
+        "(SELECT device FROM device WHERE level = 'msb' OR device = ?) ORDER BY device"
+    )
+    return select(run, Coverage, sql, tick, SITE)
+
+
+def measured_spans(run: Run, ticks: range, span_s: int) -> int:
+    """In how many spans of this length the site's power was known at all."""
+    sql = (
+        "SELECT count(DISTINCT tick / ?) FROM power "
+        "WHERE device = ? AND power_w IS NOT NULL AND tick >= ? AND tick < ?"
+    )
+    return value(run, int, sql, span_s, SITE, ticks.start, ticks.stop) or 0
+
+
+def power_series(run: Run, device: str, ticks: range) -> pd.DataFrame:
+    """Where it was measured: tick, span_s, power_w, peak_7s_w, limit_w and coverage."""
+    return run.query(_TOTAL, [device, ticks.start, ticks.stop]).astype(float)
+
+
+def share_series(run: Run, device: str) -> pd.DataFrame:
+    """Its 7 s mean as a share of its limit: tick, share and span_s."""
+    sql = (
+        "SELECT tick, peak_7s_w / limit_w AS share, span_s FROM power "
+        "WHERE device = ? AND covered_s > 0 ORDER BY tick"
+    )
+    return run.query(sql, [device])
+
+
+def sample_rate_hz(run: Run) -> int:
+    return value(run, int, "SELECT max(step) + 1 FROM sample") or 1
+
+
+def fast_samples(run: Run, ticks: range) -> pd.DataFrame:
+    """The site's total within each tick: tick, step, power_w and visible_hz."""
+    sql = "SELECT * FROM sample WHERE tick >= ? AND tick < ? ORDER BY tick"
+    return run.query(sql, [ticks.start, ticks.stop])
+
+
+def sample_ranges(run: Run, span_s: int) -> list[SampleRange]:
+    """The lowest and highest fast sample of each span."""
+    return select(run, SampleRange, _ENVELOPE, span_s)
+
+
+def cutting_devices(run: Run, tick: int | None) -> list[str]:
+    """Those for which Dimmer holds a cap at a tick. With None, those for which it still does."""
+    return [row["device"] for row in open_episodes(run, DimmerRow, "dimmer", tick)]
