@@ -1,4 +1,4 @@
-# A simulated hall under two workers, with dashboards. docs/stack.md says how to start it.
+# A simulated hall under two workers, with dashboards. docs/guides/deploy.md says how to start it.
 # Kafka and InfluxDB ask for no password, so neither has a published port.
 
 x-service: &service

@@ -1,4 +1,4 @@
-"""The speed and memory targets of docs/performance.md, printed as its tables.
+"""The speed and memory targets of docs/develop/benchmarks.md, printed as its tables.
 
     python -m benchmarks.speed
     python -m benchmarks.speed embedded kernels --quick

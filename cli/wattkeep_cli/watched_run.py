@@ -39,7 +39,7 @@ class Page:
 
 
 class ShownRun(RecentRun):
-    """On the board for as long as the runtime keeps it open."""
+    """Recent results that the live page shows for as long as the run lasts."""
 
     def __init__(
         self, board: DashboardState, setup: SiteConfig, origin: Origin, title: str
@@ -58,7 +58,7 @@ class ShownRun(RecentRun):
 
 @contextmanager
 def open_page(address: tuple[str, int]) -> Iterator[Page]:
-    """Raises RunError."""
+    """Serve the live page from a new event loop. Raises RunError."""
     board, served = DashboardState(), AsyncExitStack()
     with asyncio.Runner() as runner:
         url = runner.run(served.enter_async_context(serve(board, *address)))

@@ -1,6 +1,7 @@
 """Keeps an AI cluster inside its power limits and its network healthy.
 
-What this module exports is the public API, which `docs/python.md` describes. The rest is private.
+What this module exports is the public API, which `docs/reference/python.md` describes. The rest is
+private.
 """
 
 import importlib

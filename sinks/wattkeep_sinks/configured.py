@@ -1,4 +1,4 @@
-"""The sinks that a deployment file asks for, the same in both runtimes."""
+"""The sinks that a deployment file asks for, in an embedded run and in a worker alike."""
 
 from __future__ import annotations
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from tests.docs.manual import text_of
 from tests.servers.bmc import bmc_server
 from tests.support.agents import HOSTS, saved_site
-from tests.support.outside import ROOT
 from wattkeep import load_site
 from wattkeep.agent.actuators.protocol import ActuatorError
 from wattkeep.agent.connection import BusConnection
@@ -121,7 +121,7 @@ def test_telemetry_that_cannot_be_sent_is_bounded_and_counted(tmp_path):
 
 
 def test_the_manuals_examples_load(tmp_path):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/agent.md").read_text(), re.S)
+    examples = re.findall(r"```yaml\n(.*?)```", text_of("guides/enforce.md#the-host-agent"), re.S)
     assert len(examples) > 1
     for example in examples:
         (tmp_path / "d.yaml").write_text(example)

@@ -67,7 +67,7 @@ async def test_todays_throttle_reasons_are_known_and_another_is_logged(connect, 
 
 
 def test_the_manual_says_that_a_limit_does_not_outlast_a_restart():
-    assert "does not outlast a reset of the GPU" in (ROOT / "docs/redfish.md").read_text()
+    assert "does not outlast a reset of the GPU" in (ROOT / "docs/guides/enforce.md").read_text()
 
 
 @pytest.mark.parametrize(

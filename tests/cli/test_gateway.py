@@ -162,7 +162,7 @@ def test_a_mistake_in_the_file_is_reported_at_its_line(tmp_path, text, message):
 
 
 def test_the_manuals_examples_load(tmp_path):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/gateway.md").read_text(), re.S)
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/guides/collect.md").read_text(), re.S)
     assert examples
     for example in examples:
         (tmp_path / "d.yaml").write_text(example)

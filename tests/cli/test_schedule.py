@@ -73,5 +73,5 @@ def test_a_bad_row_is_refused_with_its_line(tmp_path, read, text, message):
 
 
 def test_the_manuals_example_runs(capsys):
-    exec(*blocks("placement.md", "python"), {})
+    exec(*blocks("guides/plan.md#placement", "python"), {})
     assert capsys.readouterr().out.startswith("small (0,) the cheapest of 2 candidates")

@@ -17,7 +17,7 @@ from wattkeep.schema.deployment.file import KafkaConfig
 
 
 def grant_as_the_manual_says(server, prefix, command):
-    page = (ROOT / "docs/security.md").read_text()
+    page = (ROOT / "docs/guides/secure.md").read_text()
     (row,) = re.findall(rf"^\| `{command}` \|(.*)\|$", page, re.MULTILINE)
     kinds = ("topic", "Read"), ("topic", "Write"), ("group", "Read")
     for (resource, operation), cell in zip(kinds, row.split("|"), strict=True):

@@ -16,9 +16,9 @@ from wattkeep_generators.scenario import load_scenario
 @pytest.mark.parametrize(
     ("page", "load"),
     [
-        ("sites.md", wattkeep.load_site),
-        ("simulator.md", load_scenario),
-        ("compliance.md", load_profile),
+        ("guides/describe-a-site.md#sites", wattkeep.load_site),
+        ("guides/simulate.md#simulator", load_scenario),
+        ("concepts/grid.md#grid-compliance", load_profile),
     ],
 )
 def test_the_example_files_load(tmp_path, page, load):
@@ -44,7 +44,7 @@ def test_every_example_of_a_deployment_file_loads(tmp_path):
 
 
 def test_the_python_example_runs(tmp_path):
-    (example,) = blocks("python.md", "python")
+    (example,) = blocks("reference/python.md", "python")
 
     done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True)
 
@@ -52,5 +52,5 @@ def test_the_python_example_runs(tmp_path):
 
 
 def test_the_gradient_example_runs(capsys):
-    exec(*blocks("gradients.md", "python"), {})
+    exec(*blocks("guides/plan.md#gradient-traffic", "python"), {})
     assert "bytes; [7.5e+08 7.5e+08 0.0e+00]" in capsys.readouterr().out

@@ -9,7 +9,7 @@ import pytest
 
 import wattkeep
 from tests.docs.interface import arguments, commands, keys, options, schema_in, types_in
-from tests.docs.manual import DOCS, GENERATED, assert_generated
+from tests.docs.manual import GENERATED, assert_generated, text_of
 from wattkeep.schema.deployment.file import DeploymentFile
 
 SETTINGS = f"""\
@@ -37,27 +37,31 @@ take units, like `440kW` or `10m`. With `--json`, stdout has one JSON object and
 DEPLOYMENT_FILE = f"""\
 # Deployment file
 
-Every key of the YAML file that `--config` names; [Kafka](kafka.md#the-deployment-file) has an
-example. An unknown key is an error, and a "required" one is needed only where its section or entry
-is given. Keys that end in `_s` take a duration, like `90s` or `1d`. `[]` marks a list's entries.
+Every key of the YAML file that `--config` names; [Kafka](../guides/deploy.md#the-deployment-file)
+shows one. An unknown key is an error, and a "required" one is needed only where its section or
+entry is given. Keys that end in `_s` take a duration, like `90s` or `1d`. `[]` marks a list's
+entries.
 
 {GENERATED}
 
 | key | holds |
 |---|---|
 | `version` | 1 |
-| `site` | a built-in [site](sites.md), or a file |
-| `scenario` | a built-in [scenario](simulator.md), or a file |
+| `site` | a built-in [site](../guides/describe-a-site.md), or a file |
+| `scenario` | a built-in [scenario](../guides/simulate.md), or a file |
 | `settings` | [settings](settings.md), by section |
 """
 EXPLAINED_IN = {
-    "kafka": ["kafka.md", "security.md"],
-    "influxdb": ["influxdb.md"],
-    "receivers": ["alerts.md"],
-    "paging": ["alerts.md"],
-    "signing": ["commands.md", "control.md"],
-    "gateway": ["gateway.md"],
-    "agent": ["agent.md"],
+    "kafka": ["guides/deploy.md#running-on-kafka", "guides/secure.md"],
+    "influxdb": ["reference/stored-formats.md#influxdb"],
+    "receivers": ["guides/operate.md#alerts"],
+    "paging": ["guides/operate.md#alerts"],
+    "signing": [
+        "reference/stored-formats.md#signed-commands",
+        "guides/operate.md#orders-to-a-running-deployment",
+    ],
+    "gateway": ["guides/collect.md"],
+    "agent": ["guides/enforce.md#the-host-agent"],
 }
 KEYS = keys(DeploymentFile)
 
@@ -82,7 +86,7 @@ def test_the_settings_page_is_what_the_code_says():
             lines.append(row(f"`{section}.{name}`", shown(field.default), field.description))
         lines.append("")
 
-    assert_generated("settings.md", lines)
+    assert_generated("reference/settings.md", lines)
 
 
 def prose(text):
@@ -120,7 +124,7 @@ def test_the_command_line_page_is_what_the_help_says():
         sections += [row(f"`{placeholder(a)}`", "", prose(a.help)) for a in arguments(command)]
         sections += [*(flag_row(each) for each in options(command) if not each.hidden), ""]
 
-    assert_generated("command-line.md", [*lines, *sections])
+    assert_generated("reference/cli.md", [*lines, *sections])
 
 
 def key_row(name):
@@ -149,18 +153,18 @@ def leaves(section):
 def test_the_deployment_file_page_is_what_the_code_says():
     lines = [DEPLOYMENT_FILE]
     for section, pages in EXPLAINED_IN.items():
-        titles = [(DOCS / page).read_text().partition("\n")[0][2:] for page in pages]
-        links = " and ".join(f"[{t}]({page})" for t, page in zip(titles, pages, strict=True))
+        titles = [text_of(page).partition("\n")[0].lstrip("# ") for page in pages]
+        links = " and ".join(f"[{t}](../{page})" for t, page in zip(titles, pages, strict=True))
         lines += [f"## {section}\n", f"See {links}.\n", "| key | default | note |", "|---|---|---|"]
         lines += [*map(key_row, leaves(section)), ""]
 
     assert [key for key in DeploymentFile.model_fields if f"`{key}" not in "".join(lines)] == []
-    assert_generated("deployment-file.md", lines)
+    assert_generated("reference/deployment-file.md", lines)
 
 
 @pytest.mark.parametrize("section", EXPLAINED_IN)
 def test_every_key_of_the_deployment_file_is_explained_on_its_page(section):
-    text = "".join((DOCS / page).read_text() for page in EXPLAINED_IN[section])
+    text = "".join(text_of(page) for page in EXPLAINED_IN[section])
     words = set(re.findall(r"\w+", text))
 
     assert [name for name in leaves(section) if name.rpartition(".")[2] not in words] == []

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 import wattkeep
-from tests.docs.manual import DOCS, table_under
+from tests.docs.manual import DOCS, table_under, text_of
 from wattkeep.bus import headers
 from wattkeep.bus.topics import FEEDS, STAGES, Topics
 from wattkeep.schema.deployment.file import KafkaConfig
@@ -14,7 +14,7 @@ from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.wire.codec import ARRAY_CODES
 from wattkeep_sinks.influx.lines import MEASUREMENTS, SCHEMA_VERSION, LineWriter
 
-KAFKA = " ".join((DOCS / "kafka.md").read_text().split())
+KAFKA = " ".join(text_of("guides/deploy.md#running-on-kafka").split())
 # Three partitions, four networks and so eight stages: no count can pass for another.
 TOPICS = Topics(KafkaConfig(partitions=3), wattkeep.load_site("150mw"))
 PARTITIONS = {
@@ -36,7 +36,9 @@ def first_column(page, heading):
 def test_the_kafka_page_gives_every_topic_as_it_is_made():
     listed = {
         name.replace("<prefix>", "wattkeep"): (PARTITIONS[partitions], kept)
-        for topics, partitions, kept, _ in table_under("kafka.md", "Topics")[1:]
+        for topics, partitions, kept, _ in table_under(
+            "guides/deploy.md#running-on-kafka", "Topics"
+        )[1:]
         for name in names(topics)
     }
 
@@ -58,7 +60,7 @@ def test_the_kafka_page_names_every_consumer_group_and_header():
 
 
 def test_the_kafka_page_gives_the_code_of_every_array():
-    codes, types = (row[1:] for row in table_under("kafka.md", "Wire format, version 1"))
+    codes, types = (row[1:] for row in table_under("reference/stored-formats.md", "Kafka messages"))
 
     assert dict(zip(map(int, codes), map(np.dtype, types), strict=True)) == ARRAY_CODES
 
@@ -66,7 +68,9 @@ def test_the_kafka_page_gives_the_code_of_every_array():
 def test_the_influxdb_page_gives_every_measurement_tag_field_and_type():
     listed = {
         names(name)[0]: (names(tags), re.findall(r"`(\w+)` (\w)", fields))
-        for name, tags, fields in table_under("influxdb.md", "Measurements")[1:]
+        for name, tags, fields in table_under(
+            "reference/stored-formats.md#influxdb", "Measurements"
+        )[1:]
     }
 
     assert listed == {
@@ -83,7 +87,9 @@ def test_the_influxdb_page_gives_the_tags_of_every_point():
     (line,) = LineWriter("site", wattkeep.Origin.LIVE, "run").lines(untagged)
     tags = re.findall(r",(\w+)=", line.split()[0])
 
-    assert first_column("influxdb.md", f"Schema, version {SCHEMA_VERSION}") == sorted(tags)
+    assert first_column(
+        "reference/stored-formats.md#influxdb", f"Schema, version {SCHEMA_VERSION}"
+    ) == sorted(tags)
 
 
 def test_the_monitoring_page_lists_every_metric():
@@ -93,17 +99,23 @@ def test_the_monitoring_page_lists_every_metric():
     }
 
     ours = sorted(name for name in made if name.startswith("wattkeep_"))
-    assert first_column("monitoring.md", "Metrics") == ours
+    assert first_column("guides/operate.md#monitoring", "Metrics") == ours
 
 
 def test_every_built_in_site_scenario_and_platform_is_listed():
-    assert first_column("sites.md", "Sites") == sorted(builtin_names("sites"))
-    assert first_column("sites.md", "Hardware") == sorted(builtin_names("hardware"))
-    assert first_column("simulator.md", "Scenarios") == sorted(builtin_names("scenarios"))
+    assert first_column("guides/describe-a-site.md#sites", "Sites") == sorted(
+        builtin_names("sites")
+    )
+    assert first_column("guides/describe-a-site.md#sites", "Hardware") == sorted(
+        builtin_names("hardware")
+    )
+    assert first_column("guides/simulate.md#simulator", "Scenarios") == sorted(
+        builtin_names("scenarios")
+    )
 
 
 def test_every_public_name_exists_and_is_documented():
-    page = (DOCS / "python.md").read_text()
+    page = (DOCS / "reference/python.md").read_text()
 
     assert [name for name in wattkeep.__all__ if f"`{name}" not in page] == []
     assert all(getattr(wattkeep, name).__name__ == name for name in wattkeep.__all__)

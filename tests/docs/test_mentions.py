@@ -7,7 +7,7 @@ from itertools import takewhile
 import pytest
 
 from tests.docs.interface import WATTKEEP, arguments, keys, options
-from tests.docs.manual import DOCS, FENCE, PAGES, README, blocks_in
+from tests.docs.manual import FENCE, PAGES, README, anchor, blocks_in
 from tests.docs.terminal import SOURCE_ROOTS
 from tests.support.outside import ROOT
 from wattkeep.model.errors import InputError
@@ -18,8 +18,8 @@ KEYS = keys(Settings) | keys(DeploymentFile)
 SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}
 # These look like settings, and are keys of `check --json` and of the site file.
 NOT_KEYS = {
-    "check.md": re.compile(r"kafka\..*"),
-    "commands.md": re.compile(r"fabric\..*"),
+    "deploy.md": re.compile(r"kafka\.(?!partitions|retention|replication|snapshot|prefix).*"),
+    "stored-formats.md": re.compile(r"fabric\..*"),
 }
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -34,7 +34,7 @@ def spans(page):
 
 def anchors(page):
     titles = re.findall(r"(?m)^#+ (.*)", prose(page))
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+    return set(map(anchor, titles))
 
 
 def shell_lines(page):
@@ -80,9 +80,9 @@ def mistake(words):
 def test_every_link_leads_to_a_file_and_a_heading(page):
     broken = []
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
-        file, _, anchor = link.partition("#")
+        file, _, heading = link.partition("#")
         target = page.parent / file if file else page
-        if not target.exists() or (anchor and anchor not in anchors(target)):
+        if not target.exists() or (heading and heading not in anchors(target)):
             broken.append(link)
 
     assert broken == []
@@ -91,7 +91,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_the_readme_lists_every_page():
     manual = README.read_text().partition("## Manual")[2]
 
-    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in manual] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in manual] == []
 
 
 @each_page

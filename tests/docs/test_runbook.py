@@ -15,7 +15,7 @@ from wattkeep.schema.documents import _schema_in
 from wattkeep.schema.settings import Settings
 from wattkeep_cli.main import app
 
-PAGE = ROOT / "docs" / "runbook.md"
+PAGE = ROOT / "docs" / "reference/runbook.md"
 PREFACE = """\
 # Runbook
 

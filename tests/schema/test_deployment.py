@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.support.outside import ROOT
+from tests.docs.manual import text_of
 from wattkeep.model.errors import InputError
 from wattkeep.schema.deployment.file import load_deployment
 
@@ -18,7 +18,7 @@ def load(tmp_path):
 
 def test_the_manuals_example_loads(load):
     deployment = load(
-        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/kafka.md").read_text(), re.S)[1]
+        re.search(r"```yaml\n(.*?)```", text_of("guides/deploy.md#running-on-kafka"), re.S)[1]
     )
     assert deployment.site == "hall"
     assert deployment.settings.dimmer.trigger == 0.95

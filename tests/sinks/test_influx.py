@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from tests.docs.manual import text_of
 from tests.servers.programs import HOST, free_ports
 from tests.support import runs
 from tests.support.messages import TICK, alert, any_of, windows
-from tests.support.outside import ROOT
 from wattkeep.model.errors import RunError
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.reports import Cause
@@ -48,7 +48,7 @@ def test_a_row_becomes_the_line_that_the_protocol_describes():
 
 
 def test_the_manual_lists_every_measurement_as_it_is_written():
-    page = (ROOT / "docs" / "influxdb.md").read_text()
+    page = text_of("reference/stored-formats.md#influxdb")
     for each in MEASUREMENTS.values():
         tags = ", ".join(f"`{name}`" for name, _ in each.tags)
         fields = ", ".join(f"`{name}` {kind.__name__[0]}" for name, _, kind in each.fields)

@@ -5,7 +5,7 @@ from wattkeep.store import layout
 
 
 def test_the_manual_lists_every_table_and_column():
-    manual = (ROOT / "docs" / "runs.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "reference/stored-formats.md").read_text("utf-8")
     section = manual.partition("## Tables")[2].partition("\n## ")[0]
     rows = [line.split("|") for line in section.splitlines() if line.startswith("| `")]
     listed = {row[1].strip(" `"): set(re.findall(r"`(\w+)`", row[3] + row[4])) for row in rows}

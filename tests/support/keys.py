@@ -29,7 +29,7 @@ def trusting(*pairs):
 
 
 def manual_example(language):
-    page = (ROOT / "docs/commands.md").read_text()
+    page = (ROOT / "docs/reference/stored-formats.md").read_text()
     (example,) = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
     return example
 

@@ -1,4 +1,4 @@
-"""One job from a real broker, in wattkeep, Bytewax, Quix Streams and Faust. See docs/peers.md."""
+"""One job from a real broker, run by wattkeep, Bytewax, Quix Streams and Faust."""
 
 from collections.abc import Iterator
 

@@ -26,7 +26,7 @@ def keep_answer(folder: RunFolder, answer: Answer, figures: Mapping[str, Any]) -
 
 
 def keep_page(folder: RunFolder, stem: str, figures: Mapping[str, Any], page: str) -> None:
-    """Raises RunError."""
+    """Write the figures and the page into the folder. Raises RunError."""
     with folder.writing() as draft:
         (draft / f"{stem}.json").write_text(json_text(figures) + "\n", "utf-8")
         (draft / f"{stem}.html").write_text(page, "utf-8", "replace")

@@ -1,4 +1,4 @@
-# Every alert rule. docs/runbook.md is generated from this file.
+# Every alert rule. docs/reference/runbook.md is generated from this file.
 # `did` and `next` are quoted on their own, so each must stand alone and hold for every case.
 version: 1
 rules:

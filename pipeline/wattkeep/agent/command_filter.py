@@ -1,6 +1,7 @@
-"""What an agent will listen to: signed, live, current, and not older than what it has heard.
+"""Filters the commands that an agent obeys: signed, live, current, and not older than what it has
+heard.
 
-A record is verified before it is decoded, so a stranger's bytes are never parsed. The wall clock is
+A record is verified before it is decoded, so untrusted bytes are never parsed. The wall clock is
 asked once, for how much of a lease is left. Whichever way it is wrong or steps, the worst outcome
 is that commands are refused and GPUs fall back: no lease outlasts its own length.
 """
@@ -35,7 +36,8 @@ class CommandFilter:
     def __init__(self, keys: TrustedKeys | None) -> None:
         """With no keys nothing is verified, which only shadow mode allows."""
         self._keys = keys
-        # For commands (None) and each domain's seats: the highest tick, and what came with it.
+        # For commands (key None), and for each domain's job assignments: the highest tick, and the
+        # payloads seen with it.
         self._newest: dict[int | None, tuple[int, set[int]]] = {}
 
     def check(

@@ -54,7 +54,7 @@ def named_hosts(flag: str, text: str, site: Site) -> set[str]:
 def enforced_hosts(
     site: Site, served: Sequence[str], scope: str | None, max_gpus: int | None
 ) -> set[str]:
-    """Raises InputError."""
+    """The served hosts that `--enforce` names. Raises InputError if they have too many GPUs."""
     if scope is None:
         return set()
     enforced = named_hosts("--enforce", scope, site).intersection(served)

@@ -1,4 +1,4 @@
-"""The agent as a whole: commands in, a driver for each host, and telemetry out.
+"""The agent as a whole: commands in, a controller for each host, and telemetry out.
 
 However it ends, by a signal or by a bug of ours, it first takes every GPU to its safe limit.
 """
@@ -139,7 +139,9 @@ class Agent:
             controller.nudge()
 
     async def _keep_watch(self) -> None:
-        """Apart from the drivers, so that a host's problems are repeated even while it hangs."""
+        """A task of its own, so that a host's problems are repeated even while its controller
+        hangs.
+        """
         while True:
             notify("WATCHDOG=1")
             self._review()

@@ -10,7 +10,7 @@ class Summary:
     enforced_gpus: int = 0
     commands: int = 0
     refused: Counter[str] = field(default_factory=Counter)
-    """Commands and seats, by reason."""
+    """Commands and job assignments, by the reason for refusing them."""
     writes: int = 0
     overcome: int = 0
     """What writes met and got past, such as a stale ETag."""

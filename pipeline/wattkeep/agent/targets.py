@@ -1,7 +1,7 @@
-"""What each GPU should be held to, from seats and commands. `now` is on a clock that never steps.
+"""Works out each GPU's limit from job assignments and commands. `now` is a monotonic time.
 
-A GPU takes the cap of the job that sits on it, or the lowest of its rack's jobs if that is unsure.
-A command counts in a domain only while the domain's seats stand, since a cap means nothing to a
+A GPU takes the cap of the job that runs on it, or the lowest of its rack's jobs if that is unsure.
+A command counts in a domain only while its job assignment is valid, since a cap means nothing to a
 host that cannot tell its job. Anything short of a running lease gives a ceiling, never a raise.
 """
 
@@ -54,7 +54,8 @@ class Targets:
         for name in jobs_in.keys() & self._racks.keys():
             rack = self._racks[name]
             rack.assign(jobs_in[name], now + left_s)
-            # Commands and seats travel apart, so the newest command may know a new job already.
+            # Commands and assignments travel apart, so the newest command may know a new job
+            # already.
             for part, expires in self._newest:
                 rack.leases.accept(part, now, expires)
 

@@ -11,7 +11,7 @@ _TEXT_ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\"})
 
 
 def printable(text: str) -> str:
-    """Hardware and strangers write part of it, and it goes into logs and lines."""
+    """Make text safe for logs and line protocol. Part of it comes from hardware or the network."""
     return names.printable(text[:_MAX_DETAIL])
 
 

@@ -15,7 +15,7 @@ class Position(NamedTuple):
     """What a result was made from. Whichever worker makes it, and however often, this is equal."""
 
     source: str
-    """The stage's input, and which life of the stage it was."""
+    """The stage's input partition, and its epoch: when the log that it read was begun."""
     offset: int
     number: int
     """Among the results of that record."""

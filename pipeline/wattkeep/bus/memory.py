@@ -236,7 +236,7 @@ class _Membership:
 
 @dataclass(eq=False)
 class _StageConsumer:
-    """Partitions are dealt round robin, at once, whenever a member comes or goes."""
+    """Partitions are assigned round robin, at once, whenever a member comes or goes."""
 
     bus: MemoryBus
     topics: Collection[str]

@@ -1,9 +1,9 @@
-"""Snapshots in a compacted topic. Each stage and feed has a partition of its own, its shelf.
+"""Snapshots in a compacted topic. Each stage and feed has a partition of its own.
 
-A snapshot that does not fit one message is cut into parts, and counts only once all are there.
-Keys alternate between two sets, so compaction cannot trade the last whole snapshot for the first
-parts of one whose writer died. They begin with the format's header, so the last snapshot of an
-older version stays too, for a worker that has not been upgraded.
+A snapshot that does not fit one message is cut into parts, and counts only once all are there. Keys
+alternate between two sets, so compaction cannot trade the last whole snapshot for the first parts
+of one whose writer died. They begin with the format's header, so the last snapshot of an older
+version stays too, for a worker that has not been upgraded.
 """
 
 import hashlib
@@ -34,7 +34,7 @@ class SnapshotStore:
         self._whole_slot = slot
 
     async def newest_first(self, log: Log) -> AsyncIterator[bytes]:
-        """Every whole snapshot. Whatever else is on the shelf is passed over. Raises RunError."""
+        """Yield each complete snapshot, and skip any other record. Raises RunError."""
         first, stop = await log.bounds(self.tp)
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         span = 1

@@ -1,4 +1,4 @@
-"""What a runtime is plugged into: telemetry on one side, sinks on the other."""
+"""The protocols of what feeds the core and of what it feeds: sources and sinks."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class TickInput:
 
 class Source(Protocol):
     def ticks(self) -> AsyncIterator[TickInput]:
-        """Ticks in rising order, as fast as they are asked for. The runtime sets the pace."""
+        """Ticks in rising order, as fast as they are asked for. The caller sets the pace."""
 
     def obey(self, command: Command) -> None:
         """Hand a command to the hosts. A recording ignores it."""

@@ -62,7 +62,7 @@ class Run:
 
     @property
     def site(self) -> Site:
-        """Raises InputError."""
+        """The site that the run was made on. Raises InputError."""
         try:
             return decode_setup(base64.b64decode(self.metadata["setup"])).site
         except (KeyError, ValueError, TypeError, InputError):

@@ -96,7 +96,7 @@ class Recording:
     """Partitions drift apart, so entries are indexed first, and then read in order of tick."""
 
     def __init__(self, source: str, file: BinaryIO) -> None:
-        """Raises InputError."""
+        """Read and check the heading. Raises InputError."""
         self._source, self._file = source, file
         self.lost_bytes = 0
         """From the first entry that is cut short or damaged to the end of the file."""

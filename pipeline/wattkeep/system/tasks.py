@@ -24,7 +24,7 @@ async def until_first_ends(*jobs: Coroutine[Any, Any, object]) -> None:
 async def with_graceful_shutdown(
     work: Coroutine[Any, Any, None], shut_down: Callable[[], Awaitable[None]], within_s: float
 ) -> None:
-    """When this is cancelled, the work goes on until the farewell is over or its time is up."""
+    """When this is cancelled, the work goes on until `shut_down` ends or its time is up."""
     task = asyncio.create_task(work)
     try:
         await asyncio.shield(task)

@@ -30,7 +30,7 @@ def seal_checkpoint(checkpoint: Checkpoint) -> bytes:
 
 
 def open_checkpoint(data: bytes) -> Checkpoint:
-    """Raises InputError."""
+    """Decode a checkpoint. Raises InputError."""
     if not data.startswith(_HEADER):
         raise InputError(
             f"this wattkeep reads checkpoints of version {CHECKPOINT_VERSION} only; upgrade it"

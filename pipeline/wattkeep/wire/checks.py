@@ -26,7 +26,7 @@ _COLUMN = tuple, np.ndarray
 
 
 def check(message: Message) -> None:
-    """Raises InputError."""
+    """Refuse a message whose fields contradict each other. Raises InputError."""
     if not 0 <= message.tick <= LAST_TICK:
         raise InputError(f"tick {message.tick} is not a time in Unix seconds")
     match message:

@@ -1,7 +1,7 @@
 """Ed25519 signatures over a message's exact bytes, carried in two headers beside it.
 
 Whoever obeys holds only public keys, and so cannot forge. A message's type, origin and expiry are
-inside the signed bytes. Verify first and decode after, so that a stranger's bytes are never parsed.
+inside the signed bytes. Verify first and decode after, so that untrusted bytes are never parsed.
 """
 
 import base64

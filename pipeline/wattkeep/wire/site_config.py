@@ -38,7 +38,7 @@ def pack_setup(setup: SiteConfig) -> bytes:
 
 
 def unpack_setup(data: bytes) -> SiteConfig:
-    """Raises InputError."""
+    """The inverse of `pack_setup`. Raises InputError."""
     try:
         stored = msgspec.msgpack.decode(data, type=_StoredSetup, dec_hook=_validated)
         return SiteConfig(restore_site(stored.site), stored.settings)
@@ -69,7 +69,7 @@ def setup_id(setup: SiteConfig) -> str:
 
 @lru_cache(maxsize=_CACHED)
 def decode_setup(data: bytes) -> SiteConfig:
-    """Raises InputError."""
+    """Decode a site and its settings. Raises InputError."""
     if data[:1] != bytes([SETUP_VERSION]):
         raise InputError(
             f"this wattkeep reads sites and settings of version {SETUP_VERSION} only; upgrade it"

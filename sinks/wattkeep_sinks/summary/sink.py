@@ -1,4 +1,4 @@
-"""The summary of a run, built from its results as they pass. `docs/runs.md` lists the keys."""
+"""Builds a run's summary as its results pass. `docs/reference/stored-formats.md` has its keys."""
 
 import heapq
 import math

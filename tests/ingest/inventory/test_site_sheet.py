@@ -232,7 +232,9 @@ def test_any_sheet_gives_a_site_or_a_message_with_a_line(read, text, edits):
 
 
 def test_the_manuals_sheets_are_one_site(read):
-    sheets = re.findall(r"```csv\n(.*?)```", (ROOT / "docs/site-import.md").read_text(), re.DOTALL)
+    sheets = re.findall(
+        r"```csv\n(.*?)```", (ROOT / "docs/guides/describe-a-site.md").read_text(), re.DOTALL
+    )
 
     by_device, by_rack = (read(text).site for text in sheets)
 

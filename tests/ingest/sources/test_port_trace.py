@@ -142,7 +142,7 @@ def test_a_site_s_links_keep_their_places_and_other_ports_are_loose(tmp_path):
 
 
 def test_the_manual_lists_exactly_the_names_that_are_read():
-    page = (Path(__file__).parents[3] / "docs/link-counters.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/input-formats.md").read_text()
     table = page.partition("| read as |")[2].partition("\n\n")[0]
     listed = {vocabulary.plain(name) for name in re.findall("`(.+?)`", table)}
     assert listed == set(vocabulary.known_meanings(True))

@@ -175,7 +175,7 @@ def test_the_manuals_example_loads(tmp_path, monkeypatch):
         monkeypatch.setenv(name, "http://127.0.0.1:1")
     monkeypatch.setenv("PAGERDUTY_URL", "pagerduty://routing@key")
     monkeypatch.setenv("TICKETS_SECRET", "whsec_" + "A" * 44)
-    example = yaml.load(blocks("alerts.md", "yaml")[0], yaml.BaseLoader)
+    example = yaml.load(blocks("guides/operate.md#alerts", "yaml")[0], yaml.BaseLoader)
     made = notifier(tmp_path, *example.pop("receivers"), **example)
     play(made, [span("msb-nearly-full", "msb-1", "warning", 0)], range(20))
     assert [each["next"] for each in queued(made, 1)] == ["Place no new job under it."]

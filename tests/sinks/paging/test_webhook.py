@@ -30,7 +30,7 @@ def hook(receiver, tmp_path):
 
 
 async def test_an_alert_is_posted_as_the_manual_shows_and_resolves_under_its_id(receiver, hook):
-    shown = json.loads(blocks("alerts.md", "json")[0])
+    shown = json.loads(blocks("guides/operate.md#alerts", "json")[0])
     fired, ended = span("overload", "msb-1", "critical", 0, 60, shown["summary"])
     await (made := hook()).start()
     for each in (fired, ended):

@@ -28,7 +28,7 @@ class ControlSession:
         as_json: bool,
         overrides: list[str] | None = None,
     ) -> None:
-        """Raises InputError."""
+        """Read the deployment's files and the key. Raises InputError."""
         self._wait_s, self._as_json = seconds("--wait", wait), as_json
         self.deployment = deployment = load_deployment(config)
         settings = deployment.settings.with_overrides(overrides or ())

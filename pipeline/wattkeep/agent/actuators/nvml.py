@@ -1,6 +1,6 @@
 """The GPUs of this host, through NVIDIA's management library.
 
-Each GPU has its own lane, so one that is lost or hangs stops no other. The library is restarted
+Each GPU has its own thread, so one that is lost or hangs stops no other. The library is restarted
 only when no GPU answers, since starting it beside a sick GPU can fail and take the healthy ones
 along, and never under a call in flight, whose memory that would free.
 """
@@ -59,7 +59,7 @@ class NvmlActuator:
         )
 
     async def set_floor(self, index: int, floor_w: int) -> Sequence[str]:
-        """NVML's power smoothing is no floor in watts that can be read back: see docs/nvml.md."""
+        """Unsupported: NVML's power smoothing has no floor in watts that can be read back."""
         if floor_w:
             raise ActuatorError(f"GPU {index}: floors are unsupported through NVML")
         return ()
@@ -111,7 +111,7 @@ class NvmlActuator:
             cause = meaning(error.value, str(error))
         raise ActuatorError(f"cannot {what}: {cause}")
 
-    # All that follows blocks, and runs in a lane.
+    # All that follows blocks, and so runs in an executor's thread.
 
     def _restart(self) -> int:
         import pynvml

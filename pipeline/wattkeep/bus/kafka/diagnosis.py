@@ -22,7 +22,7 @@ _MAX_BROKERS = 8
 # OpenSSL's X509_V_ERR codes.
 _WRONG_NAME = (62, 64)
 _OUT_OF_DATE = (9, 10)
-_GRANT = "grant the ACLs in docs/security.md"
+_GRANT = "grant the ACLs in docs/guides/secure.md"
 _DENIED: dict[type[BaseException], str] = {
     errors.TopicAuthorizationFailedError: "topic",
     errors.GroupAuthorizationFailedError: "group",

@@ -53,7 +53,7 @@ def _new_app(config: KafkaConfig, folder: str) -> PatchedApp:
         loop=asyncio.get_running_loop(),
         stream_buffer_maxsize=_WAITING_BUNDLES,
         stream_wait_empty=False,
-        # With no standbys Faust deals partitions round robin, whatever their topics' sizes.
+        # With no standbys Faust assigns partitions round robin, whatever their topics' sizes.
         table_standby_replicas=0,
         topic_allow_declare=False,
         topic_disable_leader=True,
@@ -72,7 +72,7 @@ class FaustConsumer:
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def settled(self) -> bool:
-        """False until it has joined the group, and while the group deals its partitions."""
+        """False until it has joined the group, and while the group rebalances."""
         return self._has_joined and self._app is not None and not self._app.rebalancing
 
     async def run(self) -> None:

@@ -31,22 +31,26 @@ from wattkeep.model.topology.hardware import Platform
 from wattkeep.schema.settings.power import DimmerSettings
 
 _EDGE = 0.1
+"""How far inside the deadband a small correction aims, as a share of the band's width."""
 
 
 @dataclass(slots=True)
 class DeviceState:
-    """One tick of every device."""
+    """What is known of every device on one tick."""
 
     bound_w: F64
-    """Power, with what is missing at its worst case."""
+    """Power, with each missing reading counted at its worst case."""
     covered_s: F64
-    """Zero in a silent domain, whose demands are left as they are."""
+    """Seconds that the reading covers. Zero in a silent domain, whose demands stay as they are."""
     limit_w: F64
     blind: Bools
 
 
 class Dimmer(Processor, tag="dimmer"):
-    """After `step`, its arrays say what it decided."""
+    """Call `step` once a tick, then read its decision from `demand_w` and `ceiling_w`.
+
+    A claim is one job under one device. A demand is the GPU cap that a device needs on a claim.
+    """
 
     _power: Window = stored("power")
     _levels: LevelWindow = stored("levels")
@@ -59,7 +63,7 @@ class Dimmer(Processor, tag="dimmer"):
     exhausted: Bools = stored("exhausted")
     """Every job is at its floor, and the device is still over its trigger."""
     demand_w: F64 = stored("demand_w")
-    """For each claim; infinite for none."""
+    """The cap that each claim's device needs on its job; infinite if it needs none."""
 
     def __init__(self, hard: Bools, platform: Platform | None, settings: DimmerSettings) -> None:
         """`hard` marks the devices whose limit holds at every instant."""
@@ -104,7 +108,7 @@ class Dimmer(Processor, tag="dimmer"):
         self._one_raise_w = self._sum(claims, step_w[claims.job])
 
     def lowest_demands(self) -> F64:
-        """For each job; infinite for none."""
+        """The lowest cap that any device demands of each job; infinite if none does."""
         lowest_w = np.full(len(self.run_w), np.inf)
         np.minimum.at(lowest_w, self.claims.job, self.demand_w)
         return lowest_w
@@ -128,6 +132,7 @@ class Dimmer(Processor, tag="dimmer"):
         blind_jobs = self.claims.slots.job_any(slots.blind)
         next_w = self._next_level(levels, blind_jobs)
         self.ceiling_w = np.where(levels.reported, next_w, self.run_w)
+        # Only devices that are cutting, or that one raise could take past the trigger, need work.
         near = heard & (self.engaged | (self.mean_w + self._one_raise_w > trigger_w))
         if near.any():
             rows, claims = self.claims.under(near)
@@ -140,6 +145,7 @@ class Dimmer(Processor, tag="dimmer"):
             )
 
     def _next_level(self, levels: Levels, blind_jobs: Bools) -> F64:
+        """The highest cap that each job may reach in one raise. A job with no readings stays."""
         highest_w = self.claims.slots.max_cap_w
         scale_w = np.where(np.isfinite(highest_w), highest_w, levels.settled_w)
         step_w = np.where(blind_jobs, 0, self._settings.max_raise * scale_w)
@@ -158,9 +164,12 @@ class Dimmer(Processor, tag="dimmer"):
         devices: DeviceState,
         fast: Bools,
     ) -> "_Outlook":
+        """Predict each device's power if it dropped its own demands."""
         hard = self._hard[claims.device]
+        # A rack's limit holds at every instant, so it works from measured draw and not from caps.
         level_w = np.where(hard, claims.mean(levels.mean_draw_w), claims.mean(levels.mean_w))
         peak_w = np.where(hard, claims.mean(levels.peak_draw_w), claims.mean(levels.peak_w))
+        # A job presses on its cap if the cap binds, or if it may bind and we cannot tell.
         ours, binding = np.isfinite(demand_w), levels.binding[claims.job]
         pressing = binding | (ours & (hard | ~levels.reported[claims.job]))
         # No room is set aside for a job that another device holds down, or that no cap holds back.
@@ -168,6 +177,8 @@ class Dimmer(Processor, tag="dimmer"):
             ours, next_w[claims.job], np.minimum(levels.settled_w, self.run_w)[claims.job]
         )
         free_w = np.where(pressing, capped_w, np.where(fast[claims.device], peak_w, level_w))
+        # Move the 7 s mean by each job's change. Past the fast trigger, also move the latest
+        # reading, and take the worse of the two.
         by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
         by_reading_w = devices.bound_w + self._sum(claims, free_w - peak_w)
         power_w = np.where(fast, np.maximum(by_reading_w, by_mean_w), by_mean_w)
@@ -186,7 +197,11 @@ class Dimmer(Processor, tag="dimmer"):
             np.minimum.at(self.ceiling_w, claims.job[cut_w > 0], (rising_w - cut_w)[cut_w > 0])
 
     def _aim(self, load: F64, starting: Bools) -> F64:
-        """The target; but just outside the band, where noise is the likely cause, its edge."""
+        """The share of its limit that each device steers to.
+
+        That is the target, unless the load is only just outside the deadband. Noise is then the
+        likely cause, so it aims just inside the nearer edge.
+        """
         settings = self._settings
         margin = _EDGE * settings.deadband
         inside = np.clip(load, settings.low_share + margin, settings.trigger - margin)
@@ -202,18 +217,22 @@ class Dimmer(Processor, tag="dimmer"):
         starting: Bools,
         held: Bools,
     ) -> None:
+        """Update the demands at `rows`. Those marked `held` may fall but not rise."""
         settings, device, limit_w = self._settings, claims.device, devices.limit_w
         steering = self.engaged & (devices.covered_s > 0)
         old_w, free_w = self.demand_w[rows], outlook.free_w
+        # The power that each device will settle at under its present demands.
         expected_w = outlook.power_w - self._sum(claims, free_w - np.minimum(old_w, free_w))
         over = self.mean_w > settings.trigger * limit_w
         cutting = steering & (starting | (expected_w > settings.trigger * limit_w))
+        # Raise only after `release_s` seconds in a row under the deadband.
         low_w = settings.low_share * limit_w
         calm = (expected_w < low_w) & ~over & ~starting
         self._calm_s = np.where(steering, (self._calm_s + 1) * calm, self._calm_s)
         raising = steering & calm & (self._calm_s >= settings.release_s)
 
         if (moving := cutting | raising).any():
+            # Work the demands out afresh: share the watts above the aim among the jobs.
             aim = self._aim(expected_w / limit_w, starting)
             need_w = np.where(moving, outlook.power_w - aim * limit_w, 0)
             cut_w = self.merit.cut(claims, free_w, need_w / self._slope)
@@ -228,6 +247,7 @@ class Dimmer(Processor, tag="dimmer"):
         demanding = np.bincount(device, np.isfinite(self.demand_w[rows]), count) > 0
         has_more = outlook.level_w > claims.slots.min_cap_w[claims.job] + 1
         self.exhausted = steering & over & (np.bincount(device, has_more, count) == 0)
+        # A device that has been calm and demands nothing lets go.
         self.engaged &= ~(steering & ~demanding & ~over & (self._calm_s >= settings.release_s))
 
 
@@ -238,8 +258,9 @@ class _Outlook:
     pressing: Bools
     """For each claim, whether a higher cap would draw more."""
     level_w: F64
+    """For each claim, its watts per GPU now."""
     free_w: F64
-    """For each claim, its level now and the level that it then reaches."""
+    """For each claim, the watts per GPU that it would reach."""
     power_w: F64
     fast: Bools
     """The device's latest reading is over its fast trigger."""

@@ -1,7 +1,7 @@
 """Which job each GPU works for.
 
 The first of these that exists decides: a simulator's announcements, the scheduler's records, the
-labels on GPU metrics, the site's standing jobs. A GPU whose job cannot be told is in no slot.
+labels on GPU metrics, the site's static jobs. A GPU whose job cannot be told is in no slot.
 """
 
 from bisect import bisect_right

@@ -19,7 +19,7 @@ _LARGEST = 10**12
 
 
 def read_nodes(path: Path) -> list[Node]:
-    """Raises InputError."""
+    """Read a table of nodes. Raises InputError."""
     seen: set[str] = set()
 
     def node(cells: Mapping[str, str]) -> Node:
@@ -34,7 +34,7 @@ def read_nodes(path: Path) -> list[Node]:
 
 
 def read_tasks(path: Path) -> list[Task]:
-    """Raises InputError."""
+    """Read a table of tasks. Raises InputError."""
 
     def task(cells: Mapping[str, str]) -> Task:
         cpu, memory, gpus = (_whole(cells, column) for column in _NEEDED)

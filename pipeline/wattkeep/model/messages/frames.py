@@ -114,7 +114,7 @@ class PowerFrame(Message, frozen=True, tag="power_frame"):
     conditions: tuple[Condition, ...] = ()
     """What only the reader or the gateway can see, such as a power field that has vanished."""
     members: tuple[tuple[str, ...], ...] = ()
-    """For each slot, what `Seats.members` is to say. Empty if no rack is shared."""
+    """For each slot, what `JobAssignment.members` is to say. Empty if no rack is shared."""
     cooling: CoolingReadings | None = None
     """Only where the site has cooling, and only on the ticks that end a sample."""
 

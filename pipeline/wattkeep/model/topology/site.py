@@ -1,4 +1,4 @@
-"""A site: its power tree, buildings, networks, hardware and standing jobs."""
+"""A site: its power tree, buildings, networks, hardware and static jobs."""
 
 import math
 from collections import Counter, defaultdict
@@ -77,7 +77,7 @@ class Site:
 
     @cached_property
     def placements(self) -> tuple[Placement, ...]:
-        """For each domain, the standing jobs, and a stand-in for every other rack."""
+        """One placement per domain: its static jobs, and a lowest-priority job on other racks."""
         tree = self.tree
         holder = {rack: job for job, racks in self.jobs.items() for rack in racks}
         slots = defaultdict(list)

@@ -41,7 +41,7 @@ class Compression:
         return _HEADER.size + sum(_part_bytes(size, self.kept(size), self.bits)) + _CHECK.size
 
     def encode(self, gradient: ArrayLike) -> bytes:
-        """Raises InputError."""
+        """Keep the largest values, and quantise and pack them. Raises InputError."""
         values = _checked(gradient)
         size, kept = len(values), self.kept(len(values))
         parts = [_HEADER.pack(_MAGIC, _VERSION, self.bits, size, kept)]

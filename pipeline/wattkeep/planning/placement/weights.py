@@ -47,5 +47,5 @@ class Weights(Schema):
 
 
 def load_weights(name_or_path: str | Path = "default") -> Weights:
-    """Raises InputError."""
+    """Load a built-in policy by name, or a policy file. Raises InputError."""
     return find_document("policies", name_or_path).validate(Weights)

@@ -85,7 +85,7 @@ class SaslConfig(Schema):
         return self
 
     def password(self) -> str:
-        """Raises InputError."""
+        """Read a password from its variable or its file. Raises InputError."""
         return _password("kafka.sasl.password", self.password_env, self.password_file)
 
 

@@ -1,4 +1,4 @@
-"""Every setting of the processors, with its default. `docs/settings.md` lists them."""
+"""Every setting of the processors, with its default. `docs/reference/settings.md` lists them."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -14,7 +14,7 @@ class AlertSettings(Schema):
     resolve_s: Ticks = 10
     """An alert resolves once its cause has been gone for this long."""
     thresholds: tuple[Threshold, ...] = ()
-    """The site's [own rules](alerts.md#your-own-rules)."""
+    """The site's [own rules](../guides/operate.md#your-own-rules)."""
 
     @field_validator("thresholds")
     @classmethod

@@ -1,4 +1,4 @@
-"""The `cooling` section of a site file. `docs/cooling.md` explains it."""
+"""The `cooling` section of a site file. `docs/concepts/cooling.md` explains it."""
 
 from collections.abc import Iterator
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""What a site file may say. `docs/sites.md` explains it with examples."""
+"""What a site file may say. `docs/guides/describe-a-site.md` explains it with examples."""
 
 from itertools import pairwise
 from typing import Annotated, Literal, Self

@@ -56,7 +56,7 @@ async def send_orders(
                     all_answered = None not in answers.values()
                     if receipt.refusal if is_reload else all_answered:
                         break
-                    # Nobody knows how many gateways there are, so they get a fixed time.
+                    # The number of gateways is unknown, so wait a fixed time for their receipts.
                     if all_answered and was_awaited:
                         limit.reschedule(asyncio.get_running_loop().time() + _GATEWAYS_S)
     return answers

@@ -1,4 +1,4 @@
-"""The embedded runtime: one process, no servers."""
+"""Runs a source through the pipeline into sinks, in one process with no servers."""
 
 import asyncio
 import time

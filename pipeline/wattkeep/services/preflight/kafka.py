@@ -84,7 +84,8 @@ class _Look:
         report.figures["topics"] = {"needed": len(own), "present": present}
         if denied:
             report.error(
-                first_few(sorted(denied)), "access is denied; grant the ACLs in docs/security.md"
+                first_few(sorted(denied)),
+                "access is denied; grant the ACLs in docs/guides/secure.md",
             )
         brokers, allowed = report.figures["brokers"], [t for t in own if t.name not in denied]
         report.findings += judge_topics(config, allowed, found, brokers)

@@ -1,6 +1,6 @@
 """Tells hosts which job they run, so that each finds its own cap in a command.
 
-Seats go out when jobs move, and again every few ticks for a host that has just started. They
+Assignments go out when jobs move, and again every few ticks for a host that has just started. They
 carry a lease as a command does, so a backlog or a copied record cannot move a GPU to another job.
 """
 
@@ -17,7 +17,7 @@ class AssignmentPublisher:
         # A short lease must not run out between two repeats.
         self._repeat_s = max(min(_REPEAT_S, lease_s // 3), 1)
         self._told: dict[int, tuple[int, object]] = {}
-        """For each domain, the tick of its last seats and what they were made from."""
+        """For each domain: the tick of its last assignment, and what that was made from."""
 
     def due(self, frame: PowerFrame, wall_s: float) -> list[JobAssignment]:
         """For a frame that its stage has accepted."""

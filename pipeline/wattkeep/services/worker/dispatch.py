@@ -1,4 +1,4 @@
-"""Sends what a seat puts out, and does what must wait until the brokers hold it."""
+"""Sends a stage's outputs, and runs the actions that must wait until the bus holds them."""
 
 import asyncio
 import logging

@@ -1,7 +1,7 @@
 """One partition's stage, with all that a successor needs to go on from the same record.
 
-What a record does to a seat depends on the seat and the record alone, never on a clock. So any
-worker that replays the log from a snapshot makes the same results. No Kafka and no clock here.
+What a record does depends on this state and the record alone, never on a clock. So any worker that
+replays the log from a snapshot makes the same results. There is no I/O here.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ _MAX_RELOAD_AHEAD_S = 366 * 86400
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """What all the seats of one worker share."""
+    """What all the partitions of one worker share."""
 
     topics: Topics
     setup: SiteConfig
@@ -63,7 +63,7 @@ class PartitionState(Processor, tag="partition_state"):
     origin: Origin | None = stored("origin")
     next_offset: int | None = stored("next_offset")
     epoch: int = stored("epoch")
-    """When its first record was written. Offsets can be compared only within one life."""
+    """When its first record was written. Offsets can be compared only within one epoch."""
     newest: int | None = stored("newest")
     """The newest tick of telemetry."""
     _retired: set[str] = stored("retired")

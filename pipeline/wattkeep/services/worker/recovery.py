@@ -43,7 +43,7 @@ async def restore(
 async def store_if_lost(
     context: WorkerContext, state: PartitionState, publisher: Publisher, bus_log: Log
 ) -> None:
-    """Store a seat that is only in memory, if its log or snapshots are gone. Raises RunError.
+    """Store a state that is only in memory, if its log or snapshots are gone. Raises RunError.
 
     Where both are whole, a replay from the snapshot is better: it sends again what was unconfirmed.
     """

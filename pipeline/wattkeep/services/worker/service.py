@@ -1,4 +1,4 @@
-"""The Kafka runtime. Control and each feed of sinks have their own connections, and fail alone."""
+"""A worker. Control and each feed of sinks have their own connections, and fail independently."""
 
 import asyncio
 import logging
@@ -49,7 +49,9 @@ class Worker:
         self._metrics, self._stalls = metrics, Stalls()
         self._logs = LogWatch(context.topics.all)
         self._released: dict[TopicPartition, PartitionState] = {}
-        """Seats that it has let go, until it has seen that Kafka still has their snapshots."""
+        """The state of revoked partitions, kept until the bus is seen to still have their
+        snapshots.
+        """
 
     async def run(
         self, control: bool, sinks: Mapping[str, SinksFor], alerts: ServiceAlerts
@@ -162,7 +164,7 @@ class Worker:
                     metrics.trouble(_CONTROL, "the brokers do not answer")
                     await asyncio.sleep(_PROBE_S)
                     continue
-                trouble = None if consumer.settled() else "the group is dealing its partitions"
+                trouble = None if consumer.settled() else "the group is rebalancing"
                 for tp in host.assigned:
                     if (state := host.states.get(tp)) is None:
                         trouble = f"{tp} is being restored"

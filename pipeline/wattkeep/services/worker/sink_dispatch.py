@@ -43,7 +43,7 @@ class SinkDispatch(AsyncExitStack):
         return [sink for sinks in self._sinks.values() for sink in sinks]
 
     async def resume(self) -> None:
-        """Raises RunError."""
+        """Start the sinks of the checkpoint, with what they had not delivered. Raises RunError."""
         for origin in self._kept.sinks:
             await self._started(origin)
 

@@ -60,7 +60,7 @@ class SinkFeed:
                 await sink.let_go()
 
     async def run(self, bus: Bus, topics: Topics, logs: LogWatch) -> None:
-        """Raises RunError."""
+        """Join the group, and feed the sinks whenever it is this worker's turn. Raises RunError."""
         store = SnapshotStore(topics.snapshot_partition(self.group))
         await bus.ensure_topics([topics.results, topics.snapshots, topics.dead_letters])
         async with (

@@ -1,9 +1,9 @@
-"""The stages of one worker, for as long as one connection to Kafka lasts.
+"""The stages of one worker, for as long as one connection to the bus lasts.
 
 For each record, in this order:
 
-1. Bring its partition's seat up to it: restore the newest snapshot, and replay the log from there.
-   A record that the seat has had is skipped. So it does not matter where a consumer starts.
+1. Bring its partition's state up to it: restore the newest snapshot, and replay the log from there.
+   A record that the state has seen is skipped. So it does not matter where a consumer starts.
 2. Push it. What is refused goes to the dead-letter topic, and work goes on.
 3. Enqueue the outputs and go on, so that a tick's many frames share round trips to the brokers.
    Only a cap command is given a moment to leave, before the slow half of its tick is worked out.
@@ -40,7 +40,8 @@ from wattkeep.wire.snapshots import seal_snapshot
 log = logging.getLogger(__name__)
 
 _PACE_S = 0.1
-# A snapshot waits this long for a lull between ticks, in which packing it delays no command.
+# A snapshot waits this long for an idle moment between ticks, in which packing it delays no
+# command.
 _IDLE_S, _IDLE_WAIT_S = 0.15, 3.0
 
 
@@ -55,7 +56,7 @@ class StageHost:
         logs: LogWatch,
         released: dict[TopicPartition, PartitionState],
     ) -> None:
-        """Each seat that it lets go is left in `released`, in case Kafka has lost its snapshot."""
+        """The state of a revoked partition is left in `released`, in case its snapshot is lost."""
         self._logs, self._released = logs, released
         self.states: dict[TopicPartition, PartitionState] = {}
         self.assigned: Collection[TopicPartition] = ()
@@ -75,7 +76,7 @@ class StageHost:
         self._busy_s = 0.0
 
     async def run(self, settled: Callable[[], bool]) -> None:
-        """`settled` is false while the group deals its partitions. Raises RunError."""
+        """Do the background work. `settled` is false during a rebalance. Raises RunError."""
         try:
             jobs = self._dispatch.confirm(), self._recover(), self._pace(settled)
             await until_first_ends(*jobs, self._snapshot_when_idle(), self._save())
@@ -94,7 +95,7 @@ class StageHost:
         self._newly_assigned.set()
 
     async def take(self, record: Record, acknowledge: Callable[[], object]) -> None:
-        """Raises RunError."""
+        """Process one record, after any that its partition has missed. Raises RunError."""
         tp = record.tp
         async with self._locks[tp]:
             if tp not in self.assigned or self._leaving:
@@ -108,7 +109,7 @@ class StageHost:
             await self._dispatch.after(acknowledge)
 
     async def hand_over(self) -> None:
-        """Take no more records, and store every seat as it stands. Raises RunError."""
+        """Take no more records, and store a snapshot of every partition. Raises RunError."""
         self._leaving = True
         for tp in self.assigned:
             async with self._locks[tp]:
@@ -120,7 +121,7 @@ class StageHost:
         await self._save_all()
 
     async def _recover(self) -> None:
-        """With no record to ask for it, a seat must still come back: a silence has to page."""
+        """Restore assigned partitions at once, so that the no-data alert fires with no record."""
         while await self._newly_assigned.wait():
             self._newly_assigned.clear()
             async with self._bus.log(STAGES) as bus_log:
@@ -199,7 +200,7 @@ class StageHost:
         return []
 
     async def _snapshot_when_idle(self) -> None:
-        """One seat at a time, so that the next tick waits for one at most."""
+        """One partition at a time, so that the next tick waits for one snapshot at most."""
         while True:
             await asyncio.sleep(_PACE_S)
             now_s = time.monotonic()

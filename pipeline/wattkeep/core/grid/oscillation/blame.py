@@ -1,4 +1,4 @@
-"""What the looks at one episode add up to: the job that it names, now and over its whole life."""
+"""Sums up the attributions of one episode: the job that is named now, and for the whole of it."""
 
 from collections.abc import Collection
 from typing import TypeAlias

@@ -14,13 +14,13 @@ KEPT_S = 256
 @stored_as("job_index")
 @dataclass(frozen=True)
 class JobIndex:
-    """Where the site's jobs stand. A seat is the GPUs that one job has in one domain."""
+    """Indexes the site's jobs by group: the GPUs that one job has in one domain."""
 
     names: tuple[str, ...]
     present: frozenset[str]
     """The same names, for look-up."""
     job: I64
-    """For each seat, an index into `names`."""
+    """For each group, an index into `names`."""
     domain: I64
     gpus: F64
 
@@ -92,7 +92,7 @@ class JobTraces(Processor, tag="job_traces"):
         return self._job_index
 
     def draw_w(self, domain: int | None, ticks: I64) -> F64:
-        """Seats × ticks, for one domain or for all. A missing second holds the seat's mean."""
+        """Groups × ticks, for one domain or for all. A missing second holds the group's mean."""
         traces = self._traces if domain is None else [self._traces[domain]]
         draw_w = np.hstack([trace.read(ticks) for trace in traces]).T.astype(np.float64)
         known = np.isfinite(draw_w)

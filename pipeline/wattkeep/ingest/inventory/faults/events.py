@@ -19,7 +19,7 @@ _KINDS = ("fault_start", "fault_end")
 
 
 def read_events(text: str, source: str, unit: str | None, options: ReadOptions) -> FaultLog:
-    """Raises InputError."""
+    """Read events, and pair each start with an end. Raises InputError."""
     parts = list(json_values(Text(source, source, io.BytesIO(text.encode()).read)))
     refuse_lines([message for part in parts for *_, message in part.faults])
     events = [each for part in parts for each in part.found]

@@ -24,7 +24,7 @@ _NO_TIME = BLANKS | {"unknown", "none", "null", "nan", "nat", "na", "ongoing"}
 
 
 def read_table(text: str, source: str, unit: str | None, options: ReadOptions) -> FaultLog:
-    """Raises InputError."""
+    """Read a row for each fault. Raises InputError."""
     table = find_sheet(text, source, lambda titles: sum(map(bool, _columns(titles).values())))
     if table is None:
         raise InputError(f"{source}:1: there is no header; begin with the line `node,start,end`")

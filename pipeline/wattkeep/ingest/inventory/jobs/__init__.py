@@ -1,4 +1,4 @@
-"""Jobs from Slurm or a plain table, and their places in a site. See `docs/jobs.md`."""
+"""Jobs from Slurm or a plain table, and their places in a site. See `docs/concepts/jobs.md`."""
 
 from wattkeep.ingest.inventory.jobs.placing import place_jobs, unknown_places
 from wattkeep.ingest.inventory.jobs.reading import read_job_file, read_jobs

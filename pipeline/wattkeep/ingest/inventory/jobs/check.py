@@ -14,7 +14,7 @@ from wattkeep.model.units import format_time
 
 
 def check_jobs(site: Site, records: Sequence[JobRecord]) -> tuple[Site, dict[str, Any], list[str]]:
-    """The site with these jobs as its standing ones, the figures, and the warnings."""
+    """The site with these jobs as its static ones, the figures, and the warnings."""
     at = _busiest_moment(records)
     warnings = list(unknown_places(site, records))
     known = set(unknown_places(site, [record for record in records if record.runs_at(at)]))

@@ -1,4 +1,4 @@
-"""From a spreadsheet to a site. `docs/site-import.md` shows both shapes of sheet.
+"""From a spreadsheet to a site. `docs/guides/describe-a-site.md` shows both shapes of sheet.
 
 The rows become the entries of a site file, each remembering its line, and pass the same checks.
 """

@@ -26,7 +26,9 @@ class PortLocation(NamedTuple):
 def place_ports(
     ports: Sequence[Port], site: Site | None, names: Mapping[str, str]
 ) -> tuple[Site, list[PortLocation]]:
-    """A site of networks alone, and each port's seat. Ports that `site` lacks are loose."""
+    """A site of networks alone, and each port's location. Ports that `site` lacks get a network
+    with no topology.
+    """
     networks = site.networks if site else ()
     locations: dict[Port, PortLocation] = {}
     if site and networks:

@@ -67,7 +67,7 @@ class Stream:
         self._take(self._without(records, Skip.STRAY_TIME, records["time_ms"] < first_ms), now_s)
 
     def add(self, batch: Batch, now_s: float) -> None:
-        """Raises InputError."""
+        """Take a batch as it arrives. Raises InputError."""
         collection = self._collection
         collection.skips.add_lines(collection.sources[-1], batch.skipped)
         collection.add_notes(batch.notes)

@@ -1,1 +1,1 @@
-"""From live metrics to sealed frames. No clock and no I/O: the runtime tells the time."""
+"""Live metrics as a source of frames. It has no clock and no I/O: its caller gives the time."""
