@@ -1,4 +1,4 @@
-"""One GPU between its target and its hardware: what to write, and what is wrong. It has no clock.
+"""Compares one GPU's hardware with its target: what to write, and what is wrong. It has no clock.
 
 Only a reading proves a write. A limit that someone else raised is set again, because the breaker
 depends on it. A limit that someone else lowered is safe, and they may know what we do not: it

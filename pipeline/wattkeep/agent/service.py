@@ -77,7 +77,7 @@ class Agent:
         self._commanded = 0
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Run until cancelled."""
         enforced = self.summary.enforced_gpus
         log.info("Enforcing on %d GPUs; %d in shadow", enforced, self.summary.gpus - enforced)
         own = (
@@ -101,7 +101,9 @@ class Agent:
             task.result()
 
     async def fall_back(self, rounds: Sequence[asyncio.Task[None]] = ()) -> None:
-        """Takes at most `stop_s`, and `CLOSE_S` to close sessions."""
+        """Take every GPU to its safe limit. That takes at most `stop_s`, and `CLOSE_S` more to
+        close sessions.
+        """
         falls = [asyncio.create_task(controller.fall_back()) for controller in self._controllers]
         try:
             await asyncio.wait(falls, timeout=self._config.stop_s)

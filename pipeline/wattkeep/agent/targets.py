@@ -26,7 +26,9 @@ class Target:
     limit_w: int
     floor_w: int
     commanded: bool
-    """If not, both are ceilings: what is lower stays."""
+    """Whether a lease is running. If not, the cap and the floor are only upper bounds, and a lower
+    value stays.
+    """
 
 
 class Targets:

@@ -17,7 +17,7 @@ _REFILL_S = 10.0
 
 
 class LogWatch:
-    """It outlives connections, since it compares what they saw."""
+    """One watch outlives many connections, since it compares the end offsets that they saw."""
 
     def __init__(self, topics: Sequence[Topic]) -> None:
         self._tps = partitions_of(topics)

@@ -134,10 +134,10 @@ class DomainStage(Stage, tag="domain_stage"):
         return closed + self.flush(None) if gate.has_whole_tick() else closed
 
     def flush(self, through: int | None) -> list[Message]:
-        """Step the ticks that are whole, and all up to `through` with the frames that came."""
+        """Process every complete tick, and every tick up to `through` with whatever frames came."""
         outputs: list[Message] = []
         for tick, frames in self._gate.release(through):
-            # A silent domain is not waited for again until it speaks, so it delays no other.
+            # Stop waiting for a silent domain until its next frame, so that it delays no other.
             self._gate.awaited = set(frames)
             outputs += self._step(tick, frames)
         return outputs
@@ -230,7 +230,7 @@ class DomainStage(Stage, tag="domain_stage"):
     def _conditions(
         self, measured: Measured, quiet_hosts: Bools | None
     ) -> dict[int, list[Condition]]:
-        """By the position of their domain."""
+        """Keyed by the domain's position in this stage."""
         by_domain = defaultdict(list)
         for device, condition in (
             *self._findings.conditions,

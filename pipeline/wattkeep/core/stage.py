@@ -1,4 +1,4 @@
-"""What the three stages share: a set-up that changes at a stated tick, with their state kept."""
+"""What the three stages share: a config that changes at a stated tick, with their state kept."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class Stage(Processor, ABC):
     def __init__(self, setup: SiteConfig) -> None:
         self.setup = setup
         self.pending_config: tuple[int, SiteConfig] | None = None
-        """The next set-up, and the first tick that it decides."""
+        """The next config, and the first tick that it decides."""
         self._build()
 
     @abstractmethod
@@ -37,7 +37,7 @@ class Stage(Processor, ABC):
 
     @abstractmethod
     def _hand_over(self, tick: int, setup: SiteConfig) -> tuple[list[Message], State]:
-        """Close what cannot go on under another set-up, and give the state of the rest."""
+        """Close what cannot go on under another config, and give the state of the rest."""
 
     def setup_at(self, tick: int) -> SiteConfig:
         return (

@@ -28,7 +28,9 @@ _CROWD = 5
 
 class Thresholds(Processor, tag="thresholds"):
     _breaches: dict[tuple[str, str], tuple[int, int, int | None, str]] = stored("breaches")
-    """By rule and subject: since when, known until when, when it lapses, and its words."""
+    """By rule and subject: when the breach began, when it was last seen, when it lapses, and its
+    message.
+    """
 
     def __init__(self, rules: Sequence[Threshold]) -> None:
         self._rules = {rule.name: rule for rule in rules}
@@ -46,7 +48,9 @@ class Thresholds(Processor, tag="thresholds"):
     def conditions(
         self, tick: int, place_of: Callable[[str], str] = lambda _: SITE
     ) -> Iterator[Condition]:
-        """Where more than a few subjects of one place break a rule, the place stands for them."""
+        """If more than a few subjects in one location break a rule, report the location once
+        instead.
+        """
         crowds = defaultdict(list)
         for (name, subject), (since, known, lapses, words) in sorted(self._breaches.items()):
             if lapses is not None and tick > lapses:

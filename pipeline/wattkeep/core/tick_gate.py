@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class TickGate(Processor, Generic[T], tag="tick_gate"):
-    """Ticks come out in order, each once. What arrives for a closed tick steers nothing."""
+    """Ticks come out in order, each once. A message for a closed tick is too late for control."""
 
     _open: dict[int, dict[int, T]] = stored("open")
     awaited: set[int] = stored("awaited")

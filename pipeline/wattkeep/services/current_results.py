@@ -1,7 +1,7 @@
 """The open alerts, caps and faults of a deployment, read from its stages' snapshots.
 
-Results tell of changes. A reader that starts late would otherwise never learn of an alert, a cap
-or a fault that began before the first result that it reads.
+Results are sent only on change. A reader that starts late would otherwise never learn of an alert,
+a cap or a fault that began before the first result that it reads.
 """
 
 from collections import defaultdict

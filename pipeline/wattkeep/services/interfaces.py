@@ -60,13 +60,13 @@ class FedSink(Sink, Protocol):
 
     @property
     def unsettled(self) -> bool:
-        """It would like a checkpoint now."""
+        """Whether the sink wants a checkpoint now."""
 
     async def settle(self) -> bytes:
         """Make all that was offered safe: wait until it is delivered, or return it for `resume`."""
 
     def stored(self) -> None:
-        """The brokers hold what `settle` last returned."""
+        """Called once the bus holds what `settle` last returned."""
 
     def resume(self, kept: bytes) -> None:
         """After `start`, go on from what a predecessor's `settle` returned."""

@@ -13,7 +13,9 @@ _MAX_KEY_BYTES = 16_384
 
 
 def trusted_keys(deployment: Deployment) -> TrustedKeys | None:
-    """None if the deployment names none. Raises InputError."""
+    """Load the keys that commands must be signed with. None if the deployment names none. Raises
+    InputError.
+    """
     keys = deployment.trusted_keys(read_public_key)
     return TrustedKeys(keys) if keys else None
 
@@ -41,7 +43,7 @@ def order_signer(deployment: Deployment, key_file: Path | None = None) -> Signer
 
 
 def worker_signer(deployment: Deployment) -> Signer | None:
-    """None if the deployment names no key. Raises InputError."""
+    """Load the deployment's signing key. None if it names none. Raises InputError."""
     if (signer := order_signer(deployment)) is None:
         return None
     trusted = trusted_keys(deployment)

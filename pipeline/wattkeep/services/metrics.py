@@ -61,7 +61,7 @@ class ServiceMetrics:
         self.data_age.labels(reader).set_function(age_s)
 
     def forget(self, reader: str) -> None:
-        """Another process reports it now."""
+        """Drop this reader's gauges, which another process reports now."""
         gauges = self.lag, self.data_age, self.waiting, self.snapshot_time, self.snapshot_bytes
         for each in gauges:
             with suppress(KeyError):

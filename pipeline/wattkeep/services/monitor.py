@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
-    """Gives its URL. Raises RunError."""
+    """Start serving, and give the URL. Raises RunError."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -37,14 +37,15 @@ async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[s
 async def monitored(
     metrics: ServiceMetrics, address: tuple[str, int] | None
 ) -> AsyncIterator[None]:
-    """With no address it does nothing. Raises RunError."""
+    """Serve while the block runs, or do nothing if there is no address. Raises RunError."""
 
     async def scrape(_: web.Request) -> web.Response:
         headers = {"content-type": CONTENT_TYPE_LATEST}
         return web.Response(body=generate_latest(metrics.registry), headers=headers)
 
     async def healthz(_: web.Request) -> web.Response:
-        # A restart mends no broker, so only a process that does not answer is unhealthy.
+        # Restarting this process would not mend a broker, so `/healthz` fails only if it does not
+        # answer.
         return web.json_response({"alive": True})
 
     async def readyz(_: web.Request) -> web.Response:

@@ -113,7 +113,7 @@ class Recorder:
         recorded.last_tick = max(tick, recorded.last_tick or tick)
 
     def _keep_order(self, order: OperatorOrder, record: Record) -> None:
-        # With no keys of its own it cannot know what the workers make of a signature.
+        # Without keys, the recorder cannot tell whether the workers accept a signature.
         if self._has_keys or SIGNATURE_HEADER not in record.headers:
             self._verifier.verify(record, order, Origin.LIVE in self.recorded.origins)
         if not self._verifier.is_new(record):

@@ -83,7 +83,7 @@ class RunsByOrigin(AsyncExitStack):
 
 class ResultsReader:
     def __init__(self, bus: Bus, own: SiteConfig, viewer: Viewer) -> None:
-        """`own` stands in until the workers have stored a set-up."""
+        """`own` is the config to assume until the workers have stored theirs."""
         self._bus, self._own, self._viewer = bus, own, viewer
         self._topics = Topics(bus.config, own.site)
         self._results = TopicPartition(self._topics.results.name, 0)
@@ -95,7 +95,7 @@ class ResultsReader:
             pass
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Follow the results until cancelled."""
         try:
             while True:
                 await reconnect_forever("dashboard", self._session)
@@ -104,7 +104,7 @@ class ResultsReader:
             await self._shown.aclose()
 
     async def _session(self) -> None:
-        """Returns when the workers have gone over to another set-up."""
+        """Follow the results, and return when the workers have switched to another config."""
         names = self._topics.results.name, self._topics.snapshots.name
         try:
             await self._bus.find_topics(names, "start a worker, or check kafka.prefix")

@@ -50,7 +50,7 @@ class Traffic:
     stale: int = 0
     """Cap commands that came after a newer one. Hosts are given them, and take no notice."""
     lost_ticks: int = 0
-    """Those that gave way in an outage of the brokers."""
+    """Ticks whose frames were dropped during an outage of the brokers."""
 
 
 async def first_free_tick(bus: Bus, topics: Topics) -> int:
@@ -116,7 +116,7 @@ class SourcePublisher:
             self._to_send.set()
             self.traffic.ticks += 1
             on_tick(given.tick)
-            # In real time the site goes on, whether or not anybody hears of it.
+            # In real time the site runs on through an outage, and its frames are dropped.
             if speed != 1:
                 await self._all_sent.wait()
                 if self._answer.is_set():

@@ -80,7 +80,8 @@ class FaustConsumer:
         # Faust insists on a folder, though it has nothing to keep there.
         with tempfile.TemporaryDirectory(prefix="wattkeep-") as folder:
             self._app = app = _new_app(self._config, folder)
-            # An agent each, so that a backlog of frames does not stand before the site log.
+            # One Faust agent for each topic, so that a backlog of frames does not delay the site
+            # log.
             for topic in self._topics:
                 app.agent(app.topic(topic, allow_empty=True), name=topic)(self._agent)
             app.on_partitions_assigned.connect(self._assigned)  # type: ignore[arg-type]

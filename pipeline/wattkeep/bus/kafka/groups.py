@@ -16,7 +16,7 @@ from wattkeep.schema.deployment.file import KafkaConfig
 
 _POLL_MS = 100
 _COMMIT_S = 1.0
-# A reader that waits for its sink is not dead.
+# A member may wait long for its sink between two polls, and must not be evicted for that.
 _LONGEST_WAIT_MS = 86_400_000
 
 

@@ -58,7 +58,7 @@ class Dated:
 
 
 class ClusterSurvey:
-    """Every method raises RunError. Give them only places that exist and have a leader."""
+    """Every method raises RunError. Give them only partitions that exist and have a leader."""
 
     def __init__(
         self, config: KafkaConfig, admin: AIOKafkaAdminClient, consumer: AIOKafkaConsumer

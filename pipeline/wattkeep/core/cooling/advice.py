@@ -30,7 +30,8 @@ def advise(
 ) -> Advice:
     """`gpus` and `draw_w` are for each job, and the watts for one GPU."""
     cut = settings.advice_cut
-    # For each course: the IT watts and the other watts that it saves, and the speed that is left.
+    # For each course of action: the IT watts saved, the other watts saved, and the jobs' remaining
+    # speed.
     courses = {"less-overhead": (0.0, max(total_w - settings.max_pue * it_w, 0), 1.0)}
     if platform and (busy := draw_w > _BUSY * platform.idle).any():
         gpus, draw_w = gpus[busy], draw_w[busy]

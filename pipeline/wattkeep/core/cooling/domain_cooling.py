@@ -49,7 +49,7 @@ class DomainCooling(Processor, tag="domain_cooling"):
         self.totals: Sequence[CoolingTotals] = ()
         """For each domain, on the ticks that end a sample."""
         self.conditions: Mapping[int, list[Condition]] = {}
-        """By the position of their domain."""
+        """Keyed by the domain's position in this stage."""
 
     def _after_restore(self) -> None:
         conditions = defaultdict(list)
@@ -123,7 +123,9 @@ class DomainCooling(Processor, tag="domain_cooling"):
         return [CoolingTotals(*each) for each in table.T.tolist()]
 
     def _levels_w(self, mean_w: F64, slots: Slots, state: SlotState) -> tuple[F64, F64]:
-        """A GPU's draw and limit in each rack. One second alone may fall in a lull of the job."""
+        """The mean draw and limit of a GPU in each rack. A single second may fall in a lull of the
+        job.
+        """
         tree, racks = self._layout.tree, self._layout.racks
         draw_w, applied_w = np.zeros((2, len(tree)))
         np.maximum.at(draw_w, slots.location, state.draw_w)

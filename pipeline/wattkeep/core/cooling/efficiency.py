@@ -27,7 +27,7 @@ _FACILITY, _IT, _HEAT, _COOLING, _WATER, _DIE = range(6)
 _ABOVE, _BELOW = [_FACILITY, _WATER, _HEAT], [_IT, _IT, _COOLING]
 _L_PER_KWH = 60 * 1000
 """For one L/min and one watt."""
-# No facility draws less than its IT. Further under 1 than meters err, a sensor is wrong.
+# A PUE is never under 1. If it is lower than meter error explains, a sensor is wrong.
 _LEAST_PUE = 0.97
 _RESOLVES_UNDER = 0.01
 _ADVISE_EVERY_S = 60

@@ -1,6 +1,6 @@
-"""Finds the racks that are too hot and the loops that are dry, and holds them down.
+"""Finds the racks that are too hot and the loops that are dry, and caps their jobs.
 
-An absent reading resolves nothing: the alert and the cap stand until its sensor says otherwise.
+An absent reading resolves nothing: the alert and the cap stay until its sensor says otherwise.
 """
 
 import math
@@ -20,7 +20,7 @@ from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.cooling import CoolingLayout, Gauge
 from wattkeep.schema.settings import Settings
 
-# A flow is back at this multiple of the flow at which it was lost.
+# A lost flow counts as restored once it reaches this multiple of the loss threshold.
 _FLOW_BACK = 1.2
 
 
@@ -48,7 +48,8 @@ class Protection(Processor, tag="thermal_protection"):
         heard: Bools,
         levels: Callable[[], tuple[F64, F64]],
     ) -> list[ThermalCap]:
-        """`gone` marks the sensors that have fallen silent, and `heard` the domains that spoke.
+        """`gone` marks the sensors that have fallen silent, and `heard` the domains that sent a
+        frame.
 
         `levels` gives what a GPU of each rack draws, and its limit.
         """
@@ -98,7 +99,7 @@ class Protection(Processor, tag="thermal_protection"):
         return [ThermalCap(tick, name, cap_w, hold.cause, rack.die_c, flow, rack.flow_share)]
 
     def demands(self, slots: Slots) -> Mapping[int, list[Demand]]:
-        """By the position of their domain."""
+        """The cap demands, keyed by the domain's position in this stage."""
         if not (self._holds and self._may_cap):
             return {}
         if self._demands is None or self._demands[0] is not slots:

@@ -31,7 +31,7 @@ _ASSUMED_SUPPLY_C = 20.0
 _LANDING_S = 10
 _CLIMBING_C = 1.0
 _FALLING_C = 0.3
-# Noise in a flow must not ratchet a cap down.
+# Smaller cuts are skipped, so that noise in a flow cannot ratchet a cap down.
 _LEAST_CUT = 0.05
 
 
@@ -60,7 +60,7 @@ class Hold:
     cause: Cause = Cause.OVERHEAT
     changed_at: int = 0
     unsettled_at: int = 0
-    """When it was last anything but cool."""
+    """The last tick at which the rack was hot or dry."""
     changed_c: float = math.nan
     last_c: float = math.nan
     hottest_c: float = -math.inf
@@ -82,7 +82,8 @@ def steer(hold: Hold, tick: int, rack: RackState, settings: CoolingSettings) -> 
     if rack.dry and rack.flow_share * rack.max_cap_w < (1 - _LEAST_CUT) * cap_w:
         cap_w, cause = rack.flow_share * rack.max_cap_w, Cause.COOLANT
     if min(waited_s, tick - hold.unsettled_at) >= settings.settle_s and math.isfinite(cap_w):
-        # Hosts climb more slowly than this cap could, and the die speaks only of what they hold.
+        # Raise from the limit that hosts really hold: they climb more slowly than this cap could,
+        # and the die's temperature reflects only their present limit.
         safe_w = min(cap_w, rack.applied_w or cap_w) * scale
         allowed_w = math.inf if math.isnan(rack.die_c) else (safe_w - cap_w) / 2
         allowed_w *= 2 if safe_w > rack.max_cap_w else 1

@@ -61,7 +61,7 @@ class RepairList(Processor, tag="repair_list"):
         self._due = 0
 
     def add(self, results: Iterable[LinkFault], *, last: bool = False) -> None:
-        """Incidents count when they end, or at the `last` when they are still open."""
+        """An incident is counted when it ends, or in the `last` call if it is still open."""
         for fault in results:
             if (last or fault.end is not None) and fault.kind not in ("reboot", "host-down"):
                 incidents, flaps, out_s = self._tally.get(fault.link, (0, 0, 0))

@@ -1,7 +1,7 @@
 """Merges the faults of links into incidents: one for one cause.
 
-When most links of a switch, or all of a host, fail within a few seconds, they are one incident,
-and any that follow join it. A lone fault is therefore told only after those seconds.
+When most links of a switch, or all of a host, fail within a few seconds, they are one incident, and
+any that follow join it. A lone fault is therefore reported only after those seconds.
 """
 
 from collections import Counter
@@ -13,7 +13,8 @@ from wattkeep.model.messages.results import LinkFault
 from wattkeep.model.state import Processor, stored, stored_as
 from wattkeep.model.topology.network import Box, BoxKind, Network
 
-# Of loose ports we cannot know how many a switch has, or whether their owner is a switch at all.
+# For ports with no topology, we know neither how many a switch has nor whether their owner is a
+# switch.
 _LOOSE_TOGETHER = 8
 
 
@@ -72,7 +73,7 @@ class LinkIncidents(Processor, tag="link_incidents"):
         incident.size = max(incident.size, len(incident.links))
 
     def _merge(self, faults: Mapping[int, Fault]) -> None:
-        # A link that flaps but reads up is proof that its box is alive.
+        # A link that flaps but reads up proves that its switch or host is alive.
         up = {link for link, fault in faults.items() if fault is Fault.FLAPPING} - self._health.down
         boxes = {
             link: self._network.boxes(link)
@@ -114,7 +115,9 @@ class LinkIncidents(Processor, tag="link_incidents"):
         return "host-down" if box.kind is BoxKind.HOST else "switch-down"
 
     def news(self, tick: int, denied: Set[int], *, last: bool = False) -> Iterator[LinkFault]:
-        """The incidents that have opened, changed or ended. `last` waits for nothing."""
+        """The incidents that have opened, changed or ended. With `last`, a new fault is reported
+        without waiting for others to join it.
+        """
         for subject, incident in list(self.open.items()):
             told = incident.told
             if not incident.links:

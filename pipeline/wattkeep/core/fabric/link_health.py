@@ -21,7 +21,8 @@ from wattkeep.schema.settings.fabric import FabricSettings
 
 DOWN_PENALTY = 1000.0
 _FORGOTTEN_BELOW = 0.1
-# Most of this many packets lost is a dead link. Less must win the vote three times to be believed.
+# A link that loses most of this many packets is dead. One that loses less must win the vote three
+# times to count as faulty.
 _DEAD_PACKETS = 20
 _WINS_FOR_LOSSY = 2.5
 
@@ -64,7 +65,7 @@ class LinkHealth(Processor, tag="link_health"):
 
     def __init__(self, network: Network, settings: FabricSettings) -> None:
         self._settings = settings
-        # Nothing is rerouted among loose ports, so there an outage ends when the port is up.
+        # Ports with no topology are never rerouted, so their outage ends as soon as the port is up.
         self._readmit_s = 0 if network.loose else settings.readmit_s
         self._records = {}
         self._last = None
@@ -78,7 +79,7 @@ class LinkHealth(Processor, tag="link_health"):
 
     @property
     def down(self) -> set[int]:
-        """By their own state."""
+        """The links that are down according to their own state."""
         return {link for link, record in self._records.items() if record.down}
 
     @property
@@ -98,7 +99,7 @@ class LinkHealth(Processor, tag="link_health"):
         if counted := rises[Counter.DOWNS]:
             self.in_use[list(counted)] = True
         self.downs = self._take_states(states)
-        # The counter and the state tell of the same events, and the counter misses none.
+        # The counter and the state report the same events, and the counter misses none.
         self.downs |= {link: max(self.downs.get(link, 0), rise) for link, rise in counted.items()}
         changes = rises[Counter.TRANSITIONS].items()
         self.transitions = {link: rise for link, rise in changes if not self._state_known[link]}
@@ -135,7 +136,9 @@ class LinkHealth(Processor, tag="link_health"):
                 record.located, record.wins = Fault.LOSSY, 0.0
 
     def pardon(self, links: Iterable[int]) -> None:
-        """These went down for a reason that is not theirs, and return as soon as they are up."""
+        """Forget these links' faults: their host or switch was the cause, so they return as soon as
+        they are up.
+        """
         for link in links:
             record = self._records[link]
             record.penalty, record.pardoned = 0.0, True

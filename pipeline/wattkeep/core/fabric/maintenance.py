@@ -21,7 +21,9 @@ class MaintenanceWindows(Processor, tag="maintenance_windows"):
         self._ordered.append((order.start, order.end, order.match))
 
     def covered(self, tick: int, links: Iterable[int]) -> set[int]:
-        """Those of the links that a window covers now, by their name or that of their box."""
+        """Those of the links that a window covers now, by their name or that of their host or
+        switch.
+        """
         self._ordered = [window for window in self._ordered if tick < window[1]]
         windows = (*self._standing, *self._ordered)
         patterns = [each for start, end, match in windows if start <= tick < end for each in match]

@@ -31,7 +31,7 @@ def links_to_deny(
         _, _, size = bundle = _bundle(network, link)
         live = size - out[bundle] - 1
         if link < network.ports:
-            # A sound port is worth nothing under a T0 with no sound uplink.
+            # A healthy port carries nothing if its T0 has no healthy uplink.
             t0 = link // network.planes // network.t1s
             t0s = (("t0", p * network.t0s + t0, network.t1s) for p in range(network.planes))
             live -= sum(sick[each] == network.t1s for each in t0s)

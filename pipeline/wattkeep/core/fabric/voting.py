@@ -15,7 +15,8 @@ from wattkeep.model.messages.frames import PathCounts
 from wattkeep.model.topology.network import Network
 from wattkeep.model.topology.paths import NO_LINK, Purpose, entropy_parts, links_crossed
 
-# One or two data paths fit any of their links. A probe is aimed, and counts alone.
+# Loss on one or two data paths could be on any of their links. A probe targets one link, so one is
+# enough.
 _MIN_PATHS = 3
 _MAX_ROUNDS = 32
 _SCATTER = 2_654_435_761

@@ -51,7 +51,7 @@ class GridControl(Processor, tag="grid_control"):
     def before_caps(
         self, tick: int, board: DomainReports, draw_w: F64, ceiling_w: I64
     ) -> list[Message]:
-        """Stage the jobs that are new, and lower `ceiling_w` in place to what the ramp allows."""
+        """Give new jobs a starting cap, and lower `ceiling_w` in place to what the ramp allows."""
         arbiter, slots, results = self._arbiter, board.slots, list[Message]()
         site_w = sum(report.power_w for report in board.heard)
         limits_w = (each.allowed_w(site_w) for each in self._profile.swings)

@@ -129,7 +129,9 @@ class LimitWatch(Processor, tag="grid_limit_watch"):
         return series_w, view
 
     def _samples(self, tick: int, series_w: F64, view: SplicedPower) -> list[Samples]:
-        """The series, raised to the measured total. It is raised anew only in a tick left out."""
+        """The spliced series, offset to match the measured total. The offset changes only in a tick
+        that is left out.
+        """
         coverage, anchor_w = float(view.coverage[0]), -float(view.offset_w[0])
         if not coverage:
             return []

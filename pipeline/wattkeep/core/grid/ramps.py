@@ -1,8 +1,8 @@
-"""Keeps the power that wattkeep itself lets loose within the grid's ramp limit.
+"""Keeps the power that wattkeep's own raises release within the grid's ramp limit.
 
 Every raise of a cap spends from one allowance, which refills at the ramp and holds one window's
-worth. A job starts and stops before any frame can show it, so each command also tells hosts how
-to treat the next one that does: start under a low cap, and ramp a floor down after it.
+worth. A job starts and stops before any frame can show it, so each command also tells hosts how to
+treat the next one that does: start under a low cap, and ramp a floor down after it.
 
 Cuts are never slowed: protection comes first.
 """

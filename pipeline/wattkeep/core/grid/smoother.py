@@ -1,11 +1,11 @@
 """The smoother: the lowest floor that keeps a job's swing within the grid's limit.
 
-Telemetry is too slow to fill a gap, so the controller sets a floor and hosts fill up to it. A
-floor hides the swing that called for it, so the smoother finds the lowest by trying: it lowers a
-floor by no more than the room under the limit, waits, and looks again. A job large enough to
-break the limit starts under the floor that would hold any waveform.
+Telemetry is too slow to fill a gap, so the controller sets a floor and hosts fill up to it. A floor
+hides the swing that called for it, so the smoother finds the lowest by trying: it lowers a floor by
+no more than the room under the limit, waits, and looks again. A job large enough to break the limit
+starts under the floor that would hold any waveform.
 
-Floors burn power, so they never stand where Dimmer is cutting.
+Floors burn power, so none is set where Dimmer is cutting.
 """
 
 from collections.abc import Iterator, Sequence
@@ -115,7 +115,7 @@ class Smoother(Processor, tag="smoother"):
             self._judged_at = tick
         if tick - self._judged_at < self._settings.settle_s:
             return
-        # Only what was measured since the last change landed says anything about it.
+        # Judge a change only by what was measured after it took effect.
         self._worst_w = max(self._worst_w, swing.swing_w)
         excess_w = swing.swing_w - self._aim * swing.limit_w
         if excess_w > _DEADBAND * swing.limit_w:

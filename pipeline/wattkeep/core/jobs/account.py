@@ -1,8 +1,9 @@
 """One job's time, from what its GPUs are seen to do.
 
-Trouble is in doubt until it lasts. Idle GPUs may be saving a checkpoint, and missing ones may be
-a late report or the job's end. Doubtful seconds count as training, and are booked again as an
-interruption once they prove to be one. The sums do not depend on how time is cut into spans.
+Idle or missing GPUs count as an interruption only once that has lasted. Idle GPUs may be saving a
+checkpoint, and missing ones may be a late report or the job's end. Doubtful seconds count as
+training, and are booked again as an interruption once they prove to be one. The sums do not depend
+on how time is cut into spans.
 """
 
 import math
@@ -13,7 +14,7 @@ from wattkeep.model.state import stored_as
 from wattkeep.model.training_time import Ledger
 from wattkeep.schema.settings.jobs import JobSettings
 
-# Domains may tell of one move in different ticks, so GPUs can seem to be missing for a moment.
+# Domains may report one move in different ticks, so GPUs can seem to be missing for a moment.
 _MISSING_S = 10
 
 
@@ -76,7 +77,7 @@ class JobAccount:
             self._settle(True, settings)
 
     def so_far(self, settings: JobSettings) -> Ledger:
-        """The ledger, with the benefit of the doubt."""
+        """The ledger, with doubtful seconds counted as training."""
         if not self.doubts:
             return self.ledger
         ledger = replace(self.ledger)

@@ -134,7 +134,7 @@ class JobAccounts(Processor, tag="job_accounts"):
         settings, names, counts, coverage = self._settings, [], [], []
         for job in jobs:
             self._book(job, until)
-            # What stands in for GPUs with no job trains nothing.
+            # The placeholder job for unassigned GPUs trains nothing.
             if self._slots.jobs[job].priority == LOWEST_PRIORITY:
                 continue
             account = self._accounts[job]

@@ -136,7 +136,9 @@ class Arbiter(Processor, tag="arbiter"):
         )
 
     def caps_in_force(self, demands: Iterable[Demand]) -> Iterator[CapChange]:
-        """Each as a change that cuts nothing, since the reading behind it is not kept."""
+        """The caps in force. Each is given as a change from itself, since the reading behind it is
+        not kept.
+        """
         highest_first = sorted(demands, key=lambda demand: -demand.cap_w)
         lowest_by = {demand.job: demand.device for demand in highest_first}
         for job in np.flatnonzero(self.cap_w < self.run_w).tolist():

@@ -22,7 +22,7 @@ _NAMES_SHOWN = 8
 
 
 class DimmerReporter(Processor, tag="dimmer_reporter"):
-    """After `step`, demands and conditions stand beside the index of their device."""
+    """After `step`, each demand and condition is paired with the index of its device."""
 
     _open: dict[int, DimmerEpisode] = stored("open")
     _over_s: I64 = stored("over_s")

@@ -1,7 +1,7 @@
-"""The site stage's picture of the domains: their latest reports, and what silence means.
+"""The site stage's view of the domains: their latest reports, and what silence means.
 
-A silent domain holds its last demands and lets none of its jobs rise. If it stays silent, they
-take the fallback, which is safe at full draw.
+A silent domain holds its last demands and lets none of its jobs rise. If it stays silent, they take
+the fallback, which is safe at full draw.
 """
 
 from collections.abc import Iterator, Mapping
@@ -86,7 +86,7 @@ class DomainReports(Processor, tag="domain_reports"):
 
     @property
     def all_known(self) -> bool:
-        """Every domain has told of its jobs."""
+        """Whether every domain has reported its jobs."""
         return len(self._loads) == self._site.domains
 
     def _rating_w(self, domain: int) -> float:
@@ -187,7 +187,7 @@ class DomainReports(Processor, tag="domain_reports"):
         for domain in sorted(self._reports):
             yield from self._reports[domain].conditions
         for domain in self.silent:
-            # Silence resolves nothing.
+            # A silent domain keeps its last conditions, so that its alerts do not resolve.
             last = self._last_heard.get(domain)
             yield from last.conditions if last else ()
             if self._silent_s(tick, domain) >= _ALERT_AFTER_S and self._measures_power:

@@ -26,7 +26,7 @@ class JobHistory(Processor, tag="job_history"):
         self._throttle = np.zeros(0, np.uint8)
 
     def _after_restore(self) -> None:
-        if len(self._unread) != len(self._throttle):  # The snapshot lacked it.
+        if len(self._unread) != len(self._throttle):  # An older snapshot lacks this field.
             self._unread = np.zeros(len(self._throttle))
 
     def set_placement(self, slots: Slots) -> list[JobPower]:

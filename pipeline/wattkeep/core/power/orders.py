@@ -12,7 +12,8 @@ from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_time, format_watts
 
-# The line leads by a window and an actuation, so that the power is down when the order starts.
+# Start cutting one window and one actuation delay early, so that power is down when the order
+# starts.
 LEAD_S = 15
 
 CapOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail

@@ -59,7 +59,8 @@ class SiteLimits(Processor, tag="site_limits"):
         line_w = self.orders.step(tick, bound_w[0], full_w)
         self.limit_w, steered_w = totals.limit_w.copy(), totals.limit_w.copy()
         self.limit_w[0] = min(line_w, totals.limit_w[0])
-        # An order is not a breaker and needs no margin of its own, so it is the trigger itself.
+        # A curtailment needs no safety margin as a breaker does, so scale it to make the ordered
+        # power the trigger.
         steered_w[0] = min(line_w / self._trigger, totals.limit_w[0])
 
         unsure = np.zeros(len(board.bound_w))

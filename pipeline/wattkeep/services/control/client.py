@@ -23,7 +23,7 @@ _UNDO_WAIT_S = 2.0
 
 class ControlClient:
     def __init__(self, bus: Bus, own: SiteConfig, signer: Signer | None, wait_s: float) -> None:
-        """`own` stands for the workers' config until they have stored theirs."""
+        """`own` is the config to assume until the workers have stored theirs."""
         self._bus, self._topics, self._own = bus, Topics(bus.config, own.site), own
         self._signer, self._wait_s = signer, wait_s
 
@@ -39,7 +39,8 @@ class ControlClient:
         answers = await send_orders(bus, topics, self._signer, orders, self._wait_s)
         given: list[Receipt] = list(filter(None, answers.values()))
         if view and isinstance(orders[0], Reload) and any(each.refusal for each in given):
-            # The others go back before its tick, or frames and stages would no longer fit.
+            # One stage refused the reload, so cancel it at the others before its tick. Otherwise
+            # frames and stages would no longer fit.
             tick, before = view.pending_config or (orders[0].tick, view.setup)
             undo = Reload(max(tick, orders[0].tick), encode_setup(before))
             await send_orders(bus, topics, self._signer, [undo], _UNDO_WAIT_S)

@@ -1,4 +1,5 @@
-"""Which orders count. The verdict rests on the record alone, so a replay reaches the same one.
+"""Decides which orders to obey. The verdict rests on the record alone, so a replay reaches the same
+one.
 
 1. Where keys are configured, an order must be signed by one of them.
 2. It must reach the broker within a minute of its signing, and counts once, so that a copy of

@@ -51,14 +51,14 @@ class PipeSource:
             yield TickInput(tick, frames)
 
     def obey(self, command: Command) -> None:
-        """A pipe is only watched."""
+        """Ignore the command: a pipe's load does not react."""
 
     async def _take_next(self) -> float | None:
-        """The time up to which all input is taken, or None at its end."""
+        """Wait for input. Returns the time up to which all is taken, or None at the pipe's end."""
         if self._arrivals.empty():
             await asyncio.sleep(_POLL_S)
         try:
-            # By its time of arrival, so that a slow pipeline makes no reading late.
+            # Date each batch by its arrival, so that a slow pipeline makes no reading late.
             now_s, arrival = self._arrivals.get_nowait()
             if isinstance(arrival, Exception):
                 raise arrival

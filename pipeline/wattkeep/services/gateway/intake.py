@@ -1,7 +1,7 @@
-"""The gateway's intake, which goes over to another site at the tick of a reload.
+"""The gateway's intake, which switches to another site at the tick of a reload.
 
-The next intake reads along for a while first, so that it holds every sensor's last reading when
-its first frame is due.
+The next intake reads the same samples for a while first, so that it holds every sensor's last
+reading when its first frame is due.
 """
 
 from collections.abc import Iterator, Sequence

@@ -147,7 +147,7 @@ class Relay:
         return reasons
 
     async def _parse(self, payload: bytes, max_bytes: int) -> tuple[list[Metric], list[str]]:
-        # One at a time: each thread more would take its turns from the loop.
+        # Parse one at a time: each extra thread would take the GIL from the event loop.
         async with self._parsing:
             return await asyncio.to_thread(parse_sound_lines, payload, max_bytes)
 

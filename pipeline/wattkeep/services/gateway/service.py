@@ -106,7 +106,8 @@ class Gateway:
         return await bus_log.offset_at(tp, time.time() - _SILENT_S) is not None
 
     async def _watch_logs(self, bus_log: Log, own: Sequence[Topic], relay: Relay) -> None:
-        # Until every collector has had its turn, our frames would displace another's fuller ones.
+        # Stand by until every collector has been heard, or our partial frames would displace
+        # another gateway's complete ones.
         warm_up_s = self._own.settings.sensors.stale_s + self._config.grace_s
         with suppress(TimeoutError):
             async with asyncio.timeout(warm_up_s):

@@ -24,7 +24,7 @@ from wattkeep.services.preflight.topics import judge_topics
 
 # Long enough for the next tick's frame, after a tick that was sealed early.
 _WATCH_S = 3.0
-# Orders and garbage may stand between the frames.
+# Read several records, since orders and invalid records may lie between the frames.
 _SPARE_RECORDS = 8
 
 
@@ -77,7 +77,7 @@ class _Look:
         await self._dead_letters(spans)
 
     async def _topics(self, inputs: tuple[str, ...]) -> list[TopicPartition]:
-        """Gives the partitions that can be read."""
+        """Check the topics, and return the partitions that can be read."""
         config, report, own = self.deployment.kafka, self.report, self.topics.all
         found, denied = await self.survey.topics([*(each.name for each in own), *inputs])
         present = sum(each.name in found for each in own)
@@ -104,7 +104,7 @@ class _Look:
         ]
 
     async def _frames(self, spans: Mapping[TopicPartition, range]) -> bool:
-        """Returns whether frames are arriving."""
+        """Check the newest frames, and return whether more are arriving."""
         report, stale_s = self.report, self.settings.sensors.stale_s
         stages = (tp for tp in self.topics.stages if tp.topic != self.topics.site_log.name)
         tps = sorted(tp for tp in stages if tp in spans)

@@ -1,4 +1,4 @@
-"""What the parts of the live check add to."""
+"""Collects the findings of the live check."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,5 +19,5 @@ class Report:
 
 
 def least_offset_s(low_s: float, high_s: float) -> float:
-    """Of the offsets between two bounds, the one nearest to none: all that is certain."""
+    """The smallest offset that the two bounds allow, which is all that is certain."""
     return min(max(0.0, low_s), high_s)

@@ -20,8 +20,8 @@ class AssignmentPublisher:
         """For each domain: the tick of its last assignment, and what that was made from."""
 
     def due(self, frame: PowerFrame, wall_s: float) -> list[JobAssignment]:
-        """For a frame that its stage has accepted."""
-        # They must last as long as the last command before their next repeat.
+        """The assignments that are due, after a frame that its stage has accepted."""
+        # An assignment must stay valid for as long as the last command sent before its next repeat.
         expires = frame.tick + self._lease_s + self._repeat_s
         if frame.origin is not Origin.LIVE or expires <= wall_s:
             return []

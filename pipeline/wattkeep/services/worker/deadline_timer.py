@@ -35,7 +35,9 @@ class DeadlineTimer:
             self._progress[report.domain] = report.tick, now_s
 
     def expect(self, newest: int, now_s: float) -> None:
-        """After a takeover of live data: if no report comes at all, that is a silence too."""
+        """Start waiting after a takeover of live data, so that a silence is noticed even if no
+        report ever comes.
+        """
         if not self._progress:
             self._origin, self._progress[-1] = Origin.LIVE, (newest, now_s)
 

@@ -36,7 +36,9 @@ class Dispatch:
         )
 
     async def confirm(self) -> None:
-        """Run this beside the rest."""
+        """Run each action as the bus confirms what was sent before it. Call this in a task of its
+        own.
+        """
         while True:
             step = await self._steps.get()
             if callable(step):
@@ -97,7 +99,7 @@ class Dispatch:
         headers: dict[str, str],
         first: Position | None = None,
     ) -> bool:
-        """A command too large to send must not take with it the alert about so large a fault."""
+        """Returns False for messages too large to send, so that the alert about them still goes."""
         try:
             if messages:
                 await self._steps.put(await self._publisher.enqueue(messages, headers, first))

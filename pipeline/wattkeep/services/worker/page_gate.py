@@ -1,4 +1,4 @@
-"""Holds a backlog back at the output. It fills in history, but pages nobody."""
+"""Keeps old results from paging anyone. A backlog still goes into the history."""
 
 from collections.abc import Iterable, Mapping
 
@@ -27,11 +27,13 @@ class PageGate:
         self.paged = set(paged)
 
     def pass_reroute(self, result: Result, wall_s: float) -> list[Reroute]:
-        """For a fabric stage's results. A reroute is told only if its command could still act."""
+        """Filter a fabric stage's results. A reroute passes only if its command could still act."""
         return [result] if isinstance(result, Reroute) and self._is_fresh(result, wall_s) else []
 
     def pass_on(self, result: Result, wall_s: float) -> list[Result]:
-        """Totals of the present pass too: they tell the time, and show that all is alive."""
+        """Filter the site stage's results. Current totals pass too: they give the time, and show
+        that the pipeline is alive.
+        """
         fresh = self._is_fresh(result, wall_s)
         pages: list[Result] = []
         if isinstance(result, Alert) and result.end is None:

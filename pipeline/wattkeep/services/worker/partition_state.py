@@ -80,7 +80,9 @@ class PartitionState(Processor, tag="partition_state"):
         self.epoch = 0
         self.newest = None
         self.handed_over = False
-        """Its snapshot was the last act of a worker, so nobody has gone beyond it."""
+        """Whether the snapshot was stored at a clean shutdown, so that no worker has gone beyond
+        it.
+        """
         self._context = context
         self._retired = set()
         self._jump = None
@@ -91,12 +93,14 @@ class PartitionState(Processor, tag="partition_state"):
     def restored(
         cls, context: WorkerContext, tp: TopicPartition, snapshot: bytes
     ) -> "PartitionState":
-        """For a worker to go on from. Raises InputError."""
+        """Restore a snapshot for a worker to continue from. Raises InputError."""
         return cls._from(context, tp, *open_snapshot(snapshot))
 
     @classmethod
     def as_stored(cls, topics: Topics, tp: TopicPartition, snapshot: bytes) -> "PartitionState":
-        """To be looked at, under its own set-up, whatever our files say. Raises InputError."""
+        """Restore a snapshot for reading, under its own config and not our files'. Raises
+        InputError.
+        """
         setup, kept = open_snapshot(snapshot)
         return cls._from(WorkerContext(topics, setup), tp, setup, kept)
 
@@ -133,7 +137,7 @@ class PartitionState(Processor, tag="partition_state"):
         return self.stage.pending_config[1] if self.stage.pending_config else self.stage.setup
 
     def adopt_own_setup(self) -> str | None:
-        """Go over to the worker's own, from the next tick, or else say why not."""
+        """Switch to the worker's own config from the next tick, or return why it cannot."""
         own, latest = self._context.setup, self.latest_setup
         if setup_id(own) == setup_id(latest):
             return None
@@ -151,7 +155,7 @@ class PartitionState(Processor, tag="partition_state"):
         return None
 
     def begin_new_log(self, first_offset: int) -> None:
-        """Its topic has been made again, so its offsets mean nothing any more."""
+        """Forget the offsets, because the topic has been deleted and created again."""
         self.next_offset, self.epoch = first_offset, 0
 
     @property

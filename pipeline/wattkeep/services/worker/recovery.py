@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 async def restore(
     context: WorkerContext, tp: TopicPartition, store: SnapshotStore, bus_log: Log
 ) -> PartitionState | None:
-    """None if there is none. Raises RunError."""
+    """Restore the newest usable snapshot, or return None if there is none. Raises RunError."""
     async for snapshot in store.newest_first(bus_log):
         try:
             state = PartitionState.restored(context, tp, snapshot)
@@ -63,7 +63,7 @@ class WorkersView(NamedTuple):
 
     setup: SiteConfig
     pending_config: tuple[int, SiteConfig] | None
-    """A reload that it waits for."""
+    """A reload that the stage has accepted and not yet applied."""
     origin: Origin | None
     newest: int | None
 
@@ -77,14 +77,14 @@ async def newest_stored(bus_log: Log, topics: Topics, tp: TopicPartition) -> Par
     async for snapshot in SnapshotStore(topics.snapshot_partition(tp)).newest_first(bus_log):
         try:
             return PartitionState.as_stored(topics, tp, snapshot)
-        # A site with fewer networks than ours has no stage for this place.
+        # A site with fewer networks than ours has no stage for this partition.
         except (InputError, LookupError) as error:
             log.warning("%s: a snapshot is passed over: %.300r", tp, str(error))
     return None
 
 
 async def setup_in_force(bus_log: Log, topics: Topics) -> SiteConfig | None:
-    """The site stage's, whatever our own files say. Raises RunError."""
+    """The config in the site stage's snapshot, whatever our own files say. Raises RunError."""
     state = await newest_stored(bus_log, topics, topics.stages[0])
     return state.stage.setup if state else None
 

@@ -60,7 +60,8 @@ class Worker:
         try:
             await self._run(control, sinks, alerts)
         finally:
-            # Its files leave with it. A lack of commands does not, so that alert stays.
+            # Resolve the alerts about this worker's own files, since it is leaving. The alert about
+            # missing commands stays open.
             alerts.resolve(_SITE_UNSAFE, int(time.time()))
             with suppress(TimeoutError):
                 await asyncio.wait_for(alerts.close(), _CLOSE_ALERTS_S)

@@ -76,7 +76,7 @@ class SinkFeed:
     async def _store_if_lost(
         self, store: SnapshotStore, publisher: Publisher, bus_log: Log
     ) -> None:
-        """Or nobody who has been paged would hear of the end."""
+        """Store the last checkpoint again if the bus lost it, so that paged alerts still resolve."""
         if self._stored and not (await bus_log.ends([store.tp]))[store.tp]:
             await store.put(publisher, self._stored)
 
@@ -190,7 +190,7 @@ class _Turn:
             await asyncio.sleep(_CHECKPOINT_S)
 
     async def shut_down(self) -> None:
-        """What is not delivered in a moment is left to the next worker."""
+        """Stop the sinks. What they cannot deliver at once is left to the next worker."""
         self._busy_s = time.monotonic()
         until_s = self._busy_s + _DRAIN_S
         while (now_s := time.monotonic()) < until_s:

@@ -139,7 +139,7 @@ class StageHost:
             state = stored
             self._metrics.takeovers.inc()
         if state is None:
-            # Not empty, if the reason is that the snapshots were lost a moment ago.
+            # Before starting empty, make sure that the snapshots were not lost a moment ago.
             await self._logs.confirm(bus_log)
             state = PartitionState(self._context, tp)
         # What another worker may have decided already is decided again with the same set-up.
@@ -255,7 +255,8 @@ class StageHost:
                 or self._leaving
             ):
                 continue
-            # While this worker could not hear, the domains were not silent.
+            # The domains were not silent while this worker was stalled or cut off, so restart their
+            # timers.
             if now_s - listening_s > self._bus.config.grace_s:
                 state.timer.begin_waiting(now_s)
             listening_s = now_s

@@ -20,7 +20,9 @@ class Stalls:
         self._doubt_until_s = 0.0
 
     def in_doubt(self) -> bool:
-        """Ask before acting on the world. Whichever task wakes first must know."""
+        """Whether the process has just stalled. Call it before any outside action, in whichever
+        task wakes first.
+        """
         now_s = time.monotonic()
         if (stood_s := now_s - self._running_s) > _STALL_S:
             log.warning("this process stood still for %.0f s, and may have been replaced", stood_s)

@@ -27,7 +27,7 @@ from wattkeep.agent.actuators.redfish.write import LimitWriter, check_writable, 
 _REDISCOVER_S = 60.0
 """A BMC that is starting lists its GPUs one by one."""
 _SHARE_FOR_EXTRAS = 0.2
-"""Of the time-out. A cap may be waiting behind the read."""
+"""The share of the time-out that optional requests may use, since a cap may be waiting."""
 
 
 class RedfishActuator:

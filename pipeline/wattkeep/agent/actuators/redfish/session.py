@@ -109,7 +109,7 @@ class Session:
             raise ActuatorError(str(error), error.retry_after_s)
 
     async def _try_login(self) -> ActuatorError | None:
-        """It returns its error, because by then nobody may be waiting."""
+        """Log in. An error is returned and not raised, because the caller may have timed out."""
         try:
             async with asyncio.timeout(_LOGIN_TIMEOUTS * self._timeout_s):
                 await self._log_in()
@@ -126,7 +126,8 @@ class Session:
         self._path = None
         reply = await self._post()
         if "SessionLimitExceeded" in reply.complaints:
-            # An agent that was killed on this machine may have left the places taken.
+            # A killed agent on this machine may have left sessions open, which use up the BMC's few
+            # slots.
             await self._delete_marked(self._machine_mark, self._basic)
             reply = await self._post()
         if "SessionLimitExceeded" in reply.complaints:

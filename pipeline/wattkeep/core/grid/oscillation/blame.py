@@ -16,7 +16,7 @@ _JOBS_KEPT = 32
 
 class Blame(Stored, tag="swing_blame"):
     shares: Shares = stored("shares")
-    """From the latest look that could tell."""
+    """From the latest attribution that reached a verdict."""
     due: int = stored("due")
     _began: int = stored("began")
     _looked: int = stored("looked")
@@ -30,7 +30,7 @@ class Blame(Stored, tag="swing_blame"):
         self._told_s = 0
 
     def take(self, tick: int, shares: Shares | None, latest_s: int) -> None:
-        """Looks come quickly while the episode is young, and then every `latest_s`."""
+        """Attribution runs often while the episode is young, and then every `latest_s`."""
         elapsed_s, self._looked = max(tick - self._looked, 1), tick
         self.due = tick + min(max((tick - self._began) // 2, _SOONEST_S), latest_s)
         if shares is None:
@@ -43,7 +43,7 @@ class Blame(Stored, tag="swing_blame"):
         self._share_s = dict(largest[:_JOBS_KEPT])
 
     def keep_to(self, jobs: Collection[str]) -> None:
-        """A swing that goes on is no longer the doing of a job that has left."""
+        """Stop blaming jobs that have left, since the swing goes on without them."""
         self.shares = {job: share for job, share in self.shares.items() if job in jobs}
 
     @property

@@ -21,7 +21,7 @@ _MAD_TO_DEVIATION = 1.48
 
 
 class Moment(NamedTuple):
-    """When and how one subject is being looked at."""
+    """When, and in which window, one subject (the site or an MSB) is being examined."""
 
     tick: int
     coverage: float
@@ -42,7 +42,7 @@ class Episode(Stored, tag="swing_episode"):
     start: float = stored("start")
     sent: Oscillation | None = stored("sent")
     covered: int = stored("covered")
-    """The last tick at which an episode of the site stood for this one."""
+    """The last tick at which an episode of the whole site covered this one."""
     _visible_hz: float = stored("visible_hz")
     _peak_share: float = stored("peak_share")
     window: SpectrumWindow = stored("window")

@@ -86,7 +86,7 @@ class LockIn:
         return found[:, 0], (noise[:, middle - 1] + noise[:, middle]) / 2
 
 
-# The MSBs of a site swing together, so their looks come in runs of the same lengths.
+# The MSBs of a site swing together, so the same lengths are asked for many times in a row.
 @lru_cache(maxsize=16)
 def _probe_shapes(count: int) -> tuple[F64, Phasors, list[tuple[F64, F64, float]]]:
     """The taper, the shift to each bin beside the tone, and the trends to take out."""

@@ -1,7 +1,7 @@
 """Which job swings at a frequency, so that a second job is not taken for the first one's harmonic.
 
-Every by-product of every subject asks at every look. So answers are for the whole site, are kept
-for a while, and are worked out at a bounded rate.
+The question comes up for every harmonic of every MSB in every analysis. So each answer holds for
+the whole site, is cached for a while, and is worked out at a bounded rate.
 """
 
 from collections.abc import Callable

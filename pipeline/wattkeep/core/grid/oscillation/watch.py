@@ -32,9 +32,9 @@ RULE = "oscillation"
 SITE_UPDATE_S = 60
 MSB_UPDATE_S = 300
 SPECTRUM_EVERY_S = (16, 128)
-"""At the start of a run, and once it is many hours old."""
+"""Seconds between two spectra: at the start of a run, and once it is many hours old."""
 BLAME_EVERY_S = (32, 256)
-"""For the site when it has several jobs, and otherwise."""
+"""Seconds between two attributions: for the site when it has several jobs, and otherwise."""
 SUSPECT_S = 48
 """The least time over which a tone that has no episode is traced."""
 

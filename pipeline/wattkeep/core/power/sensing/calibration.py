@@ -35,7 +35,7 @@ class Calibration(Processor, tag="calibration"):
     _miss: F64 = stored("miss")
     _moments: F64 = stored("moments")
     conditions: list[tuple[int, Condition]] = stored("conditions")
-    """Of the latest finished minute, each beside its device."""
+    """The conditions of the latest finished minute, each paired with its device."""
 
     def __init__(self, tree: Tree, settings: CalibrationSettings) -> None:
         self._tree = tree
@@ -99,7 +99,8 @@ class Calibration(Processor, tag="calibration"):
         taught = (psus.seconds >= _MIN_SECONDS) & (mean_w > 0)
         settled = taught & (self._moments[0] >= _SETTLED_MINUTES)
         miss = np.where(settled, columns[-1] / reference_w - 1, 0)
-        # A slow sensor misses one restless minute by chance. Drift misses two, the same way.
+        # A slow sensor can be off for one volatile minute by chance. Drift is two in a row, in the
+        # same direction.
         lasting, self._miss = (miss + self._miss) / 2 * (miss * self._miss > 0), miss
         minute = np.where(taught, [reference_w, mean_w, lasting], np.nan)
         self.conditions = list(drift_conditions(self._tree, self.meters, minute, self._settings))

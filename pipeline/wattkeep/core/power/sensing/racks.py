@@ -146,7 +146,8 @@ class Racks(Processor, tag="racks"):
             throttle = gpus.throttle * heard
             blind &= ~heard
             if not heard.all():
-                # A job has one cap, so its other hosts speak for the quiet ones.
+                # A job has one cap, so its silent hosts are assumed to have the same limit as the
+                # others.
                 applied_w = np.where(heard, applied_w, slots.job_max(applied_w)[slots.job])
         if blind.any():
             highest_w = np.nan_to_num(slots.max_cap_w[slots.job], posinf=0)

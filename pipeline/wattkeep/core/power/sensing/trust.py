@@ -69,7 +69,8 @@ class Trust(Processor, tag="sensor_trust"):
         under_w = np.where(meter_w <= 0, np.maximum(seen_under_w, 0), under_w)
         by_hosts_w = gpus_w + tree.load_w
 
-        # The panel sees all of its racks at once, so it speaks only where nothing nearer does.
+        # A panel's meter sees only the sum of its racks, so use it as a witness only for racks that
+        # have no closer one.
         feeds_gap_w = (under_w - meter_w)[tree.shelf_feed]
         panel_gap_w = np.where(
             self._is_rack, np.bincount(tree.shelf_rack, feeds_gap_w, len(tree)), np.nan
