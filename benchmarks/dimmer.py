@@ -30,7 +30,7 @@ def score(scenario, control, seed):
 
 def main(seeds):
     print(
-        "| scenario | control | runs with a trip | hottest breaker | longest brake | throughput |"
+        "| scenario | control | runs with a trip | hottest breaker | longest hardware throttling | throughput |"
     )
     print("|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:

@@ -22,10 +22,11 @@ PREFACE = """\
 One entry for each alert, under the name in its `rule`. An alert's own summary gives the names and
 figures. It resolves by itself once its cause has been gone for `alerts.resolve_s`.
 
-wattkeep *commands* caps, and they take effect only on hosts whose [agent](agent.md) enforces them.
-Floors and reroutes are [published](commands.md), and need your own tooling. The entries assume that
-`dimmer.worst_case` is on. Names with dots are [settings](settings.md) or keys of the
-[deployment file](kafka.md), and `wattkeep control` takes that file as `--config`.
+wattkeep *commands* caps, and they take effect only on hosts whose [agent](../guides/enforce.md)
+enforces them. Floors and reroutes are [published](stored-formats.md), and need your own tooling.
+The entries assume that `dimmer.worst_case` is on. Names with dots are [settings](settings.md) or
+keys of the [deployment file](deployment-file.md), and `wattkeep control` takes that file as
+`--config`.
 
 This page is generated from the code: `UPDATE_DOCS=1 make test` rewrites it.
 """

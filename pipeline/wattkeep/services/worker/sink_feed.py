@@ -76,7 +76,7 @@ class SinkFeed:
     async def _store_if_lost(
         self, store: SnapshotStore, publisher: Publisher, bus_log: Log
     ) -> None:
-        """Store the last checkpoint again if the bus lost it, so that paged alerts still resolve."""
+        """Store the last checkpoint again if the bus lost it, so that paged alerts resolve."""
         if self._stored and not (await bus_log.ends([store.tp]))[store.tp]:
             await store.put(publisher, self._stored)
 
