@@ -30,7 +30,8 @@ def score(scenario, control, seed):
 
 def main(seeds):
     print(
-        "| scenario | control | runs with a trip | hottest breaker | longest hardware throttling | throughput |"
+        "| scenario | control | runs with a trip | hottest breaker | longest power brake "
+        "| throughput |"
     )
     print("|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:

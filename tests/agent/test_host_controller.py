@@ -53,7 +53,7 @@ class Bench:
     def __init__(self, folder):
         self.hardware, self.locks, self.tick = Hardware(), GpuLocks(folder / "locks"), 0
         self.targets = Targets(saved_site(folder), [HOST], Settings(), time.monotonic())
-        self.targets.seat(seats(0, {"a": ()}), 600, time.monotonic())
+        self.targets.assign(seats(0, {"a": ()}), 600, time.monotonic())
         self.driver = HostController(self.hardware, HOST, self.targets, self.locks, list, Summary())
 
     def order(self, cap_w, floor_w=0):

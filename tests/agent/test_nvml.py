@@ -34,7 +34,7 @@ async def gpus(driver):
 
 
 def calls_in_flight():
-    return sum(thread.name == "wattkeep-driver" for thread in threading.enumerate())
+    return sum(thread.name == "wattkeep-blocking" for thread in threading.enumerate())
 
 
 async def until(condition):

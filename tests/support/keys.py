@@ -30,7 +30,8 @@ def trusting(*pairs):
 
 def manual_example(language):
     page = (ROOT / "docs/reference/stored-formats.md").read_text()
-    (example,) = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+    examples = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+    (example,) = (each for each in examples if language != "yaml" or "signing:" in each)
     return example
 
 

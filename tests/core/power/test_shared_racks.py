@@ -52,7 +52,7 @@ def written_w(site, host):
     seats = JobAssignment(frame.tick, Origin.LIVE, 0, 0, ("r1",) * len(jobs), jobs, frame.members)
     host = Host(host, "r1", 8)
     targets = Targets(site.site, [host], Settings(), 0)
-    targets.set_placement(seats, 20, 0)
+    targets.assign(seats, 20, 0)
     targets.obey(site.of_kind(CapCommand)[-1], 20, 0)
     return targets.target(host, 0, 1).limit_w
 

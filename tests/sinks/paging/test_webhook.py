@@ -102,7 +102,7 @@ async def test_a_retry_keeps_its_id_and_its_place(receiver, hook):
 async def test_a_refusal_gets_ten_tries_and_gone_stops_all(
     receiver, hook, statuses, posts, rejected, monkeypatch
 ):
-    monkeypatch.setattr(route, "Patience", lambda: RetryPolicy(first_retry_s=0.001, close_s=20))
+    monkeypatch.setattr(route, "RetryPolicy", lambda: RetryPolicy(first_retry_s=0.001, close_s=20))
     receiver.replies = [(status, {"Location": receiver.url}, b"") for status in statuses]
     made = await deliver(hook(), TWO)
     assert (len(receiver.posts), made.rejected) == (posts, rejected)

@@ -107,15 +107,16 @@ class Cluster:
     def load(self) -> float:
         return self.allocated / self.capacity
 
-    def fits(self, node_state: NodeState, task: Task) -> bool:
+    def fits(self, seat: NodeState, task: Task) -> bool:
+        """Whether a node has room for the task. `seat` keeps its released name."""
         return (
-            node_state.cpu >= task.cpu_milli
-            and node_state.memory >= task.memory_mib
+            seat.cpu >= task.cpu_milli
+            and seat.memory >= task.memory_mib
             and (
-                node_state.whole >= task.gpus
-                or (task.gpus == 1 and max(node_state.free, default=0) >= task.gpu_milli)
+                seat.whole >= task.gpus
+                or (task.gpus == 1 and max(seat.free, default=0) >= task.gpu_milli)
             )
-            and (not task.models or node_state.node.model in task.models)
+            and (not task.models or seat.node.model in task.models)
         )
 
     def fitting(self, task: Task, start: int = 0, stop: int | None = None) -> I64:
