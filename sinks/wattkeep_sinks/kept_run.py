@@ -13,7 +13,7 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.settings import Settings
 from wattkeep.services.embedded.loop import run_embedded
-from wattkeep.services.interfaces import Sink, Source
+from wattkeep.services.interfaces import BlockSource, Sink, Source
 from wattkeep.store.folder import new_run_folder
 from wattkeep.store.reading import open_run
 from wattkeep.store.writing import RunWriter, save_summary
@@ -27,7 +27,7 @@ class RunInput:
 
     site: Site
     settings: Settings
-    source: Source
+    source: Source | BlockSource
     origin: Origin
     title: str
     describe: Callable[[], dict[str, Any]]

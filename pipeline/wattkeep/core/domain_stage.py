@@ -19,6 +19,7 @@ from wattkeep.core.power.sensing.metering import Measured, Metering
 from wattkeep.core.power.sensing.rack_faults import rack_conditions
 from wattkeep.core.power.sensing.racks import Racks
 from wattkeep.core.power.sensing.sensor_faults import SensorFaults
+from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.sensing.trust import Trust
 from wattkeep.core.power.sensing.window import Window
 from wattkeep.core.power.shared_racks import SharedRacks
@@ -26,7 +27,7 @@ from wattkeep.core.power.unresponsive_gpus import UnresponsiveGpus
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.arrays import F32, F64, I32, Bools
+from wattkeep.model.arrays import F32, F64, I32, I64, Bools
 from wattkeep.model.jobs import Placement
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition
@@ -83,7 +84,7 @@ class DomainStage(Stage, tag="domain_stage"):
         self._sensor_faults = SensorFaults(self._metering, self._trust, settings.sensors)
         self._window = Window(len(tree))
         rollup_s = settings.results.rollup_for(len(site.tree))
-        self._history = History(tree, self._metering.calibration, rollup_s)
+        self._history = History(tree, self._metering.calibration, rollup_s, settings.results.p70_s)
         self._racks_beyond_fallback = site.beyond_fallback[np.isin(site.tree.domain, self._domains)]
         self._racks = Racks(tree, settings.sensors.stale_s)
         self._shared_racks = SharedRacks(tree, site.host_gpus)
@@ -146,6 +147,52 @@ class DomainStage(Stage, tag="domain_stage"):
         outputs = self.flush(max(self._gate.pending, default=None))
         return [*outputs, *self._close_before(None), *self._findings.finish()]
 
+    @property
+    def is_settled(self) -> bool:
+        """No timer is running, so the last tick's frames would bring no new condition."""
+        parts = self._findings, self._sensor_faults, self._trust
+        return all(each.is_settled for each in parts) and self._window.is_even
+
+    @property
+    def is_idle(self) -> bool:
+        return self._dimmer.is_idle(self._metering.limit_w)
+
+    @property
+    def is_calibrating(self) -> bool:
+        """Then the same readings give other figures in each minute."""
+        return len(self._metering.calibration.meters) > 0
+
+    def under_trigger(self, values: F32) -> Bools:
+        """For rows of a bare site's meters: whether no device would be past its trigger."""
+        power_w = self._power_of(values) + (self._bound_w - self._measured.power_w)
+        trigger_w = self._settings.dimmer.trigger * self._metering.limit_w
+        return np.asarray((power_w <= trigger_w).all(axis=1))
+
+    def pass_over(self, ticks: I64, values: F32 | None) -> tuple[list[Message], PowerSteps]:
+        """Account for ticks in which nothing is decided. Gives results, and each domain's power.
+
+        They repeat the last tick, but for the `values` of a bare site's meters in each row.
+        """
+        measured, skipped = self._measured, range(ticks[0], ticks[-1])
+        steps = PowerSteps(
+            ticks, measured.power_w[None] if values is None else self._power_of(values)
+        )
+        results = self._history.extend(steps, measured, self._window, self._metering.limit_w)
+        if values is not None:
+            self._racks.see_peaks(steps.power_w.max(axis=0))
+        self._metering.calibration.repeat(skipped)
+        self._trust.wait(len(skipped))
+        self._unresponsive.wait(len(skipped))
+        self._dimmer.repeat_until(skipped.stop)
+        return [*results], PowerSteps(ticks, steps.power_w[:, self._tree.msbs])
+
+    def _power_of(self, values: F32) -> F64:
+        """Rows × devices, from rows of a bare site's meters. Its board comes first."""
+        power_w = np.empty((len(values), len(self._tree)))
+        np.multiply(values, self._measured.meter_ok[1:], out=power_w[:, 1:])
+        power_w[:, 0] = power_w[:, 1:].sum(axis=1)
+        return power_w
+
     def _place_jobs(self) -> None:
         self._racks.set_placement(self._placements)
         slots = self._racks.slots
@@ -179,6 +226,7 @@ class DomainStage(Stage, tag="domain_stage"):
         gpus = join_gpus(row, self._placements)
         self._racks.measure_sensorless(gpus, measured)
         metering.climb(measured)
+        self._measured = measured
         if metering.shelf_share is not self._shelf_share:
             self._place_claims()
         mean_7s_w = self._window.push(tick, measured.power_w, measured.covered_s)
@@ -186,6 +234,7 @@ class DomainStage(Stage, tag="domain_stage"):
 
         slots = self._racks.read(gpus, bad_hosts, measured, self._dimmer.lowest_demands)
         devices = self._device_state(measured, slots)
+        self._bound_w = devices.bound_w
         if self._has_limits or gpus is not None:
             median_w = gpus.median_w if gpus else None
             steered = self._unresponsive.discount(slots, median_w, self._dimmer.lowest_demands())

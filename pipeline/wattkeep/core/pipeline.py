@@ -1,12 +1,14 @@
 """The three stages wired together in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from wattkeep.core.domain_stage import DomainStage
 from wattkeep.core.fabric_stage import FabricStage
+from wattkeep.core.fast_forward import FastForward
 from wattkeep.core.site_stage import SiteStage
 from wattkeep.core.stage import Stage
 from wattkeep.model.errors import InputError
+from wattkeep.model.messages.blocks import FrameBlock
 from wattkeep.model.messages.commands import Maintenance, Order
 from wattkeep.model.messages.frames import Frame, Message, NicFrame
 from wattkeep.model.messages.reports import (
@@ -30,6 +32,7 @@ class Pipeline:
         self._domains = DomainStage(setup, range(site.domains)) if site.domains else None
         self._networks = {i: FabricStage(setup, i) for i in range(len(site.networks))}
         self._site = SiteStage(setup)
+        self._fast_forward = self._domains and FastForward(self._domains, self._site)
 
     @property
     def stages(self) -> list[Stage]:
@@ -75,6 +78,26 @@ class Pipeline:
         if self._domains:
             outputs += self._site.push(Deadline(tick))
         return outputs + self._route(late)
+
+    def step_block(self, block: FrameBlock) -> Iterator[tuple[int, list[Message]]]:
+        """Decide a block of a recording, a part at a time: how many ticks, and their outputs.
+
+        Ticks in which nothing would be decided give no command, and one row of power for many.
+        """
+        tick = block.ticks.item(0)
+        while tick < block.ticks[-1]:
+            outputs, following = self.step(tick, block.frames_at(tick)), tick + 1
+            if self._fast_forward:
+                following, results = self._fast_forward.after(block, tick, outputs)
+                outputs += results
+            yield following - tick, outputs
+            tick = following
+
+    def step_ports(self, frames: Iterable[NicFrame]) -> list[Message]:
+        """Take frames of networks alone. They keep their own time, so no tick of power is due."""
+        return self._route(
+            [x for frame in frames for x in self._network(frame.network).push(frame)]
+        )
 
     def reload(self, tick: int, site: Site, settings: Settings) -> None:
         """Decide from `tick` on with another site and settings, keeping windows and caps."""

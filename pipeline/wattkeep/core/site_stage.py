@@ -9,6 +9,7 @@ second can take far longer, so a runtime may call `begin`, send the command, and
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 
 from wattkeep.core.alerts import AlertBook
 from wattkeep.core.cooling.efficiency import EfficiencyWatch
@@ -17,22 +18,25 @@ from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.oscillation.watch import OscillationWatch
 from wattkeep.core.jobs.accounts import JobAccounts
 from wattkeep.core.power.arbiter import Arbiter
-from wattkeep.core.power.domain_reports import DomainReports
+from wattkeep.core.power.domain_reports import DomainReports, with_power
 from wattkeep.core.power.job_history import JobHistory
+from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.orders import Orders
+from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.site_limits import SiteLimits
-from wattkeep.core.power.slots import NO_SLOTS
+from wattkeep.core.power.slots import NO_SLOTS, Slots
 from wattkeep.core.power.totals import Totals
 from wattkeep.core.silences import Silences
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
+from wattkeep.model.arrays import F32, F64, I32, U8
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Curtail, Silence
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import Message, Origin
 from wattkeep.model.messages.reports import Deadline, DomainReport, FabricReport, SiteRecord
-from wattkeep.model.messages.results import Result
+from wattkeep.model.messages.results import JobTotals, Result
 from wattkeep.model.state import State, stored
 from wattkeep.schema.site_config import SiteConfig
 
@@ -69,7 +73,8 @@ class SiteStage(Stage, tag="site_stage"):
         self._limits = SiteLimits(site, settings, self._totals, self._orders)
         self._arbiter = Arbiter(site, settings)
         self._arbiter.set_placement(0, NO_SLOTS)
-        self._jobs = JobHistory(settings.results.rollup_for(len(site.tree)))
+        self._rollup_s = settings.results.rollup_for(len(site.tree))
+        self._jobs = JobHistory(self._rollup_s)
         self._job_accounts = JobAccounts(site, settings)
         msbs = [site.tree.names[msb] for msb in site.tree.msbs]
         self._oscillations = OscillationWatch(msbs, settings.oscillation)
@@ -152,6 +157,63 @@ class SiteStage(Stage, tag="site_stage"):
         """Leave the ticks up to this one undecided, as a deadline beyond them does."""
         self._gate.closed = max(last, self.decided or last)
 
+    @property
+    def is_settled(self) -> bool:
+        """No timer is running, so the last tick's reports would bring no new decision."""
+        return not self._board.silent and self._limits.is_settled and self._totals.is_even
+
+    @property
+    def is_idle(self) -> bool:
+        return self._limits.is_idle and not (self._arbiter.cap_w < self._arbiter.run_w).any()
+
+    def pass_over(self, domains: PowerSteps, fast_w: F32 | None) -> list[Message]:
+        """Account for ticks in which nothing is decided, and only the domains' power changes.
+
+        `fast_w` has a lone domain's fast samples for each row.
+        """
+        heard = self._board.heard
+        results: list[Message] = [*self._totals.extend(domains)]
+        for row, (first, stop) in enumerate(pairwise(domains.ticks.tolist())):
+            reports = [
+                with_power(report, power_w, report.fast_w if fast_w is None else fast_w[row])
+                for report, power_w in zip(heard, domains.power_w[row].tolist(), strict=True)
+            ]
+            results += self._watch_swings(first, stop, reports)
+        cuts = domains.cuts(self._rollup_s)
+        for (first, stop), means_w in zip(
+            pairwise(cuts.tolist()), domains.means_w(cuts), strict=True
+        ):
+            reports = list(map(with_power, heard, means_w.tolist()))
+            self._board.take(stop - 1, dict(enumerate(reports)))
+            results += self._jobs.close_before(first)
+            by_job = _by_job(self._board.slots, self._board.slot_state())
+            results += self._account_for_jobs(first, by_job, None, stop - first)
+        self._limits.repeat_until(domains.ticks.item(-1))
+        return results
+
+    def _watch_swings(self, first: int, stop: int, reports: list[DomainReport]) -> list[Message]:
+        results: list[Message] = []
+        while first < stop:
+            seconds = 1 if self._grid_limits.is_active else self._oscillations.due_in_s
+            last = min(stop, first + seconds) - 1
+            # Conditions can change only in the last of these ticks.
+            if last > first:
+                results += self._alerts.step(last - 1, self._conditions(last - 1))
+            results += self._oscillations.repeat(last, reports)
+            results += self._grid_limits.step(last, reports)
+            results += self._alerts.step(last, self._conditions(last))
+            first = last + 1
+        return results
+
+    def _account_for_jobs(
+        self, tick: int, by_job: tuple[F64, U8, F64], floor_w: I32 | None, seconds: int = 1
+    ) -> list[JobTotals]:
+        board, (draw_w, throttle, applied_w) = self._board, by_job
+        if board.heard:
+            read_w = board.read_draw_w(draw_w)
+            self._jobs.add(tick, read_w, self._arbiter.cap_w, applied_w, throttle, seconds)
+        return self._job_accounts.step(tick, board, draw_w, throttle, floor_w, seconds)
+
     def finish(self) -> list[Message]:
         return [
             *self._release(max(self._gate.pending, default=None)),
@@ -194,8 +256,7 @@ class SiteStage(Stage, tag="site_stage"):
             opening += self._jobs.set_placement(board.slots)
         arbiter.lower_fallback(board.beyond_fallback())
         slots, state, grid = board.slots, board.slot_state(), self._grid
-        draw_w, throttle = slots.job_mean(state.draw_w), slots.job_flags(state.throttle)
-        applied_w = slots.job_max(state.applied_w * ~state.blind)
+        by_job = draw_w, throttle, applied_w = _by_job(slots, state)
         # Only the smoother steers by oscillations. Without it, their spectra can wait.
         swings = self._oscillations.step(tick, board.heard) if grid else None
         control: list[Message] = [*self._grid_limits.step(tick, board.heard)]
@@ -216,9 +277,7 @@ class SiteStage(Stage, tag="site_stage"):
             found = self._oscillations.step(tick, board.heard) if swings is None else swings
             results = [*opening, *found, *control]
             results.append(self._totals.step(tick, board.heard, limits.limit_w))
-            if board.heard:
-                self._jobs.add(tick, board.read_draw_w(draw_w), arbiter.cap_w, applied_w, throttle)
-            results += self._job_accounts.step(tick, board, draw_w, throttle, floor_w)
+            results += self._account_for_jobs(tick, by_job, floor_w)
             results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
             self._thresholds.see(tick, results)
             return [*results, *self._alerts.step(tick, self._conditions(tick))]
@@ -239,6 +298,12 @@ class SiteStage(Stage, tag="site_stage"):
         yield from self._thresholds.conditions(tick)
         if self._grid:
             yield from self._grid.conditions(tick)
+
+
+def _by_job(slots: Slots, state: SlotState) -> tuple[F64, U8, F64]:
+    """Each job's mean draw, its throttle reasons, and the highest limit that its hosts report."""
+    applied_w = slots.job_max(state.applied_w * ~state.blind)
+    return slots.job_mean(state.draw_w), slots.job_flags(state.throttle), applied_w
 
 
 def _least_live(reports: Mapping[int, DomainReport]) -> Origin | None:

@@ -63,7 +63,7 @@ def read_measured(
         # A peak from before a cut would be laid to the lower cap. Those racks count as held.
         changes = run.table("cap", start=start, end=end)["tick"] // _MINUTE_S * _MINUTE_S
         peak_w[minutes.isin(changes)] = np.nan
-    unknowns = _unknowns(site, p70_w, racks, uncorrected)
+    unknowns = _unknowns(site, p70_w, racks, uncorrected, run.settings.results.p70_s)
     if len(jobs) and jobs["held"].any():
         unknowns.append(
             "What capped GPUs would have drawn: they count as wanting all of any higher cap. If "
@@ -106,10 +106,10 @@ def _for_racks(
     return result
 
 
-def _unknowns(site: Site, p70_w: F64, racks: pd.Index, uncorrected: Bools) -> list[str]:
+def _unknowns(site: Site, p70_w: F64, racks: pd.Index, uncorrected: Bools, row_s: int) -> list[str]:
     tree, found = site.tree, []
-    if len(p70_w) < _DAY_MINUTES:
-        span = format_seconds(len(p70_w) * _MINUTE_S)
+    if len(p70_w) * row_s < _DAY_MINUTES * _MINUTE_S:
+        span = format_seconds(len(p70_w) * row_s)
         found.append(f"Any other load: the run covers about {span}, and no busier hour.")
     if len(missing := racks[np.flatnonzero(np.isnan(p70_w).any(axis=0))]):
         named = ", ".join(missing[:_NAMED]) + (" and others" if len(missing) > _NAMED else "")

@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from wattkeep.model.messages.blocks import FrameBlock
 from wattkeep.model.messages.commands import Command, Order
-from wattkeep.model.messages.frames import Frame
+from wattkeep.model.messages.frames import Frame, NicFrame
 from wattkeep.model.messages.reports import Miss
 from wattkeep.model.messages.results import Result
 from wattkeep.schema.site_config import SiteConfig
@@ -23,12 +24,28 @@ class TickInput:
     """What decides from this tick on, where a recorded deployment was reloaded."""
 
 
+@dataclass(frozen=True, slots=True)
+class BlockInput:
+    """Many ticks of a recording's power, and its ports' frames up to their end."""
+
+    block: FrameBlock | None
+    ports: Sequence[NicFrame] = ()
+
+
 class Source(Protocol):
     def ticks(self) -> AsyncIterator[TickInput]:
         """Ticks in rising order, as fast as they are asked for. The caller sets the pace."""
 
     def obey(self, command: Command) -> None:
         """Hand a command to the hosts. A recording ignores it."""
+
+
+class BlockSource(Protocol):
+    """A recorded trace. Its load does not react, so it may run ahead of the pipeline."""
+
+    def ticks(self) -> AsyncIterator[BlockInput]: ...
+
+    def obey(self, command: Command) -> None: ...
 
 
 class Sink(Protocol):

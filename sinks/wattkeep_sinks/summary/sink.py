@@ -51,18 +51,20 @@ class _PowerSpan:
         self._recent_j: deque[float] = deque(maxlen=_WINDOW_S)
         self._recent_s: deque[float] = deque(maxlen=_WINDOW_S)
 
-    def add(self, tick: int, power_w: float, covered_s: float, coverage: float) -> None:
-        if tick - 1 != self._last_tick:
+    def add(self, ticks: range, power_w: float, covered_s: float, coverage: float) -> None:
+        if ticks.start - 1 != self._last_tick:
             self._recent_j.clear()
             self._recent_s.clear()
-        self._last_tick = tick
+        self._last_tick = ticks[-1]
         self.span_s += covered_s
         self._energy_j += power_w * covered_s
         self._coverage_s += coverage * covered_s
-        self._recent_j.append(power_w * covered_s)
-        self._recent_s.append(covered_s)
-        if len(self._recent_s) == _WINDOW_S:
-            self._peak_w = max(self._peak_w, sum(self._recent_j) / sum(self._recent_s))
+        each_s = covered_s / len(ticks)
+        for _ in ticks[:_WINDOW_S]:
+            self._recent_j.append(power_w * each_s)
+            self._recent_s.append(each_s)
+            if len(self._recent_s) == _WINDOW_S:
+                self._peak_w = max(self._peak_w, sum(self._recent_j) / sum(self._recent_s))
 
     def figures(self) -> dict[str, Any]:
         if not self.span_s:
@@ -199,9 +201,10 @@ class SummarySink:
         if limit_w < self._limit_w:
             self._limit_w = limit_w
         if math.isfinite(power_w) and covered_s > 0 and coverage > 0:
-            self._any_reporting.add(windows.tick, power_w, covered_s, coverage)
+            ticks = range(windows.tick, windows.tick + windows.span_s)
+            self._any_reporting.add(ticks, power_w, covered_s, coverage)
             if coverage >= FULL_COVERAGE:
-                self._all_reporting.add(windows.tick, power_w, covered_s, coverage)
+                self._all_reporting.add(ticks, power_w, covered_s, coverage)
 
     def _add_calibrations(self, minute: Calibrations) -> None:
         columns = np.column_stack(

@@ -65,9 +65,10 @@ def line(
     return drawn
 
 
-def gaps(ticks: ArrayLike, most: int) -> list[tuple[int, int]]:
-    """The longest stretches between one-second samples that have none, in time order."""
+def gaps(ticks: ArrayLike, spans_s: ArrayLike, within: range, most: int) -> list[tuple[int, int]]:
+    """The longest stretches that no sample spans, in time order."""
     at = np.asarray(ticks, np.int64)
-    missing_s = np.diff(at) - 1
+    starts = np.concatenate([[within.start], at + np.asarray(spans_s, np.int64)])
+    missing_s = np.maximum(np.append(at, within.stop) - starts, 0)
     longest = np.argsort(-missing_s, kind="stable")[: min(most, np.count_nonzero(missing_s))]
-    return [(int(at[row]) + 1, int(at[row + 1])) for row in np.sort(longest)]
+    return [(int(starts[row]), int(starts[row] + missing_s[row])) for row in np.sort(longest)]

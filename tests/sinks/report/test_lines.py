@@ -34,5 +34,5 @@ def test_a_rollup_is_a_step_that_lasts_its_span():
 
 
 def test_the_longest_gaps_are_given_in_time_order():
-    assert gaps([0, 1, 5, 7, 8, 20], most=2) == [(2, 5), (9, 20)]
-    assert gaps([0, 1, 2], most=2) == []
+    assert gaps([1, 5, 7, 20], [1, 1, 2, 1], range(1, 21), most=2) == [(2, 5), (9, 20)]
+    assert gaps([0, 1], [1, 30], range(31), most=2) == []

@@ -10,7 +10,7 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.schema.settings import Settings
-from wattkeep.services.interfaces import Sink, Source
+from wattkeep.services.interfaces import BlockSource, Sink, Source
 from wattkeep_cli.embedded_run import run_and_report
 from wattkeep_sinks.kept_run import RunInput
 
@@ -33,7 +33,7 @@ class Request:
         self,
         site: Site,
         settings: Settings,
-        source: Source,
+        source: Source | BlockSource,
         progress: Callable[[], float | None],
         describe: Callable[[], dict[str, Any]],
         watchers: Sequence[Sink] = (),

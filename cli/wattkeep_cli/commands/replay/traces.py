@@ -60,7 +60,7 @@ class Traces:
                 return
             raise
         with trace:
-            source = TraceSource(trace)
+            source = TraceSource(trace, paced=bool(self.request.speed))
             self.request.run(trace.site, trace.settings, source, source.progress, trace.describe)
 
     def _replay_coolant(self, files: Sequence[TraceFile]) -> bool:

@@ -82,12 +82,17 @@ class LimitWatch(Processor, tag="grid_limit_watch"):
         """For the limit that is most used up. None while no limit's band can be seen."""
         return self._swing
 
+    @property
+    def is_active(self) -> bool:
+        """False while it has neither a profile to judge by nor fast samples to keep."""
+        return self._profile is not None or self._rate_hz > 1
+
     def step(self, tick: int, reports: Sequence[DomainReport]) -> list[Samples]:
         """Take the domains that reported in `tick`. Ticks rise, and may jump."""
         fastest = max((len(each.fast_w) for each in reports if each.fast_w is not None), default=1)
         if min(fastest, MAX_RATE_HZ) > self._rate_hz:
             self._begin(min(fastest, MAX_RATE_HZ))
-        if self._profile is None and self._rate_hz == 1:
+        if not self.is_active:
             return []
         if self._tick is not None:
             for missed in range(self._tick + 1, tick)[: max(self._ramp_kept_s, self._swing_kept_s)]:

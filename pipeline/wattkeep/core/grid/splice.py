@@ -8,6 +8,7 @@ offset takes up the difference. So a device that comes and goes, however regular
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -82,7 +83,8 @@ class Splicer(Stored, tag="splicer"):
     def __len__(self) -> int:
         return len(self._levels_w)
 
-    def add(self, tick: int, reports: Sequence[DomainReport]) -> None:
+    def add(self, tick: int, reports: Sequence[DomainReport], seconds: int = 1) -> None:
+        """The reports stand for the `seconds` that end with `tick`: one, with fast samples."""
         for report in reports:
             domain = self._domains[report.domain]
             domain.reported = tick
@@ -94,11 +96,12 @@ class Splicer(Stored, tag="splicer"):
             for domain in self._domains:
                 if domain.reported != tick:
                     domain.fall_silent()
-        self._levels_w.append([domain.level_w for domain in self._domains])
+        self._levels_w += [[domain.level_w for domain in self._domains]] * seconds
 
     def take(self) -> F64:
         """The samples since the last call, as subjects × time. A lone domain is the site."""
-        levels_w = np.array(self._levels_w).reshape(-1, len(self._domains))
+        levels_w = np.fromiter(chain.from_iterable(self._levels_w), np.float64)
+        levels_w = levels_w.reshape(-1, len(self._domains))
         block_w = np.repeat(levels_w.T, self._rate_hz, axis=1)
         for domain, tick, samples_w in self._fast_w:
             block_w[domain, tick * self._rate_hz : (tick + 1) * self._rate_hz] = samples_w

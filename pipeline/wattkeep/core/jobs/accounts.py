@@ -47,8 +47,15 @@ class JobAccounts(Processor, tag="job_accounts"):
         self._next = 0
 
     def step(
-        self, tick: int, board: DomainReports, draw_w: F64, throttle: U8, floor_w: I32 | None
+        self,
+        tick: int,
+        board: DomainReports,
+        draw_w: F64,
+        throttle: U8,
+        floor_w: I32 | None,
+        seconds: int = 1,
     ) -> list[JobTotals]:
+        """The `seconds` from `tick` lie within one rollup."""
         results = []
         if tick > self._next:
             if self._next % self._rollup_s:
@@ -58,13 +65,13 @@ class JobAccounts(Processor, tag="job_accounts"):
             results += self._set_placement(tick, board.slots)
         gpus = self._slots.job_gpus
         read_gpus, read_w = board.read_gpus() or (gpus, draw_w * gpus)
-        self._sums[0] += read_w
-        self._sums[1] += read_gpus
+        self._sums[0] += read_w * seconds
+        self._sums[1] += read_gpus * seconds
         self._turn(tick, self._judge(read_gpus, read_w, throttle, floor_w))
-        self._next = tick + 1
+        self._next = tick + seconds
         if self._next % self._rollup_s == 0:
             results += self.finish()
-            self._forget(tick)
+            self._forget(self._next - 1)
         return results
 
     def finish(self) -> list[JobTotals]:

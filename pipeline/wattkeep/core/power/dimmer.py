@@ -113,6 +113,21 @@ class Dimmer(Processor, tag="dimmer"):
         np.minimum.at(lowest_w, self.claims.job, self.demand_w)
         return lowest_w
 
+    @property
+    def is_settled(self) -> bool:
+        """No device is counting the calm seconds before a raise."""
+        calm_s = self._calm_s[self.engaged]
+        return not ((calm_s > 0) & (calm_s < self._settings.release_s)).any()
+
+    def is_idle(self, limit_w: F64) -> bool:
+        """No device is cutting, or would begin to while its power stays under the trigger."""
+        under = self._power.highest_w <= self._settings.trigger * limit_w
+        return self._power.is_even and bool((under > self.engaged).all())
+
+    def repeat_until(self, stop: int) -> None:
+        """Let ticks pass that are like the last, and in which it would decide nothing."""
+        self._power.repeat_until(stop)
+
     def step(self, tick: int, devices: DeviceState, slots: SlotState) -> None:
         self._levels.push(tick, slots)
         self.mean_w = self._power.push(tick, devices.bound_w, devices.covered_s)

@@ -62,6 +62,12 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
             self.conditions.append((device, self._exhausted(device, devices, slots)))
         return [*episodes, *(self._shares(tick, device) for device in dimmer.moved)]
 
+    @property
+    def is_settled(self) -> bool:
+        """Dimmer is settled, and no device is on its way to an overload alert."""
+        waiting = (self._over_s > 0) & (self._over_s <= self._settings.alerts.overload_s)
+        return self._dimmer.is_settled and not waiting.any()
+
     def _shares(self, tick: int, device: int) -> JobDevices:
         claims = self._dimmer.claims
         rows = slice(*np.searchsorted(claims.device, [device, device + 1]))

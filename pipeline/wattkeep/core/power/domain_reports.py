@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.slots import NO_SLOTS, Slots
-from wattkeep.model.arrays import F64, I32, I64, Bools
+from wattkeep.model.arrays import F32, F64, I32, I64, Bools
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition, Severity
@@ -197,3 +198,12 @@ class DomainReports(Processor, tag="domain_reports"):
                     "fallback where one is known. Check its collectors."
                 )
                 yield Condition("no-data", name, Severity.CRITICAL, summary)
+
+
+def with_power(report: DomainReport, power_w: float, fast_w: F32 | None = None) -> DomainReport:
+    """The report as it would be at another power. Only that of a bare site may really differ."""
+    loads, change_w = report.loads, power_w - report.power_w
+    if len(loads.jobs) == 1:
+        read_w = None if loads.read_w is None else loads.read_w + change_w
+        loads = replace(loads, draw_w=loads.draw_w + change_w / loads.gpus.item(), read_w=read_w)
+    return replace(report, power_w=power_w, loads=loads, fast_w=fast_w)

@@ -1,11 +1,15 @@
 """What is kept of the devices under the MSBs: rollups of their windows, and P70 for racks."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from wattkeep.core.power.highest_minutes import HighestMinutes
 from wattkeep.core.power.sensing.calibration import Calibration
 from wattkeep.core.power.sensing.metering import Measured
-from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute
-from wattkeep.core.power.sensing.window import mean_or_nan
+from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute, MinuteFigures, whole_minute
+from wattkeep.core.power.sensing.steps import PowerSteps
+from wattkeep.core.power.sensing.window import Window, mean_or_nan
 from wattkeep.model.arrays import F64
 from wattkeep.model.messages.results import PowerRows, RackMinutes, Table
 from wattkeep.model.state import Processor, stored
@@ -18,13 +22,14 @@ class History(Processor, tag="power_history"):
     _last: int | None = stored("last")
     _raw: Minute = stored("raw")
     _corrected_j: F64 = stored("corrected_j")
+    _highest: HighestMinutes = stored("highest_minutes")
     _energy_j: F64 = stored("energy_j")
     _covered_s: F64 = stored("covered_s")
     _coverage_s: F64 = stored("coverage_s")
     _peak_w: F64 = stored("peak_w")
     _limit_w: F64 = stored("limit_w")
 
-    def __init__(self, tree: Tree, calibration: Calibration, rollup_s: int) -> None:
+    def __init__(self, tree: Tree, calibration: Calibration, rollup_s: int, p70_s: int) -> None:
         self._tree = tree
         self._calibration = calibration
         self._rollup_s = rollup_s
@@ -33,6 +38,7 @@ class History(Processor, tag="power_history"):
         self._labels = [device.level.label for device in tree.devices]
         self._raw = Minute(len(tree.racks))
         self._corrected_j = np.zeros(len(tree.racks))
+        self._highest = HighestMinutes(tree, p70_s)
         self._reset_rollup()
 
     def _reset_rollup(self) -> None:
@@ -42,14 +48,19 @@ class History(Processor, tag="power_history"):
 
     def add(self, tick: int, measured: Measured, mean_7s_w: F64, limit_w: F64) -> None:
         self._last = tick
-        self._energy_j += measured.power_w * measured.covered_s
-        self._covered_s += measured.covered_s
-        self._coverage_s += measured.coverage * measured.covered_s
-        np.fmax(self._peak_w, mean_7s_w, out=self._peak_w)
-        np.minimum(self._limit_w, limit_w, out=self._limit_w)
+        self._add_to_rollup(measured.power_w, measured.covered_s, measured, mean_7s_w, limit_w)
         raw_w = measured.raw_w[self._tree.racks]
         self._raw.add(tick, raw_w)
         self._corrected_j += measured.power_w[self._tree.racks] * (raw_w == raw_w)
+
+    def _add_to_rollup(
+        self, power_w: F64, covered_s: F64, measured: Measured, peak_w: F64, limit_w: F64
+    ) -> None:
+        self._energy_j += power_w * covered_s
+        self._covered_s += covered_s
+        self._coverage_s += measured.coverage * covered_s
+        np.fmax(self._peak_w, peak_w, out=self._peak_w)
+        np.minimum(self._limit_w, limit_w, out=self._limit_w)
 
     def close_before(self, tick: int | None) -> list[Table]:
         """The spans that `tick` lies beyond. None closes them all."""
@@ -59,10 +70,10 @@ class History(Processor, tag="power_history"):
         if tick is None or tick // self._rollup_s != last // self._rollup_s:
             results += self._close_rollup(last - last % self._rollup_s)
         if tick is None or tick // MINUTE_S != last // MINUTE_S:
-            results += self._close_minute(last - last % MINUTE_S)
+            results += self._close_minute(last - last % MINUTE_S, self._raw.close())
             results += self._calibration.close_minute(last - last % MINUTE_S)
         self._last = None
-        return results
+        return results + (self._highest.close() if tick is None else [])
 
     def close_rollup(self) -> list[PowerRows]:
         """End the open span early, for spans of another length to follow."""
@@ -87,20 +98,49 @@ class History(Processor, tag="power_history"):
         self._reset_rollup()
         return results
 
-    def _close_minute(self, start: int) -> list[RackMinutes]:
-        raw = self._raw.close()
+    def extend(
+        self, steps: PowerSteps, measured: Measured, window: Window, limit_w: F64
+    ) -> list[Table]:
+        """`close_before` and `add` for many ticks that differ from `measured` only in power."""
+        results = self.close_before(steps.ticks.item(0))
+        cuts = steps.cuts(self._rollup_s)
+        spans = zip(
+            pairwise(cuts.tolist()), steps.means_w(cuts), window.extend(steps, cuts), strict=True
+        )
+        for (first, stop), mean_w, peak_w in spans:
+            self._add_to_rollup(
+                mean_w, measured.covered_s * (stop - first), measured, peak_w, limit_w
+            )
+            if stop < cuts[-1]:
+                results += self._close_rollup(first - first % self._rollup_s)
+        results += self._extend_minutes(steps, measured)
+        self._last = steps.ticks.item(-1) - 1
+        return results
+
+    def _extend_minutes(self, steps: PowerSteps, measured: Measured) -> list[Table]:
+        racks, results = self._tree.racks, list[Table]()
+        power_w = steps.power_w[:, racks]
+        raw_w = (power_w + (measured.raw_w - measured.power_w)[racks]).astype(np.float32)
+        cuts = steps.cuts(MINUTE_S)
+        first_rows, last_rows = steps.rows_at(cuts[:-1]), steps.rows_at(cuts[1:] - 1)
+        # A minute that only repeats the one before it cannot be the highest of their span.
+        repeats = np.zeros(len(first_rows), np.bool_)
+        same_span = np.diff(cuts[:-1] // self._highest.span_s) == 0
+        repeats[2:-1] = ((last_rows[1:] == first_rows[:-1]) & same_span)[1:-1]
+        for i in np.flatnonzero(~repeats).tolist():
+            first, stop = cuts[i : i + 2].tolist()
+            rows = slice(first_rows[i], last_rows[i] + 1)
+            held_s = np.diff(steps.ticks[rows.start : rows.stop + 1].clip(first, stop))
+            self._corrected_j += held_s @ power_w[rows] * (raw_w[0] == raw_w[0])
+            if stop - first == MINUTE_S and stop < cuts[-1]:
+                results += self._close_minute(first, whole_minute(raw_w[rows], held_s))
+                continue
+            self._raw.add_each(first, raw_w[rows].repeat(held_s, axis=0))
+            if stop < cuts[-1]:
+                results += self._close_minute(first - first % MINUTE_S, self._raw.close())
+        return results
+
+    def _close_minute(self, start: int, raw: MinuteFigures) -> list[RackMinutes]:
         corrected_w = mean_or_nan(self._corrected_j, raw.seconds.astype(np.float64))
         self._corrected_j.fill(0)
-        racks = self._tree.racks
-        return [
-            RackMinutes(
-                tick=start,
-                rack=tuple([self._tree.names[rack] for rack in racks[rows].tolist()]),
-                p70_w=raw.p70_w[rows],
-                mean_w=raw.mean_w[rows],
-                max_w=raw.max_w[rows],
-                corrected_w=corrected_w[rows].astype(np.float32),
-                seconds=raw.seconds[rows],
-            )
-            for rows in self._tree.by_domain(racks, raw.seconds > 0)
-        ]
+        return self._highest.add(start, raw, corrected_w)

@@ -38,13 +38,17 @@ class JobHistory(Processor, tag="job_history"):
         self._slots = slots
         return ended
 
-    def add(self, tick: int, draw_w: F64, cap_w: I64, applied_w: F64, throttle: U8) -> None:
-        """A draw of NaN is unknown."""
+    def add(
+        self, tick: int, draw_w: F64, cap_w: I64, applied_w: F64, throttle: U8, seconds: int = 1
+    ) -> None:
+        """A draw of NaN is unknown. The `seconds` from `tick` lie within one rollup."""
         self._start = tick - tick % self._rollup_s
         cap_or_nan_w = np.where(cap_w < NO_LIMIT_W, cap_w, np.nan)
-        self._sums[0] += 1
-        self._unread += (unread := np.isnan(draw_w))
-        self._sums[1:] += (np.where(unread, 0, draw_w), cap_or_nan_w, applied_w, applied_w > 0)
+        unread = np.isnan(draw_w)
+        figures = np.where(unread, 0, draw_w), cap_or_nan_w, applied_w, applied_w > 0
+        self._sums[0] += seconds
+        self._sums[1:] += np.multiply(figures, seconds)
+        self._unread += unread * seconds
         self._throttle |= throttle
 
     def close_before(self, tick: int | None) -> list[JobPower]:

@@ -80,5 +80,16 @@ class SiteLimits(Processor, tag="site_limits"):
         self.conditions += self.orders.conditions(lowest_w)
         return episodes
 
+    @property
+    def is_settled(self) -> bool:
+        return self.orders.idle and self._findings.is_settled
+
+    @property
+    def is_idle(self) -> bool:
+        return self._dimmer.is_idle(self._totals.limit_w)
+
+    def repeat_until(self, stop: int) -> None:
+        self._dimmer.repeat_until(stop)
+
     def finish(self) -> list[DimmerEpisode]:
         return self._findings.finish()

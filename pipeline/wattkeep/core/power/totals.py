@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattkeep.core.power.sensing.window import Window
+from wattkeep.core.power.sensing.steps import PowerSteps
+from wattkeep.core.power.sensing.window import WINDOW_S, Window
 from wattkeep.model.arrays import F64
 from wattkeep.model.messages.reports import DomainReport
 from wattkeep.model.messages.results import PowerRows
@@ -64,6 +65,40 @@ class Totals(Processor, tag="site_totals"):
         table[4, :groups], table[4, groups:] = limit_w, self._ratings_w
         power_w[covered_s == 0] = np.nan
         power, covering, covered, mean_7s, limit = table.astype(np.float32)
-        return PowerRows(
+        self._latest = PowerRows(
             tick, 1, self._names, self._levels, power, mean_7s, limit, covering, covered
         )
+        return self._latest
+
+    @property
+    def is_even(self) -> bool:
+        return self._window.is_even
+
+    def extend(self, domains: PowerSteps) -> list[PowerRows]:
+        """`step` for many ticks in which only the domains' power changes. A row may span many."""
+        power_w = np.hstack([domains.power_w @ self.members.T, domains.power_w])
+        steps, ticks = PowerSteps(domains.ticks, power_w), domains.ticks
+        # The 7 s mean lags each step, so the start of a long one gets a row of its own.
+        cuts = np.union1d(ticks, ticks[:-1][np.diff(ticks) > 2 * WINDOW_S] + WINDOW_S - 1)
+        spans_s, latest = np.diff(cuts), self._latest
+        columns = (
+            power_w[steps.rows_at(cuts[:-1])].astype(np.float32),
+            self._window.extend(steps, cuts).astype(np.float32),
+            latest.covered_s * spans_s[:, None].astype(np.float32),
+        )
+        return [
+            PowerRows(
+                tick,
+                span_s,
+                self._names,
+                self._levels,
+                power,
+                peak,
+                latest.limit_w,
+                latest.coverage,
+                covered,
+            )
+            for tick, span_s, power, peak, covered in zip(
+                cuts.tolist(), spans_s.tolist(), *columns, strict=False
+            )
+        ]

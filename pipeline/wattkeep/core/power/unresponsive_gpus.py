@@ -34,6 +34,10 @@ class UnresponsiveGpus(Processor, tag="unresponsive_gpus"):
         self._last_w, self._above_s = carry(state, self._slots.keys, slots.keys, 0)
         self._slots = slots
 
+    def wait(self, seconds: int) -> None:
+        """Let ticks pass in which no limit and no demand changed."""
+        self._above_s += seconds * (self._above_s > 0)
+
     def discount(self, state: SlotState, median_w: F32 | None, demand_w: F64) -> SlotState:
         """What Dimmer should steer from. `demand_w` is the lowest cap asked of each job."""
         slots, applied_w = self._slots, state.applied_w

@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from wattkeep.ingest.framing.cooling import CoolingParts
 from wattkeep.ingest.framing.gpu_jobs import GpuJobMap, JobList, JobNews
@@ -24,9 +25,10 @@ from wattkeep.ingest.framing.ports import Ports
 from wattkeep.ingest.framing.sampling import Sampling
 from wattkeep.ingest.framing.sensor_row import SensorRow
 from wattkeep.ingest.framing.series_merge import SeriesMerge
-from wattkeep.ingest.mapping.channels import Channels, Rows
+from wattkeep.ingest.mapping.channels import NO_ROWS, Channels, Rows
 from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
-from wattkeep.model.arrays import F32
+from wattkeep.model.arrays import F32, I64
+from wattkeep.model.messages.blocks import FrameBlock
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import TICK_MS, Frame, GpuReadings, Origin, PowerFrame, Readings
 from wattkeep.model.topology.site import Site
@@ -45,7 +47,10 @@ class Framer:
         sampling: Sampling,
         gpu_jobs: GpuJobMap,
         has_ports: bool = True,
+        has_signs: bool = True,
     ) -> None:
+        """A recording knows beforehand whether it has any ports, and any signs of life."""
+        self._has_signs = has_signs
         self.jobs = JobList()
         self._site, self._channels, self._origin = site, channels, origin
         self._sampling, self._gpu_jobs = sampling, gpu_jobs
@@ -64,7 +69,7 @@ class Framer:
 
     def seal(
         self,
-        ticks: range,
+        ticks: Sequence[int],
         rows: Rows,
         news: Mapping[int, JobNews],
         end_ms: int | None = None,
@@ -88,16 +93,16 @@ class Framer:
 
     def _seal(
         self,
-        ticks: range,
+        ticks: Sequence[int],
         rows: Rows,
         news: Mapping[int, JobNews],
         end_ms: int | None,
         is_last: bool,
     ) -> Sealed:
-        channels = self._channels
-        held = self._merge.merge(ticks.start, rows)
+        channels, first = self._channels, ticks[0] if ticks else 0
+        held = self._merge.merge(first, rows)
         others = rows.where((rows.channel >= len(channels.held)) & (rows.channel <= CHANNEL_BITS))
-        faults = [*self._sampling.follow(ticks.start, held), *self._merge.conditions]
+        faults = [*self._sampling.follow(first, held), *self._merge.conditions]
         self._sensor_row.add(*held.within(range(channels.gpu_power.start)))
         sensors = self._sensor_ticks(ticks, end_ms)
         gpus = (
@@ -113,32 +118,90 @@ class Framer:
             frames = self._power_frames(tick, own, readings, fast_w, slots, conditions)
             yield tick, [*frames, *(self._ports.frames(tick, own) if self._ports else ())]
 
+    def seal_blocks(
+        self,
+        bounds: I64,
+        rows: Rows,
+        news: Mapping[int, JobNews],
+        end_ms: int | None,
+        is_last: bool,
+    ) -> Iterator[FrameBlock]:
+        """`seal` for a recording. Nothing changes from each of the `bounds` up to the next."""
+        ticks: Sequence[int] = bounds[:-1].tolist()
+        if self._ports or self._cooling:
+            bounds = np.arange(bounds[0], bounds[-1] + 1)
+            ticks = range(bounds[0], bounds[-1])
+        elif self._site.is_bare and not (self._channels.gpu_names or self._channels.series.rows):
+            yield from self._bare_blocks(bounds, rows, end_ms, is_last)
+            return
+        for i, (tick, frames) in enumerate(self.seal(ticks, rows, news, end_ms, is_last)):
+            yield FrameBlock.repeating(frames, tick, bounds[i + 1])
+
+    def _bare_blocks(
+        self, bounds: I64, rows: Rows, end_ms: int | None, is_last: bool
+    ) -> Iterator[FrameBlock]:
+        """A bare site's frames differ only in their sensors, so one is made for each block."""
+        signs, done = rows.within(self._channels.alive), 0
+        signs = signs.where(np.argsort(signs.time_ms, kind="stable"))
+        # The row of each sign of life. Those from after the end count in the last.
+        sign_row = bounds[1:-1].searchsorted(signs.time_ms // TICK_MS, "right")
+        self._sensor_row.add(*rows.within(range(self._channels.gpu_power.start)))
+        for ticks, table, fast in self._sensor_tables(bounds[:-1].tolist(), end_ms):
+            fast_w, own = fast.get(0), bounds[done : done + len(ticks) + 1]
+            has_fast = np.zeros(len(ticks), np.bool_)
+            if fast_w is not None:
+                has_fast[:] = fast_w.any(axis=1)
+            # A block begins wherever more than the values may change.
+            begins = (np.diff(table.covered_ms, axis=0) != 0).any(axis=1) | np.diff(has_fast)
+            is_whole = table.covered_ms[1:].all(axis=1)
+            begins |= self._missing.may_change(own[1:-1], signs) & ~is_whole
+            begins[-1:] |= is_last and own[-1] == bounds[-1]
+            for first, stop in pairwise([0, *(np.flatnonzero(begins) + 1).tolist(), len(ticks)]):
+                tick, span = ticks[first], slice(first, stop)
+                if self._has_signs:
+                    self._missing.hear(ticks[span], 0, table.age_ms[span])
+                due = sign_row.searchsorted([done + first, done + stop])
+                self._missing.hear_alive(signs.where(slice(*due)))
+                missing = self._missing.conditions(tick, is_last and tick == bounds[-2])
+                samples = {0: fast_w[first]} if fast_w is not None else {}
+                readings = Readings(*(each[first] for each in astuple(table)))
+                frames = self._power_frames(tick, NO_ROWS, readings, samples, [None], missing)
+                of_block = fast_w[span] if fast_w is not None and has_fast[first] else None
+                yield FrameBlock(frames, own[first : stop + 1], table.values[span], of_block)
+            done += len(ticks)
+
+    def _sensor_tables(
+        self, ticks: Sequence[int], end_ms: int | None
+    ) -> Iterator[tuple[Sequence[int], Readings, dict[int, F32]]]:
+        """Some ticks at a time: readings with a row for each, and the fast samples by domain."""
+        count, absent = len(self._site.sensors), self._merge.absent
+        for own, holds, age_ms in self._sensor_row.seal(ticks, end_ms):
+            mean, covered_ms = holds.means(len(own), 1, count)
+            covered_ms[:, absent[absent < count]] = 0
+            table = Readings(
+                mean.astype(np.float32), covered_ms.astype(np.uint16), age_ms.astype(np.uint32)
+            )
+            yield own, table, self._sampling.fast_totals(holds, mean)
+
     def _sensor_ticks(
-        self, ticks: range, end_ms: int | None
+        self, ticks: Sequence[int], end_ms: int | None
     ) -> Iterator[tuple[Readings, dict[int, F32]]]:
         """For each tick: the sensors' readings, and the fast samples of each domain."""
-        count, absent = len(self._site.sensors), self._merge.absent
-        for first, holds, age_ms in self._sensor_row.seal(ticks.start, ticks.stop, end_ms):
-            mean, covered_ms = holds.means(len(age_ms), 1, count)
-            covered_ms[:, absent[absent < count]] = 0
-            fast_w = self._sampling.fast_totals(holds, mean)
-            columns = (
-                mean.astype(np.float32),
-                covered_ms.astype(np.uint16),
-                age_ms.astype(np.uint32),
-            )
-            for row, readings in enumerate(map(Readings, *columns)):
-                self._missing.hear(first + row, 0, age_ms[row])
+        for own, table, fast_w in self._sensor_tables(ticks, end_ms):
+            for row, readings in enumerate(map(Readings, *astuple(table))):
+                self._missing.hear(own[row : row + 1], 0, readings.age_ms[None])
                 yield readings, {domain: each[row] for domain, each in fast_w.items()}
 
-    def _gpu_ticks(self, ticks: range, held: Rows, end_ms: int | None) -> Iterator[GpuPower]:
+    def _gpu_ticks(
+        self, ticks: Sequence[int], held: Rows, end_ms: int | None
+    ) -> Iterator[GpuPower]:
         block, absent = self._channels.gpu_power, self._merge.absent
         self._gpu_row.add(*held.within(block))
-        for first, holds, age_ms in self._gpu_row.seal(ticks.start, ticks.stop, end_ms):
+        for own, holds, age_ms in self._gpu_row.seal(ticks, end_ms):
             mean, covered_ms = holds.means(len(age_ms), 1, len(block))
             covered_ms[:, absent[absent >= block.start] - block.start] = 0
             for row in range(len(age_ms)):
-                self._missing.hear(first + row, block.start, age_ms[row])
+                self._missing.hear(own[row : row + 1], block.start, age_ms[row : row + 1])
                 yield GpuPower(mean[row], covered_ms[row], age_ms[row])
 
     def _slots(
@@ -184,7 +247,7 @@ class Framer:
         ]
 
 
-def _by_tick(ticks: range, rows: Rows) -> Iterator[Rows]:
+def _by_tick(ticks: Sequence[int], rows: Rows) -> Iterator[Rows]:
     """The rows of each tick. Those from outside go to the first tick, or to the last."""
     if len(ticks) == 1 or not len(rows.channel):
         return repeat(rows, len(ticks))

@@ -6,20 +6,20 @@ At the end of a recording no more evidence can come, so 1.5 intervals are enough
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from wattkeep.ingest.framing.cadence import Cadence
 from wattkeep.ingest.mapping.channels import Channels, Rows
-from wattkeep.model.arrays import I64
+from wattkeep.model.arrays import I64, U32, Bools
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import TICK_MS
 from wattkeep.model.names import first_few
 from wattkeep.model.topology.site import Site
 
 _MISSED_INTERVALS, _MISSED_AT_END = 2.5, 1.5
-_REMEMBERED_MS = 300_000
+REMEMBERED_MS = 300_000
 _REMEDY = "Check the driver and the collector's list of fields."
 
 
@@ -33,12 +33,21 @@ class MissingFields:
         self._alive_ms = np.full(count, -np.inf)
         self._newest_alive_ms = -np.inf
 
-    def hear(self, tick: int, first_channel: int, age_ms: I64) -> None:
-        """Take the ages of a run of channels at the end of a tick."""
-        fresh = np.flatnonzero((age_ms > 0) & (age_ms <= TICK_MS))
+    def hear(self, ticks: Sequence[int], first_channel: int, age_ms: I64 | U32) -> None:
+        """Take the ages of a run of channels at the end of each tick, a row for each."""
+        row, fresh = np.nonzero((age_ms > 0) & (age_ms <= TICK_MS))
         if len(fresh):
-            time_ms = (tick + 1) * TICK_MS - age_ms[fresh]
+            time_ms = (np.asarray(ticks)[row] + 1) * TICK_MS - age_ms[row, fresh]
             self._cadence.hear(Rows(time_ms, fresh + first_channel, np.zeros(len(fresh))))
+
+    def may_change(self, ticks: I64, coming: Rows) -> Bools:
+        """Whether each tick follows a sign of life so soon that its conditions may be new.
+
+        `coming` are the signs that it has not heard yet, in time order.
+        """
+        signs_ms = np.concatenate([[self._newest_alive_ms], coming.time_ms])
+        latest_ms = signs_ms[signs_ms[1:].searchsorted((ticks + 1) * TICK_MS)]
+        return np.asarray(latest_ms + REMEMBERED_MS > (ticks - 1) * TICK_MS)
 
     def hear_alive(self, alive: Rows) -> None:
         if len(alive.channel):
@@ -48,7 +57,7 @@ class MissingFields:
 
     def conditions(self, tick: int, is_last: bool) -> Iterator[tuple[int, Condition]]:
         """Each beside its domain."""
-        if self._newest_alive_ms <= (forgotten_ms := tick * TICK_MS - _REMEMBERED_MS):
+        if self._newest_alive_ms <= (forgotten_ms := tick * TICK_MS - REMEMBERED_MS):
             return
         heard_ms = self._cadence.newest_ms
         since_ms = np.where(np.isfinite(heard_ms), heard_ms, self._first_alive_ms)

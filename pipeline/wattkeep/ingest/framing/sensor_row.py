@@ -5,7 +5,7 @@ the mean of what was held, weighted by time, over the part of the tick in which 
 A sealed tick never changes, and how ticks are grouped into calls makes no difference.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from wattkeep.model.messages.frames import TICK_MS
 
 _NEVER_MS = -(2**52)
 # The ticks times sensors of one pass: enough to hide numpy's overhead, and small enough for cache.
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -68,30 +68,32 @@ class SensorRow:
         self._waiting.append((time_ms[timely], sensor[timely], value[timely].astype(np.float64)))
 
     def seal(
-        self, start: int, stop: int, end_ms: int | None = None
-    ) -> Iterator[tuple[int, Holds, I64]]:
-        """Blocks of ticks: the first of each, its holds, and the ages by tick and sensor."""
-        assert start * TICK_MS >= self._sealed_ms, "a tick is sealed once"
+        self, ticks: Sequence[int], end_ms: int | None = None
+    ) -> Iterator[tuple[Sequence[int], Holds, I64]]:
+        """Blocks of ticks: those of each, its holds, and the ages by tick and sensor.
+
+        The ticks rise, and may leave some out. In the holds, they stand end to end.
+        """
+        assert not ticks or ticks[0] * TICK_MS >= self._sealed_ms, "a tick is sealed once"
         time_ms, sensor, value = map(np.concatenate, zip(*self._waiting, strict=True))
         if (time_ms[1:] < time_ms[:-1]).any():
             order = np.argsort(time_ms, kind="stable")
             time_ms, sensor, value = time_ms[order], sensor[order], value[order]
-        for first in range(start, stop, self._block):
-            last = min(stop, first + self._block)
-            due = int(np.searchsorted(time_ms, last * TICK_MS))
-            holds, age_ms = self._hold(
-                first, last, end_ms, time_ms[:due], sensor[:due], value[:due]
-            )
+        for at in range(0, len(ticks), self._block):
+            own = ticks[at : at + self._block]
+            self._sealed_ms = (own[-1] + 1) * TICK_MS
+            due = int(np.searchsorted(time_ms, self._sealed_ms))
+            holds, age_ms = self._hold(own, end_ms, time_ms[:due], sensor[:due], value[:due])
             time_ms, sensor, value = time_ms[due:], sensor[due:], value[due:]
-            self._waiting, self._sealed_ms = [(time_ms, sensor, value)], last * TICK_MS
-            yield first, holds, age_ms
+            self._waiting = [(time_ms, sensor, value)]
+            yield own, holds, age_ms
         if end_ms is not None:
             self._held_ms[:] = _NEVER_MS
 
     def _hold(
-        self, first: int, last: int, end_ms: int | None, time_ms: I64, sensor: I64, value: F64
+        self, ticks: Sequence[int], end_ms: int | None, time_ms: I64, sensor: I64, value: F64
     ) -> tuple[Holds, I64]:
-        ticks, begin_ms = last - first, first * TICK_MS
+        begin_ms, offsets = ticks[0] * TICK_MS, np.subtract(ticks, ticks[0])
         sensor = np.concatenate([np.arange(self._sensors), sensor])
         order = stable_order(sensor, self._sensors)
         sensor = sensor[order]
@@ -101,18 +103,27 @@ class SensorRow:
         self._held_ms, self._held = at_ms[newest] + begin_ms, value[newest]
 
         next_ms = np.roll(at_ms, -1)
-        next_ms[newest] = ticks * TICK_MS
+        next_ms[newest] = (offsets[-1] + 1) * TICK_MS
         start_ms, stop_ms = np.maximum(at_ms, 0), np.minimum(next_ms, at_ms + self._stale_ms)
         if end_ms is not None:
             stop_ms = np.minimum(stop_ms, end_ms - begin_ms)
+        if offsets[-1] >= len(ticks):
+            start_ms, stop_ms = _end_to_end(start_ms, offsets), _end_to_end(stop_ms, offsets)
         held = stop_ms > start_ms
 
-        seen_ms = np.full(ticks * self._sensors, 2 * _NEVER_MS)
+        seen_ms = np.full(len(ticks) * self._sensors, 2 * _NEVER_MS)
         np.maximum.at(seen_ms, start_ms // TICK_MS * self._sensors + sensor, at_ms)
-        seen = np.maximum.accumulate(seen_ms.reshape(ticks, self._sensors))
-        age_ms = np.minimum(np.arange(1, ticks + 1)[:, None] * TICK_MS - seen, 2**32 - 1)
+        seen = np.maximum.accumulate(seen_ms.reshape(len(ticks), self._sensors))
+        age_ms = np.minimum((offsets[:, None] + 1) * TICK_MS - seen, 2**32 - 1)
         age_ms[seen == _NEVER_MS - begin_ms] = 0
         return Holds(sensor[held], start_ms[held], stop_ms[held], value[held]), age_ms
+
+
+def _end_to_end(time_ms: I64, ticks: I64) -> I64:
+    """Times as they would be if the seconds between these ticks were cut out."""
+    position = np.maximum(ticks.searchsorted(time_ms // TICK_MS, "right") - 1, 0)
+    within_ms = np.minimum(time_ms - ticks[position] * TICK_MS, TICK_MS)
+    return np.asarray(position * TICK_MS + within_ms)
 
 
 def stable_order(index: I64, count: int) -> I64:

@@ -19,7 +19,10 @@ class Table(Message, frozen=True):
 
 
 class PowerRows(Table, frozen=True, tag="power"):
-    """Device power over `span_s` from `tick`: each second for MSBs and above, rollups below."""
+    """Device power over `span_s` from `tick`: each second for MSBs and above, rollups below.
+
+    In a replay, one row of an MSB stands for all the seconds in which no reading changed.
+    """
 
     KEY = ("device", "tick")
     span_s: int

@@ -62,6 +62,21 @@ class Site:
         return int(self.tree.gpus.sum())
 
     @cached_property
+    def is_bare(self) -> bool:
+        """Only metered units of one job under one board, as for a trace with no site file.
+
+        Every figure of such a site is a plain sum of its meters.
+        """
+        tree = self.tree
+        return (
+            len(self.jobs) == self.domains == 1
+            and not (self.platform or self.cooling or self.buildings or self.limit_w < math.inf)
+            and len(self.placements[0].jobs) == 1
+            and bool(((tree.level == Level.RACK) & tree.metered & (tree.gpus > 0))[1:].all())
+            and not (tree.metered[0] or tree.psus.any() or tree.load_w.any())
+        )
+
+    @cached_property
     def host_gpus(self) -> Mapping[str, int]:
         tree, hosts_in = self.tree, Counter(self.hosts.values())
         each = {rack: tree.devices[tree.index[rack]].gpus // n for rack, n in hosts_in.items()}

@@ -32,7 +32,18 @@ class AlertSettings(Schema):
 class ResultSettings(Schema):
     rollup_s: PositiveTicks | None = None
     """The span of rows for jobs and for devices under the MSBs. 1 keeps everything.
-    Unset, it is 10 s up to 200 devices and 60 s above."""
+    Unset, it is 10 s up to 200 devices and 60 s above. A long replay raises it."""
+
+    p70_s: PositiveTicks = 60
+    """P70 rows are kept for one minute in each span of this length: that in which an MSB's racks
+    were highest together. A multiple of 60."""
+
+    @field_validator("p70_s")
+    @classmethod
+    def _whole_minutes(cls, span_s: int) -> int:
+        if span_s % 60:
+            raise ValueError("give whole minutes, like 15m")
+        return span_s
 
     def rollup_for(self, devices: int) -> int:
         return self.rollup_s or (10 if devices <= 200 else 60)

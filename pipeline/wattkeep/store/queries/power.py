@@ -51,8 +51,14 @@ GROUP BY tick ORDER BY 1 DESC LIMIT 1
 """
 _TOTAL = """
 SELECT tick, span_s, power_w, peak_7s_w, limit_w, coverage FROM power
-WHERE device = ? AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
-AND tick >= ? AND tick < ? ORDER BY tick
+WHERE device = ?1 AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
+AND tick >= coalesce((SELECT max(tick) FROM power WHERE device = ?1 AND tick <= ?2), ?2)
+AND tick + span_s > ?2 AND tick < ?3 ORDER BY tick
+"""
+_COVERAGE = """
+SELECT power.device, coverage FROM device CROSS JOIN power ON power.device = device.device
+AND tick = (SELECT max(tick) FROM power WHERE power.device = device.device AND tick <= ?1)
+WHERE (device.level = 'msb' OR device.device = ?2) AND tick + span_s > ?1 ORDER BY 1
 """
 _ENVELOPE = """
 SELECT min(tick) AS start, max(tick) + 1 AS "end", round(min(power_w), 1) AS low_w,
@@ -126,12 +132,10 @@ def level_of(run: Run, device: str | None) -> str | None:
 
 def power_ticks(run: Run) -> range:
     """From the first tick with the site's power to the last. Empty if there is none."""
-    # Apart, each is one look at the table's key.
-    start, last = (
-        value(run, int, f"SELECT {end}(tick) FROM power WHERE device = ?", SITE)
-        for end in ("min", "max")
-    )
-    return range(0) if start is None or last is None else range(start, last + 1)
+    sql = "SELECT {} FROM power WHERE device = ? ORDER BY tick {} LIMIT 1"
+    start = value(run, int, sql.format("tick", "ASC"), SITE)
+    stop = value(run, int, sql.format("tick + span_s", "DESC"), SITE)
+    return range(0) if start is None or stop is None else range(start, stop)
 
 
 def latest_power(run: Run, tick: int) -> list[LatestPower]:
@@ -156,24 +160,27 @@ def highest_p70_w(run: Run, racks: Mapping[str, float]) -> float | None:
 
 def coverage_at(run: Run, tick: int) -> list[Coverage]:
     """Of the site and each MSB. Empty for a tick that was never decided."""
-    sql = (
-        "SELECT device, coverage FROM power WHERE tick = ? AND device IN "
-        "(SELECT device FROM device WHERE level = 'msb' OR device = ?) ORDER BY device"
+    return select(run, Coverage, _COVERAGE, tick, SITE)
+
+
+def measured_seconds(run: Run, device: str, ticks: range) -> pd.DataFrame:
+    """`power_series` with a row for each second."""
+    rows = power_series(run, device, ticks)
+    first, stop = (
+        rows["tick"].clip(ticks.start),
+        (rows["tick"] + rows["span_s"]).clip(None, ticks.stop),
     )
-    return select(run, Coverage, sql, tick, SITE)
+    rows = rows.assign(tick=first, span_s=1).loc[rows.index.repeat((stop - first).astype(int))]
+    return rows.assign(tick=rows["tick"] + rows.groupby(level=0).cumcount().to_numpy())
 
 
 def measured_spans(run: Run, ticks: range, span_s: int) -> int:
     """In how many spans of this length the site's power was known at all."""
-    sql = (
-        "SELECT count(DISTINCT tick / ?) FROM power "
-        "WHERE device = ? AND power_w IS NOT NULL AND tick >= ? AND tick < ?"
-    )
-    return value(run, int, sql, span_s, SITE, ticks.start, ticks.stop) or 0
+    return int((measured_seconds(run, SITE, ticks)["tick"] // span_s).nunique())
 
 
 def power_series(run: Run, device: str, ticks: range) -> pd.DataFrame:
-    """Where it was measured: tick, span_s, power_w, peak_7s_w, limit_w and coverage."""
+    """Its measured rows that overlap the ticks, with the columns of `_TOTAL`."""
     return run.query(_TOTAL, [device, ticks.start, ticks.stop]).astype(float)
 
 

@@ -12,7 +12,7 @@ from wattkeep.core.grid.splice import SAME_COVERAGE
 from wattkeep.model.arrays import F64
 from wattkeep.model.topology.site import SITE
 from wattkeep.store.queries.grid import lowest_visible_hz, visible_series
-from wattkeep.store.queries.power import fast_samples, msbs, power_series, sample_rate_hz
+from wattkeep.store.queries.power import fast_samples, measured_seconds, msbs, sample_rate_hz
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.explain.moments import run_ticks
 
@@ -80,7 +80,7 @@ class PowerRecord:
     def _by_device(self, ticks: range) -> tuple[F64, F64]:
         power_w, coverage = np.zeros((2, len(ticks), len(self._devices)))
         for column, device in enumerate(self._devices):
-            rows = power_series(self._run, device, ticks)
+            rows = measured_seconds(self._run, device, ticks)
             at = rows["tick"].to_numpy(int) - ticks.start
             power_w[at, column] = rows["power_w"].to_numpy(float)
             coverage[at, column] = rows["coverage"].to_numpy(float)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from wattkeep.model.arrays import F64
 from wattkeep.store.queries import grid as queries
@@ -22,8 +21,10 @@ ROWS = 64
 EPISODES_MARKED = 20
 
 
-def spectrogram_view(run: Run, start: int, end: int, measured: ArrayLike) -> dict[str, Any] | None:
-    """`measured` holds the ticks, from `start` and before `end`, in which the total was known."""
+def spectrogram_view(
+    run: Run, start: int, end: int, measured: pd.DataFrame
+) -> dict[str, Any] | None:
+    """`measured` holds the tick and span of each row in which the total was known."""
     spectra = queries.spectra(run)
     if spectra["frequency_hz"].nunique() < 2:
         return None
@@ -40,7 +41,9 @@ def spectrogram_view(run: Run, start: int, end: int, measured: ArrayLike) -> dic
         columns = slice(int(since - start) // column_s, math.ceil((drawn_to - start) / column_s))
         rows_w = _on_rows(frequency_hz[first:stop], amplitude_w[first:stop], edges_hz)
         cells_w[:, columns] = np.fmax(cells_w[:, columns], rows_w[:, None])
-    cells_w[:, np.histogram(measured, edges_s)[0] == 0] = np.nan
+    begun = np.searchsorted(measured["tick"], edges_s[1:])
+    ended = np.searchsorted(measured["tick"] + measured["span_s"], edges_s[:-1], "right")
+    cells_w[:, begun == ended] = np.nan
     if not (cells_w > 0).any():
         return None
     return {

@@ -53,11 +53,11 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
     return {
         "start": start,
         "end": end,
-        "gaps": gaps([start - 1, *total["tick"], end], GAPS_SHADED),
+        "gaps": gaps(total["tick"], total["span_s"], range(start, end), GAPS_SHADED),
         "trigger": run.settings.dimmer.trigger,
         # The envelope shows the swing that the mean of a second hides.
         "site": _site(total) | {"envelope": sample_ranges(run, math.ceil(len(ticks) / BUCKETS))},
-        "spectrogram": spectrogram_view(run, start, end, total["tick"]),
+        "spectrogram": spectrogram_view(run, start, end, total),
         "devices": [_share_of_limit(run, each.device) for each in limited],
         "caps": _caps(run, start, end),
         **_fabric_and_events(run, end),
@@ -67,15 +67,11 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
 def power_timeline(run: Run, device: str, start: int, end: int) -> dict[str, Any]:
     """The site's panel alone, for any device and any stretch."""
     rows = power_series(run, device, range(start, end))
-    spans = rows[["tick", "span_s"]].astype(int).to_numpy().tolist()
-    seconds = sorted(
-        {start - 1, end, *(t for tick, span_s in spans for t in range(tick, tick + span_s))}
-    )
     episodes = run.table("dimmer", device=None if device == SITE else device, start=start, end=end)
     return {
         "start": start,
         "end": end,
-        "gaps": gaps(seconds, GAPS_SHADED),
+        "gaps": gaps(rows["tick"], rows["span_s"], range(start, end), GAPS_SHADED),
         "trigger": run.settings.dimmer.trigger,
         "site": _site(rows) | {"envelope": []},
         "lanes": [_lane("Dimmer", episodes, _dimmer_words, end)],

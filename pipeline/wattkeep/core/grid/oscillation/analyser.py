@@ -1,5 +1,6 @@
 """One unbroken stretch of samples at one rate: its windows, and when each is read."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -78,10 +79,23 @@ class Analyser(Stored, tag="spectrum_analyser"):
         self._visible_hz = _LowestInWindow(subjects)
         self._offset_w = _LowestInWindow(subjects)
 
-    def add(self, tick: int, reports: Sequence[DomainReport]) -> bool:
-        """Take one tick. Returns whether it is time to `read`."""
-        self._splicer.add(tick, reports)
-        return len(self._splicer) >= self._stride_s
+    @property
+    def due_in_s(self) -> int:
+        """In how many ticks it is time to `read`."""
+        return self._read_every_s - len(self._splicer)
+
+    @property
+    def _read_every_s(self) -> int:
+        # Meters too slow to show any swing give only a spectrum, once in eight of their readings.
+        visible_hz = self.view.visible_hz.item(0)
+        if 0 < visible_hz < self._settings.min_frequency_hz > self.view.visible_hz.max():
+            return math.ceil(4 / visible_hz)
+        return self._stride_s
+
+    def add(self, tick: int, reports: Sequence[DomainReport], seconds: int = 1) -> bool:
+        """Take the `seconds` that end with `tick`. Returns whether it is time to `read`."""
+        self._splicer.add(tick, reports, seconds)
+        return self.due_in_s <= 0
 
     def read(
         self, tick: int, *, last: bool = False
@@ -96,7 +110,7 @@ class Analyser(Stored, tag="spectrum_analyser"):
         self._reads += 1
         least = KEEP_AMPLITUDE * self._settings.min_amplitude
         for each in self._periodograms:
-            every = max(int(each.windows[0].span_s / 8 / self._stride_s), 1)
+            every = max(int(each.windows[0].span_s / 8 / self._read_every_s), 1)
             if last or self._reads % every == 0:
                 each.refresh()
                 began = tick - each.spans_s

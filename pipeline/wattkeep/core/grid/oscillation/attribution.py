@@ -60,9 +60,9 @@ class Attribution(Processor, tag="swing_attribution"):
     def __init__(self, domains: int) -> None:
         self._traces = JobTraces(domains)
 
-    def add(self, tick: int, reports: Sequence[DomainReport]) -> None:
+    def add(self, tick: int, reports: Sequence[DomainReport], seconds: int = 1) -> None:
         for report in reports:
-            self._traces.add(tick, report)
+            self._traces.add(tick, report, seconds)
 
     @property
     def jobs(self) -> frozenset[str]:

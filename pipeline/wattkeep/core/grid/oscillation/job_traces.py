@@ -65,13 +65,15 @@ class JobTraces(Processor, tag="job_traces"):
         self._traces = [_Trace() for _ in range(domains)]
         self._job_index = None
 
-    def add(self, tick: int, report: DomainReport) -> None:
+    def add(self, tick: int, report: DomainReport, seconds: int) -> None:
+        """The report stands for the `seconds` that end with `tick`."""
         trace, loads = self._traces[report.domain], report.loads
         if loads.key != trace.key or len(loads.jobs) != len(trace.names):
             trace.set_placement(loads)
             self._job_index = None
         if tick > trace.tick + 1:
-            trace.draw_w[np.arange(max(trace.tick + 1, tick - KEPT_S), tick) % KEPT_S] = np.nan
+            skipped = np.arange(max(trace.tick + 1, tick - KEPT_S), tick) % KEPT_S
+            trace.draw_w[skipped] = loads.draw_w if seconds > 1 else np.nan
         # A silent domain reports its jobs' worst case, which is no reading.
         trace.draw_w[tick % KEPT_S] = loads.draw_w if report.coverage > 0 else np.nan
         trace.tick = tick

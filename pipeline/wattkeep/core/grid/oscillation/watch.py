@@ -113,6 +113,19 @@ class OscillationWatch(Processor, tag="oscillation_watch"):
                 results += self._assess(self._analyser)
         return results
 
+    @property
+    def due_in_s(self) -> int:
+        """For how many ticks after a `step` its conditions cannot change, the last one apart."""
+        assert self._analyser
+        return self._analyser.due_in_s
+
+    def repeat(self, last: int, reports: Sequence[DomainReport]) -> list[Finding]:
+        """`step` with the same reports for every tick up to `last`: at most `due_in_s` of them."""
+        assert self._analyser
+        seconds, self._tick = last - self._tick, last
+        self._attribution.add(last, reports, seconds)
+        return self._assess(self._analyser) if self._analyser.add(last, reports, seconds) else []
+
     def finish(self) -> list[Finding]:
         """Close every episode, at the last tick seen if it was still swinging."""
         analyser, self._conditions, self._culprits = self._analyser, (), ()

@@ -66,14 +66,21 @@ class Calibration(Processor, tag="calibration"):
         psus_w = np.bincount(self._group, shelf_w, count + 1)[:count].astype(np.float64)
         reference_w = meter_w[self.meters] - self._bypass_w
         paired = (self._count(~shelf_whole) == 0) & (reference_w > 0)
-        self._psus.add(tick, np.where(paired, psus_w, np.nan))
-        self._reference_j += np.where(paired, reference_w, 0)
+        self._latest_w = np.where(paired, psus_w, np.nan), np.where(paired, reference_w, 0)
+        self.repeat(range(tick, tick + 1))
         if doubted.any():
             self._doubted |= doubted[self.meters] | (
                 self._count(doubted[self._tree.shelf_rack]) > 0
             )
         factor: F64 = np.append(self._factor(psus_w), 1.0)[self._group]
         return shelf_w * factor
+
+    def repeat(self, ticks: range) -> None:
+        """Note the latest readings for each of these ticks, which lie within one minute."""
+        if len(self.meters):
+            psus_w, reference_w = self._latest_w
+            self._psus.add_each(ticks.start, psus_w[None].repeat(len(ticks), axis=0))
+            self._reference_j += reference_w * len(ticks)
 
     def _count(self, shelves: Bools) -> I64:
         return np.bincount(self._group[shelves], minlength=len(self.meters) + 1)[:-1]

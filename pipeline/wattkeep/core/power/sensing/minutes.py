@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattkeep.model.arrays import F32, F64, I32
+from wattkeep.model.arrays import F32, F64, I32, I64
 from wattkeep.model.state import Processor, stored
 
 MINUTE_S = 60
@@ -35,6 +35,10 @@ class Minute(Processor, tag="minute_samples"):
     def add(self, tick: int, power_w: F64) -> None:
         self._seconds[tick % MINUTE_S] = power_w
 
+    def add_each(self, first: int, power_w: F32 | F64) -> None:
+        """A row for each tick from `first` on, all within one minute."""
+        self._seconds[first % MINUTE_S :][: len(power_w)] = power_w
+
     def close(self) -> MinuteFigures:
         # NaN sorts last, so one sort serves columns with any number of gaps. nanpercentile
         # would loop over them in Python.
@@ -54,3 +58,20 @@ class Minute(Processor, tag="minute_samples"):
             max_w=ordered[columns, last],
             seconds=seconds.astype(np.int32),
         )
+
+
+def whole_minute(power_w: F32, held_s: I64) -> MinuteFigures:
+    """What `Minute` gives for rows that each last some seconds. A column is all NaN or has none."""
+    order, columns = np.argsort(power_w, axis=0), np.arange(power_w.shape[1])
+    reached_s = held_s[order].cumsum(axis=0)
+    position = _QUANTILE * (MINUTE_S - 1)
+    low, high = (
+        power_w[order[(reached_s <= second).sum(axis=0), columns], columns]
+        for second in (int(position), int(position) + 1)
+    )
+    return MinuteFigures(
+        p70_w=(low + (high - low) * np.float64(position % 1)).astype(np.float32),
+        mean_w=(held_s @ power_w.astype(np.float64) / MINUTE_S).astype(np.float32),
+        max_w=power_w.max(axis=0),
+        seconds=(MINUTE_S * (low == low)).astype(np.int32),
+    )

@@ -159,6 +159,11 @@ class Racks(Processor, tag="racks"):
         self._peak_w = np.maximum(self._peak_w, draw_w)
         return SlotState(draw_w, applied_w, throttle, blind)
 
+    def see_peaks(self, power_w: F64) -> None:
+        """Take each device's highest power in ticks that `read` was not given."""
+        draw_w = (power_w[self.slots.location] - self._rack_load_w) / self._slot_rack_gpus
+        self._peak_w = np.maximum(self._peak_w, draw_w)
+
     def read_gpus(
         self, gpus: GpuReadings | None, state: SlotState, unidentified: Bools | None
     ) -> F64 | None:

@@ -38,6 +38,11 @@ class SensorFaults(Processor, tag="sensor_faults"):
         self._absent_s = np.zeros((len(SensorKind), len(self._tree)), np.int32)
         self._any_absent = False
 
+    @property
+    def is_settled(self) -> bool:
+        """No sensor is on its way to being reported missing."""
+        return not ((self._absent_s > 0) & (self._absent_s <= self._missing_after_s)).any()
+
     def conditions(
         self, measured: Measured, quiet_hosts: Bools | None
     ) -> Iterator[tuple[int, Condition]]:

@@ -92,6 +92,16 @@ class Trust(Processor, tag="sensor_trust"):
         self._find_contradicted(scale_w[:2], carried_w)
         self.disbelieved = self.frozen | self.contradicted
 
+    @property
+    def is_settled(self) -> bool:
+        """No sensor is on its way to being disbelieved."""
+        waiting = (self._doubted_s > 0) > self.frozen, (self._short_s > 0) > self.contradicted
+        return not any(each.any() for each in waiting)
+
+    def wait(self, seconds: int) -> None:
+        """Let ticks pass in which no reading changed."""
+        self._still_s += seconds
+
     def _under(self, rack_w: F64, meter_w: F64, measured: Measured) -> F64:
         """What hangs on each board, by the nearest sensors under it. NaN if any is absent."""
         tree = self._tree

@@ -1,9 +1,11 @@
 """Feeds the records of a file or a pipe to the framer, as their ticks are sealed."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from wattkeep.ingest.formats.batch import Channel
+from wattkeep.ingest.framing.changes import Changes
 from wattkeep.ingest.framing.framer import Framer, Sealed
 from wattkeep.ingest.framing.gpu_jobs import GpuJobMap, JobList, JobNews, LabelSources
 from wattkeep.ingest.framing.sampling import Sampling
@@ -11,8 +13,19 @@ from wattkeep.ingest.inventory.jobs.record import JobRecord
 from wattkeep.ingest.mapping.channels import NO_ROWS, Rows
 from wattkeep.ingest.sources.files.spool import Records
 from wattkeep.ingest.sources.files.wiring import Wiring
+from wattkeep.model.messages.blocks import FrameBlock
 from wattkeep.model.messages.frames import TICK_MS, Origin
 from wattkeep.schema.settings.power import SensorSettings
+
+
+class Due(NamedTuple):
+    """Ticks that are ready to be sealed, with the arguments of `Framer.seal`."""
+
+    ticks: range
+    rows: Rows
+    news: Mapping[int, JobNews]
+    end_ms: int | None
+    is_last: bool
 
 
 class RecordFramer:
@@ -30,8 +43,16 @@ class RecordFramer:
         site, channels = wiring.site, wiring.channels
         has_ports = any(wiring.other_target(x) >= channels.port_state.start for x in other_channels)
         self._framer = Framer(
-            site, channels, settings.stale_s, Origin.REPLAYED, sampling, gpu_jobs, has_ports
+            site,
+            channels,
+            settings.stale_s,
+            Origin.REPLAYED,
+            sampling,
+            gpu_jobs,
+            has_ports,
+            bool(other_channels),
         )
+        self._changes = Changes(settings.stale_s, channels.alive, jobs)
         self._framer.jobs = JobList(jobs or None)
         self._waiting = [NO_ROWS]
         self._news: dict[int, JobNews] = defaultdict(JobNews)
@@ -50,19 +71,26 @@ class RecordFramer:
         if len(records):
             self._waiting.append(self._wiring.other_rows(records, list(self._other_channels)))
 
-    def seal(self, start: int, stop: int, end_ms: int | None = None) -> Sealed:
+    def take(self, start: int, stop: int, end_ms: int | None = None) -> Due:
         """The ticks from `start` up to `stop`. Nothing is held past `end_ms`."""
-        ticks = range(start, stop)
+        ticks = range(start, max(start, stop))
         rows = self._take_before(stop * TICK_MS) if ticks else NO_ROWS
-        return self._framer.seal(ticks, rows, self._take_news(stop), end_ms)
+        return Due(ticks, rows, self._take_news(stop), end_ms, False)
 
-    def finish(self, start: int, last_ms: int) -> Sealed:
+    def take_last(self, start: int, last_ms: int) -> Due:
         """The ticks up to the last reading. A field that vanishes after it shows in the last."""
         ticks = range(start, max(start, last_ms // TICK_MS + 1))
         rows, alive = self._take_before(last_ms + self._jump_ms), self._wiring.channels.alive
         is_alive = (rows.channel >= alive.start) & (rows.channel < alive.stop)
         rows = rows.where(is_alive | (rows.time_ms < ticks.stop * TICK_MS))
-        return self._framer.seal(ticks, rows, self._take_news(ticks.stop), last_ms + 1, True)
+        return Due(ticks, rows, self._take_news(ticks.stop), last_ms + 1, True)
+
+    def frames(self, due: Due) -> Sealed:
+        return self._framer.seal(*due)
+
+    def blocks(self, due: Due) -> Iterator[FrameBlock]:
+        bounds = self._changes.bounds(due.ticks, due.rows, due.end_ms)
+        return self._framer.seal_blocks(bounds, due.rows, due.news, due.end_ms, due.is_last)
 
     def _take_before(self, time_ms: int) -> Rows:
         rows = Rows.joined(self._waiting)

@@ -6,8 +6,10 @@ import numpy as np
 
 from wattkeep.ingest.sources.files.spool import Records
 from wattkeep.model.arrays import F32, I64
+from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_seconds
 from wattkeep.schema.settings import Settings
+from wattkeep.schema.settings.results import ResultSettings
 
 # One missed sample is bridged, and two are not.
 _HELD_INTERVALS = 2.5
@@ -17,6 +19,10 @@ _WINDOW_MS = 7000
 _SLOWEST_UPDATE_MS = 1100
 _LEAST_UPDATES = 10
 _JUDGED_DEVICES = 16
+# For each table of rollups. More rows would take longer to store than the trace takes to replay.
+_MOST_SPANS = 10_000
+_MOST_ROWS = 250_000
+_SPANS_S = (60, 300, 900, 3600, 6 * 3600, 86_400)
 
 
 def adapt_settings(settings: Settings, slowest_ms: float) -> Settings:
@@ -32,6 +38,28 @@ def adapt_settings(settings: Settings, slowest_ms: float) -> Settings:
     if not raised:
         return settings
     return settings.model_copy(update={"sensors": sensors.model_copy(update=raised)})
+
+
+def adapt_rollups(
+    settings: Settings, site: Site, ticks: int, interval_ms: int
+) -> tuple[Settings, list[str]]:
+    """Lengthen the spans of stored rows to suit a long trace, unless the user set them."""
+    results, devices = settings.results, len(site.tree)
+    least_s = max(ticks / _MOST_SPANS, ticks * devices / _MOST_ROWS)
+    if results.model_fields_set or least_s <= results.rollup_for(devices):
+        return settings, []
+    # `plan headroom` compares the devices of a site minute by minute.
+    spans_s = _SPANS_S if site.is_bare else _SPANS_S[:1]
+    span_s = next((s for s in spans_s if s >= max(least_s, interval_ms / 1000)), spans_s[-1])
+    if span_s == results.rollup_for(devices):
+        return settings, []
+    note = (
+        f"The trace is long, so each stored row of a device or job spans {format_seconds(span_s)}"
+    )
+    if span_s > _SPANS_S[0]:
+        note += ", and P70 is that of the minute in each span in which the total was highest"
+    longer = ResultSettings(rollup_s=span_s, p70_s=span_s)
+    return settings.model_copy(update={"results": longer}), [f"{note} (results.rollup_s)."]
 
 
 def describe_sampling(interval_ms: int, given: Settings, adapted: Settings) -> list[str]:

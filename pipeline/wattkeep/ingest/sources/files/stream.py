@@ -13,6 +13,7 @@ import numpy as np
 from wattkeep.ingest.formats.batch import Batch, Skip
 from wattkeep.ingest.framing.framer import Sealed, with_condition
 from wattkeep.ingest.sources.files.collection import Collection
+from wattkeep.ingest.sources.files.record_framer import Due
 from wattkeep.ingest.sources.files.spool import RECORD, Records
 from wattkeep.ingest.sources.files.stats import IngestStats
 from wattkeep.ingest.sources.files.stream_clock import PipeClock
@@ -88,14 +89,14 @@ class Stream:
         if stop > self._tick:
             self._feed(stop * TICK_MS)
             start, self._tick = self._tick, stop
-            yield from self._marked(self._framer.seal(start, stop))
+            yield from self._marked(self._framer.take(start, stop))
 
     def finish(self) -> Sealed:
         """The ticks that were still open at the end of the input."""
         self._skip(Skip.STRAY_TIME, self._doubted)
         yield from self._jump_before(self._clock.newest_ms // TICK_MS + 1)
         self._feed(self._clock.newest_ms + 1)
-        yield from self._marked(self._framer.finish(self._tick, self._stats.last_ms))
+        yield from self._marked(self._framer.take_last(self._tick, self._stats.last_ms))
 
     def describe(self) -> dict[str, Any]:
         stats, opening = self._stats, self._opening
@@ -189,8 +190,8 @@ class Stream:
             "list every meter and PSU in a --site file."
         )
 
-    def _marked(self, sealed: Sealed) -> Sealed:
-        for tick, frames in sealed:
+    def _marked(self, due: Due) -> Sealed:
+        for tick, frames in self._framer.frames(due):
             if self._newcomers:
                 left_out = Condition(
                     "new-device", SITE, Severity.WARNING, self._newcomers_summary()
@@ -206,7 +207,7 @@ class Stream:
             self._stats.gaps_ms.append([last_ms, first_ms])
             start, self._tick = self._tick, first_ms // TICK_MS
             end = max(start, last_ms // TICK_MS + 1)
-            yield from self._marked(self._framer.seal(start, end, last_ms + 1))
+            yield from self._marked(self._framer.take(start, end, last_ms + 1))
 
     def _feed(self, before_ms: int) -> None:
         due = int(np.searchsorted(self._waiting["time_ms"], before_ms))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -20,8 +21,9 @@ from wattkeep.ingest.mapping.sensor_names import UNWIRED, SensorNames
 from wattkeep.ingest.sources.files.bare_site import bare_site
 from wattkeep.ingest.sources.files.collection import Collection
 from wattkeep.ingest.sources.files.finding import TraceFile, find_files
-from wattkeep.ingest.sources.files.record_framer import RecordFramer
+from wattkeep.ingest.sources.files.record_framer import Due, RecordFramer
 from wattkeep.ingest.sources.files.sampling import (
+    adapt_rollups,
     adapt_settings,
     describe_means,
     describe_sampling,
@@ -33,6 +35,7 @@ from wattkeep.ingest.sources.files.stats import IngestStats
 from wattkeep.ingest.sources.files.survey import Survey, settle
 from wattkeep.ingest.sources.files.wiring import Wiring, total_sensors, wire_site
 from wattkeep.model.errors import InputError
+from wattkeep.model.messages.blocks import FrameBlock
 from wattkeep.model.messages.frames import TICK_MS
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_time
@@ -90,7 +93,8 @@ class Trace:
 
     site: Site
     settings: Settings
-    """Those given, with `sensors.stale_s` and `sensors.jump_s` raised to suit slow sampling."""
+    """Those given, with `sensors.stale_s` and `sensors.jump_s` raised to suit slow sampling,
+    and `results` to suit a long trace."""
     interval_ms: int
     """How often a typical device was sampled."""
     ticks: int
@@ -135,6 +139,8 @@ class Trace:
         edges_ms = self._stretches_ms.copy()
         edges_ms[-1, 1] += self._last_hold_ms - 1
         self.ticks = int((np.diff(edges_ms // TICK_MS) + 1).sum())
+        self.settings, notes = adapt_rollups(self.settings, self.site, self.ticks, self.interval_ms)
+        self.notes += notes
 
     def __enter__(self) -> Self:
         return self
@@ -174,7 +180,16 @@ class Trace:
         The trace, and each stretch before a jumped gap, ends with its last reading, which is
         held for a millisecond: it shows in its tick, and has no weight in a longer mean.
         """
-        framer, others, others_ms = self.new_framer(), self._collection.others.blocks(), -math.inf
+        framer = self.new_framer()
+        return chain.from_iterable(map(framer.frames, self._due(framer)))
+
+    def blocks(self) -> Iterator[FrameBlock]:
+        """The ticks of `frames`, for `Pipeline.step_block`. Their cost follows the readings."""
+        framer = self.new_framer()
+        return chain.from_iterable(map(framer.blocks, self._due(framer)))
+
+    def _due(self, framer: RecordFramer) -> Iterator[Due]:
+        others, others_ms = self._collection.others.blocks(), -math.inf
         stretches = iter(self._stretches_ms.tolist())
         first_ms, last_ms = next(stretches)
         tick = first_ms // TICK_MS
@@ -189,11 +204,11 @@ class Trace:
                 others_ms = more["time_ms"][-1]
             while reached_ms >= last_ms:
                 if (stretch := next(stretches, None)) is None:
-                    yield from framer.finish(tick, last_ms + self._last_hold_ms - 1)
+                    yield framer.take_last(tick, last_ms + self._last_hold_ms - 1)
                     return
-                yield from framer.seal(tick, last_ms // TICK_MS + 1, last_ms + 1)
+                yield framer.take(tick, last_ms // TICK_MS + 1, last_ms + 1)
                 tick, last_ms = stretch[0] // TICK_MS, stretch[1]
-            yield from framer.seal(tick, reached_ms // TICK_MS)
+            yield framer.take(tick, reached_ms // TICK_MS)
             tick = max(tick, reached_ms // TICK_MS)
 
     def describe(self) -> dict[str, Any]:
