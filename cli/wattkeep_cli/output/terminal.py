@@ -74,6 +74,8 @@ def print_summary(summary: findings.Summary, console: Console) -> None:
         say(console, ("Repair first: ", "plain"), (first, "strong"))
     for note in findings.notes(summary):
         say(console, ("Note: ", "warning"), (note, "plain"))
+    for title, names in findings.makeup(summary):
+        say(console, (f"{title.capitalize()}: {names}", "dim"))
     if assumed := findings.assumptions(summary):
         listed = "; ".join(f"{name} = {value}" for name, value in assumed)
         say(console, (f"Assumed: {listed}", "dim"))

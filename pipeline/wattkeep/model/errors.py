@@ -44,3 +44,8 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     if 0 < len(names) <= 16:
         return f"{cause}; choose from {', '.join(names)}"
     return cause
+
+
+def install_hint(extra: str) -> str:
+    """The remedy for a missing optional package."""
+    return f"in wattkeep's checkout, run `pip install '.[{extra}]'`"

@@ -1,5 +1,6 @@
 """The base class and field types of every value that a user writes in a file."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
@@ -24,6 +25,8 @@ def _known_version(version: int) -> int:
 
 
 def _printable(name: str) -> str:
+    # Spreadsheets and web pages put no-break spaces where a person sees a space.
+    name = re.sub("[\u00a0\u2007\u202f]", " ", name)
     if not name.strip():
         raise ValueError("a name is one line of text, and not empty")
     if not name.isprintable():

@@ -19,6 +19,10 @@ class ProfileRule(Schema):
     fields: tuple[Name, ...]
     reads: Reads
     unit: Literal["mW", "W", "kW", "MW", "C", "F"] = "W"
+    scale: float = 1
+    """For `power`: what the number is multiplied by, to give its unit."""
+    level: Literal["total", "line", "outlet", "processor"] | None = None
+    """How much of its machine it measures. With this, a file's field is never guessed at."""
     spare: bool = False
     """For `gpu_power`: a noisier reading, which counts only while the GPU has no other."""
     bits: int | None = None
@@ -42,6 +46,8 @@ class Profile(Schema):
     owns: tuple[Name, ...] = ()
     """Patterns for fields that are never guessed at: what no rule lists is no reading."""
     excepted: tuple[Name, ...] = Field((), alias="except")
+    columns: dict[Name, Name] = Field(default_factory=dict)
+    """The titles that its command-line tool prints, each with its field."""
     energy: dict[Name, Name] = Field(default_factory=dict)
     """Running totals of energy, each with its unit. A file that lacks power is read by them."""
 

@@ -7,6 +7,7 @@ import re
 import time
 from typing import Any
 
+from wattkeep.model.errors import install_hint
 from wattkeep_sinks.outbox import TryAgain
 from wattkeep_sinks.paging.http import judge_status
 from wattkeep_sinks.paging.receiver import BlockingSender, Failed, Receiver
@@ -25,7 +26,7 @@ class Chat(Receiver):
         try:
             import apprise
         except ImportError:
-            raise ValueError("it needs Apprise; run `pip install 'wattkeep[apprise]'`") from None
+            raise ValueError(f"it needs Apprise; {install_hint('apprise')}") from None
         # Its own log lines can quote the URL.
         logger = logging.getLogger("apprise")
         logger.propagate = False

@@ -21,6 +21,7 @@ PROVENANCE = {
     Origin.REPLAYED: "Replayed data, open loop: caps are what Dimmer would have decided, and the "
     "recorded power does not respond to them.",
 }
+_NAMES_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,16 @@ def assumptions(summary: Summary) -> list[tuple[str, str]]:
         for name, value in assumed.items()
         if value not in (None, "", [], {})
     ]
+
+
+def makeup(summary: Summary) -> list[tuple[str, str]]:
+    """What a replay's total is made of, and what power in its input is no part of it."""
+    given, found = summary.get("input") or {}, []
+    for key in (each for each in ("added_up", "left_out") if each in given):
+        names, count = given[key]["first"][:_NAMES_SHOWN], given[key]["count"]
+        more = f" and {count - len(names):,} more" * (count > len(names))
+        found.append((key.replace("_", " "), ", ".join(names) + more or "nothing"))
+    return found
 
 
 def notes(summary: Summary) -> list[str]:

@@ -6,7 +6,14 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from wattkeep.model.units import format_seconds, format_watts
-from wattkeep_sinks.views.findings import SEVERITY_RANK, Summary, Tone, assumptions, links_only
+from wattkeep_sinks.views.findings import (
+    SEVERITY_RANK,
+    Summary,
+    Tone,
+    assumptions,
+    links_only,
+    makeup,
+)
 from wattkeep_sinks.views.report.devices import TightDevice
 
 ROWS_LISTED = 50
@@ -51,7 +58,12 @@ def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) 
         *((*links, alerts) if links_only(summary) else (alerts, *links)),
         _devices(tightest, trigger),
         _meters(summary["calibration"]),
-        Listing("Assumed about the input", "", ("What", "Taken as"), [*assumptions(summary)]),
+        Listing(
+            "Assumed about the input",
+            "",
+            ("What", "Taken as"),
+            [*makeup(summary), *assumptions(summary)],
+        ),
     ]
     return [listing for listing in found if listing.rows]
 

@@ -131,7 +131,8 @@ def test_a_scrape_of_localhost_is_named_by_its_file(tmp_path):
 
 def test_flags_name_the_field_the_tags_and_the_unit(tmp_path):
     content = points("ups,room=a,feed=1 load=2,power=9", "ups,room=a,feed=2 load=3,power=9")
-    assert 'differ in "feed"' in collect(tmp_path, content).notes
+    polled_twice = points("ups,server=a,host=1 power=9", "ups,server=a,host=2 power=9")
+    assert 'differ in "host"' in collect(tmp_path, polled_twice).notes
     found = collect(tmp_path, content, power_column="load", device_column="room,feed", unit="kW")
     assert found.watts == {"a/1": 2000, "a/2": 3000}
     assert (found.assumed["power"], found.assumed["device"]) == ("load", "room,feed")

@@ -123,7 +123,7 @@ def test_a_plain_table_joins_the_rows_of_one_job(tmp_path, encoding):
         ("job,priority\na,1", ":1: no column gives the jobs' places"),
         ("job,hosts,priorty\na,g1,1", ':1: column "priorty" is unknown; did you mean "priority"'),
         (TABLE.replace("0.4 kW", "500"), ':3: "train" has other terms'),
-        (TABLE.replace("1767229200", "01/02/26"), ':4: "01/02/26" is not a time'),
+        (TABLE.replace("1767229200", "01/02/26"), ':4: "01/02/26" could have the day or the month'),
         (
             "job,hosts,priority\na,g1,high\nb,,1",
             ':2: priority: "high" .*\njobs:3: "b" has no hosts',

@@ -17,7 +17,9 @@ STALE_S = 4
 SETTINGS = Settings().with_overrides([f"sensors.stale_s={STALE_S}", "results.rollup_s=1"])
 # Waits of up to 3 s are bridged; those of up to 20 s leave a gap.
 WAITS = st.integers(1, 3 * STEPS) | st.integers(1, 20 * STEPS)
-DEVICE = st.lists(st.tuples(WAITS, st.integers(0, 120_000)), min_size=4, max_size=30)
+# Far out of line, 65535 is a BMC's code for no value.
+WATTS = st.integers(0, 120_000).filter(lambda watts: watts != 65535)
+DEVICE = st.lists(st.tuples(WAITS, WATTS), min_size=4, max_size=30)
 
 
 @st.composite

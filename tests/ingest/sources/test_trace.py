@@ -178,7 +178,7 @@ def test_a_folder_is_read_to_any_depth_and_what_is_left_out_is_named(tmp_path):
         ("time,device,watts\n", ":1: there are no power readings"),
         ("time,device,watts\n0,a,N/A\n", ":2: no value"),
         ("device,watts\na,700\na,710\n", r":\d: .*--interval"),
-        (b"PK\x03\x04", ":1: this is a zip archive or a spreadsheet"),
+        (b"PK\x03\x04", ":1: this is a damaged zip archive or spreadsheet"),
         (gzip.compress(table(STEADY).encode(), mtime=0)[:-12], ": the gzip data is damaged"),
     ],
 )

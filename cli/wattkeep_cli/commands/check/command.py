@@ -38,6 +38,9 @@ def check(
     power_factor: PowerFactor = None,
     derating: Derating = None,
     as_json: options.Json = False,
+    date_order: Annotated[
+        str | None, typer.Option(metavar="dmy|mdy", help="For dates like 01/02/2026 in --jobs.")
+    ] = None,
 ) -> None:
     """Check that a site is well formed, and that caps land before its breakers trip.
 
@@ -81,7 +84,7 @@ def check(
     except InputError as error:
         errors.append(str(error))
     try:
-        records = read_job_file(jobs) if jobs else []
+        records = read_job_file(jobs, date_order=date_order) if jobs else []
     except InputError as error:
         errors.append(str(error))
     if errors:

@@ -1,12 +1,13 @@
 """`wattkeep replay`: recorded power through the pipeline, with no servers and no config."""
 
+import math
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, unknown
 from wattkeep_cli import options
 
 if TYPE_CHECKING:
@@ -21,15 +22,20 @@ def _odd_file_flag(metavar: str, text: str, **limits: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, **limits)
 
 
+def _history_flag(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="From Prometheus")
+
+
 def replay(
     paths: Annotated[
-        list[Path],
+        list[Path] | None,
         typer.Argument(
             metavar="PATH",
             help="Files or folders, plain or gzipped; a recording; or - for standard input.",
             readable=False,
+            show_default=False,
         ),
-    ],
+    ] = None,
     site: options.SiteName = None,
     limit: Annotated[
         str | None, typer.Option(metavar="POWER", help="A limit on the total, like 440kW.")
@@ -89,11 +95,35 @@ def replay(
     date_order: Annotated[
         str | None, _odd_file_flag("dmy|mdy", "For dates like 01/02/2026.")
     ] = None,
+    energy: Annotated[
+        str | None,
+        _odd_file_flag("interval|total", "Energy is each interval's, or a running total."),
+    ] = None,
+    scale: Annotated[
+        float | None, _odd_file_flag("FACTOR", "Multiplies each number: 10 for tens of watts.")
+    ] = None,
+    prometheus: Annotated[
+        str | None, _history_flag("URL", "Replay this server's history, in place of files.")
+    ] = None,
+    start: Annotated[str | None, _history_flag("TIME", "A time, or how long ago: 7d.")] = None,
+    end: Annotated[str | None, _history_flag("TIME", "Likewise. By default, now.")] = None,
+    queries: Annotated[
+        list[str] | None,
+        _history_flag("PROMQL", "What to read, if not its known metrics. Repeatable.", "--query"),
+    ] = None,
+    token_file: Annotated[str | None, _history_flag("FILE", "Holds a bearer token.")] = None,
+    user: Annotated[str | None, _history_flag("NAME", "For basic authentication.")] = None,
+    password_file: Annotated[
+        str | None, _history_flag("FILE", "Holds that user's password.")
+    ] = None,
+    ca_file: Annotated[
+        str | None, _history_flag("FILE", "The CA that signed its certificate.")
+    ] = None,
 ) -> None:
     """Replay recorded power, or watch it come down a pipe. The format is told from the content.
 
     With --limit or --set it shows what Dimmer would have decided. The load does not react.
-    Files of port counters and states, with no power, are searched for link faults.
+    Port counters and states are searched for link faults.
 
     Example: wattkeep replay power.csv --limit 440kW
     """
@@ -101,8 +131,17 @@ def replay(
     from wattkeep.schema.deployment.file import load_deployment
     from wattkeep_cli.commands.replay.request import Request
 
+    history = start, end, queries or (), token_file, user, password_file, ca_file
+    if bool(paths) == bool(prometheus):
+        raise InputError("PATH: name the files to replay, or else give --prometheus URL")
+    if paths and any(history):
+        raise InputError("--start, --end, --query and the credentials are only for --prometheus")
+    if scale is not None and not 0 < scale < math.inf:
+        raise InputError(f"--scale: {scale:g} is no factor; give a number above 0, like 10 or 0.01")
+    if energy not in (None, "interval", "total"):
+        raise InputError(f"--energy: {unknown('kind', energy or '', ('interval', 'total'))}")
     request = Request(
-        title=_title(paths),
+        title=_title(paths) if paths else "",
         deployment=load_deployment(config),
         site=site,
         limit_w=None if limit is None else options.watts("--limit", limit),
@@ -119,6 +158,8 @@ def replay(
             interval_s=None if interval is None else options.seconds("--interval", interval),
             devices=devices,
             reference_column=reference_column,
+            energy=energy,
+            scale=scale,
         ),
         speed=speed,
         notify=notify,
@@ -128,15 +169,19 @@ def replay(
     grace_s = options.seconds("--grace", grace)
     if grace_s > _MAX_GRACE_S:
         raise InputError(f'--grace: "{grace}" is too long to watch anything; use at most 1h')
+    if not paths:
+        from wattkeep_cli.commands.replay.history import HistoryFlags, replay_history
+
+        return replay_history(request, HistoryFlags(prometheus or "", *history))
     if live and _PIPE not in paths:
         raise InputError("--live: only standard input is followed; use tail -f FILE, and - as PATH")
-    _replay_inputs(request, paths, live, grace_s, to_kafka)
+    return _replay_inputs(request, paths, live, grace_s, to_kafka)
 
 
 def _replay_inputs(
     request: "Request", paths: list[Path], live: bool | None, grace_s: float, to_kafka: bool
 ) -> None:
-    from wattkeep.ingest.sources.files.finding import TraceFile
+    from wattkeep.ingest.sources.files.finding import TraceFile, by_sheet
     from wattkeep.ingest.sources.files.pipe import OpenPipe, open_pipe
     from wattkeep.store.recording import MARK, is_recording
     from wattkeep_cli.commands.replay.traces import prepare_traces
@@ -158,7 +203,7 @@ def _replay_inputs(
             if isinstance(piped, OpenPipe):
                 traces.follow(piped, grace_s)
                 return
-            inputs.append(piped)
+            inputs += by_sheet(piped)
             named[piped.path] = piped.source
         recordings = [path for path in named if is_recording(path)]
         if recordings and len(inputs) > 1:

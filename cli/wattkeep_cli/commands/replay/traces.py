@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
@@ -38,6 +39,8 @@ class Traces:
     site: Site | None
     settings: Settings
     jobs: Sequence[JobRecord]
+    notes: Sequence[str] = ()
+    """On where the files came from."""
 
     def replay(self, inputs: Sequence[Path | TraceFile]) -> None:
         files = find_files(each for each in inputs if isinstance(each, Path))
@@ -50,18 +53,49 @@ class Traces:
             reading.power_column or reading.reference_column or reading.unit
         )
         # Like-named columns of counters would pass for a wide table of power.
-        shown = may_be_ports and any(shows_ports(file, reading) for file in files)
+        shown = [file for file in files if may_be_ports and shows_ports(file, reading)]
         if shown and self._replay_ports(files):
             return
         try:
-            trace = self._read_power(files)
+            trace = self._read_power([file for file in files if file not in shown] or files)
         except InputError:
             if may_be_ports and not shown and self._replay_ports(files):
                 return
             raise
         with trace:
-            source = TraceSource(trace, paced=bool(self.request.speed))
-            self.request.run(trace.site, trace.settings, source, source.progress, trace.describe)
+            # The ports of a site's own networks come with its power, as they do live.
+            mixed = set() if trace.site.networks else trace.sources_with_ports
+            beside = [x for x in files if x in shown or (x.source in mixed and x.path.is_file())]
+            ports = None
+            try:
+                ports = self._read_ports(beside, None) if beside else None
+            except InputError as error:
+                trace.notes.append(f"Its ports were not read: {error}.")
+            self._run(trace, ports)
+
+    def _run(self, trace: Trace, ports: PortTrace | None) -> None:
+        site = trace.site
+        if ports and site.networks:
+            trace.notes.append("Files of ports alone were left out; replay them by themselves.")
+            ports = None
+
+        def describe() -> dict[str, Any]:
+            described = trace.describe()
+            described["notes"] += self.notes
+            if ports:
+                own = ports.describe()
+                described["input"]["ports"] = own["input"]
+                described["notes"] += own["notes"]
+            return described
+
+        site = replace(site, networks=ports.site.networks) if ports else site
+        source = TraceSource(trace, ports, paced=bool(self.request.speed))
+        self.request.run(site, trace.settings, source, source.progress, describe)
+
+    def _read_ports(self, files: Sequence[TraceFile], site: Site | None) -> PortTrace | None:
+        with reading_bar() as on_progress:
+            log = read_ports(files, self.request.reading, on_progress)
+        return PortTrace(log, site, self.request.deployment.gateway.names) if log else None
 
     def _replay_coolant(self, files: Sequence[TraceFile]) -> bool:
         """False if the files hold no coolant readings. Any power among them is replayed too."""
@@ -89,20 +123,17 @@ class Traces:
         request = self.request
         if any(holds_power(file, request.reading) for file in files):
             return False
-        with _reading_bar() as on_progress:
-            log = read_ports(files, request.reading, on_progress)
-        if log is None:
+        if (trace := self._read_ports(files, self.site)) is None:
             return False
         if request.limit_w is not None or request.jobs:
             flag = "--jobs" if request.jobs else "--limit"
             raise InputError(f"{flag}: {request.title} holds ports and no power; leave it out")
-        trace = PortTrace(log, self.site, request.deployment.gateway.names)
         source = PortSource(trace)
         request.run(trace.site, self.settings, source, source.progress, trace.describe)
         return True
 
     def _read_power(self, files: Sequence[TraceFile]) -> Trace:
-        with _reading_bar() as on_progress:
+        with reading_bar() as on_progress:
             return read_trace(
                 files,
                 site=self.site,
@@ -147,15 +178,18 @@ def prepare_traces(request: Request) -> Traces:
     if site is None:
         raise InputError("--jobs: jobs are placed on the hosts and racks of a site; add --site")
     return Traces(
-        request, site, settings, read_job_file(request.jobs, find_zone(request.reading.tz))
+        request,
+        site,
+        settings,
+        read_job_file(request.jobs, find_zone(request.reading.tz), request.reading.date_order),
     )
 
 
 @contextmanager
-def _reading_bar() -> Iterator[Callable[[float], None]]:
+def reading_bar(title: str = "Reading") -> Iterator[Callable[[float], None]]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading", total=1)
+        task = bar.add_task(title, total=1)
         yield lambda share: bar.update(
-            task, completed=share, description="Reading" if share < 1 else "Putting in order"
+            task, completed=share, description=title if share < 1 else "Putting in order"
         )

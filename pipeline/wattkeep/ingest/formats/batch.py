@@ -1,10 +1,11 @@
 """What every reader is given, and what every reader yields."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 _FIRST_PLACES = 3
 _MOST_W = 1e11
+_BMC_CODE = 0xFFFF
+BMC_WORDS = re.compile("bmc|ipmi|dcmi|idrac|redfish", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class ReadOptions:
     """How many devices take turns in the rows, where no column names them."""
     reference_column: str | None = None
     """A better meter's readings of the same devices, by name or by number from 1."""
+    energy: str | None = None
+    """`total` for a running total of energy, or `interval` for the energy of each interval."""
+    scale: float | None = None
+    """What each number is multiplied by, to give its unit."""
     mapping: "FileMapping | None" = field(default=None, repr=False)
     """Not a flag: `read_trace` sets it from the site and the rules."""
 
@@ -49,6 +56,7 @@ class Skip(StrEnum):
 
     NO_VALUE = "no value"
     NO_VALUE_CODE = "DCGM no-value code"
+    BMC_CODE = "a BMC's 65535 for no value"
     NOT_A_NUMBER = "power is not a number"
     NOT_POWER = "not a power reading"
     OUT_OF_RANGE = "negative or impossible power"
@@ -84,6 +92,19 @@ class SeriesField(NamedTuple):
     """One field can feed several channels, as a mask of throttle reasons does."""
 
 
+class Label(NamedTuple):
+    """A part of a series' name. Whether it belongs to its device is settled by `DeviceNames`."""
+
+    key: str
+    """Empty for a part that always does."""
+    value: str
+    shown: bool = True
+    """It stays in the name even where it tells no two series apart."""
+
+
+Labels: TypeAlias = tuple[Label, ...]
+
+
 class Channel(NamedTuple):
     """One series of readings in a file."""
 
@@ -95,6 +116,8 @@ class Channel(NamedTuple):
     """Set if it was read by rule, profile or plain form, and not by a guess."""
     lacks: str = ""
     """For a guessed device's signs of life: the power field that they lack."""
+    labels: Labels = ()
+    """All the parts of its name, where some of them may be no part of its device."""
 
 
 class OtherReadings(NamedTuple):
@@ -136,6 +159,16 @@ class Batch:
     others: OtherReadings | None = None
     mean_ms: int = 0
     """The span over which the sensor has already averaged each reading, where that is known."""
+    labels: tuple[Labels, ...] = ()
+    """Beside the first of `names`, where some have any."""
+    left_out: tuple[str, ...] = ()
+    """The columns or fields of power that were not read."""
+    fills_interval: bool = False
+    """Each reading stands for its whole interval, the last one too."""
+    has_ports: bool = False
+    """Its lines also hold ports' states or counters."""
+    remedy_for_same_time: str = ""
+    """The likely remedy, should readings of one device share a time."""
 
     @classmethod
     def without_rows(
@@ -170,6 +203,17 @@ class Sieve:
             # The wide codes often arrive rounded, as in 1.40737e+14.
             wide = np.isclose(written, 2.0**47, rtol=1e-5) | np.isclose(written, 2.0**63, rtol=1e-5)
             self.drop(Skip.NO_VALUE_CODE, wide | np.isin(written, 0x7FFFFFF0 + np.arange(4)))
+
+    def drop_bmc_codes(self, written: F64, device: I32 | I64, from_bmc: Bools | bool) -> None:
+        """65535 is a BMC's "no value". From another sensor it is only that if far out of line."""
+        coded = self.kept & (written == _BMC_CODE)
+        if coded.any():
+            sound = self.kept & ~coded & np.isfinite(written)
+            highest = np.full(device.max() + 1, np.nan)
+            np.fmax.at(highest, device[sound], written[sound])
+            highest[np.isnan(highest)] = np.fmax.reduce(highest)
+            is_far = (highest[device] > 0) & (4 * highest[device] < _BMC_CODE)
+            self.drop(Skip.BMC_CODE, coded & (from_bmc | is_far))
 
     def drop_unusable_power(self, written: F64, watts: F64) -> None:
         self.drop_codes(written)

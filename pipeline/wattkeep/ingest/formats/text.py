@@ -30,7 +30,7 @@ _WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _NOT_ASCII = bytes(range(128, 256))
 _BINARY = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook; save it as .xlsx or as CSV",
     b"PAR1": "a Parquet file; export it as CSV",
 }
 

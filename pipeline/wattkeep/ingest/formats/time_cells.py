@@ -1,10 +1,10 @@
 """Cells that hold times: dates in many spellings, Unix times, and seconds from a start."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from wattkeep.model.arrays import F64, I32, I64, Bools
 from wattkeep.model.errors import InputError, unknown
 
 _DAY_MS = 86_400_000
+_NEAR_MS = 2 * 3_600_000
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (36_526, 73_050)
 
@@ -29,6 +30,8 @@ _CLOCK = re.compile(
     r"(?:(?:UTC|GMT)?([-+]\d\d?)(?::?(\d\d))?(?: [A-Z]{3,5})?|([A-Z]{1,5})\b)?"
 )
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)")
+_UNIX_LINE = re.compile(r"1\d{9}(?:\.\d+|\d{3})?")
+_TIME_LINE = re.compile(r"[^:]{0,30}\d:\d\d:\d\d.{0,30}")
 
 
 def looks_like_date(cell: str) -> bool:
@@ -39,6 +42,13 @@ def looks_like_date(cell: str) -> bool:
         date = _without(text, clock)
         return not date or bool(_DATE.fullmatch(date) or _named_month(date))
     return bool(_DATE.fullmatch(text) or _COMPACT.fullmatch(text))
+
+
+def is_time_line(line: str) -> bool:
+    """Whether a line holds only a time, as `date` prints one between a tool's reports."""
+    if _UNIX_LINE.fullmatch(line):
+        return True
+    return bool(_TIME_LINE.fullmatch(line)) and looks_like_date(line)
 
 
 class TimeCells:
@@ -54,6 +64,8 @@ class TimeCells:
         self._clock = LocalTimes(find_zone(options.tz))
         self._parse: Callable[[list[str]], tuple[F64, Bools]] | None = None
         self._spreadsheet = self._dateless = False
+        self._latest_ms: dict[str | None, float] = {}
+        """Where times have no date: each device's latest, and under None that of the last row."""
         self._line_of: Callable[[int], int] = int
 
     @property
@@ -74,12 +86,19 @@ class TimeCells:
         distinct_ms[(distinct_ms < EARLIEST_MS) | (distinct_ms > LATEST_MS)] = np.nan
         time_ms: F64 = distinct_ms[codes]
         if self._dateless:
-            self._refuse_midnight(time_ms, line, device)
+            self._pass_midnight(time_ms, line, device, names)
         elif (local := local & np.isfinite(distinct_ms)).any():
             self.assumed["zone"] = self._tz or "UTC (the times name none; see --tz)"
             rows = local[codes]
             time_ms[rows] = self._clock.to_utc(time_ms[rows], device[rows], names)
         return time_ms
+
+    def in_iso(self, lines: Mapping[str, int]) -> dict[str, str]:
+        """The dates among these cells, each given with its line, respelt in ISO 8601."""
+        texts = list(lines)
+        self._line_of = lambda i: lines[texts[i]]
+        spelt = ("".join(self._respell(texts, i)) for i in range(len(texts)))
+        return {text: iso for text, iso in zip(texts, spelt, strict=True) if iso}
 
     def _choose(self, texts: list[str]) -> Callable[[list[str]], tuple[F64, Bools]] | None:
         sample = texts[:: len(texts) // 500 + 1]
@@ -175,17 +194,39 @@ class TimeCells:
         year = third + 2000 if third < 100 else third
         return (year, first, second) if self._order == "mdy" else (year, second, first)
 
-    def _refuse_midnight(self, time_ms: F64, line: I64, device: I32) -> None:
-        by_device = np.argsort(device, kind="stable")
-        leaps = (abs(np.diff(time_ms[by_device])) > _DAY_MS / 2) & (np.diff(device[by_device]) == 0)
-        if leaps.any():
-            raise InputError(
-                f"{self._source}:{line[by_device[1:][leaps]].min()}: the times have no date, "
-                "and seem to pass midnight here; add the date"
+    def _pass_midnight(self, time_ms: F64, line: I64, device: I32, names: Sequence[str]) -> None:
+        """Add a day to times of day, in place, for each midnight that their device has passed."""
+        rows = np.flatnonzero(np.isfinite(time_ms))
+        by_device = pd.Series(rows).groupby(device[rows], sort=False)
+        for own, at in ((names[cast(int, key)], each.to_numpy()) for key, each in by_device):
+            # A new device goes on from the row above it if that is near, and else from day one.
+            above_ms = (
+                time_ms[rows[rows.searchsorted(at[0]) - 1]]
+                if at[0] > rows[0]
+                else self._latest_ms.get(None)
             )
+            before_ms = self._latest_ms.get(own, time_ms[at[0]])
+            if own not in self._latest_ms and above_ms and _is_near(time_ms[at[0]] - above_ms):
+                before_ms = above_ms
+            steps_ms = np.diff(time_ms[at], prepend=before_ms)
+            days = -np.rint(steps_ms / _DAY_MS)
+            if len(far := at[(abs(steps_ms) > _DAY_MS / 2) & ~_is_near(steps_ms)]):
+                raise InputError(
+                    f"{self._source}:{line[far[0]]}: the times have no date, and leap by hours "
+                    "here, perhaps past midnight; add the date"
+                )
+            time_ms[at] += days.cumsum() * _DAY_MS
+            self._latest_ms[own] = time_ms[at[-1]]
+        if len(rows):
+            self._latest_ms[None] = time_ms[rows[-1]]
 
     def _refuse(self, i: int, message: str) -> NoReturn:
         raise InputError(f"{self._source}:{self._line_of(i)}: {message}")
+
+
+def _is_near(step_ms: F64) -> Bools:
+    """Whether a step between two times of day is short, once whole days are taken off."""
+    return np.asarray(abs(step_ms - np.rint(step_ms / _DAY_MS) * _DAY_MS) <= _NEAR_MS)
 
 
 def _numbers(texts: list[str]) -> F64:

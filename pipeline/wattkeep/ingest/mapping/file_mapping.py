@@ -109,6 +109,6 @@ class FileMapping:
 def with_mapping(options: ReadOptions, site: Site | None, config: GatewayConfig) -> ReadOptions:
     """A flag that says what to read, or in which unit, overrides the mapping."""
     flags = options.power_column, options.device_column, options.reference_column, options.unit
-    if any(flags) or not (site or config.rules):
+    if any(flags) or options.scale or options.energy or not (site or config.rules):
         return options
     return replace(options, mapping=FileMapping(site, config))

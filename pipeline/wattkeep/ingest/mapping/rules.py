@@ -51,6 +51,17 @@ def _gpu_rules() -> dict[str, ProfileRule]:
     return {field.lower(): rule for rule in rules for field in rule.fields}
 
 
+def guided_rule(field: str) -> ProfileRule | None:
+    """The rule of a profile that says how much of its machine this field of a file measures."""
+    return _guided_rules().get(field.rpartition(".")[2].lower())
+
+
+@cache
+def _guided_rules() -> dict[str, ProfileRule]:
+    rules = (rule for profile in profiles() for rule in profile.rules if rule.level)
+    return {field.lower(): rule for rule in rules for field in rule.fields}
+
+
 @lru_cache(maxsize=8192)
 def exporter_of(metric_name: str) -> Profile | None:
     """The profile of the GPU exporter that a metric comes from."""

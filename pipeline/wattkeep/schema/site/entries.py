@@ -60,9 +60,13 @@ class RackOptions(Schema):
     meter: bool | None = None
 
 
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
 class DeviceEntry(RackOptions):
     name: Name
-    level: Literal["msb", "sb", "rpp", "rack"]
+    level: Annotated[Literal["msb", "sb", "rpp", "rack"], BeforeValidator(_lower)]
     parent: Name | None = None
     """For an MSB, its building."""
     second_feed: Name | None = None

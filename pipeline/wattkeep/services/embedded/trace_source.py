@@ -7,7 +7,7 @@ from wattkeep.ingest.sources.files.coolant_trace import CoolantTrace
 from wattkeep.ingest.sources.files.port_trace import PortTrace
 from wattkeep.ingest.sources.files.trace import Trace
 from wattkeep.model.messages.blocks import FrameBlock
-from wattkeep.model.messages.commands import Command
+from wattkeep.model.messages.commands import CapCommand, Command
 from wattkeep.model.messages.frames import NicFrame
 from wattkeep.services.interfaces import BlockInput, TickInput
 
@@ -18,11 +18,11 @@ class TraceSource:
     ) -> None:
         """A `paced` run is watched as it goes, so each of its blocks is one tick."""
         self._trace, self._ports, self._paced = trace, ports, paced
-        self._given = 0
+        self._given = self._into_block = self._block_start = 0
 
     def progress(self) -> float:
         """The share of the trace's ticks that has been given."""
-        return self._given / self._trace.ticks
+        return (self._given + self._into_block) / self._trace.ticks
 
     async def ticks(self) -> AsyncIterator[BlockInput]:
         ports = self._ports.frames() if self._ports else iter(())
@@ -32,8 +32,10 @@ class TraceSource:
             while waiting and waiting[0] < block.ticks[-1]:
                 due += waiting[1]
                 waiting = next(ports, None)
+            self._into_block, self._block_start = 0, block.ticks.item(0)
             yield BlockInput(block, due)
-            self._given += int(block.ticks[-1] - block.ticks[0])
+            self._given += block.ticks.item(-1) - self._block_start
+            self._into_block = 0
         for _, frames in chain([waiting], ports) if waiting else ():
             yield BlockInput(None, frames)
 
@@ -43,7 +45,9 @@ class TraceSource:
         return (FrameBlock.repeating(frames, t, t + 1) for t, frames in self._trace.frames())
 
     def obey(self, command: Command) -> None:
-        """Recorded load does not react, so a replay is open loop."""
+        """Recorded load does not react, so a replay is open loop. A command tells its progress."""
+        if isinstance(command, CapCommand):
+            self._into_block = command.tick - self._block_start
 
 
 class PortSource:

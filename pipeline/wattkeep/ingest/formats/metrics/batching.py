@@ -8,10 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Sieve, Skip
-from wattkeep.ingest.formats.energy import EnergyCounters
+from wattkeep.ingest.formats.batch import (
+    BMC_WORDS,
+    Batch,
+    Channel,
+    OtherReadings,
+    ReadOptions,
+    Sieve,
+    Skip,
+)
+from wattkeep.ingest.formats.energy import EnergyCounters, IntervalEnergy, energy_reader
 from wattkeep.ingest.formats.metrics.mapped import MappedReader, MappedRows, with_mapped
 from wattkeep.ingest.formats.metrics.parsing import Metric
+from wattkeep.ingest.formats.metrics.redfish import REDFISH
 from wattkeep.ingest.formats.metrics.scrapes import ScrapeCounter
 from wattkeep.ingest.formats.tables.power_cells import NO_VALUE_WORDS
 from wattkeep.ingest.formats.text import NotATraceError, Text
@@ -20,6 +29,7 @@ from wattkeep.ingest.mapping.guessing.catalogue import Catalogue, MetricShape, S
 from wattkeep.ingest.mapping.guessing.choice import Evidence, SeriesChoice
 from wattkeep.ingest.mapping.guessing.power_fields import PER_UNIT, amount
 from wattkeep.ingest.mapping.guessing.vocabulary import PowerLevel
+from wattkeep.ingest.mapping.rules import energy_unit_of
 from wattkeep.ingest.sources.files.pipe import STDIN
 from wattkeep.model.arrays import F64, I32, I64, Bools
 from wattkeep.model.errors import InputError
@@ -29,6 +39,7 @@ from wattkeep.model.names import first_few
 _MOST_GPU_W = 5_000
 _UNIX_FROM_MS = 1e11
 _LISTED = 4
+_MOST_SERIES_OF_A_SOURCE = 256
 _OPENING_METRICS = 20_000
 
 
@@ -43,6 +54,9 @@ class Parsed:
     """The whole message for the first skipped line."""
     assumed: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """By metric, from its HELP line."""
+    remedy_for_same_time: str = ""
 
     def add(self, line: int, metric: Metric) -> None:
         self.lines.append(line)
@@ -60,6 +74,8 @@ class Parsed:
         self.fault = self.fault or later.fault
         self.assumed |= later.assumed
         self.notes += later.notes
+        self.descriptions |= later.descriptions
+        self.remedy_for_same_time = self.remedy_for_same_time or later.remedy_for_same_time
 
 
 class _Cells(NamedTuple):
@@ -101,7 +117,8 @@ class _Batcher:
         self._source, self._options = text.source, options
         self._catalogue = Catalogue(text.source, text.label, options)
         self._mapped = options.mapping and MappedReader(text.source, options.mapping)
-        self._choice, self._counters = SeriesChoice(), EnergyCounters()
+        self._choice = SeriesChoice()
+        self._counters: EnergyCounters | IntervalEnergy | None = None
         self._series_of: dict[object, set[Series]] = defaultdict(set)
         self._scrapes = ScrapeCounter()
         self._timed: bool | None = None
@@ -116,6 +133,7 @@ class _Batcher:
     def read(self, parsed: Parsed) -> Batch:
         self._first_line = self._first_line or next(iter(parsed.lines), None)
         self._fault = self._fault or parsed.fault
+        self._catalogue.descriptions |= parsed.descriptions
         plans, metrics = (
             self._mapped.split(parsed.metrics) if self._mapped else ([], parsed.metrics)
         )
@@ -130,7 +148,10 @@ class _Batcher:
             parsed.skipped[reason] += lines
         batch, signs = self._guess(parsed, shapes, metric_ms)
         batch = replace(
-            with_mapped(batch, mapped), others=OtherReadings.of([*signs, *mapped.others])
+            with_mapped(batch, mapped),
+            others=OtherReadings.of([*signs, *mapped.others]),
+            has_ports=any(shape.has_ports for shape in shapes),
+            remedy_for_same_time=parsed.remedy_for_same_time,
         )
         self.readings += len(batch.line)
         self._assumed |= parsed.assumed
@@ -141,19 +162,20 @@ class _Batcher:
         self, parsed: Parsed, shapes: list[MetricShape], metric_ms: F64
     ) -> tuple[Batch, list[tuple[float, Channel, float]]]:
         """The readings of the fields that no mapping knows, and their devices' signs of life."""
-        cells = _cells(parsed.metrics, shapes)
+        cells = _cells(parsed.metrics, shapes, self._options.scale or 1)
         line, time_ms = np.array(parsed.lines, np.int64)[cells.metric], metric_ms[cells.metric]
         # By row and not by line, since one line of JSON may hold many readings.
         sieve = Sieve(np.arange(len(line)))
-        sieve.kept &= self._counted(cells, line)
+        sieve.kept &= self._counted(cells, line, time_ms)
         _drop_unusable(cells, sieve)
         sieve.drop(Skip.BAD_TIME, np.isnan(time_ms))
         sieve.drop(Skip.NO_DEVICE, _each(cells, [not s.device for s in cells.series]))
         signs = self._signs_of_life(cells, sieve.kept, shapes, metric_ms)
         sieve.drop(Skip.MIG_SLICE, self._repeated_slices(cells, sieve.kept, shapes, time_ms))
 
-        names = {name: i for i, name in enumerate(dict.fromkeys(s.device for s in cells.series))}
-        device = np.array([names[s.device] for s in cells.series], np.int32)[cells.code]
+        keys = [(series.device, series.labels) for series in cells.series]
+        devices = {key: i for i, key in enumerate(dict.fromkeys(keys))}
+        device = np.array([devices[key] for key in keys], np.int32)[cells.code]
         watts = self._watts(cells, time_ms, sieve)
         self._refuse_milliwatts(cells, sieve.kept, line)
         kept = sieve.kept
@@ -163,9 +185,10 @@ class _Batcher:
             device[kept],
             watts[kept],
             line[kept],
-            tuple(names),
+            tuple(name for name, _ in devices),
             self._skipped(parsed, sieve, line),
             reference=reference[kept] if self._options.reference_column else None,
+            labels=tuple(labels for _, labels in devices),
         )
         return batch, signs
 
@@ -181,6 +204,8 @@ class _Batcher:
             raise NotATraceError(f"{place}: {lack}")
         if not self.readings:
             raise NotATraceError(self._why_no_reading())
+        if self._counters:
+            self._counters.check(self._first_line or 1, at_end=True)
         return self._described(Batch.without_rows())
 
     def _why_no_reading(self) -> str:
@@ -225,12 +250,17 @@ class _Batcher:
             return {"time": "relative, from 1970-01-01", "zone": "none"}
         return {"time": "timestamps", "zone": "UTC"}
 
-    def _counted(self, cells: _Cells, line: I64) -> Bools:
+    def _counted(self, cells: _Cells, line: I64, time_ms: F64) -> Bools:
         trial = Sieve(np.arange(len(line)))
         _drop_unusable(cells, trial)
         shown = np.where(cells.value > 0, Evidence.POSITIVE, Evidence.ZERO)
         best = np.full(len(cells.series), Evidence.NO_VALUE.value)
         np.minimum.at(best, cells.code[trial.kept], shown[trial.kept])
+        first_ms, last_ms = np.full((2, len(cells.series)), np.nan)
+        np.fmin.at(first_ms, cells.code[trial.kept], time_ms[trial.kept])
+        np.fmax.at(last_ms, cells.code[trial.kept], time_ms[trial.kept])
+        for code in np.flatnonzero(np.isfinite(first_ms)).tolist():
+            self._choice.hear(cells.series[code], first_ms[code], last_ms[code])
         try:
             evidence = map(Evidence, best.tolist())
             counted = self._choice.counted(dict(zip(cells.series, evidence, strict=True)))
@@ -244,11 +274,13 @@ class _Batcher:
         """The moments at which a source spoke, and a series that it once gave had no value."""
         times_ms, given = metric_ms.tolist(), set()
         for i, code in zip(cells.metric[valued].tolist(), cells.code[valued].tolist(), strict=True):
-            self._series_of[shapes[i].source].add(cells.series[code])
+            # A label that keeps changing would otherwise leave ever more series behind.
+            if len(known := self._series_of[shapes[i].source]) < _MOST_SERIES_OF_A_SOURCE:
+                known.add(cells.series[code])
             given.add((cells.series[code], times_ms[i]))
         spoken = {(shape.source, at_ms) for shape, at_ms in zip(shapes, times_ms, strict=True)}
         return [
-            (at_ms, Channel(series.device, lacks=series.label), 0)
+            (at_ms, Channel(series.device, lacks=series.label, labels=series.labels), 0)
             for source, at_ms in spoken
             for series in self._series_of.get(source, ())
             if not math.isnan(at_ms) and (series, at_ms) not in given
@@ -271,7 +303,16 @@ class _Batcher:
             return cells.value
         counters = Sieve(sieve.line)
         counters.kept = sieve.kept & is_energy
-        names = [f"{series.device} {series.place} {series.label}" for series in cells.series]
+        names = [
+            f"{series.device} {series.place} {series.label} {series.labels}"
+            for series in cells.series
+        ]
+        if self._counters is None:
+            first = cells.series[cells.code[counters.kept.argmax()]]
+            # Redfish and the profiles know only running totals.
+            is_known = first.field_of[0] == REDFISH or energy_unit_of(first.label)
+            name = "total" if is_known else " ".join(first.field_of)
+            self._counters = energy_reader(self._source, name, self._options)
         code: I32 = cells.code.astype(np.int32)
         rate_w = self._counters.to_watts(names, code, time_ms, cells.value, counters)
         counters.drop_unusable_power(np.zeros(len(rate_w)), rate_w)
@@ -284,7 +325,7 @@ class _Batcher:
             s.meaning.level is PowerLevel.PROCESSOR and s.meaning.unit == "W" for s in cells.series
         ]
         rows = np.flatnonzero(kept & _each(cells, in_watts) & (cells.value > _MOST_GPU_W))
-        if len(rows) and not self._options.unit:
+        if len(rows) and not (self._options.unit or self._options.scale):
             series = cells.series[cells.code[rows[0]]]
             raise InputError(
                 f'{self._source}:{line[rows[0]]}: "{series.device}" is one processor and cannot '
@@ -315,20 +356,30 @@ class _Batcher:
             assumed["mapped"] = f"{first_few(list(mapped.labels), _LISTED)}, as by the gateway"
         if self._options.reference_column:
             assumed["reference"] = self._options.reference_column
-        notes = (*self._notes, *self._choice.notes, *self._catalogue.notes, *self._counters.notes)
+        if self._options.scale:
+            assumed["scale"] = f"{self._options.scale:g}"
+        notes = (*self._notes, *self._choice.notes, *self._catalogue.notes)
+        notes += self._counters.notes if self._counters else ()
         if mapped:
             notes += mapped.notes
-        return replace(batch, assumed=assumed | self._assumed, notes=notes)
+        return replace(
+            batch,
+            assumed=assumed | self._assumed,
+            notes=notes,
+            left_out=(*self._choice.left_out, *(mapped.left_out if mapped else ())),
+            fills_interval=isinstance(self._counters, IntervalEnergy),
+        )
 
 
-def _cells(metrics: list[Metric], shapes: list[MetricShape]) -> _Cells:
+def _cells(metrics: list[Metric], shapes: list[MetricShape], scale: float) -> _Cells:
     codes: dict[Series, int] = {}
     rows = []
     for i, (metric, shape) in enumerate(zip(metrics, shapes, strict=True)):
         for series in shape.series:
             cell = metric.fields[series.key]
             number, unit = amount(cell)
-            factor = PER_UNIT.get(unit or series.meaning.unit, np.nan)
+            factor = PER_UNIT.get(unit or series.meaning.unit, np.nan) * scale
+            factor *= 1 if unit else series.meaning.scale
             blank = number != number and str(cell).strip().lower() in NO_VALUE_WORDS
             rows.append((codes.setdefault(series, len(codes)), i, number, number * factor, blank))
     code, metric_of, written, value, blanks = np.array(rows, np.float64).reshape(-1, 5).T
@@ -346,3 +397,5 @@ def _drop_unusable(cells: _Cells, sieve: Sieve) -> None:
     # A count of joules has no upper bound.
     is_energy = _each(cells, [series.meaning.is_energy for series in cells.series])
     sieve.drop_unusable_power(cells.written, np.where(is_energy, np.sign(cells.value), cells.value))
+    from_bmc = _each(cells, [any(map(BMC_WORDS.search, each.field_of)) for each in cells.series])
+    sieve.drop_bmc_codes(np.where(is_energy, np.nan, cells.written), cells.code, from_bmc)

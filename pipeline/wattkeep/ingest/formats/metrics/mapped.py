@@ -31,7 +31,7 @@ class MappedReader:
         self.labels: dict[str, None] = {}
         """The fields that power is read from."""
         self.refusals: dict[str, None] = {}
-        self._left_out: dict[str, None] = {}
+        self.left_out: dict[str, None] = {}
         """Fields that would have been guessed at, had their machine no known one."""
         self._source, self._mapping = source, mapping
         self._machines: set[str] = set()
@@ -39,8 +39,8 @@ class MappedReader:
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [f"Left out: {cause}." for cause in self.refusals]
-        if self._left_out:
-            notes.append(f"Left out, so that nothing counts twice: {listed(list(self._left_out))}.")
+        if self.left_out:
+            notes.append(f"Left out, so that nothing counts twice: {listed(list(self.left_out))}.")
         return tuple(notes)
 
     def split(self, metrics: Sequence[Metric]) -> tuple[list[Plan], list[Metric]]:
@@ -58,7 +58,7 @@ class MappedReader:
             metric = metric._replace(fields=fields)
         if plan.machine in self._machines and not plan.refusal:
             unread = (each for each in power_fields(metric) if not each.meaning.is_energy)
-            self._left_out |= {each.label: None for each in unread}
+            self.left_out |= {each.label: None for each in unread}
             return metric._replace(fields={})
         return metric
 

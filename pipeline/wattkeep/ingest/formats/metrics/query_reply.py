@@ -6,6 +6,10 @@ from typing import Any
 from wattkeep.ingest.formats.metrics.parsing import Metric, as_text
 from wattkeep.ingest.formats.unix_time import parse_time
 
+UNNAMED = "power"
+"""The name given to the result of a calculation, such as `sum by (host) (...)`."""
+UNNAMED_NOTE = "The query's result has no name, so it was taken for watts; see --unit."
+
 
 def is_query_reply(document: Mapping[str, Any]) -> bool:
     data = document.get("data")
@@ -27,7 +31,7 @@ def reply_metrics(reply: Mapping[str, Any]) -> list[Metric]:
     for series in result:
         try:
             tags = {key: as_text(value) for key, value in series["metric"].items()}
-            name = tags.pop("__name__", "")
+            name = tags.pop("__name__", UNNAMED)
             for stamp, value in series["values"] if kind == "matrix" else [series["value"]]:
                 metrics.append(Metric(name, tags, {"value": float(value)}, parse_time(stamp)))
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Telling files of ports from files of power, and reading them. Power always comes first."""
+"""Telling files of ports from files of power, and reading them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -6,8 +6,9 @@ from contextlib import suppress
 from wattkeep.ingest.formats.batch import ReadOptions, Skip
 from wattkeep.ingest.formats.metrics.batching import Parsed
 from wattkeep.ingest.formats.ports.ethtool import is_ethtool, read_ethtool
+from wattkeep.ingest.formats.ports.infiniband import is_infiniband_report, read_infiniband_report
 from wattkeep.ingest.formats.ports.log import Port, PortLog
-from wattkeep.ingest.formats.ports.table import PortTable, find_port_grid
+from wattkeep.ingest.formats.ports.table import PortTable, find_port_table
 from wattkeep.ingest.formats.readers import read_batches
 from wattkeep.ingest.formats.readers.metrics import parse_line_protocol_text, parse_prometheus_text
 from wattkeep.ingest.formats.tables.columns import NoSuchColumnError
@@ -22,7 +23,8 @@ _LISTED = 10
 def shows_ports(file: TraceFile, options: ReadOptions) -> bool:
     """Its first lines settle it. Metrics never do, because power may come on any later line."""
     with suppress(InputError), open_text(file, lambda _: None) as text:
-        return is_ethtool(text.head) or find_port_grid(text.head, options) is not None
+        is_report = is_ethtool(text.head) or is_infiniband_report(text.head)
+        return is_report or find_port_table(text.head, options) is not None
     return False
 
 
@@ -70,9 +72,11 @@ def read_ports(
 
 
 def _read(text: Text, options: ReadOptions, log: PortLog) -> bool:
-    if is_ethtool(text.head):
+    if is_infiniband_report(text.head):
+        read_infiniband_report(text, options, log)
+    elif is_ethtool(text.head):
         read_ethtool(text, log)
-    elif layout := find_port_grid(text.head, options):
+    elif layout := find_port_table(text.head, options):
         PortTable(text, layout, options).read_into(log)
     elif parts := parse_prometheus_text(text):
         return _read_metrics(text, "Prometheus text", parts, log)

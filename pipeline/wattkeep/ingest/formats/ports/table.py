@@ -29,7 +29,7 @@ _PORT_WORD = re.compile("|".join((*vocabulary.PORT_KEYS, vocabulary.DEVICE_KEY))
 _MAY_BE_POWER = ("value", "reading", "val")
 
 
-def find_port_grid(head: list[str], options: ReadOptions) -> CsvLayout | None:
+def find_port_table(head: list[str], options: ReadOptions) -> CsvLayout | None:
     """The table, if it is about ports and holds no power."""
     for at, line in enumerate(head[:_TITLE_LINES]):
         if "=" not in line and (options.device_column or _PORT_WORD.search(line)):

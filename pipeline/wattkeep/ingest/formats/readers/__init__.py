@@ -14,12 +14,14 @@ from wattkeep.ingest.formats.readers.flux import read_flux
 from wattkeep.ingest.formats.readers.metrics import METRIC_READERS
 from wattkeep.ingest.formats.readers.mlperf import read_mlperf
 from wattkeep.ingest.formats.readers.nvidia_smi import read_nvidia_smi
+from wattkeep.ingest.formats.readers.tool_reports import read_tool_report
 from wattkeep.ingest.formats.text import NotATraceError, Text
 
 Reader: TypeAlias = Callable[[Text, ReadOptions], Iterator[Batch] | None]
 
 READERS: dict[str, Reader] = {
     "an MLPerf power log": read_mlperf,
+    "the report of nvidia-smi -q, dcgmi dmon, rocm-smi, amd-smi or ipmitool dcmi": read_tool_report,
     **METRIC_READERS,
     "InfluxDB's CSV": read_flux,
     "nvidia-smi dmon": read_dmon,

@@ -22,7 +22,7 @@ def read_table(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
             f"{text.source}:{layout.header_line}: no column is known to hold a time or a power; "
             "name them with --time-column and --power-column"
         )
-    columns = choose_columns(text.source, layout, options)
+    columns = choose_columns(text, layout, options)
     turns = None
     if options.devices and options.devices > 1 and not columns.device:
         turns = Turns([f"{text.label}/{turn}" for turn in range(options.devices)])

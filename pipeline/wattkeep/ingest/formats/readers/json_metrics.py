@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from wattkeep.ingest.formats.batch import Batch, ReadOptions, Skip
 from wattkeep.ingest.formats.metrics.batching import Parsed, to_batches
 from wattkeep.ingest.formats.metrics.json_stream import Values, is_json, json_values
 from wattkeep.ingest.formats.metrics.parsing import (
     TOO_DEEP,
+    Value,
     as_text,
     flat_metric,
     flatten,
@@ -19,17 +19,33 @@ from wattkeep.ingest.formats.metrics.parsing import (
     telegraf_metric,
     time_key,
 )
-from wattkeep.ingest.formats.metrics.query_reply import is_query_reply, reply_metrics
+from wattkeep.ingest.formats.metrics.query_reply import (
+    UNNAMED,
+    UNNAMED_NOTE,
+    is_query_reply,
+    reply_metrics,
+)
 from wattkeep.ingest.formats.metrics.redfish import is_redfish, redfish_metrics
-from wattkeep.ingest.formats.tables.header import time_unit
+from wattkeep.ingest.formats.metrics.stamps import Stamps
 from wattkeep.ingest.formats.text import NotATraceError, Text
-from wattkeep.ingest.formats.time_cells import TimeCells
 from wattkeep.ingest.formats.unix_time import TimeError, parse_time
-from wattkeep.ingest.mapping.subjects import subject_of
-from wattkeep.model.arrays import I32
 from wattkeep.model.errors import InputError, unknown
 
-_WRAPPERS = ("metrics", "data", "readings", "samples", "records", "results", "items", "rows")
+_WRAPPERS = (
+    "metrics",
+    "data",
+    "readings",
+    "samples",
+    "records",
+    "results",
+    "items",
+    "rows",
+    "gpu_data",
+)
+_CARD = re.compile(r"card(\d+)")
+_FINER_TIMES = (
+    'Telegraf\'s JSON keeps whole seconds unless it is given json_timestamp_units = "1ms".'
+)
 _TIME_IN_NAME = re.compile(
     r"[-_./]?(?<!\d)(?:(1\d{9}(?:\d{3})?)|(20\d\d-?\d\d-?\d\d)[T_ -](\d\d)[-:]?(\d\d)[-:]?(\d\d)Z?)"
     r"(?!\d)"
@@ -51,19 +67,17 @@ class _Documents:
     def __init__(self, text: Text, options: ReadOptions) -> None:
         self._source, self._options = text.source, options
         self._machine, self._polled_ms = split_name(text.label)
-        self._times: TimeCells | None = None
-        self._time_key = ""
-        self._stamps: dict[int, str] = {}
+        self._stamps: Stamps | None = None
 
     def read(self, values: Values) -> Parsed:
-        parsed, self._stamps = Parsed(), {}
+        parsed = Parsed()
         for fault in values.faults:
             parsed.skip(*fault)
         for line, value in values.found:
-            for document in _unwrapped(value):
+            for document in chain.from_iterable(map(_by_card, _unwrapped(value))):
                 self._add(parsed, line, document)
-        if self._times and self._stamps:
-            self._read_stamps(parsed, self._times)
+        if self._stamps:
+            self._stamps.apply(parsed)
         return parsed
 
     def _add(self, parsed: Parsed, line: int, document: object) -> None:
@@ -73,10 +87,14 @@ class _Documents:
                 cause = "the JSON holds a value that is not an object"
                 parsed.skip(line, Skip.NOT_POWER, f"{place}: {cause}; give each reading as one")
             elif is_telegraf(document):
-                parsed.add(line, telegraf_metric(document))
+                parsed.add(line, metric := telegraf_metric(document))
+                if (metric.time_ms or 1) % 1000 == 0:
+                    parsed.remedy_for_same_time = _FINER_TIMES
             elif is_query_reply(document):
                 for metric in reply_metrics(document):
                     parsed.add(line, metric)
+                    if metric.name == UNNAMED and not (self._options.unit or parsed.notes):
+                        parsed.notes = (UNNAMED_NOTE,)
             elif is_redfish(document):
                 self._add_redfish(parsed, line, document)
             else:
@@ -97,53 +115,18 @@ class _Documents:
         parsed.notes = (_REDFISH_NOTE,)
 
     def _add_flat(self, parsed: Parsed, line: int, entry: dict[str, Any]) -> None:
-        cells = flatten(entry)
+        cells = _with_units(flatten(entry))
         if named := self._options.time_column:
             key = next((key for key in cells if key.casefold() == named.casefold()), None)
-            if key is None and self._times is None:
+            if key is None and self._stamps is None:
                 cause = unknown("key", named, cells)
                 raise NotATraceError(f"{self._source}:{line}: --time-column: {cause}")
         else:
             key = time_key(tuple(cells))
         if key is not None:
-            if self._times is None:
-                self._times = TimeCells(self._source, time_unit(key), self._options)
-                self._time_key = key
-            self._stamps[len(parsed.metrics)] = as_text(cells.pop(key)).strip()
+            self._stamps = self._stamps or Stamps(self._source, key, self._options)
+            self._stamps.add(parsed, as_text(cells.pop(key)).strip())
         parsed.add(line, flat_metric(cells, None))
-
-    def _read_stamps(self, parsed: Parsed, times: TimeCells) -> None:
-        """As a table's times are read, so that zones, date orders and their flags work alike."""
-        rows = list(self._stamps)
-        texts, codes = _factorized(list(self._stamps.values()))
-        # Only the hour that a zone repeats needs to know each row's device.
-        metrics = (parsed.metrics[row] for row in rows)
-        devices = [str(subject_of(m)) for m in metrics] if self._options.tz else [""] * len(rows)
-        names, device = _factorized(devices)
-        line = np.array(parsed.lines, np.int64)[rows]
-        time_ms = times.read(texts, codes, line, device, names)
-        unreadable = set()
-        for row, at_ms in zip(rows, time_ms.tolist(), strict=True):
-            if at_ms == at_ms:
-                parsed.metrics[row] = parsed.metrics[row]._replace(time_ms=int(at_ms))
-            else:
-                unreadable.add(row)
-                place, stamp = f"{self._source}:{parsed.lines[row]}", self._stamps[row][:40]
-                message = f"{place}: {stamp!r} is not a time; check --time-column"
-                parsed.skip(parsed.lines[row], Skip.BAD_TIME, message)
-        if unreadable:
-            parsed.lines = [n for row, n in enumerate(parsed.lines) if row not in unreadable]
-            parsed.metrics = [m for row, m in enumerate(parsed.metrics) if row not in unreadable]
-        parsed.assumed |= times.assumed
-        if "time" in times.assumed:
-            parsed.assumed["time"] = f"{self._time_key} ({times.assumed['time']})"
-        parsed.notes += times.notes
-
-
-def _factorized(texts: list[str]) -> tuple[list[str], I32]:
-    index: dict[str, int] = {}
-    codes = np.array([index.setdefault(text, len(index)) for text in texts], np.int32)
-    return list(index), codes
 
 
 def _unwrapped(value: object) -> list[object]:
@@ -154,6 +137,25 @@ def _unwrapped(value: object) -> list[object]:
                 shared = {k: v for k, v in value.items() if not isinstance(v, list | dict)}
                 return [shared | entry if isinstance(entry, dict) else entry for entry in entries]
     return [value]
+
+
+def _with_units(cells: dict[str, Value]) -> dict[str, Value]:
+    """Make `"141 W"` of each `{"value": 141, "unit": "W"}`, as amd-smi writes them."""
+    for name in [key.removesuffix(".unit") for key in cells if key.endswith(".unit")]:
+        if f"{name}.value" in cells:
+            cells[name] = f"{as_text(cells.pop(f'{name}.value'))} {cells.pop(f'{name}.unit')}"
+    return cells
+
+
+def _by_card(document: object) -> list[object]:
+    """rocm-smi's object of cards, as a flat object for each."""
+    if isinstance(document, dict):
+        cards = {
+            x[1]: v for k, v in document.items() if (x := _CARD.fullmatch(k)) and type(v) is dict
+        }
+        shared = {k: v for k, v in document.items() if not isinstance(v, list | dict)}
+        return [{**shared, **card, "gpu": index} for index, card in cards.items()] or [document]
+    return [document]
 
 
 def split_name(label: str) -> tuple[str, int | None]:

@@ -11,6 +11,7 @@ from wattkeep.ingest.formats.unix_time import TimeError
 from wattkeep.ingest.mapping.guessing.power_fields import power_fields
 
 _SAMPLED_LINES = 20
+_LONGEST_HELP = 500
 _DAY_MS = 86_400_000
 _UNFINISHED_NOTE = "The last line has no line end and no timestamp, and was taken to be whole."
 
@@ -68,6 +69,9 @@ def _parts(text: Text, parse: Callable[[str], Metric], invalid: Skip) -> Iterato
         lines = map(str.strip, chunk.data.decode().split("\n"))
         for number, line in enumerate(lines, chunk.first_line):
             if not line or line[0] == "#":
+                if line.startswith("# HELP "):
+                    name, _, description = line[7:].partition(" ")
+                    parsed.descriptions[name] = description[:_LONGEST_HELP]
                 continue
             try:
                 metric = parse(line)

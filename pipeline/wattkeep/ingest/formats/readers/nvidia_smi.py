@@ -51,7 +51,7 @@ def read_nvidia_smi(text: Text, options: ReadOptions) -> Iterator[Batch] | None:
         layout = layout_under(head, at)
         if _has_power_from_elsewhere(layout):
             return None
-    elif any(re.match(r"\| NVIDIA-SMI \d|=+NVSMI LOG=", line) for line in head[:10]):
+    elif any(re.match(r"\| NVIDIA-SMI \d", line) for line in head[:10]):
         raise NotATraceError(
             f"{text.source}:1: this is nvidia-smi's report for people; log {_QUERY}"
         )

@@ -3,6 +3,7 @@
 Flags come first, then names, then content. Where two columns fit alike, the user is asked.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -19,12 +20,21 @@ from wattkeep.ingest.formats.tables.header import (
     unit_word,
     words,
 )
-from wattkeep.ingest.formats.tables.wide import are_siblings, set_totals_aside
+from wattkeep.ingest.formats.tables.series_titles import SeriesTitle, power_series, series_title
+from wattkeep.ingest.formats.tables.wide import are_siblings, repeating_columns, set_totals_aside
+from wattkeep.ingest.formats.text import Text
 from wattkeep.ingest.formats.time_cells import looks_like_date
+from wattkeep.ingest.mapping.guessing.device_names import is_of_a_job, is_of_a_part
 from wattkeep.model.errors import InputError, unknown
 
-_VALUE = (["value"], ["reading"], ["val"])
-_METRIC = (["metric"], ["metric", "name"], ["field"], ["measurement"], ["variable"], ["quantity"])
+_VALUE = (["value"], ["values"], ["reading"], ["val"])
+_METRIC = (
+    *(["metric"], ["metric", "name"], ["metric", "id"], ["field"], ["field", "name"]),
+    *(["measurement"], ["variable"], ["quantity"], ["parameter"]),
+)
+# A phase may be one of the supply or one of training, and a channel may be switched.
+_UNSURE_DEVICE = frozenset({"phase", "channel"})
+_OF_A_ROW = frozenset({"sample", "seq", "sequence", "step", "row", "iteration"})
 
 
 class NoSuchColumnError(InputError):
@@ -45,6 +55,14 @@ class Columns:
     """Says what each row measures, in a table that holds more than power."""
     only_metric: str | None = None
     notes: tuple[str, ...] = ()
+    unsure: tuple[int, ...] = ()
+    """Those of `device` that may say what a device is doing, and not which it is."""
+    series: tuple[SeriesTitle, ...] = ()
+    """Beside `power`, where all are titled as series."""
+    left_out: tuple[int, ...] = ()
+    """Other columns of power."""
+    has_end: bool = False
+    """Each row has an end beside its time."""
 
     @property
     def labels(self) -> list[int]:
@@ -56,8 +74,8 @@ class Columns:
         return [*self.power, *([] if self.reference is None else [self.reference])]
 
 
-def choose_columns(source: str, layout: CsvLayout, options: ReadOptions) -> Columns:
-    choice = ColumnChoice(source, layout)
+def choose_columns(text: Text, layout: CsvLayout, options: ReadOptions) -> Columns:
+    choice = ColumnChoice(text.source, layout)
     time = choice.flagged("--time-column", options.time_column)
     device = choice.flagged("--device-column", options.device_column)
     reference = choice.flagged("--reference-column", options.reference_column)
@@ -68,7 +86,7 @@ def choose_columns(source: str, layout: CsvLayout, options: ReadOptions) -> Colu
     power = choice.flagged("--power-column", None if only_metric else wanted)
     if not time and has_time(layout):
         time = choice.take(choice.time())
-    if not (time or options.interval_s):
+    if not (time or options.interval_s or choice.is_one_moment()):
         raise InputError(
             f"{choice.place}: no column is known to hold the time; name one with --time-column, "
             "or if there are no timestamps give the time between samples, like --interval 1s"
@@ -80,7 +98,9 @@ def choose_columns(source: str, layout: CsvLayout, options: ReadOptions) -> Colu
         choice.free.append(unit[0])
         unit = ()
     choice.take(metric)
-    power = power or choice.take(choice.power(options, wide=not reference))
+    titles = [series_title(title, text.label) for title in layout.header]
+    power = power or choice.take(power_series(titles) or choice.power(options, wide=not reference))
+    series = tuple(filter(None, (titles[column] for column in power)))
     if reference and len(power) + len(reference) > 2:
         raise InputError(
             f"{choice.place}: a reference meter is compared with one column; "
@@ -90,8 +110,11 @@ def choose_columns(source: str, layout: CsvLayout, options: ReadOptions) -> Colu
         device = choice.take(choice.device(wide=len(power) > 1))
     if len(power) > 1:
         choice.note_left_out()
-    if len(power) > 1 or words(layout.header[power[0]]) not in _VALUE:
+    if len(power) > 1 or not (
+        words(layout.header[power[0]]) in _VALUE or any(map(choice.names_quantities, metric))
+    ):
         metric = []
+    unread = [c for c in range(len(titles)) if c not in (*power, *reference)]
     return Columns(
         time,
         device,
@@ -101,6 +124,10 @@ def choose_columns(source: str, layout: CsvLayout, options: ReadOptions) -> Colu
         next(iter(metric), None),
         only_metric,
         tuple(choice.notes),
+        tuple(choice.unsure),
+        series if len(series) == len(power) > 1 and not device else (),
+        tuple(c for c in unread if names_power(layout.header[c])),
+        any(_says(layout.header[c], "end") and _dated(layout, c) for c in choice.free),
     )
 
 
@@ -108,6 +135,10 @@ def has_time(layout: CsvLayout) -> bool:
     return any(map(names_time, layout.header)) or any(
         _dated(layout, column) or _unix(layout, column) for column in range(len(layout.header))
     )
+
+
+def _says(title: str, *wanted: str) -> bool:
+    return any(word in wanted for word in words(title))
 
 
 def _most(fits: list[bool]) -> bool:
@@ -123,13 +154,14 @@ def _unix(layout: CsvLayout, column: int) -> bool:
 
 
 class ColumnChoice:
-    """Hands out the columns of a grid, each to one role."""
+    """Hands out the columns of a table, each to one role."""
 
     def __init__(self, source: str, layout: CsvLayout) -> None:
         self.place, self.layout = f"{source}:{layout.header_line}", layout
         self.notes: list[str] = []
         self.free = list(range(len(layout.header)))
         self.times: tuple[int, ...] = ()
+        self.unsure: list[int] = []
 
     def take(self, columns: list[int]) -> tuple[int, ...]:
         taken = set(columns)
@@ -187,19 +219,25 @@ class ColumnChoice:
         unix = [column for column in named or self.free if _unix(layout, column)]
         found = whole or unix or clocks or [c for c in named if c not in days] or days
         if len(found) > 1:
-            found = [
-                c for c in found if words(layout.header[c]) in (["time"], ["timestamp"])
-            ] or found
+            plain = [c for c in found if words(layout.header[c]) in (["time"], ["timestamp"])]
+            found = plain or [c for c in found if _says(layout.header[c], "start")] or found
         return [self._only(found, "the time", "--time-column")]
 
     def power(self, options: ReadOptions, wide: bool) -> list[int]:
         layout, header = self.layout, self.layout.header
-        named = [names_power, names_energy][:: -1 if energy_unit(options.unit or "") else 1]
+        wants_energy = options.energy or energy_unit(options.unit or "")
+        named = [names_power, names_energy][:: -1 if wants_energy else 1]
         found = [c for c in self.free if named[0](header[c])] or self.called(*_VALUE)
         found = found or [c for c in self.free if named[1](header[c])]
         if len(found) > 1:
             found = [c for c in found if not self._holds_only_text(c)] or found
         found = found or self._unnamed_power(options)
+        if repeats := self.take(repeating_columns(header, found)):
+            found = [column for column in found if column not in repeats]
+            self.notes.append(
+                f"Left out for repeating other columns: {layout.listed(repeats)}. "
+                "To replay one in their place, name it with --power-column."
+            )
         if len(found) <= 1:
             return [self._only(found, "power", "--power-column")]
         if any(names_device(header[c]) for c in self.free if c not in found):
@@ -247,7 +285,33 @@ class ColumnChoice:
         if self.free:
             self.notes.append(f"Columns left out as not power: {self.layout.listed(self.free)}.")
 
+    def names_quantities(self, column: int) -> bool:
+        """Whether some of its cells name power, and others do not."""
+        return len(set(map(names_power, self.layout.cells(column)))) > 1
+
+    def is_one_moment(self) -> bool:
+        """Whether a table with no times lists each of its GPUs once, as a tool's snapshot does."""
+        gpus = [c for c in self.free if words(self.layout.header[c]) in (["gpu"], ["device"])]
+        return len(gpus) == 1 and not self._repeats(gpus[0])
+
     def device(self, wide: bool) -> list[int]:
+        named = self._named_device(wide)
+        header = self.layout.header
+        self.unsure += [c for c in named if _says(header[c], *_UNSURE_DEVICE)]
+        # Rows that share a time and a device may be its parts, told apart by one more column.
+        for column in self.free if named and self.times else ():
+            is_a_name = is_of_a_part(header[column]) or self._holds_only_text(column)
+            is_a_name &= not (is_of_a_job(header[column]) or _says(header[column], *_OF_A_ROW))
+            if (
+                is_a_name
+                and not names_power(header[column])
+                and self._tells_rows_apart(column, named)
+            ):
+                self.unsure.append(column)
+                return [*named, column]
+        return named
+
+    def _named_device(self, wide: bool) -> list[int]:
         layout = self.layout
         named = [column for column in self.free if names_device(layout.header[column])]
         # "index" is a GPU's for nvidia-smi, and the row's for pandas.
@@ -259,11 +323,10 @@ class ColumnChoice:
         if named or (wide and len(self._moments()) == len(set(layout.sample))):
             return named
         found = self.called(["name"], ["id"], ["source"], ["label"], ["unit"])
-        found = [c for c in found if self._repeats(c) or len(self._moments()) == 1] or [
-            c for c in self.free if layout.cells(c) and not layout.holds_numbers(c)
-        ]
-        found = [column for column in found if not _dated(layout, column)]
-        if found:
+        found = [c for c in found if self._repeats(c) or len(self._moments()) == 1]
+        texts = [c for c in self.free if layout.cells(c) and not layout.holds_numbers(c)]
+        self.unsure += [] if found else texts
+        if found := [column for column in found or texts if not _dated(layout, column)]:
             return [self._only(found, "the device", "--device-column")]
         for column in filter(self._tells_rows_apart, self.free if self.times else []):
             raise InputError(
@@ -272,10 +335,11 @@ class ColumnChoice:
             )
         return []
 
-    def _tells_rows_apart(self, column: int) -> bool:
+    def _tells_rows_apart(self, column: int, device: Sequence[int] = ()) -> bool:
         rows = set(self.layout.sample)
-        keys = {(row[column], *(row[time] for time in self.times)) for row in rows}
-        return len(self._moments()) < len(rows) == len(keys) and self._repeats(column)
+        keys = [tuple(row[each] for each in (column, *self.times, *device)) for row in rows]
+        is_needed = len({key[1:] for key in keys}) < len(rows) == len(set(keys))
+        return is_needed and (self._repeats(column) or (bool(device) and len(self._moments()) == 1))
 
     def _holds_only_text(self, column: int) -> bool:
         values = self.layout.values(column)

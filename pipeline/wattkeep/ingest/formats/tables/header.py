@@ -14,8 +14,8 @@ _TIME = _set("time timestamp datetime date ts t epoch unixtime elapsed seconds s
 _POWER = _set("power pwr watt watts wattage draw w kw mw kilowatts milliwatts megawatts")
 _NOT_DRAW = _set(
     "limit cap capacity max min peak rating rated budget factor reactive apparent state status "
-    "mode energy wh kwh mwh hours va kva percent pct target setpoint cost price violation temp "
-    "temperature voltage volts amps"
+    "mode energy wh kwh mwh hour hours va kva percent pct target setpoint cost price violation "
+    "temp temperature voltage volts amps"
 )
 # "Power supply" may hold a name or a state; "Power supply 1 (W)" holds power.
 _NOT_DRAW_WITHOUT_UNIT = _set("source supply id name")
@@ -26,7 +26,7 @@ _OTHER_QUANTITIES = _set(
 )
 _DEVICE = _set(
     "device dev host hostname node nodename server machine instance rack pdu psu gpu index uuid "
-    "meter sensor panel circuit outlet channel phase socket asset equipment"
+    "meter sensor panel circuit outlet channel phase socket asset equipment tile entity"
 )
 _NAMING = _set("id name no number label")
 _TIME_UNITS = {
@@ -48,7 +48,8 @@ _WORD = re.compile(
 _SPLIT_UNIT = re.compile(r"(?<=[(\[])([kKmM]) W(?=[)\]])")
 _OTHER_UNIT = re.compile(r"[%°]|[(\[][A-Za-z/]+[)\]]|_[CV]$")
 _ENERGY_WORD = re.compile(
-    r"(?<![A-Za-z])(?i:[umk]?j|[mk]?wh|joules)(?![A-Za-z\d])|(?<=[a-z])(?:[KM]?Wh|Kwh|J)$"
+    r"(?<![A-Za-z])(?i:[umk]?j|[mk]?wh|joules|(?:kilo|mega)?watt[ _-]?hours?)(?![A-Za-z\d])|"
+    r"(?<=[a-z])(?:[KM]?Wh|Kwh|J)$"
 )
 
 
@@ -70,7 +71,8 @@ def names_power(name: str) -> bool:
 
 
 def names_energy(name: str) -> bool:
-    found = {*words(name), (energy_word(name) or "").lower()}
+    word = energy_word(name) or ""
+    found = {*words(name), (energy_unit(word) or word).lower()} - {"hour", "hours"}
     return bool(found & _ENERGY) and not found & (_NOT_DRAW - _ENERGY) and "%" not in name
 
 

@@ -1,4 +1,4 @@
-"""Rows that do not say whose they are, or when they were taken."""
+"""Rows with no device column or no time column."""
 
 from collections import Counter
 from collections.abc import Sequence

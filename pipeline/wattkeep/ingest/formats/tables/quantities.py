@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wattkeep.ingest.formats.batch import ReadOptions, Sieve, Skip
-from wattkeep.ingest.formats.energy import JOULES_PER_UNIT, EnergyCounters, energy_unit
+from wattkeep.ingest.formats.energy import JOULES_PER_UNIT, energy_reader, energy_unit
 from wattkeep.ingest.formats.tables.columns import Columns
 from wattkeep.ingest.formats.tables.csv_layout import CsvLayout
 from wattkeep.ingest.formats.tables.header import energy_word, names_energy, names_power, unit_word
@@ -18,6 +18,7 @@ from wattkeep.ingest.formats.tables.power_cells import (
     refuse_doubtful_prefix,
 )
 from wattkeep.ingest.formats.tables.rows import CsvRows, join_cells
+from wattkeep.ingest.mapping.guessing.scales import Scale, scale_of
 from wattkeep.model.arrays import F64, I32
 from wattkeep.model.errors import InputError, unknown
 
@@ -32,23 +33,40 @@ class Quantities:
     ) -> None:
         self._source, self._columns, self._options = source, columns, options
         self._place = f"{source}:{layout.header_line}"
-        self.units = [self._column_unit(layout, column) for column in columns.numbers]
+        titles = [each.metric for each in columns.series] or [
+            layout.header[c] for c in columns.numbers
+        ]
+        self.units = [
+            self._column_unit(layout, *each) for each in zip(columns.numbers, titles, strict=True)
+        ]
+        self.scales = [options.scale or 1] * len(titles)
+        for i, title in enumerate(titles):
+            if self.units[i] not in JOULES_PER_UNIT and (stated := self._stated_scale(title)):
+                self.units[i], self.scales[i] = stated
         if len({unit in JOULES_PER_UNIT for unit in self.units}) > 1:
             raise InputError(
                 f"{self._place}: {layout.listed(columns.numbers)} mix power and energy; "
                 "name columns of one kind with --power-column"
             )
-        self.counters = EnergyCounters() if self.units[0] in JOULES_PER_UNIT else None
+        self.counters = None
+        if self.units[0] in JOULES_PER_UNIT:
+            self.counters = energy_reader(source, titles[0], options, columns.has_end)
         self.cells = PowerCells(source, layout.separator, self.units[0], options)
         self.cells.preview(cell for column in columns.numbers[:50] for cell in layout.cells(column))
         self.metric: str | None = None
         self._other_metrics: dict[str, None] = {}
 
-    def _column_unit(self, layout: CsvLayout, column: int) -> str:
+    def _stated_scale(self, title: str) -> Scale | None:
+        try:
+            return scale_of(title, "", self._options)
+        except ValueError as error:
+            raise InputError(f"{self._place}: {error}") from None
+
+    def _column_unit(self, layout: CsvLayout, column: int, title: str) -> str:
         if self._options.unit:
             return energy_unit(self._options.unit) or flag_unit(self._options) or ""
-        title, columns = layout.header[column], self._columns
-        if names_power(title) or not names_energy(title):
+        columns = self._columns
+        if names_power(title) or not (names_energy(title) or self._options.energy):
             word = unit_word(title) or "W"
             refuse_doubtful_prefix(self._place, word)
             return power_unit(word) or ""
@@ -97,7 +115,8 @@ class Quantities:
             kept &= ~(blank & ~blank.reshape(-1, width).all(axis=1).repeat(width))
         sieve.drop(Skip.NO_VALUE, blank)
         with np.errstate(over="ignore"):
-            return written, written * np.where(np.isnan(own_factor), factor, own_factor)
+            scaled = written * np.tile(self.scales, len(frame))
+            return written, scaled * np.where(np.isnan(own_factor), factor, own_factor)
 
     def missing_metric(self) -> str | None:
         """Why a table of metrics gave nothing, if that is for want of the right one."""
@@ -132,3 +151,5 @@ class Quantities:
             word = None if self._options.unit else unit_word(metric)
             if word and (unit := self.cells.unit_of(word, line)):
                 factor[rows] = SCALES[unit]
+            if stated := self._stated_scale(metric):
+                factor[rows] = SCALES[stated.unit] * stated.factor

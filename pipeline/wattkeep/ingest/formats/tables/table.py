@@ -7,7 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, Sieve, Skip
+from wattkeep.ingest.formats.batch import (
+    BMC_WORDS,
+    Batch,
+    Channel,
+    Label,
+    OtherReadings,
+    ReadOptions,
+    Sieve,
+    Skip,
+)
+from wattkeep.ingest.formats.energy import IntervalEnergy
 from wattkeep.ingest.formats.tables.columns import Columns
 from wattkeep.ingest.formats.tables.csv_layout import CsvLayout
 from wattkeep.ingest.formats.tables.csv_lines import split_cells
@@ -22,8 +32,9 @@ from wattkeep.model.arrays import F64, I32, Bools
 from wattkeep.model.errors import InputError
 
 _GPU_NAME = re.compile(r"(?:.*[/:_ -])?gpu[-_ :]?\d\d?|GPU-[0-9a-f-]{8,}", re.IGNORECASE)
-# Above any GPU, and any server that is named after one; below an idle GPU in milliwatts.
-_MOST_GPU_W = 30_000
+# Above any GPU, or any server that is named after one, and below an idle GPU in milliwatts.
+_MOST_GPU_W = 5_000
+_MOST_SERVER_W = 20_000
 _RECENT_BYTES = 16_384
 
 
@@ -53,9 +64,14 @@ class PowerTable:
         self._quantities = Quantities(text.source, layout, columns, options)
         self._recent = b""
         self._fields = self._name_fields()
+        self._labels = {
+            name: each.labels for name, each in zip(self._fields, columns.series, strict=False)
+        }
 
     def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
         yield from map(self._read, chunks)
+        if counters := self._quantities.counters:
+            counters.check(self._layout.header_line, at_end=True)
         if missing := self._quantities.missing_metric():
             raise NotATraceError(missing)
 
@@ -91,6 +107,8 @@ class PowerTable:
         columns, turns, prefix = self._columns, self._format.turns, self._format.device_prefix
         names, device = join_cells(frame, columns.device, "/")
         names = [name and prefix + name for name in names] if columns.device else [self._label]
+        if set(columns.unsure) & set(columns.device):
+            self._label_devices(frame, names, device)
         time_ms = np.full(len(frame), np.nan)
         if isinstance(self._times, TimeCells):
             texts, codes = join_cells(frame, columns.time, " ")
@@ -109,12 +127,30 @@ class PowerTable:
             time_ms[kept] = self._times.read(series, rows.line[kept].tolist())
         return names, device, time_ms
 
+    def _label_devices(self, frame: pd.DataFrame, names: list[str], device: I32) -> None:
+        columns, layout = self._columns, self._layout
+        keys = [layout.title(c).lower() if c in columns.unsure else "" for c in columns.device]
+        used, rows = np.unique(device, return_index=True)
+        for own, cells in zip(used, frame[list(columns.device)].to_numpy()[rows], strict=True):
+            labels = [
+                Label(k, cell.strip()) for k, cell in zip(keys, cells, strict=True) if cell.strip()
+            ]
+            # Should every part go, the file names the device.
+            labels += [Label("", self._label, shown=False)] * all(keys)
+            if len(columns.power) == 1:
+                self._labels[names[own]] = tuple(labels)
+            for field in self._fields if len(columns.power) > 1 else ():
+                self._labels[f"{names[own]}/{field}"] = (*labels, Label("", field))
+
     def _read_cells(
         self, frame: pd.DataFrame, sieve: Sieve, names: list[str], device: I32, time_ms: F64
     ) -> Batch:
         placed, counters = sieve.kept.copy(), self._quantities.counters
         written, watts = self._quantities.read(frame, sieve)
         sieve.drop_codes(written)
+        if not counters:
+            titles = (self._layout.header[column] for column in self._columns.power)
+            sieve.drop_bmc_codes(written, device, all(map(BMC_WORDS.search, titles)))
         reference = None if self._columns.reference is None else device % 2 == 1
         missed = placed & ~sieve.kept
         others = (
@@ -124,11 +160,8 @@ class PowerTable:
         )
         if counters:
             watts = counters.to_watts(names, device, time_ms, watts, sieve)
-            if not counters.are_totals:
-                raise InputError(
-                    f"{self._source}:{sieve.skipped[Skip.COUNTER_RESET][0]}: the energy falls too "
-                    "often to be a counter; if it is for each interval, export power instead"
-                )
+            falls = sieve.skipped.get(Skip.COUNTER_RESET, sieve.line)
+            counters.check(falls[0], at_end=False)
         sieve.drop_unusable_power(written, watts)
         if reference is not None:
             names, device, reference = names[::2], device // 2, reference[sieve.kept]
@@ -144,6 +177,9 @@ class PowerTable:
             (*self._columns.notes, *self._times.notes, *(counters.notes if counters else ())),
             reference,
             others=others,
+            labels=tuple(self._labels.get(name, ()) for name in names) if self._labels else (),
+            left_out=tuple(map(self._layout.title, self._columns.left_out)),
+            fills_interval=isinstance(counters, IntervalEnergy),
         )
         self._refuse_milliwatts(batch)
         return batch
@@ -152,12 +188,20 @@ class PowerTable:
         """From the rows that have a device and a time, and no power. Each moment counts once."""
         moments = np.unique(np.column_stack([device, time_ms]).astype(np.int64), axis=0)
         struck, channel = np.unique(moments[:, 0], return_inverse=True)
-        channels = tuple(Channel(names[i], lacks=self._field(names[i])) for i in struck.tolist())
+        channels = tuple(
+            Channel(name, lacks=self._field(name), labels=self._labels.get(name, ()))
+            for name in (names[i] for i in struck.tolist())
+        )
         return OtherReadings(moments[:, 1], channel, np.zeros(len(channel)), channels)
 
     def _name_fields(self) -> dict[str, str]:
         """For each column of numbers: the name that it gives a device, and its title."""
         titles = {column: self._layout.title(column) for column in self._columns.numbers}
+        if self._columns.series:
+            return {
+                f"column {column + 1}": each.metric
+                for column, each in zip(titles, self._columns.series, strict=False)
+            }
         for names in ([*map(device_name, titles.values())], [*titles.values()]):
             if len(set(names)) == len(names):
                 return dict(zip(names, titles.values(), strict=True))
@@ -210,14 +254,22 @@ class PowerTable:
 
     def _refuse_milliwatts(self, batch: Batch) -> None:
         quantities, high = self._quantities, batch.watts > _MOST_GPU_W
-        if self._options.unit or {*quantities.units, *quantities.cells.units_seen} != {"W"}:
+        if (
+            self._options.unit
+            or self._options.scale
+            or {*quantities.units, *quantities.cells.units_seen} != {"W"}
+        ):
             return
         if not high.any():
             return
         of_gpus = self._format.of_gpus or any(
             words(self._layout.header[column])[:1] == ["gpu"] for column in self._columns.device
         )
-        is_gpu = np.array([of_gpus or bool(_GPU_NAME.fullmatch(name)) for name in batch.names])
+        names = [x[0].value for x in batch.labels] if self._columns.series else batch.names
+        # GPUs count from 0, and servers that are named after them seldom do.
+        is_gpu = np.array([of_gpus or bool(_GPU_NAME.fullmatch(name)) for name in names])
+        if not (of_gpus or any(re.search(r"gpu\W?0$", name, re.IGNORECASE) for name in names)):
+            high = batch.watts > _MOST_SERVER_W
         for row in np.flatnonzero(high & is_gpu[batch.device])[:1]:
             raise InputError(
                 f"{self._source}:{batch.line[row]}: {batch.watts[row]:.0f} W is too much for "
@@ -239,8 +291,10 @@ class PowerTable:
             "time_column": " + ".join(map(layout.title, columns.time)) or "none",
             "device_column": devices or "the file's name",
             "power_column": power + (f" of {quantities.metric}" if quantities.metric else ""),
-            "unit": units + (", as a counter of energy" if quantities.counters else ""),
+            "unit": units + (f", {quantities.counters.KIND}" if quantities.counters else ""),
         }
+        if scales := sorted(set(quantities.scales) - {1}):
+            assumed["scale"] = ", ".join(f"{scale:g}" for scale in scales)
         if columns.reference is not None:
             assumed["reference_column"] = layout.title(columns.reference)
         if quantities.cells.mark == ",":

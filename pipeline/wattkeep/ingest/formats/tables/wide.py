@@ -5,6 +5,7 @@ and columns that were measured at different points of one supply are refused.
 """
 
 import math
+import re
 
 import numpy as np
 
@@ -25,16 +26,33 @@ _VIEWS = {
         "out output dc",
         "mean avg average",
         "estimated estimate predicted forecast",
+        "demand dmd",
+        "calculated computed derived",
         *("pdu", "ups", "psu", "rack", "module", "instant", "main mains", "facility building"),
     )
     for word in spellings.split()
 }
+# Words of a column that repeats another: as a mean over minutes, a copy or a calculation.
+_REPEATS = frozenset({"demand", "dmd", "sd", "swd", "process", "calculated", "computed", "derived"})
+_OF_ANY_READING = frozenset({"real", "actual", "active", "measured", "del", "delivered", "load"})
 _TOTAL_TOLERANCE = 0.02
 
 
 def are_siblings(names: list[str]) -> bool:
     """They differ only in numbers and letters, as `gpu0` and `gpu1` do, totals apart."""
     return len({tuple(subject(name)) for name in names if not _names_total(name)}) == 1
+
+
+def repeating_columns(header: tuple[str, ...], columns: list[int]) -> list[int]:
+    """Those that only repeat another, such as `kW demand` beside `kW`."""
+
+    def of_what(name: str) -> tuple[str, ...]:
+        said = (word for word in subject(name) if word not in _REPEATS | _OF_ANY_READING | _TOTALS)
+        return (*said, *re.findall(r"\d+", name))
+
+    marked = [c for c in columns if not _REPEATS.isdisjoint(words(header[c]))]
+    measured = {of_what(header[c]) for c in columns if c not in marked}
+    return [c for c in marked if measured and of_what(header[c]) in {(), *measured}]
 
 
 def set_totals_aside(

@@ -15,7 +15,7 @@ from wattkeep.ingest.inventory.jobs.record import (
     refuse_too_many_hosts,
     spread,
 )
-from wattkeep.ingest.inventory.jobs.times import unix_seconds
+from wattkeep.ingest.inventory.jobs.times import spreadsheet_times, unix_seconds
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.schema.documents import refuse_lines
@@ -45,7 +45,9 @@ _HIGHEST_PRIORITY = 2**40 - 1
 _HIGHEST_MIN_CAP_W = 1e6
 
 
-def read_plain_table(text: str, source: str, zone: tzinfo) -> list[JobRecord]:
+def read_plain_table(
+    text: str, source: str, zone: tzinfo, date_order: str | None
+) -> list[JobRecord]:
     table = find_sheet(text, source, lambda titles: len({*map(_field, titles)} - {None}))
     if table is None:
         raise InputError(
@@ -56,11 +58,18 @@ def read_plain_table(text: str, source: str, zone: tzinfo) -> list[JobRecord]:
     places = [column for column, field in enumerate(fields) if field in ("hosts", "racks")]
     refuse_too_many_hosts([" ".join(row.cells[c] for c in places) for row in table.rows], source)
     mark = read.decimal_mark([cell for row in table.rows for cell in row.cells], table.separator)
+    times = [
+        (row.line, x)
+        for row in table.rows
+        for f, x in zip(fields, row.cells, strict=False)
+        if f in ("start", "end")
+    ]
+    in_iso = spreadsheet_times(times, source, date_order)
     jobs: dict[tuple[str, float, float], JobRecord] = {}
     problems = []
     for row in table.rows:
         cells = {
-            field: cell
+            field: in_iso.get(cell, cell) if field in ("start", "end") else cell
             for field, cell in zip(fields, row.cells, strict=False)
             if field and cell.lower() not in read.BLANKS
         }

@@ -11,7 +11,9 @@ from wattkeep.ingest.inventory.jobs.slurm_json import read_slurm_json
 from wattkeep.ingest.inventory.jobs.slurm_text import find_slurm_table, read_slurm_table
 
 
-def read_jobs(text: str, source: str, zone: tzinfo = UTC) -> list[JobRecord]:
+def read_jobs(
+    text: str, source: str, zone: tzinfo = UTC, date_order: str | None = None
+) -> list[JobRecord]:
     """Read squeue's or sacct's output, or a plain table. `zone` is for times that name none.
 
     Raises InputError, with every bad row: half a list would strip the other jobs' priorities.
@@ -21,8 +23,8 @@ def read_jobs(text: str, source: str, zone: tzinfo = UTC) -> list[JobRecord]:
         return read_slurm_json(text, source)
     if table := find_slurm_table(text, source):
         return read_slurm_table(table, source, zone)
-    return read_plain_table(text, source, zone)
+    return read_plain_table(text, source, zone, date_order)
 
 
-def read_job_file(path: Path, zone: tzinfo = UTC) -> list[JobRecord]:
-    return read_jobs(read_text(path), str(path), zone)
+def read_job_file(path: Path, zone: tzinfo = UTC, date_order: str | None = None) -> list[JobRecord]:
+    return read_jobs(read_text(path), str(path), zone, date_order)

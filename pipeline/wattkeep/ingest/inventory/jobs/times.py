@@ -1,11 +1,15 @@
 """When a job started or ended."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 
+from wattkeep.ingest.formats.batch import ReadOptions
+from wattkeep.ingest.formats.time_cells import TimeCells, looks_like_date
 from wattkeep.ingest.formats.unix_time import unix_ms
 
 _NOT_YET = frozenset({"", "-", "unknown", "none", "n/a"})
+_ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d:[\d:.]+(?:Z|[-+][\d:]+)?)?$")
 
 
 def unix_seconds(cell: str, zone: tzinfo, later: bool = False) -> float | None:
@@ -25,3 +29,20 @@ def unix_seconds(cell: str, zone: tzinfo, later: bool = False) -> float | None:
         raise ValueError(
             f'"{cell[:80]}" is not a time; write it like 2026-03-01T14:00:00, or in Unix seconds'
         ) from None
+
+
+def spreadsheet_times(
+    cells: Sequence[tuple[int, str]], source: str, date_order: str | None
+) -> dict[str, str]:
+    """ISO 8601 for each cell that is a date in another spelling. Each comes with its line.
+
+    They are read together, since one date may show the order of all. Raises InputError.
+    """
+    dated = {
+        text: line
+        for line, text in reversed(cells)
+        if looks_like_date(text) and not _ISO_DATE.match(text)
+    }
+    if not dated:
+        return {}
+    return TimeCells(source, None, ReadOptions(date_order=date_order)).in_iso(dated)

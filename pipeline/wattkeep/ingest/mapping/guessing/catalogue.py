@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from wattkeep.ingest.formats.batch import ReadOptions
+from wattkeep.ingest.formats.batch import Labels, ReadOptions
 from wattkeep.ingest.formats.metrics.parsing import Metric, as_text
 from wattkeep.ingest.formats.metrics.redfish import REDFISH
 from wattkeep.ingest.formats.tables.power_cells import flag_unit
+from wattkeep.ingest.mapping.guessing.device_names import is_of_a_job, labels_of
 from wattkeep.ingest.mapping.guessing.power_fields import (
     PowerField,
     label_of,
@@ -15,6 +16,7 @@ from wattkeep.ingest.mapping.guessing.power_fields import (
     power_fields,
     sensor_of,
 )
+from wattkeep.ingest.mapping.guessing.scales import scale_of
 from wattkeep.ingest.mapping.guessing.vocabulary import (
     DOUBTFUL_UNIT,
     Meaning,
@@ -23,7 +25,15 @@ from wattkeep.ingest.mapping.guessing.vocabulary import (
     is_limit,
 )
 from wattkeep.ingest.mapping.limits import power_limit_w
-from wattkeep.ingest.mapping.subjects import EQUIPMENT_TAGS, JOB_TAGS, MIG_TAG, Subject, subject_of
+from wattkeep.ingest.mapping.ports import port_fields
+from wattkeep.ingest.mapping.subjects import (
+    EQUIPMENT_TAGS,
+    JOB_TAGS,
+    MIG_TAG,
+    Subject,
+    host_of,
+    subject_of,
+)
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.names import first_few
 
@@ -33,10 +43,6 @@ _LISTED = 8
 _LOOPBACK = ("localhost", "127.0.0.1")
 """Every machine goes by these, so they name none."""
 _NUMBERED = re.compile(r"[A-Za-z]+[-_]?\d+")
-_PASSING_TAG = re.compile(
-    r"status|state|health|time|date|version|mode|level|message|msg|job|pod|container|namespace|GPU_I_",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,9 @@ class Series:
     label: str
     meaning: Meaning
     reference: bool
+    labels: Labels
+    field_of: tuple[str, str]
+    """Its metric's name, and `label`."""
 
 
 class MetricShape(NamedTuple):
@@ -62,6 +71,7 @@ class MetricShape(NamedTuple):
     """Metrics from one source show that it still reports."""
     is_slice: bool
     has_limit: bool
+    has_ports: bool
 
 
 class Catalogue:
@@ -78,6 +88,8 @@ class Catalogue:
         self._kinds: set[str] = set()
         self.limits_w: dict[Subject, float] = {}
         self.names_machines = False
+        self.descriptions: dict[str, str] = {}
+        """By metric, from its HELP line."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -149,6 +161,9 @@ class Catalogue:
         meters = power_fields(metric, reference) if reference else ()
         fields = power_fields(metric, self._options.power_column)
         fields = tuple(f for f in fields if all(f.key != meter.key for meter in meters))
+        if subject.machine and metric.name.startswith("node_") and not host_of(metric):
+            # All of one node_exporter's sensors are in one machine, though it does not say which.
+            subject = subject._replace(machine=f"{self._label}/{subject.machine}")
         if fields:
             self._kinds.add(subject.kind)
             self.names_machines |= bool(subject.machine)
@@ -162,7 +177,11 @@ class Catalogue:
         # An exporter's metrics share their first word, as in DCGM_FI_DEV_GPU_TEMP.
         source = (metric.name.partition("_")[0], subject)
         return MetricShape(
-            series, source, bool(metric.tags.get(MIG_TAG)), any(map(is_limit, labels))
+            series,
+            source,
+            bool(metric.tags.get(MIG_TAG)),
+            any(map(is_limit, labels)),
+            bool(port_fields(metric)),
         )
 
     def _untagged(self, metric: Metric) -> str:
@@ -186,12 +205,29 @@ class Catalogue:
             )
         if self._unit and not meaning.is_energy:
             meaning = replace(meaning, unit=self._unit)
+        try:
+            stated = scale_of(field.label, self.descriptions.get(metric.name, ""), self._options)
+        except ValueError as error:
+            raise InputError(f"{self._source}:{line}: {error}") from None
+        if stated and not meaning.is_energy:
+            meaning = replace(meaning, unit=stated.unit, scale=stated.factor)
         if metric.name == REDFISH and meaning.level is PowerLevel.TOTAL:
             # Its parts may be in other files, and by this name the trace looks for them.
             place += "/total"
+        labels = labels_of(metric, place) if device is None else ()
         device = place if device is None else device
-        new = Series(device, place, subject.machine, field.key, field.label, meaning, reference)
-        series = self._series.setdefault((device, place, metric.name, field), new)
+        new = Series(
+            device,
+            place,
+            subject.machine,
+            field.key,
+            field.label,
+            meaning,
+            reference,
+            labels,
+            (metric.name, field.label),
+        )
+        series = self._series.setdefault((device, place, metric.name, field, labels), new)
         # In a flat object, a number in quotes is a tag too.
         tags = {
             key: value
@@ -201,7 +237,7 @@ class Catalogue:
         first = self._first_tags.setdefault(series, tags)
         if not self._device_tags and len(self._telling_tags) < _LISTED:
             differing = (key for key, value in tags.items() if first.get(key, value) != value)
-            self._telling_tags |= {key: None for key in differing if not _PASSING_TAG.search(key)}
+            self._telling_tags |= {key: None for key in differing if not is_of_a_job(key)}
         return series
 
 

@@ -3,15 +3,17 @@
 Each machine is read at one level: power before energy, then the widest level that has a value.
 Each device is read from one field. Both are settled when the machine first has a value and never
 change, because a device that was dropped would hold its last reading beside its successor's.
+Only a field that begins where the chosen one ends, as after a driver update, is read as well.
 """
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from enum import IntEnum
 
 from wattkeep.ingest.mapping.guessing.catalogue import Series, listed
-from wattkeep.ingest.mapping.guessing.vocabulary import Meaning, PowerLevel
+from wattkeep.ingest.mapping.guessing.vocabulary import STAND_IN_RANK, Meaning, PowerLevel
 
 
 class Evidence(IntEnum):
@@ -25,19 +27,31 @@ class Evidence(IntEnum):
 class SeriesChoice:
     def __init__(self) -> None:
         self._level: dict[str, tuple[bool, PowerLevel]] = {}
-        self._chosen: dict[tuple[str, str], Series] = {}
-        self._left_out: dict[str, None] = {}
+        self._chosen: dict[Hashable, Series] = {}
+        self._spans_ms: dict[Series, tuple[float, float]] = {}
+        self.left_out: dict[str, None] = {}
         self.labels: dict[str, None] = {}
         self.units: dict[str, None] = {}
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not self._left_out:
+        if not self.left_out:
             return ()
         return (
-            f"Left out, so that nothing counts twice: {listed(list(self._left_out))}. "
+            f"Left out, so that nothing counts twice: {listed(list(self.left_out))}. "
             "--power-column reads one of them instead.",
         )
+
+    def hear(self, series: Series, first_ms: float, last_ms: float) -> None:
+        """Take the times of a series' first and last values in some lines."""
+        before_ms = self._spans_ms.get(series, (first_ms, last_ms))
+        self._spans_ms[series] = min(first_ms, before_ms[0]), max(last_ms, before_ms[1])
+
+    def _takes_turns(self, one: Series, other: Series) -> bool:
+        if one.meaning.is_energy or max(one.meaning.rank, other.meaning.rank) >= STAND_IN_RANK:
+            return False
+        spans_ms = sorted(self._spans_ms.get(each, (-math.inf, math.inf)) for each in (one, other))
+        return spans_ms[0][1] < spans_ms[1][0]
 
     def counted(self, seen: Mapping[Series, Evidence]) -> set[Series]:
         """The series to read, and one for each device with no value, whose skips are counted.
@@ -51,15 +65,16 @@ class SeriesChoice:
         for series in valued:
             level = (series.meaning.is_energy, series.meaning.level)
             fits = self._level.setdefault(series.machine, level) == level
-            if fits and self._chosen.setdefault(_device(series), series) is series:
+            chosen = self._chosen.setdefault(_device(series), series) if fits else None
+            if _is_same_field(chosen, series) or (chosen and self._takes_turns(chosen, series)):
                 counted.add(series)
-                self.labels[series.label] = self.units[series.meaning.unit] = None
+                self.labels[series.label] = self.units[_spelt(series.meaning)] = None
             elif not series.meaning.is_energy:
-                self._left_out[series.label] = None
+                self.left_out[series.label] = None
         accounted = set(map(_device, valued))
         for series in own:
             device = _device(series)
-            if self._chosen.get(device) is series:
+            if _is_same_field(self._chosen.get(device), series):
                 counted.add(series)
             elif device not in accounted and device not in self._chosen:
                 counted.add(series)
@@ -67,8 +82,20 @@ class SeriesChoice:
         return counted
 
 
-def _device(series: Series) -> tuple[str, str]:
+def _device(series: Series) -> Hashable:
     return series.place, series.device
+
+
+def _is_same_field(chosen: Series | None, series: Series) -> bool:
+    """All the series of a chosen field count. Their labels may make them parts, or one device."""
+    return chosen is not None and (chosen.field_of, chosen.meaning) == (
+        series.field_of,
+        series.meaning,
+    )
+
+
+def _spelt(meaning: Meaning) -> str:
+    return meaning.unit if meaning.scale == 1 else f"{meaning.scale:g} {meaning.unit}"
 
 
 def _preference(series: Series, evidence: Evidence) -> tuple[bool, Evidence, PowerLevel, int]:

@@ -5,6 +5,7 @@ A reader sees one file. This sees them all: a host's total may be in one, and it
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 from wattkeep.ingest.formats.batch import Channel, Skip
@@ -14,6 +15,7 @@ from wattkeep.model.names import first_few
 _TOTAL_NAME = re.compile(r"(?:^|[\W_])(?:total|sum|all|site|overall)(?:$|[\W_])", re.IGNORECASE)
 _PART = re.compile(r"(?:(?P<machine>.*)/)?(?P<kind>gpu|psu)-?\w+", re.IGNORECASE)
 _TOTAL_TOLERANCE = 0.05
+_SENSOR_ERROR = 0.15
 _LISTED = 5
 
 
@@ -25,7 +27,7 @@ def find_overlaps(
     left_out, notes = {}, []
     # A reference repeats its device's power.
     mean_w = mean_w * [not channel.reference for channel in channels]
-    if parts := _parts(names, mean_w):
+    if parts := sorted({*_parts(names, mean_w), *_held_parts(names, mean_w)}):
         left_out[Skip.PART] = parts
         notes.append(f"Left out, since their machine's power includes them: {_list(names, parts)}.")
         mean_w[parts] = 0
@@ -62,6 +64,22 @@ def _parts(names: Sequence[str], mean_w: F64) -> list[int]:
         for i, part in parts.items()
         if part["machine"] in measured
         or (part["kind"].lower() == "gpu" and part["machine"] in by_psus)
+    ]
+
+
+def _held_parts(names: Sequence[str], mean_w: F64) -> list[int]:
+    """Those like `pdu1/outlet3`, where `pdu1` is measured and draws enough to include them all."""
+    whole_w = {name: w for name, w in zip(names, mean_w.tolist(), strict=True) if w > 0}
+    held = defaultdict(list)
+    for i, name in enumerate(names):
+        holders = (name[:at] for at, letter in enumerate(name) if letter == "/")
+        if holder := next((each for each in holders if each in whole_w), None):
+            held[holder].append(i)
+    return [
+        part
+        for holder, parts in held.items()
+        if mean_w[parts].sum() * (1 - _SENSOR_ERROR) <= whole_w[holder]
+        for part in parts
     ]
 
 

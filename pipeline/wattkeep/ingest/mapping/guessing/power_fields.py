@@ -9,12 +9,15 @@ from functools import lru_cache
 from wattkeep.ingest.formats.energy import JOULES_PER_UNIT
 from wattkeep.ingest.formats.metrics.parsing import Metric, Value
 from wattkeep.ingest.mapping.guessing.vocabulary import (
+    STAND_IN_RANK,
     Meaning,
     PowerLevel,
     read_name,
+    read_rule,
     telling_words,
     unit_of,
 )
+from wattkeep.ingest.mapping.rules import guided_rule
 from wattkeep.ingest.mapping.subjects import BMC_METRICS, Subject, first_tag
 from wattkeep.model.units import WATTS_PER_UNIT
 
@@ -66,7 +69,7 @@ def locate(subject: Subject, meaning: Meaning) -> tuple[str, Meaning]:
             meaning.level is PowerLevel.OTHER and meaning.part
         )
         meaning = replace(
-            meaning, level=PowerLevel.PROCESSOR, rank=meaning.rank + 100 * bool(aside)
+            meaning, level=PowerLevel.PROCESSOR, rank=meaning.rank + STAND_IN_RANK * bool(aside)
         )
     elif subject.part:
         out = meaning.level in (PowerLevel.TOTAL_OUTPUT, PowerLevel.PSU_OUTPUT)
@@ -95,6 +98,9 @@ def _power_fields(
         label = label_of(name, sensor, key)
         by_user = bool(named and any(_matches(t, named) for t in (label, key.rpartition(".")[2])))
         if named and not by_user and not _matches(sensor, named):
+            continue
+        if rule := guided_rule(label):
+            found.append(PowerField(key, label, read_rule(rule)))
             continue
         if key.lower() in _VALUE_FIELDS:
             unit_tag = unit

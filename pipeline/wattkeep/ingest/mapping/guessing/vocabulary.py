@@ -11,6 +11,7 @@ from functools import lru_cache
 from wattkeep.ingest.formats.energy import JOULES_PER_UNIT
 from wattkeep.ingest.mapping.rules import energy_unit_of, gpu_rule, owned_field
 from wattkeep.schema.deployment.gateway import Reads
+from wattkeep.schema.profiles import ProfileRule
 
 DOUBTFUL_UNIT = "mw"
 """Milliwatts or megawatts."""
@@ -32,6 +33,17 @@ class PowerLevel(IntEnum):
     OTHER = 8
 
 
+_RULED_LEVELS = {
+    "total": PowerLevel.TOTAL,
+    "line": PowerLevel.PSU_INPUT,
+    "processor": PowerLevel.PROCESSOR,
+    "outlet": PowerLevel.OTHER,
+}
+_SPARE_RANK = 50
+STAND_IN_RANK = 100
+"""From here on, a field measures something else than its device, and only stands in for it."""
+
+
 @dataclass(frozen=True)
 class Meaning:
     level: PowerLevel
@@ -40,6 +52,7 @@ class Meaning:
     unit: str
     rank: int
     """Of two fields of one device, the lower is the plainer reading."""
+    scale: float = 1
 
     @property
     def is_energy(self) -> bool:
@@ -93,7 +106,7 @@ _WHOLE = _set(
     "total system sys chassis node server host platform consumption consumed meter pwrmeter "
     "dcmi instantaneous rack pdus powercontrol wall"
 )
-_INPUT, _OUTPUT = _set("input in pin"), _set("output out pout")
+_INPUT, _OUTPUT = _set("input inlet in pin"), _set("output out pout")
 _PSU = _set("psu psus ps pws supply supplies powersupply powersupplies pin pout")
 _GPU = _set("gpu gpus nvidia")
 _CPU = _set("cpu cpus package processors")
@@ -154,6 +167,11 @@ def read_name(name: str, unit_tag: str, named_by_user: bool = False) -> Meaning 
     level, part = _place(said)
     rank = sum(word not in _PLAIN and not word.isdigit() for word in said)
     return Meaning(level, part, unit or "W", rank)
+
+
+def read_rule(rule: ProfileRule) -> Meaning:
+    """What a profile says of a field. Its unit and scale are left to `scale_of`."""
+    return Meaning(_RULED_LEVELS[rule.level or "total"], "", "W", _SPARE_RANK * rule.spare)
 
 
 def _reads(field: str, what: Reads) -> bool:

@@ -7,8 +7,10 @@ import numpy as np
 from wattkeep.ingest.formats.batch import Batch, Channel, OtherReadings, ReadOptions, SkipTally
 from wattkeep.ingest.formats.readers import read_batches
 from wattkeep.ingest.formats.text import NotATraceError
+from wattkeep.ingest.mapping.guessing.device_names import DeviceNames
 from wattkeep.ingest.sources.files.finding import TraceFile, open_text
 from wattkeep.ingest.sources.files.spool import OTHER_RECORD, RECORD, Records, Spool
+from wattkeep.model.arrays import I32
 from wattkeep.model.errors import InputError
 from wattkeep.model.names import printable
 
@@ -27,7 +29,15 @@ class Collection:
         self.notes: list[str] = []
         self.mean_ms = 0
         """The longest span over which any sensor has averaged its readings."""
+        self.left_out: dict[str, None] = {}
+        """The columns and fields of power that were not read."""
+        self.fills_interval = False
+        self.with_ports: set[str] = set()
+        """The sources that also hold ports' states or counters."""
+        self.remedy_for_same_time = ""
         self._index: dict[Channel, int] = {}
+        self._names: DeviceNames | None = None
+        self._merged: I32 | None = None
         self._assumed: dict[str, dict[str, None]] = {}
 
     def close(self) -> None:
@@ -42,6 +52,33 @@ class Collection:
     def assumed(self) -> dict[str, str]:
         """Where files differ, each value that was taken."""
         return {key: "; ".join(values) for key, values in self._assumed.items()}
+
+    def name_devices(self) -> None:
+        """Settle which series are one device. Call it once, before `channels` are used."""
+        series = self.channels
+        self._names = DeviceNames(series, self.spool.blocks)
+        if any(each.labels for each in series):
+            self._index = {}
+            self._merged = np.array([self._enter(each) for each in series], np.int32)
+            self.other_channels = {self._renamed(x): i for x, i in self.other_channels.items()}
+
+    def _renamed(self, channel: Channel) -> Channel:
+        shown = "/".join(label.value for label in channel.labels if label.shown)
+        name = self._names.name(channel) if self._names else shown or channel.name
+        return channel._replace(name=printable(name))
+
+    def _enter(self, channel: Channel) -> int:
+        channel = self._renamed(channel)
+        return self._index.setdefault(
+            channel._replace(labels=()) if self._names else channel, len(self._index)
+        )
+
+    def blocks(self) -> Iterator[Records]:
+        """The records of `read`, in time order."""
+        for block in self.spool.blocks():
+            if self._merged is not None:
+                block["device"] = self._merged[block["device"]]
+            yield block
 
     def places(self, records: Records) -> Iterator[str]:
         return (f"{self.sources[record['file']]}:{record['line']}" for record in records)
@@ -77,6 +114,8 @@ class Collection:
             skips.add_lines(source, batch.skipped)
             self.others.add(self.other_records(batch))
             notes = batch.notes or notes
+            self.with_ports |= {source} if batch.has_ports else set()
+            self.left_out |= dict.fromkeys(batch.left_out)
             if len(batch.line):
                 self.spool.add(self.records(batch))
                 last = batch
@@ -99,12 +138,15 @@ class Collection:
     def records(self, batch: Batch) -> Records:
         """The readings of a batch of the latest input. New devices join `channels`."""
         self.mean_ms = max(self.mean_ms, batch.mean_ms)
+        self.fills_interval |= batch.fills_interval
+        self.remedy_for_same_time = self.remedy_for_same_time or batch.remedy_for_same_time
         series = batch.device * 2 + (0 if batch.reference is None else batch.reference)
         index = np.zeros(2 * len(batch.names), np.int32)
         for own in np.flatnonzero(np.bincount(series)).tolist():
             mapped = batch.series[own // 2] if batch.series else None
-            channel = Channel(printable(batch.names[own // 2]), bool(own % 2), mapped)
-            index[own] = self._index.setdefault(channel, len(self._index))
+            labels = batch.labels[own // 2] if own // 2 < len(batch.labels) else ()
+            channel = Channel(batch.names[own // 2], bool(own % 2), mapped, labels=labels)
+            index[own] = self._enter(channel)
             if len(self._index) > MAX_DEVICES or len(channel.name) > _MAX_NAME:
                 cause = f"there are more than {MAX_DEVICES:,} devices"
                 if len(channel.name) > _MAX_NAME:
@@ -120,7 +162,7 @@ class Collection:
     def other_records(self, batch: Batch) -> Records:
         """Its readings that are not power. New channels join `other_channels`."""
         others, known = batch.others or OtherReadings.of(()), self.other_channels
-        named = (each._replace(name=printable(each.name)) for each in others.channels)
+        named = map(self._renamed, others.channels)
         index = np.array([known.setdefault(each, len(known)) for each in named], np.int64)
         records = np.empty(len(others.time_ms), OTHER_RECORD)
         records["time_ms"], records["channel"] = others.time_ms, index[others.channel]

@@ -5,10 +5,17 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wattkeep.ingest.formats.binary_tables import (
+    PARQUET_MARK,
+    ZIP_MARK,
+    parquet_as_csv,
+    sheet_as_csv,
+    sheet_names,
+)
 from wattkeep.ingest.formats.text import Text
 from wattkeep.model.errors import InputError, unreadable
 
@@ -25,6 +32,8 @@ class TraceFile:
     size: int
     named: bool
     """The user named this file, and not just its folder."""
+    sheet: str | None = None
+    """Of a workbook. Each of its sheets is a file of its own."""
 
 
 def find_files(paths: Iterable[Path]) -> list[TraceFile]:
@@ -44,19 +53,45 @@ def find_files(paths: Iterable[Path]) -> list[TraceFile]:
     for file, _, _ in found.values():
         folders[_stem(file)].add(file.absolute().parent)
     return [
-        TraceFile(file, str(file), _label(file, folders[_stem(file)]), size, named)
+        sheet
         for file, size, named in found.values()
+        for sheet in by_sheet(
+            TraceFile(file, str(file), _label(file, folders[_stem(file)]), size, named)
+        )
+    ]
+
+
+def by_sheet(file: TraceFile) -> list[TraceFile]:
+    """The sheets of a workbook, or else the file itself."""
+    names: list[str] = []
+    # The reader says what is wrong with a file. A named pipe cannot be read twice.
+    if file.path.is_file():
+        with suppress(InputError, OSError), file.path.open("rb") as raw:
+            names = sheet_names(file.source, raw) if raw.read(4) == ZIP_MARK else []
+    if len(names) < 2:
+        return [replace(file, sheet=next(iter(names), None))]
+    size = file.size // len(names)
+    return [
+        TraceFile(file.path, f"{file.source}[{name}]", f"{file.label}/{name}", size, False, name)
+        for name in names
     ]
 
 
 @contextmanager
 def open_text(file: TraceFile, on_read: Callable[[int], None]) -> Iterator[Text]:
-    """Open a plain or gzipped file. `on_read` is told how far into the file reading has come."""
+    """Open a file of any kind as text. `on_read` is told how far into the file reading has come."""
     try:
         raw = file.path.open("rb")
     except OSError as error:
         raise unreadable(file.path, error) from None
     with raw:
+        if raw.seekable() and (mark := raw.peek(4)[:4]) in (PARQUET_MARK, ZIP_MARK):
+            parts = sheet_as_csv(file.source, raw, file.sheet)
+            if mark == PARQUET_MARK:
+                parts = parquet_as_csv(file.source, raw, lambda x: on_read(int(x * file.size)))
+            with closing(parts):
+                yield Text(file.source, file.label, lambda _: next(parts, b""))
+            return
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MARK) else raw
 
         def read(size: int) -> bytes:

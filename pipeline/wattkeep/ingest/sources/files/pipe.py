@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from wattkeep.ingest.formats.binary_tables import PARQUET_MARK, ZIP_MARK
 from wattkeep.ingest.formats.text import CHUNK_BYTES, Text
 from wattkeep.ingest.sources.files.finding import GZIP_MARK, TraceFile
 from wattkeep.model.errors import InputError, RunError, os_cause
@@ -49,7 +50,7 @@ def open_pipe(
 ) -> Iterator[TraceFile | OpenPipe]:
     """A saved copy if the input is a file, or else the open pipe. `live` overrides the guess.
 
-    Input that starts with one of `whole_marks`, or is gzipped, is never live.
+    Input that starts with one of `whole_marks`, or is binary, is never live.
     """
     try:
         is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
@@ -61,7 +62,7 @@ def open_pipe(
         path = Path(folder) / STDIN
         with path.open("w+b", buffering=0) as saved:
             copy = _copier(descriptor, saved)
-            opening = _await_reading(copy, (GZIP_MARK, *whole_marks))
+            opening = _await_reading(copy, (GZIP_MARK, PARQUET_MARK, ZIP_MARK, *whole_marks))
             if opening and live is not False and not is_file and _stays_open(copy, live):
                 yield OpenPipe(descriptor, saved)
                 return

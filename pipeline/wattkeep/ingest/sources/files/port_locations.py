@@ -37,7 +37,7 @@ def place_ports(
         for port in ports:
             # A file's name stands in as the owner, even of a port that is named in full.
             spellings = (devices.rename(port.name), devices.rename(port.own_name))
-            found = (_seat(name, networks, devices, channels) for name in spellings)
+            found = (_locate(name, networks, devices, channels) for name in spellings)
             if location := next(filter(None, found), None):
                 locations[port] = location
     owned: dict[str, list[Port]] = {}
@@ -56,7 +56,7 @@ def place_ports(
     return bare, [locations[port] for port in ports]
 
 
-def _seat(
+def _locate(
     name: str, networks: Sequence[Network], devices: Devices, channels: Channels
 ) -> PortLocation | None:
     with suppress(ValueError):

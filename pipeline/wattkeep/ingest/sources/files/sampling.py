@@ -50,7 +50,7 @@ def adapt_rollups(
         return settings, []
     # `plan headroom` compares the devices of a site minute by minute.
     spans_s = _SPANS_S if site.is_bare else _SPANS_S[:1]
-    span_s = next((s for s in spans_s if s >= max(least_s, interval_ms / 1000)), spans_s[-1])
+    span_s = next((s for s in spans_s if s >= max(least_s, 4 * interval_ms / 1000)), spans_s[-1])
     if span_s == results.rollup_for(devices):
         return settings, []
     note = (

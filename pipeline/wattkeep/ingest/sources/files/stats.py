@@ -1,14 +1,18 @@
 """What became of an input's readings, as the `input` and `notes` of a run's summary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wattkeep.ingest.formats.batch import SkipTally
+from wattkeep.ingest.formats.batch import Skip, SkipTally
 from wattkeep.ingest.sources.files.collection import Collection
 from wattkeep.model.units import format_seconds, format_time
 
 _LISTED_GAPS = 100
+_LISTED_NAMES = 100
+_USUAL_REMEDY = (
+    "If they are from different devices, pass --device-column; if the clock went back, pass --tz."
+)
 
 
 @dataclass
@@ -26,11 +30,19 @@ class IngestStats:
     """The last reading before each jumped gap, and the first after it."""
 
     def describe(
-        self, collection: Collection, interval_ms: int, notes: Sequence[str]
+        self,
+        collection: Collection,
+        interval_ms: int,
+        notes: Sequence[str],
+        totalled: Sequence[int],
+        left_out: Mapping[Skip, Sequence[int]],
     ) -> dict[str, Any]:
+        """The last two are channels: those that make the total, and those that were not used."""
         skips, channels = SkipTally(), collection.channels
         skips.merge(collection.skips)
         skips.merge(self.skips)
+        added = dict.fromkeys(channels[i].name for i in totalled)
+        unused = dict.fromkeys(channels[i].name for each in left_out.values() for i in each)
         described = {
             "readings": self.readings,
             "skipped": skips.counts.total(),
@@ -39,20 +51,27 @@ class IngestStats:
             "duration_s": (self.last_ms - self.first_ms) / 1000,
             "interval_s": interval_ms / 1000,
             "assumed": collection.assumed,
+            "added_up": _listed(list(added)),
+            "left_out": _listed([*collection.left_out, *unused]),
             "skipped_by_reason": describe_skips(skips),
             "gaps": describe_gaps(self.gaps_ms),
         }
         return {
             "input": described,
-            "notes": [*collection.notes, *notes, *note_skips(skips), *self._timing_notes()],
+            "notes": [
+                *collection.notes,
+                *notes,
+                *note_skips(skips),
+                *self._timing_notes(collection),
+            ],
         }
 
-    def _timing_notes(self) -> Iterator[str]:
+    def _timing_notes(self, collection: Collection) -> Iterator[str]:
         if self.merged:
             yield (
                 f"Readings of one device share a timestamp but differ ({self.merged:,}, "
-                f"first at {self.first_merged}), and were averaged. If they are from "
-                "different devices, pass --device-column; if the clock went back, pass --tz."
+                f"first at {self.first_merged}), and were averaged. "
+                f"{collection.remedy_for_same_time or _USUAL_REMEDY}"
             )
         if self.gaps_ms:
             start_ms, end_ms = max(self.gaps_ms, key=lambda gap: gap[1] - gap[0])
@@ -65,6 +84,10 @@ class IngestStats:
             else:
                 count = len(self.gaps_ms)
                 yield f"{count:,} gaps were jumped, the longest {longest} after {after}."
+
+
+def _listed(names: list[str]) -> dict[str, Any]:
+    return {"count": len(names), "first": names[:_LISTED_NAMES]}
 
 
 def describe_skips(skips: SkipTally) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Stream:
         self._clock = PipeClock(first_ms, step_ms, now_s)
         for others in collection.others.blocks():
             self._framer.add_others(others)
-        records = np.concatenate(list(collection.spool.blocks()))
+        records = np.concatenate(list(collection.blocks()))
         self._take(self._without(records, Skip.STRAY_TIME, records["time_ms"] < first_ms), now_s)
 
     def add(self, batch: Batch, now_s: float) -> None:
@@ -102,7 +102,11 @@ class Stream:
         stats, opening = self._stats, self._opening
         jobs = opening.job_notes(stats.first_ms, stats.last_ms)
         notes = [*opening.notes, *jobs, *self._notes.values()]
-        described = stats.describe(self._collection, opening.interval_ms, notes)
+        if self._collection.with_ports and not self.site.networks:
+            notes.append("Its ports' counters were not read; save it as a file, and replay that.")
+        described = stats.describe(
+            self._collection, opening.interval_ms, notes, opening.totalled, self._left_out
+        )
         described["input"]["late"] = self._late
         described["input"]["skipped"] += self._late
         return described

@@ -104,6 +104,8 @@ class Trace:
     wiring: Wiring
     left_out: dict[Skip, list[int]]
     """The channels whose readings are not used, by reason."""
+    totalled: list[int]
+    """The channels that add up to the total."""
     notes: list[str]
 
     def __init__(
@@ -117,6 +119,7 @@ class Trace:
         config: GatewayConfig | None = None,
     ) -> None:
         self._collection, self._jobs, self._config = collection, jobs, config or GatewayConfig()
+        collection.name_devices()
         self._disagreements: dict[str, None] = {}
         self.notes, self.left_out = [], {}
         self._strays: list[tuple[int, int]] = []
@@ -130,6 +133,7 @@ class Trace:
             self._survey_all(settings, find_totals=False)
         self.site, self.first_ms = self.wiring.site, self._survey.first_ms
         self._learn_sampling(settings)
+        last_hold_ms = self.interval_ms if collection.fills_interval else last_hold_ms
         self._last_hold_ms = max(min(last_hold_ms, self.interval_ms), 1)
 
         jump_ms = self.settings.sensors.jump_s * 1000
@@ -150,6 +154,10 @@ class Trace:
 
     def close(self) -> None:
         self._collection.close()
+
+    @property
+    def sources_with_ports(self) -> set[str]:
+        return self._collection.with_ports
 
     def new_framer(self) -> RecordFramer:
         wiring, others = self.wiring, self._collection.other_channels
@@ -226,7 +234,9 @@ class Trace:
         stats.skips.merge(self._set_aside)
         stats.skips.merge(survey.skips)
         notes = [*self.notes, *self.job_notes(survey.first_ms, survey.last_ms)]
-        return stats.describe(self._collection, self.interval_ms, notes)
+        return stats.describe(
+            self._collection, self.interval_ms, notes, self.totalled, self.left_out
+        )
 
     def _learn_sampling(self, settings: Settings) -> None:
         used, sensor = self._survey.readings > 0, self.wiring.sensor
@@ -237,6 +247,7 @@ class Trace:
         # GPUs are part of the total only where they stand in for their rack.
         of_total = used & ~wired & bool(self.wiring.estimated)
         of_total[wired] = self._total[sensor[wired]]
+        self.totalled = np.flatnonzero(of_total).tolist()
         typical_ms = np.sort(self._survey.intervals_ms(0.5, of_total))
         self.interval_ms = round(typical_ms[len(typical_ms) // 2]) if len(typical_ms) else TICK_MS
         opening = next(self._blocks(SkipTally()))
@@ -275,7 +286,7 @@ class Trace:
         sensors = SensorNames(site)
         causes = [sensors.explain(names[device]) for device in unwired[:_LISTED]]
         if len(unwired) == len(names):
-            first = next(self._collection.spool.blocks())[:1]
+            first = next(self._collection.blocks())[:1]
             raise InputError(
                 f"{next(self._collection.places(first))}: no device of the trace is in the site "
                 f'"{site.name}", so rename them or leave out --site: '
@@ -308,7 +319,7 @@ class Trace:
             self._survey.add(block)
 
     def _blocks(self, set_aside: SkipTally) -> Iterator[Records]:
-        for block in self._collection.spool.blocks():
+        for block in self._collection.blocks():
             time_ms = block["time_ms"]
             reasons = [(why, np.isin(block["device"], of)) for why, of in self.left_out.items()]
             reasons += [(Skip.STRAY_TIME, (time_ms >= a) & (time_ms <= b)) for a, b in self._strays]

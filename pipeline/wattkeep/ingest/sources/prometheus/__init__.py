@@ -1,0 +1,1 @@
+"""A Prometheus server as a source: its query API, and the history that it holds."""
