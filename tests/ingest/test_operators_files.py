@@ -1,6 +1,8 @@
 """Files in the shapes that operators have, through the whole of `wattkeep replay`."""
 
+import csv
 import gzip
+import io
 import json
 from datetime import UTC, datetime, timedelta
 
@@ -151,6 +153,18 @@ UNITS = {
 @pytest.mark.parametrize(("content", "expected"), (DEVICES | UNITS).values(), ids=DEVICES | UNITS)
 def test_each_watt_counts_once(replay, content, expected):
     assert total(replay(content)) == expected
+
+
+TABLES = {name: case for name, case in (DEVICES | UNITS).items() if case[0].startswith("time,")}
+
+
+@pytest.mark.parametrize(("content", "expected"), TABLES.values(), ids=TABLES)
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_a_table_saved_another_way_gives_the_same(replay, content, expected, case):
+    header, *cells = csv.reader(content.splitlines())
+    saved = csv.writer(text := io.StringIO(), delimiter="\t", quoting=csv.QUOTE_ALL)
+    saved.writerows([["Export"], [], list(map(case, header)), *cells])
+    assert total(replay(text.getvalue().encode("utf-16"))) == expected
 
 
 def test_copies_under_an_unknown_label_count_once(replay):

@@ -215,7 +215,8 @@ class ColumnChoice:
         ]
         whole = [column for column in dated if column not in clocks + days]
         if not whole and days and clocks:
-            return [days[0], clocks[0]]
+            starts = [c for c in clocks if _says(layout.header[c], "start")]
+            return [days[0], (starts or clocks)[0]]
         unix = [column for column in named or self.free if _unix(layout, column)]
         found = whole or unix or clocks or [c for c in named if c not in days] or days
         if len(found) > 1:

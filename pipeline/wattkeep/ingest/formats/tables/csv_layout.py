@@ -133,7 +133,9 @@ def _names_reading(cell: str) -> bool:
 
 
 def _is_header(row: list[str]) -> bool:
-    short = [cell for cell in row if len(cell) <= _LONGEST_NAME]
+    # The labels of a series may be of any length.
+    names = (cell.partition("{")[0] or "power" * cell.endswith("}") for cell in row)
+    short = [name for name in names if len(name) <= _LONGEST_NAME]
     return any(map(names_time, short)) and any(map(_names_reading, short))
 
 
@@ -163,7 +165,8 @@ def _with_header(
     if at < first < len(rows) and _is_unit_row(rows[first], len(header)):
         units = [*rows[first], *[""] * len(header)]
         header = [
-            f"{n} [{u.strip('[]()')}]" if u else n for n, u in zip(header, units, strict=False)
+            f"{n} [{u.strip('[]()')}]" if u.strip("-") else n
+            for n, u in zip(header, units, strict=False)
         ]
         first += 1
     padding = [""] * len(header)

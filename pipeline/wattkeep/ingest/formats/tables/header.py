@@ -1,6 +1,7 @@
 """What the name of a column says: its words, its role and its unit."""
 
 import re
+from functools import lru_cache
 
 from wattkeep.ingest.formats.energy import energy_unit
 from wattkeep.ingest.formats.tables.power_cells import power_unit
@@ -43,9 +44,18 @@ _TIME_UNITS = {
     for word in words.split()
 }
 _WORD = re.compile(
+    r"(?<![A-Za-z])[KMG]WH(?![A-Za-z])|"
     r"(?<![A-Za-z])[mMkKG][Ww](?![a-z])|[kM]W(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-zµ]+"
 )
-_SPLIT_UNIT = re.compile(r"(?<=[(\[])([kKmM]) W(?=[)\]])")
+_SPLIT_UNIT = re.compile(r"(?:^|(?<=[(\[]))([kKmM]) W(?=h?\b)")
+# In a name that is all in one case, such as DEVICEID, these are told apart.
+_JOINABLE = sorted(
+    {word for word in _TIME | _POWER | _DEVICE | _NAMING | _NOT_DRAW if len(word) > 2}
+    | _set("id kw mw us ms ns metric field load real calculated demand usage total"),
+    key=len,
+    reverse=True,
+)
+_JOINED = re.compile("|".join(_JOINABLE), re.IGNORECASE)
 _OTHER_UNIT = re.compile(r"[%°]|[(\[][A-Za-z/]+[)\]]|_[CV]$")
 _ENERGY_WORD = re.compile(
     r"(?<![A-Za-z])(?i:[umk]?j|[mk]?wh|joules|(?:kilo|mega)?watt[ _-]?hours?)(?![A-Za-z\d])|"
@@ -55,7 +65,21 @@ _ENERGY_WORD = re.compile(
 
 def words(name: str) -> list[str]:
     """`powerDraw [mW]` gives power, draw and mw."""
-    return [word.lower() for word in _WORD.findall(name)]
+    return [word.lower() for word in _as_written(name)]
+
+
+@lru_cache(maxsize=4096)
+def _as_written(name: str) -> list[str]:
+    found = []
+    for word in _WORD.findall(_rejoined(name)):
+        parts = _JOINED.findall(word)
+        found += parts if "".join(parts) == word else [word]
+    return found
+
+
+def _rejoined(name: str) -> str:
+    """`(K W)` gives `(kw)`. That is how a program that capitalises words leaves `(kW)`."""
+    return _SPLIT_UNIT.sub(lambda match: match[1].lower() + "w", name)
 
 
 def names_time(name: str) -> bool:
@@ -90,14 +114,13 @@ def names_device(name: str) -> bool:
 
 def unit_word(name: str) -> str | None:
     """The word in a name that gives its unit of power."""
-    name = _SPLIT_UNIT.sub(lambda match: match[1].lower() + "w", name)
-    found = (word for word in _WORD.findall(name)[::-1] if power_unit(word) or word.lower() == "mw")
+    found = (word for word in _as_written(name)[::-1] if power_unit(word) or word.lower() == "mw")
     return next(found, None)
 
 
 def energy_word(name: str) -> str | None:
     """The word in a name that gives its unit of energy, or leaves it between milli and mega."""
-    return next(iter(_ENERGY_WORD.findall(name)[::-1]), None)
+    return next(iter(_ENERGY_WORD.findall(_rejoined(name))[::-1]), None)
 
 
 def subject(name: str) -> list[str]:

@@ -152,6 +152,8 @@ def _vote(numbers: list[str]) -> tuple[dict[str, int], list[int]]:
     for i, digits in enumerate(numbers):
         if "." in digits or "," in digits:
             fits = [mark for mark in votes if not math.isnan(parse_number(digits, mark))]
+            if "e" in digits.lower():
+                fits = [mark for mark in fits if mark in digits]
             if len(fits) == 1:
                 votes[fits[0]] += 1
             elif fits:
