@@ -11,6 +11,8 @@ second can take far longer, so a runtime may call `begin`, send the command, and
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
+import numpy as np
+
 from wattkeep.core.alerts import AlertBook
 from wattkeep.core.cooling.efficiency import EfficiencyWatch
 from wattkeep.core.grid.control import GridControl
@@ -173,12 +175,10 @@ class SiteStage(Stage, tag="site_stage"):
         """
         heard = self._board.heard
         results: list[Message] = [*self._totals.extend(domains)]
-        for row, (first, stop) in enumerate(pairwise(domains.ticks.tolist())):
-            reports = [
-                with_power(report, power_w, report.fast_w if fast_w is None else fast_w[row])
-                for report, power_w in zip(heard, domains.power_w[row].tolist(), strict=True)
-            ]
-            results += self._watch_swings(first, stop, reports)
+        is_fast = self._grid_limits.is_active
+        results += (
+            self._watch_fast_swings(domains, fast_w) if is_fast else self._watch_swings(domains)
+        )
         cuts = domains.cuts(self._rollup_s)
         for (first, stop), means_w in zip(
             pairwise(cuts.tolist()), domains.means_w(cuts), strict=True
@@ -191,19 +191,29 @@ class SiteStage(Stage, tag="site_stage"):
         self._limits.repeat_until(domains.ticks.item(-1))
         return results
 
-    def _watch_swings(self, first: int, stop: int, reports: list[DomainReport]) -> list[Message]:
-        results: list[Message] = []
+    def _watch_swings(self, domains: PowerSteps) -> Iterator[Message]:
+        first, stop = domains.ticks[[0, -1]].tolist()
         while first < stop:
-            seconds = 1 if self._grid_limits.is_active else self._oscillations.due_in_s
-            last = min(stop, first + seconds) - 1
+            last = min(stop, first + self._oscillations.due_in_s) - 1
+            power_w = domains.power_w[domains.rows_at(np.arange(first, last + 1))]
             # Conditions can change only in the last of these ticks.
-            if last > first:
-                results += self._alerts.step(last - 1, self._conditions(last - 1))
-            results += self._oscillations.repeat(last, reports)
-            results += self._grid_limits.step(last, reports)
-            results += self._alerts.step(last, self._conditions(last))
+            yield from self._alerts.step(last - 1, self._conditions(last - 1))
+            yield from self._oscillations.extend(self._board.heard, power_w)
+            yield from self._alerts.step(last, self._conditions(last))
             first = last + 1
-        return results
+
+    def _watch_fast_swings(self, domains: PowerSteps, fast_w: F32 | None) -> Iterator[Message]:
+        for row, (first, stop) in enumerate(pairwise(domains.ticks.tolist())):
+            reports = [
+                with_power(report, power_w, report.fast_w if fast_w is None else fast_w[row])
+                for report, power_w in zip(
+                    self._board.heard, domains.power_w[row].tolist(), strict=True
+                )
+            ]
+            for tick in range(first, stop):
+                yield from self._oscillations.step(tick, reports)
+                yield from self._grid_limits.step(tick, reports)
+                yield from self._alerts.step(tick, self._conditions(tick))
 
     def _account_for_jobs(
         self, tick: int, by_job: tuple[F64, U8, F64], floor_w: I32 | None, seconds: int = 1

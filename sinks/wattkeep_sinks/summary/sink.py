@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -47,24 +48,29 @@ class _PowerSpan:
         self.span_s = 0.0
         self._energy_j = self._coverage_s = 0.0
         self._peak_w = -math.inf
-        self._last_tick: int | None = None
+        self._next_tick: int | None = None
         self._recent_j: deque[float] = deque(maxlen=_WINDOW_S)
         self._recent_s: deque[float] = deque(maxlen=_WINDOW_S)
 
-    def add(self, ticks: range, power_w: float, covered_s: float, coverage: float) -> None:
-        if ticks.start - 1 != self._last_tick:
-            self._recent_j.clear()
-            self._recent_s.clear()
-        self._last_tick = ticks[-1]
+    def add(
+        self, tick: int, span_s: int, power_w: float, covered_s: float, coverage: float
+    ) -> None:
+        recent_j, recent_s = self._recent_j, self._recent_s
+        if tick != self._next_tick:
+            recent_j.clear()
+            recent_s.clear()
+        self._next_tick = tick + span_s
         self.span_s += covered_s
         self._energy_j += power_w * covered_s
         self._coverage_s += coverage * covered_s
-        each_s = covered_s / len(ticks)
-        for _ in ticks[:_WINDOW_S]:
-            self._recent_j.append(power_w * each_s)
-            self._recent_s.append(each_s)
-            if len(self._recent_s) == _WINDOW_S:
-                self._peak_w = max(self._peak_w, sum(self._recent_j) / sum(self._recent_s))
+        for _ in range(min(span_s, _WINDOW_S)):
+            recent_j.append(power_w * covered_s / span_s)
+            recent_s.append(covered_s / span_s)
+            if (
+                len(recent_s) == _WINDOW_S
+                and (mean_w := sum(recent_j) / sum(recent_s)) > self._peak_w
+            ):
+                self._peak_w = mean_w
 
     def figures(self) -> dict[str, Any]:
         if not self.span_s:
@@ -145,8 +151,7 @@ class SummarySink:
     unless more happens in it."""
 
     def __init__(self, site: Site) -> None:
-        self._all_reporting = _PowerSpan()
-        self._any_reporting = _PowerSpan()
+        self._all_reporting = self._any_reporting = _PowerSpan()
         # A lone switchboard carries the whole site, so its rating limits the total too.
         self._limit_w = site.tree.devices[0].rating_w if site.domains == 1 else math.inf
         self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
@@ -201,10 +206,13 @@ class SummarySink:
         if limit_w < self._limit_w:
             self._limit_w = limit_w
         if math.isfinite(power_w) and covered_s > 0 and coverage > 0:
-            ticks = range(windows.tick, windows.tick + windows.span_s)
-            self._any_reporting.add(ticks, power_w, covered_s, coverage)
-            if coverage >= FULL_COVERAGE:
-                self._all_reporting.add(ticks, power_w, covered_s, coverage)
+            figures = windows.tick, windows.span_s, power_w, covered_s, coverage
+            # The two are one for as long as every device has reported.
+            if coverage < FULL_COVERAGE and self._any_reporting is self._all_reporting:
+                self._any_reporting = deepcopy(self._all_reporting)
+            self._any_reporting.add(*figures)
+            if coverage >= FULL_COVERAGE and self._any_reporting is not self._all_reporting:
+                self._all_reporting.add(*figures)
 
     def _add_calibrations(self, minute: Calibrations) -> None:
         columns = np.column_stack(

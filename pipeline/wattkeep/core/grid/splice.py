@@ -83,8 +83,7 @@ class Splicer(Stored, tag="splicer"):
     def __len__(self) -> int:
         return len(self._levels_w)
 
-    def add(self, tick: int, reports: Sequence[DomainReport], seconds: int = 1) -> None:
-        """The reports stand for the `seconds` that end with `tick`: one, with fast samples."""
+    def add(self, tick: int, reports: Sequence[DomainReport]) -> None:
         for report in reports:
             domain = self._domains[report.domain]
             domain.reported = tick
@@ -96,7 +95,13 @@ class Splicer(Stored, tag="splicer"):
             for domain in self._domains:
                 if domain.reported != tick:
                     domain.fall_silent()
-        self._levels_w += [[domain.level_w for domain in self._domains]] * seconds
+        self._levels_w.append([domain.level_w for domain in self._domains])
+
+    def extend(self, power_w: F64) -> None:
+        """Take ticks × domains that are measured as the last tick was, with no fast samples."""
+        self._levels_w += (power_w + [domain.offset_w for domain in self._domains]).tolist()
+        for domain, level_w in zip(self._domains, self._levels_w[-1], strict=True):
+            domain.level_w = level_w
 
     def take(self) -> F64:
         """The samples since the last call, as subjects × time. A lone domain is the site."""

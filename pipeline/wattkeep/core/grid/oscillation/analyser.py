@@ -92,15 +92,23 @@ class Analyser(Stored, tag="spectrum_analyser"):
             return math.ceil(4 / visible_hz)
         return self._stride_s
 
-    def add(self, tick: int, reports: Sequence[DomainReport], seconds: int = 1) -> bool:
-        """Take the `seconds` that end with `tick`. Returns whether it is time to `read`."""
-        self._splicer.add(tick, reports, seconds)
+    def add(self, tick: int, reports: Sequence[DomainReport]) -> bool:
+        """Take one tick. Returns whether it is time to `read`."""
+        self._splicer.add(tick, reports)
+        return self.due_in_s <= 0
+
+    def extend(self, power_w: F64) -> bool:
+        """`add` for ticks × domains that are measured as the last tick was."""
+        self._splicer.extend(power_w)
         return self.due_in_s <= 0
 
     def read(
-        self, tick: int, *, last: bool = False
+        self, tick: int, *, last: bool = False, following: bool = True
     ) -> Iterator[tuple[range, dict[int, list[Peak]]]]:
-        """For each octave that is due: the numbers of its windows, and its peaks by subject."""
+        """For each octave that is due: the numbers of its windows, and its peaks by subject.
+
+        Unless an episode is `following` one, peaks matter only if one could open an episode.
+        """
         self.view = view = self._splicer.view()
         self._visible_hz.update(tick, np.where(view.visible_hz > 0, view.visible_hz, np.inf))
         self._offset_w.update(tick, view.offset_w)
@@ -109,6 +117,7 @@ class Analyser(Stored, tag="spectrum_analyser"):
             block_w = each.octave.extend(block_w)
         self._reads += 1
         least = KEEP_AMPLITUDE * self._settings.min_amplitude
+        needed = 0 if following else self._settings.min_amplitude
         for each in self._periodograms:
             every = max(int(each.windows[0].span_s / 8 / self._read_every_s), 1)
             if last or self._reads % every == 0:
@@ -117,7 +126,7 @@ class Analyser(Stored, tag="spectrum_analyser"):
                 offset_w, visible_hz = self._offset_w.since(began), self._visible_hz.since(began)
                 yield (
                     range(each.windows[0].number, each.windows[-1].number + 1),
-                    each.peaks(offset_w, visible_hz, least, self._settings.false_alarm),
+                    each.peaks(offset_w, visible_hz, least, self._settings.false_alarm, needed),
                 )
 
 

@@ -60,9 +60,13 @@ class Attribution(Processor, tag="swing_attribution"):
     def __init__(self, domains: int) -> None:
         self._traces = JobTraces(domains)
 
-    def add(self, tick: int, reports: Sequence[DomainReport], seconds: int = 1) -> None:
+    def add(self, tick: int, reports: Sequence[DomainReport]) -> None:
         for report in reports:
-            self._traces.add(tick, report, seconds)
+            self._traces.add(tick, report)
+
+    def extend(self, last: int, reports: Sequence[DomainReport], power_w: F64) -> None:
+        for report in reports:
+            self._traces.extend(last, report, power_w[:, report.domain])
 
     @property
     def jobs(self) -> frozenset[str]:

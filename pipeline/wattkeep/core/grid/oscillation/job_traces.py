@@ -65,18 +65,26 @@ class JobTraces(Processor, tag="job_traces"):
         self._traces = [_Trace() for _ in range(domains)]
         self._job_index = None
 
-    def add(self, tick: int, report: DomainReport, seconds: int) -> None:
-        """The report stands for the `seconds` that end with `tick`."""
+    def add(self, tick: int, report: DomainReport) -> None:
         trace, loads = self._traces[report.domain], report.loads
         if loads.key != trace.key or len(loads.jobs) != len(trace.names):
             trace.set_placement(loads)
             self._job_index = None
         if tick > trace.tick + 1:
-            skipped = np.arange(max(trace.tick + 1, tick - KEPT_S), tick) % KEPT_S
-            trace.draw_w[skipped] = loads.draw_w if seconds > 1 else np.nan
+            trace.draw_w[np.arange(max(trace.tick + 1, tick - KEPT_S), tick) % KEPT_S] = np.nan
         # A silent domain reports its jobs' worst case, which is no reading.
         trace.draw_w[tick % KEPT_S] = loads.draw_w if report.coverage > 0 else np.nan
         trace.tick = tick
+
+    def extend(self, last: int, report: DomainReport, power_w: F64) -> None:
+        """Take the ticks up to `last`, which differ from the report only in the domain's power."""
+        trace, change_w = self._traces[report.domain], power_w[-KEPT_S:, None] - report.power_w
+        ticks = np.arange(last + 1 - len(change_w), last + 1)
+        # Only a bare site's power changes, and all of it is its one job's.
+        trace.draw_w[ticks % KEPT_S] = (
+            report.loads.draw_w + change_w / report.loads.gpus.sum().clip(1)
+        )
+        trace.tick = last
 
     @property
     def job_index(self) -> JobIndex:

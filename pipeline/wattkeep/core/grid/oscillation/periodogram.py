@@ -103,11 +103,17 @@ class Periodogram(Stored, tag="periodogram"):
         self._level_w = line[..., 0]
 
     def peaks(
-        self, offset_w: F64, visible_hz: F64, min_share: float, false_alarm: float
+        self,
+        offset_w: F64,
+        visible_hz: F64,
+        min_share: float,
+        false_alarm: float,
+        needed_share: float = 0,
     ) -> dict[int, list[Peak]]:
         """Each subject's peaks above `min_share` of its mean, by window and then by frequency.
 
-        `offset_w` and `visible_hz` are subjects × windows.
+        `offset_w` and `visible_hz` are subjects × windows. Unless one peak reaches `needed_share`,
+        none is given, which spares the estimate of their noise.
         """
         mean_w = self._level_w - offset_w
         least_w = np.where(mean_w > 0, min_share * mean_w, np.inf)
@@ -123,6 +129,8 @@ class Periodogram(Stored, tag="periodogram"):
         start = (subject * len(self.windows) + row) * len(self._gain)
         shift, amplitude_w = _summit(self.amplitude_w.ravel(), start + column + 1)
         frequency_hz = (column + 1 + shift) * self.frequency_hz[1]
+        if not (amplitude_w >= needed_share * mean_w[subject, row]).any():
+            return {}
         top_hz = np.minimum(visible_hz[subject, row], self.frequency_hz[-1])
         noise_w, looks = self._noise(start, self.spans_s[row], frequency_hz, top_hz)
         # The F test of one bin against a floor that is itself estimated from `looks` bins.

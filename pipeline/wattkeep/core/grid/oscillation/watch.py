@@ -20,6 +20,7 @@ from wattkeep.core.grid.oscillation.periodogram import SpectrumWindow
 from wattkeep.core.grid.oscillation.spectrum import Band
 from wattkeep.core.grid.oscillation.suspects import Suspects
 from wattkeep.core.grid.oscillation.tracker import Tracker
+from wattkeep.model.arrays import F64
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.reports import DomainReport
 from wattkeep.model.messages.results import Bands, Oscillation, Spectrum
@@ -119,12 +120,12 @@ class OscillationWatch(Processor, tag="oscillation_watch"):
         assert self._analyser
         return self._analyser.due_in_s
 
-    def repeat(self, last: int, reports: Sequence[DomainReport]) -> list[Finding]:
-        """`step` with the same reports for every tick up to `last`: at most `due_in_s` of them."""
+    def extend(self, reports: Sequence[DomainReport], power_w: F64) -> list[Finding]:
+        """`step` for up to `due_in_s` ticks × domains, like the reports but for their power."""
         assert self._analyser
-        seconds, self._tick = last - self._tick, last
-        self._attribution.add(last, reports, seconds)
-        return self._assess(self._analyser) if self._analyser.add(last, reports, seconds) else []
+        self._tick += len(power_w)
+        self._attribution.extend(self._tick, reports, power_w)
+        return self._assess(self._analyser) if self._analyser.extend(power_w) else []
 
     def finish(self) -> list[Finding]:
         """Close every episode, at the last tick seen if it was still swinging."""
@@ -155,7 +156,8 @@ class OscillationWatch(Processor, tag="oscillation_watch"):
 
     def _look(self, analyser: Analyser, *, last: bool = False) -> None:
         self._suspects.advance(self._tick)
-        for fresh, peaks in analyser.read(self._tick, last=last):
+        following = any(tracker.episodes for tracker in self._trackers)
+        for fresh, peaks in analyser.read(self._tick, last=last, following=following):
             coverage, visible_hz = analyser.view.coverage, analyser.view.visible_hz
             for row, tracker in enumerate(self._trackers):
                 if row in peaks or tracker.episodes:

@@ -20,7 +20,7 @@ _SLOWEST_UPDATE_MS = 1100
 _LEAST_UPDATES = 10
 _JUDGED_DEVICES = 16
 # For each table of rollups. More rows would take longer to store than the trace takes to replay.
-_MOST_SPANS = 10_000
+_MOST_SPANS = 5_000
 _MOST_ROWS = 250_000
 _SPANS_S = (60, 300, 900, 3600, 6 * 3600, 86_400)
 
