@@ -11,7 +11,7 @@ from wattkeep_sinks.views.report.spectrogram import COLUMNS, ROWS, spectrogram_v
 FREQUENCIES_HZ = np.geomspace(0.01, 0.49, 96).astype(np.float32)
 
 
-def seconds(ticks):
+def single_seconds(ticks):
     return pd.DataFrame({"tick": ticks, "span_s": 1})
 
 
@@ -23,7 +23,7 @@ def flat(second, amplitude_w, span_s=20, frequencies=96):
 def drawn(folder, results, seconds):
     measured = T0 + np.array(seconds)
     view = spectrogram_view(
-        runs.make_run(folder, results), T0, int(measured[-1]) + 1, seconds(measured)
+        runs.make_run(folder, results), T0, int(measured[-1]) + 1, single_seconds(measured)
     )
     return view, np.array(view["amplitude_w"], float)
 
@@ -66,4 +66,5 @@ def test_a_long_run_is_bounded_and_keeps_a_lone_peak_in_its_place(tmp_path, bin_
 
 @pytest.mark.parametrize("results", [[], [flat(19, 0)]])
 def test_with_no_spectrum_or_no_swing_at_all_there_is_nothing_to_draw(tmp_path, results):
-    assert spectrogram_view(runs.make_run(tmp_path, results), T0, T0 + 20, seconds([T0])) is None
+    run = runs.make_run(tmp_path, results)
+    assert spectrogram_view(run, T0, T0 + 20, single_seconds([T0])) is None

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 
-from wattkeep.ingest.formats.batch import ReadOptions
-from wattkeep.ingest.formats.time_cells import TimeCells, looks_like_date
 from wattkeep.ingest.formats.unix_time import unix_ms
 
 _NOT_YET = frozenset({"", "-", "unknown", "none", "n/a"})
@@ -38,6 +36,10 @@ def spreadsheet_times(
 
     They are read together, since one date may show the order of all. Raises InputError.
     """
+    # Imported here: pandas takes half a second, and `check` of a site alone needs none of it.
+    from wattkeep.ingest.formats.batch import ReadOptions
+    from wattkeep.ingest.formats.time_cells import TimeCells, looks_like_date
+
     dated = {
         text: line
         for line, text in reversed(cells)
