@@ -14,8 +14,9 @@ import numpy as np
 from tests.support.outside import wattkeep_json
 from tests.support.trials import record_run
 from wattkeep import Settings, load_site
+from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.planning.filling import fill_tree, rack_groups
 from wattkeep.planning.provision import ON_A_SITE, Loads, Question, provision, rack_power_w
 from wattkeep.schema.platforms import load_platform

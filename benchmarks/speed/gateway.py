@@ -191,7 +191,7 @@ async def _check(kafka: KafkaConfig, site: Site, source: Telegraf, ticks: range)
         np.testing.assert_array_equal(values[positions], np.float32(power_w[: len(positions)]))
         np.testing.assert_array_equal(age_ms[positions], TICK_MS)
         racks_w = np.zeros(len(tree))
-        for msb, frame in zip(tree.msbs, sealed, strict=True):
+        for msb, frame in zip(tree.heads, sealed, strict=True):
             assert frame.gpus, "a frame has no GPU readings"
             np.add.at(racks_w, msb + frame.placement.rack, frame.gpus.power.values)
         rack_of_gpu = np.repeat(np.arange(len(tree)), tree.gpus)

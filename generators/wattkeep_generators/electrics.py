@@ -1,15 +1,17 @@
-"""The true power tree: PSUs and feeds that fail, power brakes, and breakers that heat and trip."""
+"""The true supply: PSUs and feeds that fail, lines, power brakes, and breakers that trip."""
 
 import numpy as np
 from numpy.random import Generator
 
-from wattkeep.model.arrays import F64, Bools
+from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.errors import unknown
+from wattkeep.model.topology.routes import Routes, find_routes
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level
-from wattkeep_generators.scenario import FeedLoss, PsuLoss, Scenario
+from wattkeep.model.topology.wiring import LINES
+from wattkeep_generators.scenario import FeedLoss, LineShift, PsuLoss, Scenario
 
 _COOLING_S = 300.0
+_AMONG_FULLEST = 0.95
 
 
 class Electrics:
@@ -21,66 +23,109 @@ class Electrics:
             for i, event in enumerate(scenario.events)
             if isinstance(event, FeedLoss | PsuLoss)
         ]
+        self._shifts = [
+            (event, *self._shifted(event, scenario, i, rng))
+            for i, event in enumerate(scenario.events)
+            if isinstance(event, LineShift) and (len(tree.phased) or event.device)
+        ]
         self._active: list[bool] | None = None
         self.heat = np.zeros(len(tree))
         """A breaker trips at 1."""
         self.tripped = np.zeros(len(tree), np.bool_)
         self.power_w = np.zeros(len(tree))
+        self.line_w = np.zeros((len(tree.phased), len(LINES)))
+        """Hosts whose wiring the site does not give are balanced."""
+        self.load = np.zeros(len(tree))
+        """Each device's power, or that of its fullest line, as a share of its limit."""
 
     def _target(self, event: FeedLoss | PsuLoss, scenario: Scenario, i: int, rng: Generator) -> int:
         tree = self._tree
         if isinstance(event, FeedLoss):
-            key, name, usual = "device", event.device, np.unique(tree.shelf_feed)
-            allowed = np.flatnonzero(tree.level != Level.RACK)
+            of_level = np.flatnonzero([each.level.label == event.level for each in tree.devices])
+            usual = of_level if len(of_level) else np.unique(tree.shelf_feed)
+            key, name, allowed = "device", event.device, np.flatnonzero(~tree.is_rack)
         else:
             key, name, usual, allowed = "rack", event.rack, tree.racks, tree.racks
-        if name is None:
-            return int(rng.choice(usual))
-        if name not in (names := [tree.names[device] for device in allowed]):
+        return (
+            int(rng.choice(usual)) if name is None else self._find(name, allowed, scenario, i, key)
+        )
+
+    def _shifted(
+        self, event: LineShift, scenario: Scenario, i: int, rng: Generator
+    ) -> tuple[int, int]:
+        """The board's position in `tree.phased`, and the line."""
+        tree = self._tree
+        line = LINES.index(event.line) if event.line else int(rng.integers(len(LINES)))
+        if event.device:
+            board = self._find(event.device, tree.phased, scenario, i, "device")
+            return int(np.searchsorted(tree.phased, board)), line
+        full_w = tree.sum_up(tree.load_w + tree.gpus * np.nan_to_num(tree.max_cap_w, posinf=0))
+        load = (full_w / tree.rating_w)[tree.phased]
+        return int(rng.choice(np.flatnonzero(load >= _AMONG_FULLEST * load.max()))), line
+
+    def _find(self, name: str, allowed: I64, scenario: Scenario, i: int, key: str) -> int:
+        if name not in (names := [self._tree.names[device] for device in allowed]):
             scenario.document.refuse([(("events", i, key), unknown(key, name, names))])
-        return tree.index[name]
+        return self._tree.index[name]
 
     def advance(self, elapsed_s: int) -> None:
+        self._shifting = [each for each in self._shifts if each[0].active(elapsed_s)]
         active = [event.active(elapsed_s) for event, _ in self._losses]
         if active == self._active:
             return
         self._active = active
         tree, psu_rack = self._tree, self._site.sensors.psu_rack
-        dead = self.tripped.copy()
+        failed = self.tripped.copy()
         self.psu_ok: Bools = np.ones(len(psu_rack), np.bool_)
         for (event, target), now in zip(self._losses, active, strict=True):
             if now and isinstance(event, FeedLoss):
-                dead[target] = True
+                failed[target] = True
             elif now and isinstance(event, PsuLoss):
                 self.psu_ok[np.flatnonzero(psu_rack == target)[: event.psus]] = False
-        for boards in reversed(tree.boards[:-1]):
-            dead[boards] |= dead[tree.parent[boards]]
-        fed = ~dead[tree.shelf_feed]
-        self.psu_ok &= fed[tree.psu_shelf]
-        working = np.bincount(tree.psu_shelf, self.psu_ok, len(fed))
-        carrying = np.where(tree.shelf_psus > 0, working, fed)
+        dead = tree.cut_off(failed)
+        working = np.where(dead[tree.edge_feed], 0.0, 1.0)
+        carrying = working[tree.shelves]
+        self.psu_ok &= carrying[tree.psu_shelf] > 0
+        psus = np.bincount(tree.psu_shelf, self.psu_ok, len(carrying))
+        np.copyto(carrying, psus, where=tree.shelf_psus > 0)
         by_rack = np.bincount(tree.shelf_rack, carrying, len(tree))
-        self.shelf_share: F64 = carrying / np.maximum(by_rack, 1)[tree.shelf_rack]
-        self.psu_share: F64 = self.psu_ok / np.maximum(by_rack, 1)[psu_rack]
+        self._shares = tree.shares(working)
+        each_psu = self._shares[tree.shelves] / np.maximum(psus, 1)
+        self.psu_share: F64 = self.psu_ok * each_psu[tree.psu_shelf]
         self.dark: Bools = by_rack[tree.racks] == 0
         capacity_w = np.where(tree.psus > 0, by_rack, np.inf) * tree.psu_rating_w
         self.capacity_w: F64 = capacity_w[tree.racks]
         dead[tree.racks] = self.dark
-        self._alive = ~dead
+        self.alive: Bools = ~dead
+        self._routes = find_routes(tree, self._shares) if len(tree.phased) else None
 
     def carry(self, gpu_w: F64) -> None:
         """Carry one tick of the racks' GPU power, and heat the breakers with it."""
         tree = self._tree
         own_w = tree.load_w.copy()
         own_w[tree.racks] += gpu_w
-        self.power_w = tree.sum_up(own_w * self._alive, self.shelf_share)
-        load = self.power_w / tree.rating_w
-        self.heat[load <= 1] *= np.exp(-1 / _COOLING_S)
-        if not (load > 1).any():
+        own_w *= self.alive
+        self.power_w = tree.sum_up(own_w, self._shares)
+        self.load = load = self.power_w / tree.rating_w
+        if self._routes is not None:
+            self.line_w = self._lines_w(self._routes, own_w)
+            fullest = len(LINES) * self.line_w.max(axis=1) / tree.rating_w[tree.phased]
+            load[tree.phased] = np.maximum(load[tree.phased], fullest)
+        heating = load * tree.derate > 1
+        self.heat[~heating] *= np.exp(-1 / _COOLING_S)
+        if not len(over := np.flatnonzero(heating)):
             return
-        for level, curve in self._site.trip_curves.items():
-            over = (load > 1) & (tree.level == level)
-            self.heat[over] += 1 / curve.trip_s(load[over])
+        self.heat[over] += 1 / self._site.trip_s(over, load[over])
         if (tripping := (self.heat >= 1) & ~self.tripped).any():
             self.tripped |= tripping
             self._active = None
+
+    def _lines_w(self, routes: Routes, own_w: F64) -> F64:
+        tree = self._tree
+        loads = routes.load(own_w, len(tree) + self.line_w.size)[len(tree) :]
+        line_w = np.abs(loads).reshape(self.line_w.shape)
+        for event, board, line in self._shifting:
+            moved_w = line_w[board] * event.by / 2
+            line_w[board] -= moved_w
+            line_w[board, line] += moved_w.sum()
+        return line_w

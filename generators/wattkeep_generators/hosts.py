@@ -29,7 +29,9 @@ class Hosts:
         self._fallback_share = site.fallback_share or 0.0
         self._beyond_fallback = site.beyond_fallback[tree.racks]
         self._on_the_way: deque[F64] = deque(maxlen=delay_s + 1)
-        self._leases: Leases | None = None
+        self._mix = site.platforms
+        self._leases: list[Leases] = []
+        """For the hosts of each platform."""
         self._unit: I64 = np.full(len(tree.racks), -1)
         self._now = 0
         self._fill_w, self._fill_ramp_w = np.zeros((2, len(tree.racks)))
@@ -40,18 +42,19 @@ class Hosts:
     def set_placement(self, now: int, draw_w: F64) -> None:
         """Follow a start or a stop. `draw_w` is what each rack's GPUs drew just before it."""
         workload, tree = self._workload, self._tree
-        if self._leases is None:
+        if not self._leases:
             self._leases = self._first_leases(now)
         unit = workload.job
         if self._per_rack:
             unit = np.where(unit == workload.idle, len(unit), np.arange(len(unit)))
         moved = unit != self._unit
-        if staging := self._leases.staging:
+        if staging := self._leases[0].staging:
             stopped = moved & (workload.job == workload.idle)
             self._fill_w[stopped] = np.minimum(draw_w[stopped], staging.stop_floor_w)
             self._fill_ramp_w[stopped] = staging.stop_ramp_w_per_s
         self._fill_w[workload.job != workload.idle] = 0
-        self._leases.admit(np.isin(np.arange(len(self._jobs)), np.setdiff1d(unit, self._unit)))
+        for leases in self._leases:
+            leases.admit(np.isin(np.arange(len(self._jobs)), np.setdiff1d(unit, self._unit)))
         self._unit = unit
         for bounds_w in self._on_the_way:
             bounds_w[:, moved] = self._leased_w(now)[:, moved]
@@ -59,14 +62,14 @@ class Hosts:
             IDLE, int(workload.rack_gpus[workload.job == workload.idle].sum()), LOWEST_PRIORITY
         )
         racks = tree.racks[self.slots]
-        local = (racks - tree.msbs[tree.domain[racks]]).tolist()
+        local = (racks - tree.heads[tree.domain[racks]]).tolist()
         jobs = [self._jobs[each] for each in unit[self.slots].tolist()]
         rows = list(zip(jobs, local, tree.gpus[racks].tolist(), strict=True))
         self.placements: list[Placement] = [
             place(rows[start:stop]) for start, stop in pairwise(self.slot_bounds)
         ]
 
-    def _first_leases(self, now: int) -> Leases:
+    def _first_leases(self, now: int) -> list[Leases]:
         workload, tree = self._workload, self._tree
         sizes = workload.job_gpus.tolist()
         jobs = [
@@ -84,20 +87,24 @@ class Hosts:
             ]
             highest_w = np.append(self._max_w, highest_w[-1])
         self._jobs = jobs
-        run_w = np.minimum(highest_w, self._settings.dimmer.gpu_limit_w or np.inf)
-        fallback_w = np.floor(highest_w * self._fallback_share)
-        beyond = self._beyond_fallback
-        fallback_w[np.flatnonzero(beyond) if self._per_rack else workload.home[beyond]] = 0
-        return Leases([job.name for job in jobs], run_w, fallback_w, now, self._settings.lease)
+        names, beyond, leases = [job.name for job in jobs], self._beyond_fallback, []
+        for platform in self._mix.platforms:
+            if self._mix.is_mixed:
+                highest_w = np.full(len(jobs), platform.max_cap)
+            run_w = np.minimum(highest_w, self._settings.dimmer.gpu_limit_w or np.inf)
+            fallback_w = np.floor(highest_w * self._fallback_share)
+            fallback_w[np.flatnonzero(beyond) if self._per_rack else workload.home[beyond]] = 0
+            leases.append(Leases(names, run_w, fallback_w, now, self._settings.lease))
+        return leases
 
     def obey(self, command: CapCommand) -> None:
-        if self._leases:
-            self._leases.accept(command, self._now)
+        for platform, leases in enumerate(self._leases):
+            leases.accept(self._mix.for_hosts(command, platform), self._now)
 
     def _leased_w(self, now: int) -> F64:
-        assert self._leases
-        cap_w = np.clip(np.floor(self._leases.caps(now)[self._unit]), self._min_w, self._max_w)
-        return np.array([cap_w, self._leases.floors(now)[self._unit]])
+        leased_w = np.array([(each.caps(now), each.floors(now)) for each in self._leases])
+        cap_w, floor_w = leased_w[self._workload.platform, :, self._unit].T
+        return np.array([np.clip(np.floor(cap_w), self._min_w, self._max_w), floor_w])
 
     def step(self, now: int) -> tuple[F64, F64]:
         """Step to this tick, and give the limit and the floor in force in each rack."""

@@ -21,7 +21,7 @@ class Plant:
             raise InputError(f"{site.name}: a simulated site needs a platform and some GPUs")
         self._tree = site.tree
         work_rng, fault_rng, host_rng = rng.spawn(3)
-        self.workload = Workload(site.tree, site.platform, scenario, work_rng)
+        self.workload = Workload(site.tree, site.platforms, scenario, work_rng)
         self.electrics = Electrics(site, scenario, fault_rng)
         shortest_s, longest_s = scenario.plant.actuation
         self.delay_s = int(host_rng.integers(shortest_s, longest_s + 1))
@@ -48,6 +48,6 @@ class Plant:
         computing = workload.computing(samples)
         ripple = computing - computing.mean(axis=1, keepdims=True)
         swing_w = (self.draw.compute_w - self.draw.gap_w) * workload.rack_gpus
-        by_job_w = np.zeros((len(tree.msbs), len(ripple)))
+        by_job_w = np.zeros((len(tree.heads), len(ripple)))
         np.add.at(by_job_w, (tree.domain[tree.racks], workload.job), swing_w)
-        return np.asarray(self.electrics.power_w[tree.msbs, None] + by_job_w @ ripple)
+        return np.asarray(self.electrics.power_w[tree.heads, None] + by_job_w @ ripple)

@@ -13,8 +13,9 @@ from wattkeep.model.messages.frames import (
     Throttle,
     join_readings,
 )
+from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level
+from wattkeep.model.topology.wiring import LINES
 from wattkeep_generators.plant import Plant
 from wattkeep_generators.scenario import Scenario, SensorFault
 from wattkeep_generators.sensors import SensorKind, Sensors
@@ -45,11 +46,12 @@ class PowerTelemetry:
             return SensorKind(np.full(len(devices), self.poll_s), offset[devices], gain, **errors)
 
         meters = layout.metered
-        poll_s = np.where(tree.level[meters] == Level.MSB, self._msb_poll_s, ranges.panel_polling)
+        poll_s = np.where(tree.parent[meters] < 0, self._msb_poll_s, ranges.panel_polling)
         self._meter_gain = np.ones(len(tree))
         self._meter_gain[meters] += ranges.meter_error / 2 * rng.uniform(-1, 1, len(meters))
         kind = SensorKind(poll_s, offset[meters], self._meter_gain[meters], ranges.meter_error / 2)
-        self._meters = sensors(kind, strike("meters", len(meters)))
+        struck_meters = strike("meters", len(meters))
+        self._meters = sensors(kind, struck_meters)
         psus = layout.psu_rack
         # One PSU drops out alone, but what freezes is the controller that serves a whole rack.
         struck = [
@@ -65,12 +67,20 @@ class PowerTelemetry:
         self._hosts = sensors(polled(slots), strike("hosts", len(slots)))
         self._applied_w = np.zeros(len(slots), np.float32)
         self._throttle = np.zeros(len(slots), np.uint8)
-        self._order = np.argsort(np.concatenate([layout.meter, layout.psu_power, layout.psu_ok]))
+        # A board's lines are read by its meter, so they are polled with it and fail with it.
+        self._line_meter = meter = np.repeat(
+            np.searchsorted(meters, layout.line_metered), len(LINES)
+        )
+        of_lines = SensorKind(poll_s[meter], kind.poll_offset[meter], kind.gain[meter], kind.noise)
+        self._lines = sensors(of_lines, [each[meter] for each in struck_meters])
+        self._line_rows = np.searchsorted(tree.phased, layout.line_metered)
+        positions = layout.meter, layout.psu_power, layout.psu_ok, layout.line.ravel()
+        self._order = np.argsort(np.concatenate(positions))
 
     @property
     def readings(self) -> int:
         """How many power readings have been taken."""
-        return self._meters.polls + self._psu_power.polls + self._hosts.polls
+        return sum(s.polls for s in (self._meters, self._lines, self._psu_power, self._hosts))
 
     def _psu_gains(self, count: int) -> F64:
         """PSUs of one site share a make, and so a lean, which is mostly upwards."""
@@ -106,11 +116,15 @@ class PowerTelemetry:
     def _read_sensors(self, elapsed_s: int) -> Readings:
         layout, electrics = self._site.sensors, self._plant.electrics
         psu_w = electrics.power_w[layout.psu_rack] * electrics.psu_share
+        # A PDU's meter runs on the power that it measures. Others read zero when that is gone.
+        powered = (electrics.alive | (self._site.tree.level != Level.PDU))[layout.metered]
+        line_w = electrics.line_w[self._line_rows].ravel()
         joined = join_readings(
             [
-                self._meters.read(elapsed_s, electrics.power_w[layout.metered]),
+                self._meters.read(elapsed_s, electrics.power_w[layout.metered], powered),
                 self._psu_power.read(elapsed_s, psu_w),
                 self._psu_state.read(elapsed_s, electrics.psu_ok.astype(np.float64)),
+                self._lines.read(elapsed_s, line_w, powered[self._line_meter]),
             ]
         )
         order = self._order
@@ -133,6 +147,6 @@ class PowerTelemetry:
             return {}
         true_w = self._plant.msb_samples_w(samples)
         noise = self._ranges.meter_error / 2 * self._rng.uniform(-1, 1, true_w.shape)
-        sensed_w = (true_w * self._meter_gain[tree.msbs, None] * (1 + noise)).astype(np.float32)
-        working = np.isin(tree.msbs, self._site.sensors.metered[self._meters.updated])
+        sensed_w = (true_w * self._meter_gain[tree.heads, None] * (1 + noise)).astype(np.float32)
+        working = np.isin(tree.heads, self._site.sensors.metered[self._meters.updated])
         return {domain: sensed_w[domain] for domain in np.flatnonzero(working).tolist()}

@@ -25,7 +25,7 @@ from wattkeep.model.messages.frames import (
     Throttle,
 )
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level
+from wattkeep.model.topology.wiring import LINES
 
 # So that a gateway which starts later learns the jobs too.
 _JOBS_EVERY_S = 10
@@ -59,10 +59,16 @@ class SampleWriter:
         """For each position: its topic, series and field."""
         self._msb_meter: dict[int, int] = {}
         for device, position in zip(layout.metered.tolist(), layout.meter.tolist(), strict=True):
-            kind = "rack" if tree.level[device] == Level.RACK else "rpp"
+            kind = "rack" if tree.is_rack[device] else "rpp"
             self._sensors[position] = kind, _Series("meter", device=tree.names[device]), "power_w"
-            if tree.level[device] == Level.MSB:
+            if tree.parent[device] < 0:
                 self._msb_meter[tree.domain.item(device)] = position
+        self._w_per_unit = np.ones(len(layout))
+        for board, positions in zip(layout.line_metered, layout.line.tolist(), strict=True):
+            self._w_per_unit[positions] = tree.devices[board].w_per_a
+            for line, position in zip(LINES, positions, strict=True):
+                series = _Series("meter", device=tree.names[board], phase=line)
+                self._sensors[position] = "rpp", series, "current_a"
         for psu in range(len(layout.psu_rack)):
             rack, _, number = layout.psu_name(psu).rpartition("/psu")
             series = _Series("psu", rack=rack, psu=number)
@@ -92,7 +98,7 @@ class SampleWriter:
 
     def _power(self, frame: PowerFrame) -> Iterator[tuple[str, bytes]]:
         time_ms, first = frame.tick * TICK_MS, self._site.sensors.domain_bounds[frame.domain]
-        values = frame.sensors.values.tolist()
+        values = (frame.sensors.values / self._w_per_unit[first:][: len(frame.sensors)]).tolist()
         for i in np.flatnonzero(_polled(frame.sensors)).tolist():
             kind, series, field = self._sensors[first + i]
             if frame.fast_w is not None and first + i == self._msb_meter.get(frame.domain):
@@ -104,7 +110,7 @@ class SampleWriter:
 
     def _racks(self, frame: PowerFrame) -> list[str]:
         tree = self._site.tree
-        return [tree.names[i] for i in frame.placement.rack + tree.msbs[frame.domain]]
+        return [tree.names[i] for i in frame.placement.rack + tree.heads[frame.domain]]
 
     def _jobs(self, frame: PowerFrame) -> Iterator[bytes]:
         placement = frame.placement

@@ -15,6 +15,7 @@ from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
 from wattkeep.model.validation import Name, Schema, Version
 from wattkeep.schema.documents import Document, builtin_names, find_document
 from wattkeep.schema.settings import Settings
+from wattkeep.schema.site.entries import LevelName
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -97,6 +98,19 @@ class JobFault(Span):
 class FeedLoss(Span):
     event: Literal["feed-loss"]
     device: Name | None = None
+    level: LevelName | None = None
+    """With no `device`: one of this level, if the site has any. Otherwise one that feeds racks."""
+
+
+class LineShift(Span):
+    """Load moves from two lines of a board to the third, as when cords are plugged in anew."""
+
+    event: Literal["line-shift"]
+    device: Name | None = None
+    """Unset, it is one of the fullest boards that have three phases, if there are any."""
+    line: Literal["L1", "L2", "L3"] | None = None
+    by: Annotated[float, Field(gt=0, le=2)] = 0.1
+    """How far above the mean that takes a balanced line."""
 
 
 class PsuLoss(Span):
@@ -164,6 +178,7 @@ Event: TypeAlias = (
     DemandChange
     | JobFault
     | FeedLoss
+    | LineShift
     | PsuLoss
     | CoolantLoss
     | SensorFault

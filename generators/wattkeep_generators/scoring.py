@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wattkeep.model.messages.commands import RerouteCommand
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.tree import Tree
 from wattkeep_generators.link_faults import InjectedFault
 from wattkeep_generators.plant import Plant
 
@@ -16,7 +16,7 @@ _GRACE_S = 10
 
 class Scorer:
     def __init__(self, tree: Tree, faults: Sequence[InjectedFault]) -> None:
-        self._breakers = np.flatnonzero(tree.level != Level.RACK)
+        self._breakers = np.flatnonzero(~tree.is_rack)
         self._tree = tree
         self._faults = faults
         self._ticks = self._over_limit_s = self._trips = self._longest_brake_s = 0
@@ -32,14 +32,14 @@ class Scorer:
 
     def watch(self, plant: Plant) -> None:
         electrics, workload = plant.electrics, plant.workload
-        load = (electrics.power_w / self._tree.rating_w)[self._breakers]
+        load = electrics.load[self._breakers]
         self._recent_load[self._ticks % _WINDOW_S] = load
         self.peak_7s_load = max(self.peak_7s_load, self._recent_load.sum(axis=0).max() / _WINDOW_S)
         self._ticks += 1
         self._over_limit_s += bool(load.max() > 1)
         self._trips = int(electrics.tripped.sum())
         self._peak_heat = max(self._peak_heat, electrics.heat.max())
-        self._energy_j += electrics.power_w[self._tree.msbs].sum()
+        self._energy_j += electrics.power_w[self._tree.heads].sum()
         gpus = workload.job_gpus * workload.running
         self._work += float(gpus @ workload.speed)
         self._slowed += float(gpus @ workload.slowdown)

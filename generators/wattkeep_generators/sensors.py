@@ -42,9 +42,10 @@ class Sensors:
         self.updated: Bools = np.zeros(len(kind.gain), np.bool_)
         """Which sensors the latest `read` gave a new value."""
 
-    def read(self, elapsed_s: int, truth: F64) -> Readings:
+    def read(self, elapsed_s: int, truth: F64, powered: Bools | bool = True) -> Readings:
         kind, count = self._kind, len(truth)
         polled = ((elapsed_s + kind.poll_offset) % kind.poll_s == 0) | (elapsed_s == 0)
+        polled &= powered
         if kind.dropout:
             polled[self._rng.integers(0, count or 1, self._rng.binomial(count, kind.dropout))] = 0
         frozen = np.zeros(count, np.bool_)

@@ -133,7 +133,7 @@ class Simulator:
             if isinstance(event, FreezeOrder) and elapsed_s in (event.at, event.until):
                 yield Freeze(tick) if elapsed_s == event.at else Resume(tick)
             elif isinstance(event, CurtailOrder) and elapsed_s == max(event.at - event.notice, 0):
-                rating_w = float(tree.rating_w[tree.msbs].sum())
+                rating_w = float(tree.domain_rating_w.sum())
                 start, end = self.start + event.at, self.start + event.until
                 ramp_w_per_s = event.ramp_per_min * rating_w / 60
                 yield Curtail(tick, round(event.to * rating_w), start, end, ramp_w_per_s)

@@ -12,7 +12,6 @@ from numpy.random import Generator
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import unknown
 from wattkeep.model.topology.cooling import CoolingLayout, Gauge
-from wattkeep.model.topology.tree import Level
 from wattkeep_generators.plant import Plant
 from wattkeep_generators.scenario import CoolantLoss, Scenario
 
@@ -89,7 +88,7 @@ class Thermals:
             _DIE_LAG_S if self._ticks else 1
         )
         return_c = self._supply_c + self._rise_c
-        racks_w = np.bincount(tree.domain[tree.racks], power_w[tree.racks], len(tree.msbs))
+        racks_w = np.bincount(tree.domain[tree.racks], power_w[tree.racks], len(tree.heads))
         self.truth = {
             Gauge.FLOW: flow,
             Gauge.SUPPLY: self._supply_c,
@@ -104,8 +103,8 @@ class Thermals:
     def _keep_score(self, power_w: F64, racks_w: float, heat_w: float) -> None:
         tree, cooling, truth = self._layout.tree, self._layout.cooling, self.truth
         cooling_w = truth[Gauge.PUMP].sum() + truth[Gauge.CHILLER].sum()
-        boards_w = tree.load_w @ ((tree.level != Level.RACK) & (power_w > 0))
-        facility_w = power_w[tree.msbs].sum() + cooling_w * cooling.own_feed
+        boards_w = float(tree.load_w @ (~tree.is_rack & (power_w > 0)))
+        facility_w = power_w[tree.heads].sum() + cooling_w * cooling.own_feed
         it_w = racks_w + cooling.board_it_share * boards_w
         self._sums += facility_w, it_w, heat_w, cooling_w, truth[Gauge.WATER].sum()
         self._ticks += 1

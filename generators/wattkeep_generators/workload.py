@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F64, I64, Bools
-from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.platform_mix import PlatformMix
 from wattkeep.model.topology.tree import Tree
 from wattkeep_generators.scenario import DemandChange, JobFault, JobPlan, Scenario
 
@@ -33,8 +33,9 @@ class Draw:
 class Workload:
     """Arrays are by job, or by rack in the order of `tree.racks`. The last job is the idle one."""
 
-    def __init__(self, tree: Tree, platform: Platform, scenario: Scenario, rng: Generator) -> None:
-        self._platform = platform
+    def __init__(self, tree: Tree, mix: PlatformMix, scenario: Scenario, rng: Generator) -> None:
+        self._mix, self.platform = mix, mix.of_devices(tree)[tree.racks]
+        self._idle_w = mix.idle_w[self.platform]
         self._rng = rng
         self._changes = [event for event in scenario.events if isinstance(event, DemandChange)]
         self._faults = [event for event in scenario.events if isinstance(event, JobFault)]
@@ -97,7 +98,7 @@ class Workload:
     def peak_w(self, cap_w: F64) -> F64:
         """The most that a GPU of each rack asks for under its cap."""
         wanted_w = np.minimum(self._demand[self.job] * self._highest_w, cap_w)
-        return np.where(self.job == self.idle, self._platform.idle, wanted_w)
+        return np.where(self.job == self.idle, self._idle_w, wanted_w)
 
     def run(self, cap_w: F64, floor_w: F64, braked: Bools, dark: Bools, bandwidth: F64) -> Draw:
         """Run one tick. `cap_w` includes the brakes; `bandwidth` is that of the worst NIC."""
@@ -124,7 +125,7 @@ class Workload:
         resting = (stalled | ~self.running)[job]
         saving = self._saving[job] & ~resting
         gap_w = np.where(saving, np.minimum(wanted_w * _CHECKPOINT_DRAW, peak_w), gap_w)
-        gap_w = np.where(resting, self._platform.idle, gap_w)
+        gap_w = np.where(resting, self._idle_w, gap_w)
         busy = pace[job] / rack_speed * ~(resting | saving)
         compute_w = gap_w + (peak_w - gap_w) * busy
         computing = self.computing(1)[job, 0]
@@ -141,8 +142,8 @@ class Workload:
         return np.clip(np.diff(computed) * samples / self._stride[:, None], 0, 1)
 
     def _speed(self, power_w: F64) -> F64:
-        scaled_w = power_w * self._platform.max_cap / self._highest_w
-        return np.asarray(self._platform.speed(scaled_w) ** self._curve_power)
+        speed = self._mix.speed(power_w, self._highest_w, self.platform)
+        return np.asarray(speed**self._curve_power)
 
 
 def _in_checkpoint(plan: JobPlan, elapsed_s: int) -> bool:
@@ -157,7 +158,7 @@ def _lay_out(
     jobs: dict[str, tuple[int, JobPlan]] = {}
     home = np.full(len(tree.racks), -1)
     planned = np.array([plan.share for plan in scenario.jobs])
-    for domain in range(len(tree.msbs)):
+    for domain in range(len(tree.heads)):
         racks = np.flatnonzero((tree.domain[tree.racks] == domain) & (tree.gpus[tree.racks] > 0))
         shares = planned * (1 + scenario.plant.job_mix * rng.uniform(-1, 1, len(planned)))
         # Jobs that run at the same times keep their total, so the load is what the scenario says.

@@ -11,7 +11,8 @@ from tests.sinks.paging.hooks import HALL, notifier, play, queued, span, total
 from tests.support.outside import wattkeep, wattkeep_json
 from tests.support.sites import START, Bench, small_site
 from wattkeep.model.messages.results import Alert
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.devices import Device, Level
+from wattkeep.model.topology.tree import build_tree
 
 
 def paged(folder, receiver, scenario, *flags):

@@ -10,7 +10,8 @@ from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import CapCommand, Command
 from wattkeep.model.messages.results import DimmerEpisode, PowerRows
-from wattkeep.model.topology.tree import Level, build_tree
+from wattkeep.model.topology.devices import Level
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site.loading import load_site
 from wattkeep_generators.simulator import DEFAULT_START

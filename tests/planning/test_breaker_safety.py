@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.sites import settings, small_site
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Building, Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.planning.breaker_safety import fallback_caps_w, judge_site
 from wattkeep.schema.documents import builtin_names
 from wattkeep.schema.site.loading import load_site

@@ -8,8 +8,9 @@ import pytest
 from tests.support.outside import ROOT
 from tests.support.trials import record_run
 from wattkeep import Settings, load_site, open_run
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.planning.headroom import Headroom, MeasuredMinutes
 from wattkeep.planning.headroom_figures import headroom_figures
 from wattkeep.planning.measurements import read_measured

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wattkeep.model.errors import InputError
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Building, Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.planning.provision import ON_A_SITE, Loads, Question, provision
 from wattkeep.schema.platforms import load_platform
 

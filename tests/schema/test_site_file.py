@@ -52,7 +52,7 @@ def test_built_in_sites_have_their_stated_size(name, gpus, domains, nics):
 def test_the_150mw_site_carries_the_stated_loads():
     tree = load_site("150mw").tree
 
-    assert tree.rating_w[tree.msbs].sum() == 150e6
+    assert tree.rating_w[tree.heads].sum() == 150e6
     assert tree.load_w.sum() / len(tree.racks) == pytest.approx(17_000 + 12_400, abs=1)
 
 

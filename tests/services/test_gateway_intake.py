@@ -3,7 +3,8 @@ from dataclasses import replace
 from tests.support.gateways import SITE, T0, Lab
 from wattkeep.bus.records import RecordColumns
 from wattkeep.bus.topics import TopicPartition
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.devices import Device, Level
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig

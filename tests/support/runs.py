@@ -28,9 +28,10 @@ from wattkeep.model.messages.results import (
     Samples,
     Spectrum,
 )
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.network import loose_ports
 from wattkeep.model.topology.site import SITE, Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.settings import Settings
 from wattkeep.store.reading import open_run
 from wattkeep.store.writing import RunWriter, save_summary

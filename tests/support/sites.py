@@ -6,8 +6,9 @@ from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.frames import GpuReadings, Origin, PowerFrame, Readings
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.platforms import load_platform
 from wattkeep.schema.settings import Settings
 

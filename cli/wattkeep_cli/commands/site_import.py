@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError, RunError, os_cause
+from wattkeep.model.topology.devices import level_noun
 from wattkeep_cli import options
 from wattkeep_cli.output.as_json import json_text
 from wattkeep_cli.sheet_options import Derating, Platform, PowerFactor, Voltage, supply
@@ -43,7 +44,6 @@ def site_import(
     from wattkeep.ingest.inventory.sites.site_sheet import read_site_sheet
     from wattkeep.ingest.inventory.sites.site_yaml import site_yaml
     from wattkeep.model.names import counted
-    from wattkeep.model.topology.tree import Level
     from wattkeep_cli.output.plain_text import say
 
     read = read_site_sheet(sheet, name, platform, supply(voltage, power_factor, derating))
@@ -53,7 +53,7 @@ def site_import(
         raise InputError(f"--out: {out} exists; name another file, or give --force to replace it")
     _save(site_yaml(read.content, out.parent), out)
     site = read.site
-    devices = {level.label: int((site.tree.level == level).sum()) for level in Level}
+    devices = site.tree.counts
     if as_json:
         size = {"name": site.name, "gpus": site.gpus, "hosts": len(site.hosts), "devices": devices}
         result = {"version": IMPORT_VERSION, "out": str(out), "site": size}
@@ -61,7 +61,7 @@ def site_import(
         return
     console = Console()
     counts = [counted(site.gpus, "GPU"), counted(len(site.hosts), "host")]
-    counts += [counted(n, at if at == "rack" else at.upper()) for at, n in devices.items() if n]
+    counts += [counted(n, level_noun(at)) for at, n in devices.items() if n]
     say(console, (site.name, "strong"), (f"  {', '.join(counts)}", "dim"))
     for title, meaning in read.columns.items():
         say(console, (f"  {title}", "plain"), (f": {meaning}", "dim"))

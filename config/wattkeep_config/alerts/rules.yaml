@@ -32,6 +32,63 @@ rules:
       Pause the jobs that the alert names, or shed other load if it names none. Afterwards check
       whether a job's minimum cap is set too high.
 
+  feed-lost:
+    explains: [capacity-lost, drain-rack, overload, capping, sensor-missing]
+    group: Power
+    severities: [critical]
+    subject: the UPS, busway, PDU or other board that carries nothing
+    meaning: >-
+      It reads nothing or is silent, and its load has turned up on the other feeds. One alert
+      stands for all that it feeds.
+    did: >-
+      wattkeep counts its load on the feeds that are left, and caps the jobs there if those pass
+      their trigger.
+    next: >-
+      Find out why it is dead, and restore it. Until then, switch off none of the other feeds of
+      the racks that the alert names.
+
+  phase-imbalance:
+    group: Power
+    severities: [warning]
+    subject: a board with three phases
+    meaning: >-
+      One line has carried `alerts.imbalance` more than the mean of the three for
+      `alerts.imbalance_s`, at over `alerts.imbalance_load` of its limit.
+    did: >-
+      wattkeep holds each line under its own limit. If this one passes its trigger, only the jobs
+      on it are capped.
+    next: >-
+      Move the hosts that the alert names to the other line, one cord at a time, and correct their
+      `lines` in the site file.
+
+  lines-unmeasured:
+    group: Power
+    severities: [warning]
+    subject: the head of a domain
+    meaning: >-
+      A board with three phases has a line with no reading, and loads under it whose wiring the
+      site file does not give.
+    did: >-
+      wattkeep counts each of those loads in full on every such line. That can cap jobs at a third
+      of the board's rating.
+    next: >-
+      Collect the current of each line, or give `lines` for the racks and hosts under the boards
+      that the alert names.
+
+  reserve-short:
+    group: Power
+    severities: [warning]
+    subject: a device or a line, with the board whose loss would overload it
+    meaning: >-
+      The site is to keep a reserve, but for `alerts.overload_s` this device would have been over
+      its limit if that board had been lost.
+    did: >-
+      Unless `dimmer.enabled` is off, wattkeep commands lower caps for the jobs under the device, as
+      far as it may.
+    next: >-
+      Check that hosts apply their caps. If every job is at its floor, pause some, or move racks to
+      other feeds.
+
   no-commands:
     group: Power
     severities: [critical]

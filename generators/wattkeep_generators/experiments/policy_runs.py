@@ -19,7 +19,7 @@ import numpy as np
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import RunError
 from wattkeep.model.load_trace import LoadTrace
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.tree import Tree
 from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.experiments.trial_runs import run_trial
 from wattkeep_generators.simulator import Simulator
@@ -115,8 +115,7 @@ def _run(first: Trial, policy: str, seed: int) -> Outcome:
 
 class _Tracer:
     def __init__(self, tree: Tree) -> None:
-        self._breakers = np.flatnonzero(tree.level != Level.RACK)
-        self._rating_w = tree.rating_w[self._breakers]
+        self._breakers = np.flatnonzero(~tree.is_rack)
         self._recent: deque[F64] = deque(maxlen=_WINDOW_S)
         self._tripped = 0
         self.trace = LoadTrace([], [], [])
@@ -126,6 +125,6 @@ class _Tracer:
         if (tripped := int(electrics.tripped.sum())) > self._tripped:
             self._tripped = tripped
             trace.trips_s.append(len(trace.load))
-        self._recent.append(electrics.power_w[self._breakers] / self._rating_w)
+        self._recent.append(electrics.load[self._breakers])
         trace.load.append(float(self._recent[-1].max()))
         trace.load_7s.append(float(np.mean(self._recent, axis=0).max()))

@@ -45,7 +45,7 @@ class Targets:
         self._newest = [*parts, (command, now + left_s)]
         for rack in self._racks.values():
             if now < rack.assigned_until:
-                rack.leases.accept(command, now, now + left_s)
+                rack.accept(command, now, now + left_s)
 
     def assign(self, assignment: JobAssignment, left_s: float, now: float) -> None:
         jobs_in: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
@@ -59,7 +59,7 @@ class Targets:
             # Commands and assignments travel apart, so the newest command may know a new job
             # already.
             for part, expires in self._newest:
-                rack.leases.accept(part, now, expires)
+                rack.accept(part, now, expires)
 
     def target(self, host: Host, index: int, now: float) -> Target:
         rack = self._racks[host.rack]
@@ -86,10 +86,15 @@ class _Rack:
         run_w = min(highest_w, settings.dimmer.gpu_limit_w or highest_w)
         self._run_w = max(run_w, device.min_cap_w)
         self._fallback_w = max(highest_w * (1 if share is None else share), device.min_cap_w)
+        self._mix = site.platforms
+        self._platform = self._mix.index.get(device.platform, self._mix.main)
         self._sitting: dict[str, list[int]] = {}
         self.domain: int = site.tree.domain.item(at)
         self.assigned_until = -math.inf
         self.leases = Leases([unknown_job(name, 0).name], *self._terms(1), now, settings.lease)
+
+    def accept(self, command: CapCommand, now: float, expires: float) -> None:
+        self.leases.accept(self._mix.for_hosts(command, self._platform), now, expires)
 
     def assign(self, members: dict[str, tuple[str, ...]], until: float) -> None:
         self.leases.follow(list(members), *self._terms(len(members)))

@@ -6,6 +6,7 @@ others are in the set.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.sensing.trust import Trust
 from wattkeep.core.power.sensing.window import Window
 from wattkeep.core.power.shared_racks import SharedRacks
+from wattkeep.core.power.supply import Supply
 from wattkeep.core.power.unresponsive_gpus import UnresponsiveGpus
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
@@ -32,6 +34,7 @@ from wattkeep.model.jobs import Placement
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import (
+    GpuReadings,
     Message,
     PowerFrame,
     absent_readings,
@@ -41,7 +44,7 @@ from wattkeep.model.messages.reports import Cause, Demand, DomainReport, JobLoad
 from wattkeep.model.messages.results import JobRacks, Result
 from wattkeep.model.state import State, stored
 from wattkeep.model.topology.cooling import CoolingLayout
-from wattkeep.model.topology.tree import Level
+from wattkeep.model.topology.limits import Limits
 from wattkeep.schema.site_config import SiteConfig
 
 # How many ticks the domains of one stage may drift apart before the slowest is left behind.
@@ -64,6 +67,7 @@ class DomainStage(Stage, tag="domain_stage"):
     _findings: DimmerReporter = stored("reporter")
     _thresholds: Thresholds = stored("thresholds")
     _cooling: DomainCooling | None = stored("cooling")
+    _supply: Supply | None = stored("supply")
 
     def __init__(self, setup: SiteConfig, domains: Sequence[int]) -> None:
         self._domains = sorted(domains)
@@ -82,18 +86,23 @@ class DomainStage(Stage, tag="domain_stage"):
         self._metering = Metering(tree, settings)
         self._trust = Trust(tree, settings.sensors)
         self._sensor_faults = SensorFaults(self._metering, self._trust, settings.sensors)
-        self._window = Window(len(tree))
-        rollup_s = settings.results.rollup_for(len(site.tree))
-        self._history = History(tree, self._metering.calibration, rollup_s, settings.results.p70_s)
+        self._limits = limits = site.limits if tree is site.tree else Limits(tree, site.redundancy)
+        self._supply = Supply(site, limits, self._metering, settings) if site.redundancy else None
+        self._window = Window(limits.real)
+        rollup_s, p70_s = settings.results.rollup_for(len(site.tree)), settings.results.p70_s
+        self._history = History(limits, self._metering.calibration, rollup_s, p70_s)
         self._racks_beyond_fallback = site.beyond_fallback[np.isin(site.tree.domain, self._domains)]
-        self._racks = Racks(tree, settings.sensors.stale_s)
+        self._racks = Racks(tree, site.platforms, settings)
         self._shared_racks = SharedRacks(tree, site.host_gpus)
         self._unresponsive = UnresponsiveGpus(settings.lease.actuation_s + settings.sensors.stale_s)
-        self._dimmer = Dimmer(tree.level == Level.RACK, site.platform, settings.dimmer)
-        self._findings = DimmerReporter(tree.names, self._dimmer, settings)
+        self._dimmer = Dimmer(
+            tree.is_rack[limits.device], site.platforms.platforms, settings.dimmer
+        )
+        self._findings = DimmerReporter(limits.names, self._dimmer, settings, len(limits.reserved))
         self._thresholds = Thresholds(settings.alerts.thresholds)
         layout = CoolingLayout(tree, site.cooling) if site.cooling else None
         self._cooling = None if layout is None else DomainCooling(layout, settings, rollup_s)
+        self._shares: F64 | None = None
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._place_jobs()
 
@@ -150,12 +159,17 @@ class DomainStage(Stage, tag="domain_stage"):
     @property
     def is_settled(self) -> bool:
         """No timer is running, so the last tick's frames would bring no new condition."""
-        parts = self._findings, self._sensor_faults, self._trust
-        return all(each.is_settled for each in parts) and self._window.is_even
+        parts = self._findings, self._sensor_faults, self._trust, self._supply
+        return all(each.is_settled for each in parts if each) and self._window.is_even
 
     @property
     def is_idle(self) -> bool:
-        return self._dimmer.is_idle(self._metering.limit_w)
+        return self._dimmer.is_idle(self._limit_w)
+
+    @property
+    def _limit_w(self) -> F64:
+        """Of the devices, lines and reserves."""
+        return np.append(self._metering.limit_w, self._limits.rating_w[len(self._tree) :])
 
     @property
     def is_calibrating(self) -> bool:
@@ -177,14 +191,15 @@ class DomainStage(Stage, tag="domain_stage"):
         steps = PowerSteps(
             ticks, measured.power_w[None] if values is None else self._power_of(values)
         )
-        results = self._history.extend(steps, measured, self._window, self._metering.limit_w)
+        limit_w = self._limit_w[: self._limits.real]
+        results = self._history.extend(steps, measured, self._window, limit_w)
         if values is not None:
             self._racks.see_peaks(steps.power_w.max(axis=0))
         self._metering.calibration.repeat(skipped)
         self._trust.wait(len(skipped))
         self._unresponsive.wait(len(skipped))
         self._dimmer.repeat_until(skipped.stop)
-        return [*results], PowerSteps(ticks, steps.power_w[:, self._tree.msbs])
+        return [*results], PowerSteps(ticks, steps.power_w[:, self._tree.heads])
 
     def _power_of(self, values: F32) -> F64:
         """Rows × devices, from rows of a bare site's meters. Its board comes first."""
@@ -204,11 +219,14 @@ class DomainStage(Stage, tag="domain_stage"):
         self._beyond_fallback = (
             slots.job_any(beyond[slots.location]).astype(np.uint8) if beyond.any() else None
         )
+        self._sizes = None if slots.size is None else slots.job_mean(slots.size).astype(np.float32)
         self._place_claims()
 
     def _place_claims(self) -> None:
-        self._shelf_share = self._metering.shelf_share
-        self._dimmer.set_placement(self._racks.claims(self._shelf_share))
+        if self._shares is not self._metering.shares:
+            self._shares = self._metering.shares
+            self._routes = self._limits.routes(self._shares)
+        self._dimmer.set_placement(self._racks.claims(self._routes))
 
     def _step(self, tick: int, frames: Mapping[int, PowerFrame]) -> list[Message]:
         outputs = self._close_before(tick)
@@ -225,22 +243,25 @@ class DomainStage(Stage, tag="domain_stage"):
         measured = metering.read(tick, join_readings(sensors), bad_meter, bad_psus)
         gpus = join_gpus(row, self._placements)
         self._racks.measure_sensorless(gpus, measured)
+        hosts_w, supply = self._racks.hosts_w(gpus), self._supply
+        if supply:
+            supply.find_dead_feeds(measured, hosts_w)
         metering.climb(measured)
-        self._measured = measured
-        if metering.shelf_share is not self._shelf_share:
+        if metering.shares is not self._shares:
             self._place_claims()
-        mean_7s_w = self._window.push(tick, measured.power_w, measured.covered_s)
-        self._history.add(tick, measured, mean_7s_w, metering.limit_w)
 
         slots = self._racks.read(gpus, bad_hosts, measured, self._dimmer.lowest_demands)
         devices = self._device_state(measured, slots)
+        unsure, self._measured = devices.blind, measured
+        if supply:
+            devices, unsure, self._measured = supply.extend(tick, devices, measured, self._routes)
         self._bound_w = devices.bound_w
+        mean_7s_w = self._window.push(tick, self._measured.power_w, self._measured.covered_s)
+        self._history.add(tick, self._measured, mean_7s_w, devices.limit_w[: self._limits.real])
+        if supply:
+            supply.watch_lines(mean_7s_w, self._routes)
         if self._has_limits or gpus is not None:
-            median_w = gpus.median_w if gpus else None
-            steered = self._unresponsive.discount(slots, median_w, self._dimmer.lowest_demands())
-            self._dimmer.step(tick, devices, steered)
-            outputs += self._findings.step(tick, devices, slots, metering.degraded, Cause.CAPACITY)
-        hosts_w = self._racks.hosts_w(gpus)
+            outputs += self._steer(tick, devices, unsure, slots, gpus)
         self._trust.judge(measured, hosts_w)
         reporting = self._shared_racks.reporting(row, self._placements)
         conditions = self._conditions(measured, self._racks.quiet(gpus, reporting))
@@ -249,12 +270,33 @@ class DomainStage(Stage, tag="domain_stage"):
             for domain, found in cooling.conditions.items():
                 conditions[domain] += found
         self._thresholds.see(tick, outputs)
-        for each in self._thresholds.conditions(tick, self._msb_of):
-            conditions[self._tree.domain[self._tree.index[self._msb_of(each.subject)]]].append(each)
+        for each in self._thresholds.conditions(tick, self._head_of):
+            conditions[self._tree.domain[self._tree.index[self._head_of(each.subject)]]].append(
+                each
+            )
         unidentified = self._shared_racks.unidentified(self._placements)
         read = self._read_by_domain(self._racks.read_gpus(gpus, slots, unidentified), slots)
         reports = self._reports(row, measured, mean_7s_w, devices, slots, read, conditions)
         return [*reports, *outputs]
+
+    def _steer(
+        self,
+        tick: int,
+        devices: DeviceState,
+        unsure: Bools,
+        own: SlotState,
+        gpus: GpuReadings | None,
+    ) -> Sequence[Message]:
+        slots, median_w = self._racks.on_job_scale(own), gpus.median_w if gpus else None
+        if median_w is not None:
+            medians = replace(own, applied_w=median_w.astype(np.float64))
+            median_w = self._racks.on_job_scale(medians).applied_w.astype(np.float32)
+        steered = self._unresponsive.discount(slots, median_w, self._dimmer.lowest_demands())
+        self._dimmer.step(tick, devices, steered)
+        degraded = self._metering.degraded[self._limits.device]
+        return self._findings.step(
+            tick, replace(devices, blind=unsure), slots, degraded, Cause.CAPACITY
+        )
 
     def _read_by_domain(
         self, read_gpus: F64 | None, state: SlotState
@@ -270,24 +312,31 @@ class DomainStage(Stage, tag="domain_stage"):
         partial = set(self._tree.domain[slots.location[read_gpus < slots.gpus]].tolist())
         return {i: tuple(each[bounds[i] : bounds[i + 1]] for each in by_job) for i in partial}
 
-    def _msb_of(self, device: str) -> str:
+    def _head_of(self, device: str) -> str:
         tree = self._tree
         if self._cooling and device in self._cooling.loop_msb:
             return self._cooling.loop_msb[device]
-        return str(tree.names[tree.msbs[tree.domain[tree.index[device]]]])
+        # A line is named after its board.
+        at = tree.index[device if device in tree.index else device.rpartition("/")[0]]
+        return str(tree.names[tree.heads[tree.domain[at]]])
 
     def _conditions(
         self, measured: Measured, quiet_hosts: Bools | None
     ) -> dict[int, list[Condition]]:
         """Keyed by the domain's position in this stage."""
-        by_domain = defaultdict(list)
-        for device, condition in (
+        by_domain, supply = defaultdict(list), self._supply
+        told, excused = (
+            (supply.dead_feeds.explained, supply.needs_no_meter) if supply else (None, None)
+        )
+        platforms = self._site.platforms
+        for limit, condition in (
             *self._findings.conditions,
-            *rack_conditions(self._metering, self._dimmer, self._site.platform, self._settings),
-            *self._sensor_faults.conditions(measured, quiet_hosts),
+            *rack_conditions(self._metering, self._dimmer, platforms, self._settings, told),
+            *self._sensor_faults.conditions(measured, quiet_hosts, excused),
             *self._metering.calibration.conditions,
+            *(supply.conditions() if supply else ()),
         ):
-            by_domain[self._tree.domain.item(device)].append(condition)
+            by_domain[self._tree.domain.item(self._limits.device.item(limit))].append(condition)
         return by_domain
 
     def _follow_placements(self, row: Sequence[PowerFrame | None]) -> list[JobRacks]:
@@ -308,7 +357,7 @@ class DomainStage(Stage, tag="domain_stage"):
 
     def _job_racks(self, tick: int, position: int) -> JobRacks:
         placement, names = self._placements[position], self._tree.names
-        devices = placement.rack + self._tree.msbs[position]
+        devices = placement.rack + self._tree.heads[position]
         racks = tuple([names[rack] for rack in devices.tolist()])
         jobs = tuple([placement.jobs[job].name for job in placement.job.tolist()])
         return JobRacks(tick, racks, jobs, placement.gpus)
@@ -323,7 +372,7 @@ class DomainStage(Stage, tag="domain_stage"):
         if blind.any() or metering.degraded.any():
             racks_w = self._racks.bound_w(slots, measured, metering.limit_w, metering.degraded)
             bound_w = metering.sum_unmetered(racks_w, measured)
-            heard = np.maximum.reduceat(covered_s, tree.msbs)[tree.domain]
+            heard = np.maximum.reduceat(covered_s, tree.heads)[tree.domain]
             covered_s = np.where(blind, heard, covered_s)
         return DeviceState(bound_w, covered_s, metering.limit_w, blind)
 
@@ -339,19 +388,20 @@ class DomainStage(Stage, tag="domain_stage"):
     ) -> list[DomainReport]:
         tree, slots = self._tree, self._racks.slots
         demands: dict[int, list[Demand]] = defaultdict(list)
-        for device, demand in self._findings.demands:
-            demands[tree.domain.item(device)].append(demand)
+        for limit, demand in self._findings.demands:
+            demands[tree.domain.item(self._limits.device.item(limit))].append(demand)
         totals = self._cooling.totals if self._cooling else ()
         if self._cooling:
             for domain, thermal in self._cooling.protection.demands(slots).items():
-                demands[domain] += thermal
+                demands[domain] += map(self._racks.demand_on_job_scale, thermal)
         gpus, min_cap_w, max_cap_w = self._job_figures
         draw_w = slots.job_mean(state.draw_w).astype(np.float32)
-        applied_w = slots.job_max(state.applied_w * ~state.blind).astype(np.float32)
+        limits_w = self._racks.on_job_scale(state).applied_w
+        applied_w = slots.job_max(limits_w * ~state.blind).astype(np.float32)
         throttle = slots.job_flags(state.throttle)
         ceiling_w = _whole_watts(self._dimmer.ceiling_w)
         columns = measured.power_w, devices.bound_w, measured.coverage, measured.covered_s
-        at_msbs = np.array([each[tree.msbs] for each in (*columns, mean_7s_w)]).T.tolist()
+        at_msbs = np.array([each[tree.heads] for each in (*columns, mean_7s_w)]).T.tolist()
         bounds, reports = self._racks.job_bounds, []
         for i, frame in enumerate(row):
             if frame is None:
@@ -372,6 +422,8 @@ class DomainStage(Stage, tag="domain_stage"):
                 read_gpus,
                 read_w,
                 None if self._beyond_fallback is None else self._beyond_fallback[jobs],
+                None if slots.platforms is None else slots.platforms[jobs],
+                None if self._sizes is None else self._sizes[jobs],
             )
             report = DomainReport(
                 tick=frame.tick,

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -35,6 +35,27 @@ def parse_seconds(value: object) -> float:
     return _parse(value, _SECONDS_PER_UNIT | {"": 1.0}, "a duration", "90s, 10m or 2h")
 
 
+def parse_volts(value: object) -> float:
+    factors = {"": 1.0, "V": 1.0, "v": 1.0, "kV": 1e3, "kv": 1e3, "KV": 1e3}
+    return _parse(value, factors, "a voltage", "415V")
+
+
+class Rating(NamedTuple):
+    amount: float
+    unit: Literal["W", "VA", "A"]
+
+
+def parse_rating(value: object) -> Rating:
+    """Read `300kW`, `500kVA` or `60A`. Raises ValueError."""
+    text, examples = str(value).strip().lower(), "190kW, 500kVA or 250A"
+    if text.endswith("va"):
+        return Rating(_parse(text, {"va": 1.0, "kva": 1e3, "mva": 1e6}, "a rating", examples), "VA")
+    if text.endswith("a"):
+        return Rating(_parse(text, {"a": 1.0, "ka": 1e3}, "a rating", examples), "A")
+    return Rating(parse_watts(value), "W")
+
+
+Volts = Annotated[float, BeforeValidator(parse_volts), Field(gt=0)]
 Watts = Annotated[float, BeforeValidator(parse_watts)]
 PositiveWatts = Annotated[float, BeforeValidator(parse_watts), Field(gt=0)]
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]

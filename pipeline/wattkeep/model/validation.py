@@ -16,12 +16,14 @@ class Schema(BaseModel):
     )
 
 
-def _known_version(version: int) -> int:
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"this wattkeep reads version {FORMAT_VERSION}, not {version}; upgrade wattkeep"
-        )
-    return version
+def known_version(newest: int) -> AfterValidator:
+    def check(version: int) -> int:
+        if not 1 <= version <= newest:
+            known = f"versions 1 to {newest}" if newest > 1 else "version 1"
+            raise ValueError(f"this wattkeep reads {known}, not {version}; upgrade wattkeep")
+        return version
+
+    return AfterValidator(check)
 
 
 def _printable(name: str) -> str:
@@ -35,5 +37,5 @@ def _printable(name: str) -> str:
     return name
 
 
-Version = Annotated[int, AfterValidator(_known_version)]
+Version = Annotated[int, known_version(FORMAT_VERSION)]
 Name = Annotated[str, AfterValidator(_printable)]

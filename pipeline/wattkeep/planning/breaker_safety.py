@@ -2,7 +2,8 @@
 
 The worst that can happen while nobody steers is that every GPU draws its run limit. A breaker must
 hold that load, from cold, for longer than the hosts take to reach the fallback, and the fallback
-must itself fit. Boards that fail in the same way are reported by the worst of their level.
+must itself fit. Lines count as devices, with loads of unknown wiring spread evenly over them.
+Boards that fail in the same way are reported by the worst of their level.
 """
 
 import math
@@ -14,9 +15,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.arrays import F64, Bools
+from wattkeep.model.topology.devices import Level, level_noun
+from wattkeep.model.topology.limits import LIMIT_LEVELS, Redundancy
+from wattkeep.model.topology.routes import EVEN, WORST
 from wattkeep.model.topology.site import SITE, Site
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.tree import Tree
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig
@@ -53,14 +57,17 @@ def judge_site(site: Site, settings: Settings) -> list[SafetyFinding]:
         "dimmer.silent_hold_s": dimmer.silent_hold_s,
         "lease.actuation_s": lease.actuation_s,
     }
-    return [
+    findings = [
         *_no_fallback(site, settings),
         *_safeguards_off(site, settings),
         *_too_slow(site, settings, "the controller", lost_controller),
         *_too_slow(site, settings, "its domain's telemetry", lost_telemetry),
         *_lost_feeds(site, settings),
-        *_unmetered_msbs(site.tree),
+        *_unmetered_roots(site),
+        *_unrated(site),
+        *_unwired(site, settings),
     ]
+    return sorted(findings, key=lambda each: each.severity is not FindingSeverity.ERROR)
 
 
 @lru_cache(maxsize=4)
@@ -86,18 +93,22 @@ def fallback_fits(site: Site, settings: Settings) -> bool:
     return not any(_no_fallback(site, settings))
 
 
-def full_draw_w(tree: Tree, caps_w: F64) -> F64:
-    """Each device's power with every GPU at its cap, and no rack above what its PSUs carry."""
-    return tree.sum_up(_braked_w(tree, _wanted_w(tree, caps_w), tree.psus))
+def full_draw_w(site: Site, caps_w: F64, unwired: float = EVEN) -> F64:
+    """On each device and line, with every GPU at its cap, and no rack above what its PSUs carry."""
+    tree, limits = site.tree, site.limits
+    carried_w = np.where(tree.psus > 0, tree.psus, np.inf) * tree.psu_rating_w
+    return limits.load_w(np.minimum(_wanted_w(tree, caps_w), carried_w), unwired)[: limits.real]
 
 
 def trip_times_s(site: Site, power_w: F64) -> F64:
-    """How long each device holds that power from cold. Racks have no breaker, and never trip."""
-    times_s = np.full(len(power_w), np.inf)
-    for level, curve in site.trip_curves.items():
-        boards = site.tree.level == level
-        times_s[boards] = curve.trip_s(power_w[boards] / site.tree.rating_w[boards])
-    return times_s
+    """How long each device and line holds that power from cold."""
+    limits = site.limits
+    return site.trip_s(limits.device[: limits.real], power_w / limits.rating_w[: limits.real])
+
+
+def cap_lands_s(settings: Settings, is_fast: Bools) -> F64:
+    """The longest time from an overload to its cap. `is_fast` is past the fast trigger."""
+    return np.asarray(settings.sensors.stale_s + _MEAN_S * ~is_fast + settings.lease.actuation_s)
 
 
 def _lowest_caps_w(site: Site) -> F64:
@@ -112,22 +123,18 @@ def _wanted_w(tree: Tree, caps_w: F64) -> F64:
     return tree.load_w + tree.gpus * np.where(tree.gpus > 0, caps_w, 0)
 
 
-def _braked_w(tree: Tree, own_w: F64, psus: F64 | I64) -> F64:
-    return np.minimum(own_w, np.where(tree.psus > 0, psus, np.inf) * tree.psu_rating_w)
-
-
 def _no_fallback(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
-    tree = site.tree
-    power_w = tree.sum_up(_wanted_w(tree, fallback_caps_w(site, settings.dimmer.gpu_limit_w)))
+    tree, limits = site.tree, site.limits
+    power_w = limits.load_w(_wanted_w(tree, fallback_caps_w(site, settings.dimmer.gpu_limit_w)))
     over = [
-        (tree.names[device], power_w[device], tree.rating_w[device], others)
+        (limits.names[device], power_w[device], limits.rating_w[device], others)
         for device, others in _worst_of_each_level(
-            tree, power_w > tree.rating_w * _ROUNDING, tree.rating_w / np.maximum(power_w, 1)
+            site, power_w > limits.rating_w * _ROUNDING, limits.rating_w / np.maximum(power_w, 1)
         )
     ]
     groups = [(each.name, list(each.domains), each.limit_w) for each in site.buildings]
     for name, domains, limit_w in [*groups, (SITE, list(range(site.domains)), site.limit_w)]:
-        if (total_w := power_w[tree.msbs[domains]].sum()) > limit_w * _ROUNDING:
+        if (total_w := power_w[tree.heads[domains]].sum()) > limit_w * _ROUNDING:
             over.append((name, total_w, limit_w, ""))
     for name, total_w, limit_w, others in over:
         yield SafetyFinding(
@@ -140,8 +147,8 @@ def _no_fallback(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
 
 
 def _safeguards_off(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
-    tree, dimmer = site.tree, settings.dimmer
-    power_w = full_draw_w(tree, run_caps_w(site, dimmer.gpu_limit_w))
+    dimmer = settings.dimmer
+    power_w = full_draw_w(site, run_caps_w(site, dimmer.gpu_limit_w))
     trip_s = trip_times_s(site, power_w)
     if not math.isfinite(trip_s[first := int(trip_s.argmin())]):
         return
@@ -153,8 +160,8 @@ def _safeguards_off(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
         if not on:
             yield SafetyFinding(
                 FindingSeverity.ERROR,
-                tree.names[first],
-                f"at full draw it {_trips(tree, first, power_w, trip_s)}, and with {key} off "
+                site.limits.names[first],
+                f"at full draw it {_trips(site, first, power_w, trip_s)}, and with {key} off "
                 f"{outcome}; turn that on{_or_lower_limit(site, math.inf)}",
             )
 
@@ -162,15 +169,15 @@ def _safeguards_off(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
 def _too_slow(
     site: Site, settings: Settings, silent: str, delays_s: Mapping[str, float]
 ) -> Iterator[SafetyFinding]:
-    tree, total_s = site.tree, sum(delays_s.values())
-    power_w = full_draw_w(tree, run_caps_w(site, settings.dimmer.gpu_limit_w))
+    total_s = sum(delays_s.values())
+    power_w = full_draw_w(site, run_caps_w(site, settings.dimmer.gpu_limit_w))
     trip_s = trip_times_s(site, power_w)
     terms = " + ".join(f"{key} {delay_s:g}" for key, delay_s in delays_s.items())
-    for device, others in _worst_of_each_level(tree, trip_s <= total_s * _ROUNDING, trip_s):
+    for device, others in _worst_of_each_level(site, trip_s <= total_s * _ROUNDING, trip_s):
         yield SafetyFinding(
             FindingSeverity.ERROR,
-            tree.names[device],
-            f"at full draw it {_trips(tree, device, power_w, trip_s)}{others}, but if {silent} "
+            site.limits.names[device],
+            f"at full draw it {_trips(site, device, power_w, trip_s)}{others}, but if {silent} "
             f"falls silent the fallback takes {format_seconds(total_s)} ({terms}); shorten "
             f"those, move load away{_or_lower_limit(site, total_s)}",
         )
@@ -181,7 +188,7 @@ def _or_lower_limit(site: Site, hold_s: float) -> str:
     tree = site.tree
 
     def trips(limit_w: int) -> bool:
-        trip_s = trip_times_s(site, full_draw_w(tree, run_caps_w(site, limit_w))).min()
+        trip_s = trip_times_s(site, full_draw_w(site, run_caps_w(site, limit_w))).min()
         return bool(math.isfinite(trip_s) and trip_s <= hold_s * _ROUNDING)
 
     limits_w = range(1, int(tree.max_cap_w[tree.gpus > 0].max(initial=0)) + 1)
@@ -190,46 +197,50 @@ def _or_lower_limit(site: Site, hold_s: float) -> str:
 
 
 def _lost_feeds(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
-    tree, dimmer = site.tree, settings.dimmer
-    caps_w = run_caps_w(site, dimmer.gpu_limit_w)
-    power_w, lost = worst_with_a_board_lost(tree, _wanted_w(tree, caps_w))
+    """A site that sheds must survive each loss. For one of version 1, this is only a warning."""
+    if site.redundancy is Redundancy.RESERVE and settings.dimmer.enabled:
+        return
+    tree, limits, dimmer = site.tree, site.limits, settings.dimmer
+    rating_w = limits.rating_w[: limits.real]
+    power_w, lost = limits.losses.worst(_wanted_w(tree, run_caps_w(site, dimmer.gpu_limit_w)))
     trip_s = trip_times_s(site, power_w)
-    seen_at_once = power_w > dimmer.fast_trigger * tree.rating_w
-    cap_s = settings.sensors.stale_s + _MEAN_S * ~seen_at_once + settings.lease.actuation_s
-    for device, others in _worst_of_each_level(tree, (lost >= 0) & (trip_s <= cap_s), trip_s):
+    cap_s = cap_lands_s(settings, power_w > dimmer.fast_trigger * rating_w)
+    severity, remedy = FindingSeverity.WARNING, "hang fewer racks on the pair, or lower"
+    if site.redundancy:
+        severity, remedy = FindingSeverity.ERROR, "set `redundancy: reserve`, move racks, or lower"
+    uncapped = bool(site.redundancy and not dimmer.enabled)
+    trips = (lost >= 0) & (np.isfinite(trip_s) if uncapped else trip_s <= cap_s)
+    for device, others in _worst_of_each_level(site, trips, trip_s):
+        late = f"a cap can take {format_seconds(cap_s[device])} to land; {remedy}"
         yield SafetyFinding(
-            FindingSeverity.WARNING,
-            tree.names[device],
+            severity,
+            limits.names[device],
             f"if {tree.names[lost[device]]} is lost at full draw, it "
-            f"{_trips(tree, device, power_w, trip_s)}{others}, and a cap can take "
-            f"{format_seconds(cap_s[device])} to land; hang fewer racks on the pair, or lower "
+            f"{_trips(site, device, power_w, trip_s)}{others}, and "
+            f"{'dimmer.enabled is off; turn that on, or lower' if uncapped else late} "
             "dimmer.gpu_limit_w",
+        )
+    if site.redundancy:
+        yield from _too_little_to_shed(site)
+
+
+def _too_little_to_shed(site: Site) -> Iterator[SafetyFinding]:
+    tree, limits = site.tree, site.limits
+    power_w, lost = limits.losses.worst(_wanted_w(tree, _lowest_caps_w(site)))
+    trip_s = trip_times_s(site, power_w)
+    for device, others in _worst_of_each_level(site, (lost >= 0) & np.isfinite(trip_s), trip_s):
+        yield SafetyFinding(
+            FindingSeverity.ERROR,
+            limits.names[device],
+            f"if {tree.names[lost[device]]} is lost, no cap saves it: with GPUs at their lowest "
+            f"limit it {_trips(site, device, power_w, trip_s)}{others}; move load away",
         )
 
 
-def worst_with_a_board_lost(tree: Tree, wanted_w: F64) -> tuple[F64, I64]:
-    """Each device's highest power, and the board whose loss brings it (-1 if no loss adds any)."""
-    worst_w = tree.sum_up(_braked_w(tree, wanted_w, tree.psus))
-    lost = np.full(len(tree), -1)
-    place = np.arange(len(tree)) - tree.msbs[tree.domain]
-    losable = (tree.level == Level.SB) | (tree.level == Level.RPP)
-    # Domains share no feed, so one pass loses the board at the same place in each of them.
-    for at in np.unique(place[losable]):
-        dead = losable & (place == at)
-        dead |= dead[tree.parent] & losable
-        fed = ~dead[tree.shelf_feed]
-        feeds = np.bincount(tree.shelf_rack, fed, len(tree))
-        psus = np.bincount(tree.shelf_rack, fed * tree.shelf_psus, len(tree))
-        share = fed / np.maximum(feeds, 1)[tree.shelf_rack]
-        power_w = tree.sum_up(_braked_w(tree, wanted_w, psus) * ~dead, share)
-        worse = power_w > worst_w * _ROUNDING
-        worst_w[worse], lost[worse] = power_w[worse], tree.msbs[tree.domain[worse]] + at
-    return worst_w, lost
-
-
-def _unmetered_msbs(tree: Tree) -> Iterator[SafetyFinding]:
-    unmetered = (tree.level == Level.MSB) & ~tree.metered
-    for device, others in _worst_of_each_level(tree, unmetered, tree.rating_w):
+def _unmetered_roots(site: Site) -> Iterator[SafetyFinding]:
+    tree = site.tree
+    unmetered = np.isin(np.arange(len(tree)), tree.roots) & ~tree.metered
+    for device, others in _worst_of_each_level(site, unmetered, tree.rating_w):
         yield SafetyFinding(
             FindingSeverity.WARNING,
             tree.names[device],
@@ -238,12 +249,40 @@ def _unmetered_msbs(tree: Tree) -> Iterator[SafetyFinding]:
         )
 
 
-def _worst_of_each_level(tree: Tree, failing: Bools, margin: F64) -> Iterator[tuple[int, str]]:
-    """The failing device with the least margin, and words for how many more there are."""
-    for level in Level:
-        if len(devices := np.flatnonzero(failing & (tree.level == level))):
+def _unrated(site: Site) -> Iterator[SafetyFinding]:
+    tree = site.tree
+    unrated = np.isinf(tree.rating_w) & ~tree.is_rack & (tree.level != Level.DOMAIN)
+    for device, others in _worst_of_each_level(site, unrated & (site.version > 1), tree.rating_w):
+        yield SafetyFinding(
+            FindingSeverity.WARNING,
+            tree.names[device],
+            f"its rating is unknown{others}, so nothing protects it; look it up",
+        )
+
+
+def _unwired(site: Site, settings: Settings) -> Iterator[SafetyFinding]:
+    """The line that could be fullest, where the site does not say what hangs on which."""
+    limits, caps_w = site.limits, run_caps_w(site, settings.dimmer.gpu_limit_w)
+    even_w, worst_w = (full_draw_w(site, caps_w, unwired) for unwired in (EVEN, WORST))
+    load = worst_w / limits.rating_w[: limits.real] * (worst_w > even_w * _ROUNDING)
+    if load[line := int(load.argmax())] > 1:
+        yield SafetyFinding(
+            FindingSeverity.WARNING,
+            limits.names[limits.device[line]],
+            "the site does not say which of its lines the loads hang on. They are judged as "
+            f"balanced, but one line could carry {_load(worst_w[line], limits.rating_w[line])}; "
+            "give `lines`, and collect the current of each line",
+        )
+
+
+def _worst_of_each_level(site: Site, failing: Bools, margin: F64) -> Iterator[tuple[int, str]]:
+    """The failing limit with the least margin, and words for how many more there are."""
+    rows = np.flatnonzero(failing)
+    levels = np.array([site.limits.levels[row] for row in rows.tolist()], str)
+    for level in LIMIT_LEVELS:
+        if len(devices := rows[levels == level]):
             more = len(devices) - 1
-            kind = ("rack" if level is Level.RACK else level.name) + "s" * (more > 1)
+            kind = level_noun(level) + "s" * (more > 1)
             others = f" (this check also fails for {more:,} more {kind})" if more else ""
             yield int(devices[margin[devices].argmin()]), others
 
@@ -252,6 +291,6 @@ def _load(power_w: float, limit_w: float) -> str:
     return f"{format_watts(power_w)}, {power_w / limit_w:.0%} of its {format_watts(limit_w)}"
 
 
-def _trips(tree: Tree, device: int, power_w: F64, trip_s: F64) -> str:
-    load = _load(power_w[device], tree.rating_w[device])
+def _trips(site: Site, device: int, power_w: F64, trip_s: F64) -> str:
+    load = _load(power_w[device], site.limits.rating_w[device])
     return f"carries {load}, and trips in {format_seconds(trip_s[device])}"

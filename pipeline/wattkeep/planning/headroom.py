@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.topology.routes import EVEN
 from wattkeep.model.topology.site import SITE, Site
 
 _STEP_W = 10
@@ -30,7 +31,7 @@ class MeasuredMinutes:
     p70_w: F64
     """Corrected, for each rack."""
     peak_7s_w: F64
-    """For each device of the tree."""
+    """For each of the site's `limits`."""
     lowest_cap_w: F64
     highest_cap_w: F64
     """For each rack, between what its GPUs' limit lay."""
@@ -39,25 +40,23 @@ class MeasuredMinutes:
 
 
 class Headroom:
-    """Devices are those of the tree, then the buildings, then the site."""
+    """Devices are the site's `limits`, then the buildings, then the site."""
 
     def __init__(self, measured: MeasuredMinutes, trigger: float) -> None:
         self._measured, self.trigger = measured, trigger
         self.site = site = measured.site
-        tree = site.tree
-        self.names = (*tree.names, *(each.name for each in site.buildings), SITE)
-        self.levels = (
-            *(each.level.label for each in tree.devices),
-            *["building"] * len(site.buildings),
-            SITE,
-        )
+        tree, limits = site.tree, site.limits
+        self.names = (*limits.names, *(each.name for each in site.buildings), SITE)
+        self.levels = (*limits.levels, *["building"] * len(site.buildings), SITE)
         carried_w = np.where(tree.psus > 0, tree.psus, np.inf) * tree.psu_rating_w
         above_w = [*(each.limit_w for each in site.buildings), site.limit_w]
-        self.limit_w: F64 = np.append(np.minimum(tree.rating_w, carried_w), above_w)
+        self.limit_w: F64 = np.append(
+            np.minimum(limits.rating_w, carried_w[limits.device]), above_w
+        )
         self._gpus = tree.gpus[tree.racks]
         self._max_cap_w = np.where(self._gpus > 0, tree.max_cap_w[tree.racks], 0)
         self._rack_load_w = tree.load_w[tree.racks]
-        self._other_w = self._with_totals(tree.sum_up(tree.load_w))
+        self._other_w = self._with_totals(limits.load_w(tree.load_w))
         self._device, self._rack, self._share = _feeding(site)
         self.caps_known = bool(self._gpus.any() and np.isfinite(self._max_cap_w).all())
 
@@ -73,9 +72,14 @@ class Headroom:
 
     @cached_property
     def grid_w(self) -> F64:
-        """The caps that are tried. A cap that some GPU cannot go down to is not among them."""
-        tree = self.site.tree
-        lowest_w, highest_w = tree.min_cap_w[tree.gpus > 0].max(), self._max_cap_w.max()
+        """The caps that are tried. A cap that some GPU cannot go down to is not among them.
+
+        They are for the site's own platform. Racks of another take the same slowdown.
+        """
+        tree, mix = self.site.tree, self.site.platforms
+        limits_w = np.array([tree.min_cap_w, tree.max_cap_w])
+        limits_w = mix.convert(limits_w, mix.of_devices(tree), mix.main)[:, tree.gpus > 0]
+        lowest_w, highest_w = limits_w.max(axis=1)
         return np.append(np.arange(math.ceil(lowest_w), highest_w, _STEP_W), highest_w)
 
     @cached_property
@@ -109,7 +113,7 @@ class Headroom:
 
     def balanced_cap_w(self) -> float:
         """The safe cap if power could flow freely between MSBs, and nothing under them bound."""
-        usable_w = self.trigger * min(self.limit_w[self.site.tree.msbs].sum(), self.limit_w[-1])
+        usable_w = self.trigger * min(self.site.tree.domain_rating_w.sum(), self.limit_w[-1])
         return float(_highest_under(self.grid_w, self.at_cap_w[-1:], np.array([usable_w]))[0])
 
     def power_at(self, cap_w: float) -> F64:
@@ -122,7 +126,10 @@ class Headroom:
 
     @cached_property
     def _rack_caps_w(self) -> F64:
-        return np.minimum(self.grid_w, self._max_cap_w[:, None])
+        tree, mix = self.site.tree, self.site.platforms
+        grid_w = np.tile(self.grid_w, (len(tree.racks), 1))
+        own_w = mix.convert(grid_w, mix.main, mix.of_devices(tree)[tree.racks, None])
+        return np.minimum(own_w, self._max_cap_w[:, None])
 
     def _minute_w(self, minute: int) -> tuple[F64, F64]:
         """Racks, and all devices. A rack with no reading counts at its worst case."""
@@ -133,36 +140,29 @@ class Headroom:
         rack_w = np.where(np.isnan(rack_w) & np.isfinite(bound_w), bound_w, rack_w)
         summed_w = self._other_w + self._summed((rack_w - self._rack_load_w)[:, None])[:, 0]
         in_tree_w = np.fmax(
-            summed_w[: len(self.site.tree)], measured.peak_7s_w[minute] * (1 - _NOISE)
+            summed_w[: len(self.site.limits)], measured.peak_7s_w[minute] * (1 - _NOISE)
         )
         return rack_w, self._with_totals(in_tree_w)
 
     def _with_totals(self, in_tree: F64) -> F64:
-        msbs = in_tree[self.site.tree.msbs]
-        groups = [*(msbs[list(each.domains)] for each in self.site.buildings), msbs]
+        heads = in_tree[self.site.tree.heads]
+        groups = [*(heads[list(each.domains)] for each in self.site.buildings), heads]
         return np.concatenate([in_tree, [each.sum(axis=0) for each in groups]])
 
     def _summed(self, by_rack: F64) -> F64:
         """From a row for each rack to a row for each device."""
         devices, starts = np.unique(self._device, return_index=True)
-        sums = np.zeros((len(self.site.tree), by_rack.shape[1]))
+        sums = np.zeros((len(self.site.limits), by_rack.shape[1]))
         sums[devices] = np.add.reduceat(by_rack[self._rack] * self._share[:, None], starts)
         return self._with_totals(sums)
 
 
 def _feeding(site: Site) -> tuple[I64, I64, F64]:
     """Each device with each rack that it feeds and its share of that rack, sorted by device."""
-    tree = site.tree
-    position = np.searchsorted(tree.racks, tree.shelf_rack)
-    parts = [(tree.racks, np.arange(len(tree.racks)), np.ones(len(tree.racks)))]
-    board, rack, share = tree.shelf_feed, position, tree.even_share
-    while len(board):
-        parts.append((board, rack, share))
-        goes_on = tree.parent[board] >= 0
-        board, rack, share = tree.parent[board][goes_on], rack[goes_on], share[goes_on]
-    devices, racks, shares = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(devices, kind="stable")
-    return devices[order], racks[order], shares[order]
+    routes = site.limits.routes()
+    routes = routes.where(site.tree.is_rack[routes.source])
+    routes = routes.where(np.argsort(routes.limit, kind="stable"))
+    return routes.limit, np.searchsorted(site.tree.racks, routes.source), routes.weight(EVEN)
 
 
 def _highest_under(grid_w: F64, power_w: F64, usable_w: F64) -> F64:

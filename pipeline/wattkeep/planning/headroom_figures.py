@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.topology.tree import Level
-from wattkeep.planning.breaker_safety import trip_times_s, worst_with_a_board_lost
+from wattkeep.planning.breaker_safety import trip_times_s
 from wattkeep.planning.headroom import Headroom
 
 # Devices whose own safe cap is this near the lowest would bind next.
@@ -70,26 +69,31 @@ def _feed_loss(headroom: Headroom) -> list[dict[str, Any]]:
     site, tree = headroom.site, headroom.site.tree
     own_w = tree.load_w.copy()
     own_w[tree.racks] = np.nan_to_num(headroom.rack_w)
-    power_w, lost = worst_with_a_board_lost(tree, own_w)
+    limits = site.limits
+    power_w, lost = limits.losses.worst(own_w)
     trip_s = trip_times_s(site, power_w)
+    is_over = (power_w > limits.rating_w[: limits.real]) & ~tree.is_rack[
+        limits.device[: limits.real]
+    ]
     found = [
         {
-            "device": tree.names[i],
-            "outcome": "trips",
+            "device": limits.names[i],
+            "outcome": "trips" if np.isfinite(trip_s[i]) else "overloaded",
             "lost": tree.names[lost[i]],
             "power_w": power_w[i],
-            "limit_w": tree.rating_w[i],
+            "limit_w": limits.rating_w[i],
             "trip_s": trip_s[i],
         }
         for i in np.argsort(trip_s, kind="stable")
-        if lost[i] >= 0 and tree.level[i] != Level.RACK and power_w[i] > tree.rating_w[i]
+        if lost[i] >= 0 and is_over[i]
     ]
     for rack in tree.racks:
         device = tree.devices[rack]
-        left_w = device.psus // 2 * device.psu_rating_w if device.psus else math.inf
+        psus_left = device.psus - device.psus // len(device.feeds)
+        left_w = psus_left * device.psu_rating_w if device.psus else math.inf
         outcome, left_w = ("braked", left_w) if len(device.feeds) > 1 else ("dark", 0.0)
-        # Losing an MSB takes all under it, which is no news.
-        if outcome == "dark" and tree.level[tree.parent[rack]] == Level.MSB:
+        # Losing a head takes all under it, which is no news.
+        if outcome == "dark" and tree.parent[tree.parent[rack]] < 0:
             continue
         if outcome == "dark" or own_w[rack] > left_w:
             figures = {"power_w": own_w[rack], "limit_w": left_w, "trip_s": None}

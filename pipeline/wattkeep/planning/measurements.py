@@ -44,7 +44,7 @@ def read_measured(
     p70_w = by_minute(rows, "rack", "p70_w", racks, "max") * factor.fillna(1).to_numpy()
 
     power = run.table("power", start=start, end=end)
-    peak_w = by_minute(power, "device", "peak_7s_w", pd.Index(tree.names), "max")
+    peak_w = by_minute(power, "device", "peak_7s_w", pd.Index(site.limits.names), "max")
     uncorrected = factor.isna().all().to_numpy() & (tree.psus[tree.racks] > 0)
     peak_w[:, tree.racks[tree.psus[tree.racks] > 0]] = np.nan
 
@@ -60,6 +60,9 @@ def read_measured(
         by_job[2] = by_job[2] if jobs["held"].any() else np.ones_like(by_job[2])
         lowest_w, highest_w, flags = _for_racks(run, by_job, names, racks, minutes)
         held = flags != 0
+        if site.platforms.is_mixed:
+            # A job's limit may be in the watts of another platform, which are never more.
+            highest_w = np.full(p70_w.shape, np.nan)
         # A peak from before a cut would be laid to the lower cap. Those racks count as held.
         changes = run.table("cap", start=start, end=end)["tick"] // _MINUTE_S * _MINUTE_S
         peak_w[minutes.isin(changes)] = np.nan

@@ -7,17 +7,21 @@ so it is a saw with no smooth peak: every whole watt is tried.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64
 from wattkeep.model.errors import InputError
 from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.platform_mix import PlatformMix
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_watts
-from wattkeep.planning.filling import fill_tree
+from wattkeep.planning.filling import fill_tree, rack_groups
 
 _NEAR_BEST = 0.99
+_TOO_MUCH_W = 1e30
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Question:
     budget_w: float = math.inf
     site: Site | None = None
     """Its racks are the places that can be filled, each with one rack of the platform."""
+    own_racks: bool = False
+    """Each place holds what the site says instead. Other platforms take the same slowdown."""
 
 
 @dataclass(frozen=True)
@@ -68,20 +74,33 @@ class Plan:
     question: Question
     cap_w: I64
     racks: I64
+    gpus: I64
     throughput: F64
+    filled: I64 | None = None
+    """On a site: how many places of each of its `rack_groups` are filled at each limit."""
 
     def at(self, cap_w: float) -> Option:
         i, platform = int(np.abs(self.cap_w - cap_w).argmin()), self.question.platform
         cap, racks = int(self.cap_w[i]), int(self.racks[i])
         speed, rack_w = platform.speed(cap), rack_power_w(self.question, np.array(float(cap)))
-        gpus = racks * platform.gpus_per_rack
-        return Option(cap, racks, gpus, float(speed), float(self.throughput[i]), float(rack_w))
+        return Option(
+            cap, racks, int(self.gpus[i]), float(speed), float(self.throughput[i]), float(rack_w)
+        )
 
     @property
     def best(self) -> Option:
         """Of equals, the one with the fewest racks to buy, and then the lowest limit."""
         equals = np.flatnonzero(self.throughput >= self.throughput.max() * (1 - 1e-12))
         return self.at(self.cap_w[equals[self.racks[equals].argmin()]])
+
+    @property
+    def empty_places(self) -> list[str]:
+        """Those of the site that the best option leaves empty."""
+        if not (site := self.question.site) or self.filled is None:
+            return []
+        filled = self.filled[:, self.best.cap_w - self.cap_w[0]]
+        left = (places[n:] for places, n in zip(rack_groups(site), filled, strict=True))
+        return [site.tree.names[rack] for rack in sorted(chain.from_iterable(left))]
 
     @property
     def baseline(self) -> Option:
@@ -99,16 +118,57 @@ class Plan:
         return int(near_w[0]), int(near_w[-1])
 
 
-def _inside_rack_w(question: Question, cap_w: F64) -> F64:
-    platform, loads = question.platform, question.loads
-    gpu_w = (1 - loads.spares) * loads.draw * cap_w + loads.spares * platform.idle
-    return platform.gpus_per_rack * gpu_w + platform.rack_load
+class _Racks(NamedTuple):
+    """What stands in each group of places, as columns that spread over the limits tried."""
+
+    gpus: F64
+    load_w: F64
+    idle_w: F64
+    psus_w: F64
+    lowest_cap_w: F64
+    cap_w: F64
+    work: F64
+    """Of one GPU at that limit, with an uncapped one of the question's platform as 1."""
+
+
+def _platform_rack(platform: Platform, cap_w: F64) -> _Racks:
+    psus_w = platform.psus_per_rack * platform.psu_rating
+    figures = platform.gpus_per_rack, platform.rack_load, platform.idle, psus_w, platform.min_cap
+    return _Racks._make([*map(np.float64, figures), cap_w, platform.speed(cap_w)])
+
+
+def _site_racks(site: Site, main: Platform, cap_w: F64) -> _Racks:
+    """`main` stands for the site's own platform, and may differ from it in an assumption."""
+    tree, mix = site.tree, PlatformMix(main, site.other_platforms)
+    racks = np.array([places[0] for places in rack_groups(site)], np.int64)[:, None]
+    platform = mix.of_devices(tree)[racks]
+    own_w = mix.convert(np.tile(cap_w, (len(racks), 1)), mix.main, platform)
+    speeds = np.array([each.relative_speed or math.nan for each in mix.platforms])
+    worth = np.nan_to_num(speeds / speeds[mix.main], nan=1)[platform]
+    assert site.platform
+    return _Racks(
+        gpus=tree.gpus[racks].astype(np.float64),
+        load_w=tree.load_w[racks] * (main.rack_load / (site.platform.rack_load or math.inf) or 1),
+        idle_w=mix.idle_w[platform],
+        psus_w=np.where(tree.psus > 0, tree.psus, np.inf)[racks] * tree.psu_rating_w[racks],
+        lowest_cap_w=tree.min_cap_w[racks],
+        cap_w=np.maximum(own_w, tree.min_cap_w[racks]),
+        work=main.speed(cap_w) * worth,
+    )
+
+
+def _inside_rack_w(racks: _Racks, loads: Loads) -> F64:
+    gpu_w = (1 - loads.spares) * loads.draw * racks.cap_w + loads.spares * racks.idle_w
+    return racks.gpus * gpu_w + racks.load_w
+
+
+def _whole_rack_w(racks: _Racks, loads: Loads) -> F64:
+    it_w = _inside_rack_w(racks, loads) + racks.gpus * loads.network_w
+    return it_w * (1 + loads.cooling) * (1 + loads.conversion)
 
 
 def rack_power_w(question: Question, cap_w: F64) -> F64:
-    loads = question.loads
-    it_w = _inside_rack_w(question, cap_w) + question.platform.gpus_per_rack * loads.network_w
-    return it_w * (1 + loads.cooling) * (1 + loads.conversion)
+    return _whole_rack_w(_platform_rack(question.platform, cap_w), question.loads)
 
 
 def provision(question: Question) -> Plan:
@@ -123,22 +183,40 @@ def provision(question: Question) -> Plan:
             f"the speed curve has no limit from {format_watts(platform.min_cap)} to "
             f"{format_watts(platform.max_cap)}, which is what {platform.name} takes; check its unit"
         )
-    rack_w = rack_power_w(question, cap_w.astype(np.float64))
-    if question.site:
-        racks = fill_tree(question.site, question.budget_w, loads.reserve, rack_w).sum(axis=0)
+    site, tried_w = question.site, cap_w.astype(np.float64)
+    racks = _platform_rack(platform, tried_w)
+    if site and question.own_racks:
+        racks = _site_racks(site, platform, tried_w)
+    rack_w = _whole_rack_w(racks, loads)
+    # A rack that draws more than its PSUs carry fits nowhere.
+    rack_w = np.where(_inside_rack_w(racks, loads) <= racks.psus_w, rack_w, _TOO_MUCH_W)
+    if site:
+        shape = len(rack_groups(site)), len(cap_w)
+        floor_w = _whole_rack_w(racks._replace(cap_w=racks.lowest_cap_w), loads)
+        powers_w = (np.broadcast_to(each, shape) for each in (rack_w, floor_w))
+        filled = fill_tree(site, question.budget_w, loads.reserve, *powers_w) * (
+            rack_w < _TOO_MUCH_W
+        )
     else:
-        racks = np.floor(question.budget_w * (1 - loads.reserve) / rack_w + 1e-9).astype(np.int64)
-    psus_w = platform.psus_per_rack * platform.psu_rating
-    racks *= _inside_rack_w(question, cap_w.astype(np.float64)) <= psus_w
-    if not racks.any():
-        raise InputError(_why_none_fits(question, int(cap_w[0]), float(rack_w[0]), psus_w))
-    working = racks * platform.gpus_per_rack * (1 - loads.spares)
-    return Plan(question, cap_w, racks, working * platform.speed(cap_w))
+        usable_w = question.budget_w * (1 - loads.reserve)
+        filled = np.floor(usable_w / rack_w[None] + 1e-9).astype(np.int64)
+    if not filled.any():
+        raise InputError(_why_none_fits(question, int(cap_w[0])))
+    gpus = filled * racks.gpus.astype(np.int64)
+    if question.own_racks:
+        throughput = (gpus * racks.work).sum(axis=0) * (1 - loads.spares)
+    else:
+        throughput = gpus.sum(axis=0) * (1 - loads.spares) * racks.work
+    return Plan(question, cap_w, filled.sum(axis=0), gpus.sum(axis=0), throughput, filled)
 
 
-def _why_none_fits(question: Question, cap_w: int, rack_w: float, psus_w: float) -> str:
-    one = f"one {question.platform.name} rack"
-    if _inside_rack_w(question, np.array(float(cap_w))) > psus_w:
+def _why_none_fits(question: Question, cap_w: int) -> str:
+    one, rack = (
+        f"one {question.platform.name} rack",
+        _platform_rack(question.platform, np.array(cap_w)),
+    )
+    rack_w = float(_whole_rack_w(rack, question.loads))
+    if _inside_rack_w(rack, question.loads) > rack.psus_w:
         return f"{one} draws more than its PSUs carry, even at {cap_w} W; check the platform"
     needs = f"needs {format_watts(rack_w / (1 - question.loads.reserve))} even at {cap_w} W a GPU"
     if question.site:

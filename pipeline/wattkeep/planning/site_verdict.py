@@ -7,8 +7,8 @@ import numpy as np
 
 from wattkeep.model.arrays import F64
 from wattkeep.model.json_values import strict_json
+from wattkeep.model.topology.limits import LIMIT_LEVELS
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level
 from wattkeep.planning import breaker_safety
 from wattkeep.planning.breaker_safety import FindingSeverity
 from wattkeep.schema.settings import Settings
@@ -33,12 +33,12 @@ def site_verdict(site: Site, settings: Settings) -> dict[str, Any]:
             "site": {
                 "name": site.name,
                 "gpus": site.gpus,
-                "devices": {level.label: int((tree.level == level).sum()) for level in Level},
+                "devices": tree.counts,
             },
             "run_caps_w": span_w(run_w),
             "fallback_caps_w": span_w(fallback_w) if has_fallback else None,
             "fallback_after_s": lease.lease_s + lease.ramp_s + lease.actuation_s,
-            "tightest": _tightest(site, breaker_safety.full_draw_w(tree, run_w)),
+            "tightest": _tightest(site, breaker_safety.full_draw_w(site, run_w)),
             "findings": [asdict(each) for each in findings],
         }
     )
@@ -46,15 +46,16 @@ def site_verdict(site: Site, settings: Settings) -> dict[str, Any]:
 
 def _tightest(site: Site, power_w: F64) -> list[dict[str, Any]]:
     """The device of each level that is fullest."""
-    tree, trip_s = site.tree, breaker_safety.trip_times_s(site, power_w)
-    load = power_w / tree.rating_w
-    levels = (np.flatnonzero((tree.level == at) & np.isfinite(tree.rating_w)) for at in Level)
+    limits, trip_s = site.limits, breaker_safety.trip_times_s(site, power_w)
+    rating_w, of_each = limits.rating_w[: limits.real], np.array(limits.levels[: limits.real])
+    load = power_w / rating_w
+    levels = (np.flatnonzero((of_each == at) & np.isfinite(rating_w)) for at in LIMIT_LEVELS)
     return [
         {
-            "device": tree.names[device],
-            "level": tree.devices[device].level.label,
+            "device": limits.names[device],
+            "level": limits.levels[device],
             "power_w": power_w[device],
-            "rating_w": tree.rating_w[device],
+            "rating_w": rating_w[device],
             "load": load[device],
             "trip_s": trip_s[device],
         }

@@ -17,14 +17,18 @@ class SiteConfig:
     def partition_layout(self) -> object:
         """What gives a deployment its partitions and its totals. A reload cannot change it."""
         site = self.site
-        msbs = [site.tree.names[msb] for msb in site.tree.msbs]
-        return msbs, [(each.name, each.domains) for each in site.buildings], len(site.networks)
+        heads = [site.tree.names[head] for head in site.tree.heads]
+        return heads, [(each.name, each.domains) for each in site.buildings], len(site.networks)
 
     @cached_property
     def sensor_layout(self) -> object:
         """What gives the domain stages' arrays their meaning. Ratings and loads are not in it."""
-        devices = self.site.tree.devices
-        return [(d.name, d.level, d.feeds, d.metered, d.psus, d.gpus) for d in devices]
+        site = self.site
+        devices = [
+            (d.name, d.level, d.feeds, d.metered, d.psus, d.gpus, d.phases, d.platform)
+            for d in site.tree.devices
+        ]
+        return devices, site.limits.names[len(devices) :]
 
     def must_follow(self, before: "SiteConfig") -> None:
         """Raises InputError unless a reload can lead from that set-up to this one."""

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from wattkeep.model.messages.tables import SCHEMAS, Column, TableSchema
 
-FORMAT_VERSION = 1
-"""Kept in SQLite's `user_version`. Raise it when an older reader would misread a new run."""
+FORMAT_VERSION = 2
+"""The newest, kept in SQLite's `user_version`. A run has the version of its site, since an older
+reader would misread one of a supply graph, and no other."""
 
 APPLICATION_ID = int.from_bytes(b"watk")
 _APPLICATION_ID_BYTES = slice(68, 72)
@@ -28,6 +29,9 @@ DEVICES = TableSchema(
     ),
     key=("device",),
 )
+
+IS_HEAD = "device.feeds = '[]' AND device.level NOT IN ('site', 'building')"
+"""A condition on `device`, for the heads of the domains."""
 
 METADATA = TableSchema(
     "metadata", (Column("name", str, True), Column("json", str, True)), key=("name",)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -60,7 +61,7 @@ class Run:
         described = self.metadata["platform"]
         return Platform.model_validate(described) if described else None
 
-    @property
+    @cached_property
     def site(self) -> Site:
         """The site that the run was made on. Raises InputError."""
         try:
@@ -80,7 +81,7 @@ class Run:
     @property
     def has_power(self) -> bool:
         """False for a run of link counters alone, whose site has no power tree."""
-        return bool(self.rows("SELECT 1 FROM device WHERE level = 'msb' LIMIT 1"))
+        return bool(self.rows(f"SELECT 1 FROM device WHERE {layout.IS_HEAD} LIMIT 1"))
 
     def has_table(self, name: str) -> bool:
         """A run written by an earlier wattkeep lacks the newer tables."""

@@ -23,6 +23,7 @@ from wattkeep.model.errors import RunError
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Result, Table
 from wattkeep.model.messages.tables import SCHEMAS, Cell, Column, TableSchema
+from wattkeep.model.topology.limits import LINE
 from wattkeep.model.topology.site import SITE, Site
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig
@@ -58,7 +59,7 @@ class RunWriter:
             database.execute("PRAGMA synchronous = OFF")
             database.execute("PRAGMA cache_size = -65536")
             database.execute(f"PRAGMA application_id = {layout.APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {layout.FORMAT_VERSION}")
+            database.execute(f"PRAGMA user_version = {self._site.version}")
             for schema in (layout.METADATA, layout.DEVICES, *SCHEMAS.values()):
                 database.execute(layout.create_statement(schema))
             with database:
@@ -157,7 +158,7 @@ def _describe(site: Site, settings: Settings, origin: Origin, title: str) -> dic
             "gpus": site.gpus,
             "limit_w": _finite(site.limit_w),
             "buildings": {
-                building.name: [names[site.tree.msbs[domain]] for domain in building.domains]
+                building.name: [names[site.tree.heads[domain]] for domain in building.domains]
                 for building in site.buildings
             },
             "networks": [
@@ -172,6 +173,12 @@ def _devices(site: Site) -> Iterator[tuple[Cell, ...]]:
     yield SITE, "site", "[]", _finite(site.limit_w), 0.0, 0
     for building in site.buildings:
         yield building.name, "building", "[]", _finite(building.limit_w), 0.0, 0
-    for device in site.tree.devices:
-        feeds, rating_w = json.dumps(device.feeds), _finite(device.rating_w)
-        yield device.name, device.level.label, feeds, rating_w, device.load_w, int(device.gpus)
+    tree, limits = site.tree, site.limits
+    ratings_w = tree.rating_w.copy()
+    ratings_w[tree.heads] = tree.domain_rating_w
+    for device, rating_w in zip(tree.devices, ratings_w.tolist(), strict=True):
+        feeds, level = json.dumps(device.feeds), device.level.label
+        yield device.name, level, feeds, _finite(rating_w), device.load_w, int(device.gpus)
+    for line in range(len(tree), limits.real):
+        board = json.dumps([tree.names[limits.device[line]]])
+        yield limits.names[line], LINE, board, _finite(limits.rating_w.item(line)), 0.0, 0

@@ -38,6 +38,7 @@ def check(message: Message) -> None:
             _check_report(message)
         case CapCommand():
             _same_length("caps", message.jobs, message.cap_w, message.floor_w, message.fallback_w)
+            _same_length("caps", message.jobs, message.scales or message.jobs)
         case JobAssignment():
             _same_length("seats", message.rack, message.job, message.members)
         case RerouteCommand():

@@ -17,7 +17,8 @@ from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.wire.stored_site import StoredSite, restore_site, store_site
 
-SETUP_VERSION = 1
+SETUP_VERSION = 2
+"""The newest. A set-up has the version of its site, so one of version 1 stays readable to all."""
 _MAX_BYTES = 256 << 20
 # All the stages of a worker share a set-up, and that of a large site takes a while to convert.
 _CACHED = 4
@@ -50,7 +51,8 @@ def unpack_setup(data: bytes) -> SiteConfig:
 def encode_setup(setup: SiteConfig) -> bytes:
     """Equal set-ups give equal bytes, wherever they came from."""
     # Reading settles the types: a load that a file gave as 0 comes back as 0.0.
-    return bytes([SETUP_VERSION]) + zlib.compress(pack_setup(unpack_setup(pack_setup(setup))))
+    packed = pack_setup(unpack_setup(pack_setup(setup)))
+    return bytes([setup.site.version]) + zlib.compress(packed)
 
 
 @lru_cache(maxsize=_CACHED)
@@ -70,9 +72,9 @@ def setup_id(setup: SiteConfig) -> str:
 @lru_cache(maxsize=_CACHED)
 def decode_setup(data: bytes) -> SiteConfig:
     """Decode a site and its settings. Raises InputError."""
-    if data[:1] != bytes([SETUP_VERSION]):
+    if not (data and 1 <= data[0] <= SETUP_VERSION):
         raise InputError(
-            f"this wattkeep reads sites and settings of version {SETUP_VERSION} only; upgrade it"
+            f"this wattkeep reads sites and settings up to version {SETUP_VERSION} only; upgrade it"
         )
     try:
         return unpack_setup(zlib.decompressobj().decompress(data[1:], _MAX_BYTES))

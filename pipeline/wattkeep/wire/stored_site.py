@@ -1,8 +1,7 @@
 """The stored form of a site, which recordings, runs, snapshots and reload orders hold.
 
 It is apart from `Site`, so that the code's names can change while these never do. A new field
-needs a default, which older data then takes. A device has any number of feeds and a numbered
-level, so a deeper or wider supply graph needs no new form.
+needs a default, which older data then takes.
 """
 
 from collections.abc import Callable
@@ -14,20 +13,25 @@ from msgspec.structs import asdict
 from wattkeep.model.jobs import Job
 from wattkeep.model.topology.breakers import TripCurve
 from wattkeep.model.topology.cooling import Coolant, Cooling, CoolingKind, Gauge, Loop
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.topology.job_classes import JobClass
+from wattkeep.model.topology.limits import Redundancy
 from wattkeep.model.topology.network import Network
 from wattkeep.model.topology.site import Building, Site
-from wattkeep.model.topology.tree import Device, Level, Tree
+from wattkeep.model.topology.tree import Tree
 
 S = TypeVar("S", bound=Struct)
 T = TypeVar("T")
 
-_LEVEL_NUMBERS = {Level.MSB: 0, Level.SB: 1, Level.RPP: 2, Level.RACK: 3}
-_LEVELS = {number: level for level, number in _LEVEL_NUMBERS.items()}
+
+class _TripCurve(Struct):
+    points: tuple[tuple[float, float], ...]
 
 
-class _Device(Struct):
+class _Device(Struct, omit_defaults=True):
+    """Defaults are left out, so that a device of version 1 keeps its bytes and its site its id."""
+
     name: str
     level: int
     feeds: tuple[str, ...]
@@ -39,6 +43,13 @@ class _Device(Struct):
     max_cap_w: float
     psus: int
     psu_rating_w: float
+    shares: tuple[float, ...] = ()
+    cords: tuple[tuple[str, ...], ...] = ()
+    phases: int = 0
+    w_per_a: float | None = None
+    derate: float | None = None
+    trip_curve: _TripCurve | None = None
+    platform: str = ""
 
 
 class _Tree(Struct):
@@ -61,10 +72,6 @@ class _Network(Struct):
     nics_per_host: int
     peers: tuple[str, ...]
     port_names: tuple[str, ...]
-
-
-class _TripCurve(Struct):
-    points: tuple[tuple[float, float], ...]
 
 
 class _Loop(Struct):
@@ -99,33 +106,55 @@ class StoredSite(Struct):
     hosts: dict[str, str]
     job_classes: tuple[JobClass, ...]
     cooling: _Cooling | None = None
+    redundancy: Redundancy | None = None
+    other_platforms: tuple[Platform, ...] = ()
 
 
 def store_site(site: Site) -> StoredSite:
     """Parts are copied by their names. One that the code has renamed fails here, and loudly."""
-    devices = (_copy(each, _Device, level=_LEVEL_NUMBERS[each.level]) for each in site.tree.devices)
     return _copy(
         site,
         StoredSite,
-        tree=_Tree(tuple(devices)),
+        tree=_Tree(tuple(map(_store_device, site.tree.devices))),
         buildings=tuple(_copy(each, _Building) for each in site.buildings),
         networks=tuple(_copy(each, _Network) for each in site.networks),
-        trip_curves={_LEVEL_NUMBERS[k]: _TripCurve(v.points) for k, v in site.trip_curves.items()},
+        trip_curves={k.value: _TripCurve(v.points) for k, v in site.trip_curves.items()},
         cooling=_store_cooling(site.cooling) if site.cooling else None,
     )
 
 
 def restore_site(stored: StoredSite) -> Site:
-    """Raises KeyError for a level that only a later wattkeep knows."""
-    devices = (_make(Device, each, level=_LEVELS[each.level]) for each in stored.tree.devices)
+    """Raises ValueError for a level that only a later wattkeep knows."""
     return _make(
         Site,
         stored,
-        tree=Tree(tuple(devices)),
+        tree=Tree(tuple(map(_restore_device, stored.tree.devices))),
         buildings=tuple(_make(Building, each) for each in stored.buildings),
         networks=tuple(_make(Network, each) for each in stored.networks),
-        trip_curves={_LEVELS[k]: TripCurve(v.points) for k, v in stored.trip_curves.items()},
+        trip_curves={Level(k): TripCurve(v.points) for k, v in stored.trip_curves.items()},
         cooling=_restore_cooling(stored.cooling) if stored.cooling else None,
+    )
+
+
+def _store_device(device: Device) -> _Device:
+    return _copy(
+        device,
+        _Device,
+        level=device.level.value,
+        w_per_a=device.w_per_a or None,
+        derate=None if device.derate == 1 else device.derate,
+        trip_curve=device.trip_curve and _TripCurve(device.trip_curve.points),
+    )
+
+
+def _restore_device(stored: _Device) -> Device:
+    return _make(
+        Device,
+        stored,
+        level=Level(stored.level),
+        w_per_a=stored.w_per_a or 0.0,
+        derate=stored.derate or 1.0,
+        trip_curve=stored.trip_curve and TripCurve(stored.trip_curve.points),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from wattkeep.model.topology.devices import level_noun
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.views.findings import (
     SEVERITY_RANK,
@@ -139,7 +140,7 @@ def _devices(tightest: Sequence[TightDevice], trigger: float) -> Listing:
     rows = [
         (
             each.device,
-            each.level if each.level in ("rack", "building") else each.level.upper(),
+            level_noun(each.level),
             load(each.share),
             *map(_watts, (each.peak_7s_w, each.limit_w, each.mean_w, each.p70_w)),
         )

@@ -4,7 +4,8 @@ import pytest
 from tests.support.sites import readings, settings
 from wattkeep.core.power.sensing.metering import Metering
 from wattkeep.model.messages.frames import Readings
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.devices import Device, Level
+from wattkeep.model.topology.tree import build_tree
 
 NAN = np.nan
 NONE = np.zeros(4, bool)

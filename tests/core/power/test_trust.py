@@ -9,8 +9,9 @@ from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.frames import GpuReadings, Origin, PowerFrame
 from wattkeep.model.messages.results import Alert, PowerRows
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.platforms import load_platform
 
 RACKS = {"r1": "a", "r2": "a", "r3": "b", "r4": "b"}

@@ -8,8 +8,9 @@ from wattkeep.ingest.framing.gpu_jobs import GpuJobMap
 from wattkeep.ingest.framing.sampling import Sampling
 from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.model.messages.frames import Origin, join_readings
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 
 SITE = Site(
     "two",

@@ -29,7 +29,7 @@ def slots(*records, at=0):
     rows = [
         (placement.jobs[job].name, SITE.tree.names[first + rack], gpus)
         for first, placement in zip(
-            SITE.tree.msbs, place_jobs(SITE, records, at, reports.append), strict=True
+            SITE.tree.heads, place_jobs(SITE, records, at, reports.append), strict=True
         )
         for job, rack, gpus in zip(placement.job, placement.rack, placement.gpus, strict=True)
     ]

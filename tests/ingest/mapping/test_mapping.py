@@ -6,8 +6,9 @@ from tests.support.gateways import MSB, PSU1, PSU1_OK, PSU2, PSU2_OK, RACK, T0, 
 from wattkeep.ingest.sources.live.intake import Intake
 from wattkeep.ingest.sources.live.rejects import RejectQuota
 from wattkeep.model.messages.frames import Origin, PowerFrame
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings import Settings
 

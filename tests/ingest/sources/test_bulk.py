@@ -15,7 +15,8 @@ from wattkeep.ingest.sources.live.intake import Intake
 from wattkeep.ingest.sources.live.sealer import Sealer
 from wattkeep.ingest.sources.live.shapes import cut
 from wattkeep.model.messages.frames import Origin
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.devices import Device, Level
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig

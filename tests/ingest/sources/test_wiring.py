@@ -8,8 +8,9 @@ from wattkeep.ingest.inventory.jobs import JobRecord
 from wattkeep.ingest.sources.files.trace import read_trace
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.results import PowerRows
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 
 RACK = Device("r1", Level.RACK, ("msb",), load_w=500, metered=False, gpus=4, psus=1, max_cap_w=700)
 TREE = build_tree([Device("msb", Level.MSB, metered=False), RACK])

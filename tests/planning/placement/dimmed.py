@@ -79,7 +79,7 @@ def _under_dimmer(plant, tasks):
                 if idle
             ]
         slots[domain] += [
-            (job, rack - tree.msbs[domain], gpus, want_w) for job, gpus, want_w in own
+            (job, rack - tree.heads[domain], gpus, want_w) for job, gpus, want_w in own
         ]
     placements = [place(row[:3] for row in slots[domain]) for domain in range(SITE.domains)]
 
@@ -97,7 +97,7 @@ def _under_dimmer(plant, tasks):
                 np.array, zip(*((0, *row[1:]) for row in rows), strict=True)
             )
             slot_w = gpus * np.minimum(want_w, cap_w)
-            np.add.at(own_w, rack + tree.msbs[domain], slot_w)
+            np.add.at(own_w, rack + tree.heads[domain], slot_w)
             capped_s += gpus[cap_w < want_w].sum()
             hosts.append(
                 GpuReadings(readings(slot_w), cap_w.astype("f4"), (cap_w <= want_w).astype("u1"))

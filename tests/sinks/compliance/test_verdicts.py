@@ -5,8 +5,9 @@ from tests.core.grid.loads import sine, times
 from tests.sinks.compliance.records import MW, job, recorded
 from tests.support import runs
 from wattkeep.model.messages.results import Bands
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.grid_profile import load_profile
 from wattkeep_sinks.views.compliance.survey import PIECE_S
 from wattkeep_sinks.views.compliance.verdicts import assess

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from tests.support import runs
 from tests.support.runs import T0, job_racks, link_fault, make_run, planes, power, rack_capacity
 from wattkeep.model.errors import InputError
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.grid_profile import load_profile
 from wattkeep_sinks.views.compliance.verdicts import assess
 from wattkeep_sinks.views.explain.answers import list_jobs

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from wattkeep.model.names import counted
+from wattkeep.model.topology.devices import level_noun
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.breaker_safety import FindingSeverity
 from wattkeep_cli.output.plain_text import plain, say
@@ -17,9 +18,7 @@ def print_verdict(
 ) -> None:
     site, findings = verdict["site"], verdict["findings"]
     devices = (
-        counted(count, level if level == "rack" else level.upper())
-        for level, count in site["devices"].items()
-        if count
+        counted(count, level_noun(level)) for level, count in site["devices"].items() if count
     )
     size = f"  {counted(site['gpus'], 'GPU')}; {', '.join(devices)}"
     say(console, (site["name"], "strong"), (size, "dim"))

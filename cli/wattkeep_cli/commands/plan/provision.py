@@ -14,6 +14,7 @@ from wattkeep_cli.options import Json, PlotFolder, share, watts
 
 if TYPE_CHECKING:
     from wattkeep.model.topology.hardware import Platform
+    from wattkeep.model.topology.site import Site
 
 
 def plan_provision(
@@ -24,12 +25,16 @@ def plan_provision(
         list[str] | None,
         typer.Option(
             metavar="PLATFORM",
-            help="catalina, clemente, san-miguel, h100 or a file. Repeat it to compare.",
+            help="A built-in one, like catalina or h100, or a file. Repeat it to compare.",
         ),
     ] = None,
     site: Annotated[
         str | None,
         typer.Option(metavar="SITE", help="Keep within this site's tree and its places for racks."),
+    ] = None,
+    redundancy: Annotated[
+        str | None,
+        typer.Option(metavar="MODE", help="shed or reserve, in place of what the site says."),
     ] = None,
     curve: Annotated[
         Path | None,
@@ -85,6 +90,8 @@ def plan_provision(
     if network is not None:
         given["network_w"] = watts("--network", network, zero=True)
     chosen = None if site is None else load_site(site)
+    if redundancy is not None:
+        chosen = _with_redundancy(chosen, redundancy)
     loads = replace(ON_A_SITE if chosen else Loads(), **given)
 
     own = chosen.platform if chosen else None
@@ -95,11 +102,22 @@ def plan_provision(
         platforms = _with_relative_speed(platforms, text)
 
     with new_run_folder(out, "plan provision") as folder:
-        plans = [provision(Question(each, loads, budget_w, chosen)) for each in platforms]
+        own_racks = bool(chosen and chosen.redundancy and not platform)
+        plans = [provision(Question(p, loads, budget_w, chosen, own_racks)) for p in platforms]
         figures = provision_figures(plans, curve is not None)
         answer = provision_answer(plans, figures)
         whole = keep_answer(folder, answer, figures)
     print_answer(answer, whole, as_json)
+
+
+def _with_redundancy(site: Site | None, mode: str) -> Site:
+    from wattkeep.model.topology.limits import Redundancy
+
+    if site is None:
+        raise InputError("--redundancy: give the --site whose feeds may be lost")
+    if mode.lower() not in tuple(Redundancy):
+        raise InputError(f"--redundancy: {unknown('mode', mode, list(Redundancy))}")
+    return replace(site, redundancy=Redundancy(mode.lower()))
 
 
 def _with_relative_speed(platforms: list[Platform], text: str) -> list[Platform]:

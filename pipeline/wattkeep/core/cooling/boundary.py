@@ -11,10 +11,13 @@ are calibrated. Without that meter they are read from their own sensors, which m
 import numpy as np
 
 from wattkeep.core.power.sensing.metering import Measured
-from wattkeep.model.arrays import F64
+from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.cooling import SAMPLE_S
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.devices import Level
+from wattkeep.model.topology.tree import Tree
+
+_PANELS = (Level.RPP, Level.PDU, Level.BRANCH)
 
 
 class Boundary(Processor, tag="facility_boundary"):
@@ -26,8 +29,8 @@ class Boundary(Processor, tag="facility_boundary"):
 
     def __init__(self, tree: Tree, board_it_share: float) -> None:
         self._tree = tree
-        self._is_rack = tree.level == Level.RACK
-        self._panels = np.flatnonzero(tree.level == Level.RPP)
+        self._is_rack = tree.is_rack
+        self._panels = np.flatnonzero(_feeds_only_racks(tree) & np.isin(tree.level, _PANELS))
         self._board_it_w = board_it_share * np.bincount(tree.domain, tree.load_w * ~self._is_rack)
         self._sample, self._ticks = -1, 0
         self._sum_w = np.zeros(len(tree))
@@ -52,3 +55,7 @@ class Boundary(Processor, tag="facility_boundary"):
         by_meter_w = np.maximum(mean_w[panels] - tree.load_w[panels], 0)
         fed_w[panels] = np.where(np.isnan(by_meter_w), fed_w[panels], by_meter_w)
         return np.asarray(np.bincount(tree.domain, fed_w) + self._board_it_w)
+
+
+def _feeds_only_racks(tree: Tree) -> Bools:
+    return ~np.isin(np.arange(len(tree)), tree.edge_feed[tree.shelves.stop :])

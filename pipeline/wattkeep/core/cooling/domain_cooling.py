@@ -82,7 +82,7 @@ class DomainCooling(Processor, tag="domain_cooling"):
         self.history.add(tick, np.array([*(read[each] for each in OF_LOOPS), heat_w]), die_c[:-1])
 
         mean_w = self._boundary.mean_w
-        self.totals = self._add_up(read, heat_w, mean_w, measured.shelf_share)
+        self.totals = self._add_up(read, heat_w, mean_w, measured.shares[self._layout.tree.shelves])
         levels = partial(self._levels_w, mean_w, slots, state)
         changes = self.protection.step(tick, read, gone, heard, levels)
         self._find_blind(gone, heard, strangers)
@@ -111,7 +111,7 @@ class DomainCooling(Processor, tag="domain_cooling"):
         die_c = np.full(domains, np.nan)
         np.fmax.at(die_c, self._rack_domain, read[Gauge.DIE])
         columns = (
-            mean_w[layout.tree.msbs] + (cooling_w if layout.cooling.own_feed else 0),
+            mean_w[layout.tree.heads] + (cooling_w if layout.cooling.own_feed else 0),
             self._boundary.it_w(mean_w, shelf_share),
             np.bincount(layout.loop_domain, heat_w, domains),
             cooling_w,
@@ -145,5 +145,5 @@ class DomainCooling(Processor, tag="domain_cooling"):
         )
         self._blind = {i: each for i, each in self._blind.items() if not heard[i]}
         for i, summary in words.items():
-            msb = layout.tree.names[layout.tree.msbs[i]]
+            msb = layout.tree.names[layout.tree.heads[i]]
             self._blind[i] = Condition("cooling-blind", msb, Severity.WARNING, summary)

@@ -47,7 +47,7 @@ class EfficiencyWatch(Processor, tag="efficiency_watch"):
     def __init__(self, site: Site, settings: Settings) -> None:
         self._site, self._settings = site, settings.cooling
         self._span_s = span_for(settings.results.rollup_for(len(site.tree)))
-        self._names = (SITE, *(site.tree.names[msb] for msb in site.tree.msbs))
+        self._names = (SITE, *(site.tree.names[msb] for msb in site.tree.heads))
         self._recent = deque()
         self.conditions = ()
         self._liquid = _with_loops(site.cooling_layout, site.domains)

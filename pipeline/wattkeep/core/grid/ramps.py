@@ -59,9 +59,11 @@ class Ramps(Processor, tag="ramps"):
 
     def ceiling_w(self, slots: Slots, cap_w: I64, run_w: I64) -> I64:
         """Shares the allowance evenly among the GPUs of all capped jobs."""
-        gpus = max(float(slots.job_gpus[cap_w < run_w].sum()), 1)
+        gpus = max(float(slots.job_weight[cap_w < run_w].sum()), 1)
         return cap_w + int(max(self._allowance_w, 0) / gpus)
 
     def spend(self, slots: Slots, before_w: I64, cap_w: I64) -> None:
         known = np.isfinite(slots.max_cap_w)
-        self._allowance_w -= float((np.maximum(cap_w - before_w, 0) * slots.job_gpus)[known].sum())
+        self._allowance_w -= float(
+            (np.maximum(cap_w - before_w, 0) * slots.job_weight)[known].sum()
+        )

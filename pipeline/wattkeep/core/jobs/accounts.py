@@ -39,6 +39,7 @@ class JobAccounts(Processor, tag="job_accounts"):
         self._rollup_s = settings.results.rollup_for(len(site.tree))
         idle_w = site.platform.idle * _IDLE_MARGIN if site.platform else None
         self._stall_w = settings.jobs.stall_w or idle_w
+        self._mix = site.platforms
         self._slots = NO_SLOTS
         self._accounts = []
         self._gone = {}
@@ -82,7 +83,10 @@ class JobAccounts(Processor, tag="job_accounts"):
         if self._stall_w is None:
             return np.zeros_like(self._activity)
         capped = (throttle & Throttle.CAP.value) > 0
-        working = capped | (read_w > self._stall_w * read_gpus)
+        stall_w: float | F64 = self._stall_w
+        if (platforms := self._slots.platforms) is not None and not self._settings.stall_w:
+            stall_w = (self._mix.members(platforms) * self._mix.idle_w).max(axis=1) * _IDLE_MARGIN
+        working = capped | (read_w > stall_w * read_gpus)
         # So few GPUs might all be spares, which say nothing of the job.
         seen = read_gpus > self._slots.job_gpus * self._settings.spares
         if floor_w is not None:

@@ -59,14 +59,26 @@ class Arbiter(Processor, tag="arbiter"):
         known = np.isfinite(slots.max_cap_w)
         self._step_w = np.ceil(highest_w * np.where(known, dimmer.max_raise, 1)).astype(np.int64)
         fallback_w = highest_w * (1 if (share := self._site.fallback_share) is None else share)
+        self._scales: tuple[str, ...] = ()
+        if slots.platforms is not None:
+            fallback_w = np.minimum(highest_w, self._mixed_fallback_w(slots, slots.platforms))
+            self._scales = self._site.platforms.scale_names(slots.platforms)
         self._usual_fallback_w: I32 = np.clip(fallback_w, slots.min_cap_w, run_w).astype(np.int32)
         self.fallback_w = self._usual_fallback_w
         self._no_floor_w = np.zeros(len(slots.jobs), np.int32)
         self._names = tuple(job.name for job in slots.jobs)
-        self.index = {name: i for i, name in enumerate(self._names)}
+        self.index = slots.job_index
         self._unconfirmed = {k: v for k, v in self._unconfirmed.items() if k in self.index}
         self._slots = slots
         return ended
+
+    def _mixed_fallback_w(self, slots: Slots, platforms: I64) -> F64:
+        """The highest cap that keeps each of a job's platforms within the site's share."""
+        mix = self._site.platforms
+        each = np.arange(len(mix.platforms))
+        own_w = np.tile(mix.max_cap_w * (self._site.fallback_share or 0), (len(platforms), 1))
+        scaled_w = mix.convert(own_w, each[None], slots.scale[:, None])
+        return np.asarray(np.where(mix.members(platforms), scaled_w, np.inf).min(axis=1))
 
     def lower_fallback(self, jobs: Bools | None) -> None:
         """These fall back to their lowest cap, and the others to the site's fallback."""
@@ -133,6 +145,7 @@ class Arbiter(Processor, tag="arbiter"):
             floor_w=self._no_floor_w if floor_w is None else floor_w,
             fallback_w=self.fallback_w,
             staging=staging,
+            scales=self._scales,
         )
 
     def caps_in_force(self, demands: Iterable[Demand]) -> Iterator[CapChange]:
@@ -160,11 +173,11 @@ class Arbiter(Processor, tag="arbiter"):
     def _change(
         self, tick: int, index: int, cap_w: int, cause: Cause, demand: Demand | None = None
     ) -> CapChange:
-        job, platform = self._slots.jobs[index], self._site.platform
+        job, mix = self._slots.jobs[index], self._site.platforms
         run_w, previous_w = int(self.run_w[index]), int(self.cap_w[index])
         speed = None
-        if platform and np.isfinite(highest_w := self._slots.max_cap_w[index]):
-            speeds = platform.speed(np.array([cap_w, run_w]) * platform.max_cap / highest_w)
+        if mix.platforms and np.isfinite(highest_w := self._slots.max_cap_w[index]):
+            speeds = mix.speed(np.array([cap_w, run_w]), highest_w, self._slots.scale[index])
             speed = float(speeds[0] / speeds[1])
         return CapChange(
             tick=tick,

@@ -14,9 +14,11 @@ Around that law:
   Cutting or not, it keeps jobs that are capped elsewhere from rising past its trigger.
 - Demands stand still while the power that they lead to stays within the deadband.
 - No demand rises while its device is over the trigger, or any reading behind it is missing.
+- A line, or a reserve for the loss of a feed, is a device like any other here.
 - A rack's limit is its PSUs', which holds at every instant, so racks cut from measured draw.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +67,9 @@ class Dimmer(Processor, tag="dimmer"):
     demand_w: F64 = stored("demand_w")
     """The cap that each claim's device needs on its job; infinite if it needs none."""
 
-    def __init__(self, hard: Bools, platform: Platform | None, settings: DimmerSettings) -> None:
+    def __init__(
+        self, hard: Bools, platforms: Sequence[Platform], settings: DimmerSettings
+    ) -> None:
         """`hard` marks the devices whose limit holds at every instant."""
         devices = len(hard)
         self._settings = settings
@@ -75,7 +79,7 @@ class Dimmer(Processor, tag="dimmer"):
         self._power = Window(devices)
         self._levels = LevelWindow()
         self._calm_s = np.zeros(devices, np.int64)
-        self.merit = MeritOrder(platform, settings)
+        self.merit = MeritOrder(platforms, settings)
         self.claims = NO_CLAIMS
         self.mean_w = np.full(devices, np.nan)
         self.engaged = np.zeros(devices, np.bool_)

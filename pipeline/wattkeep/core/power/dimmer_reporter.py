@@ -28,8 +28,11 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
     _over_s: I64 = stored("over_s")
     _any_over: bool = stored("any_over")
 
-    def __init__(self, names: Sequence[str], dimmer: Dimmer, settings: Settings) -> None:
-        self._names = names
+    def __init__(
+        self, names: Sequence[str], dimmer: Dimmer, settings: Settings, reserves: int = 0
+    ) -> None:
+        """The last `reserves` of the names are loads that only a loss would bring."""
+        self._names, self._real = names, len(names) - reserves
         self._dimmer = dimmer
         self._settings = settings
         self._open = {}
@@ -58,7 +61,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
         episodes = self._follow_episodes(tick, causes, devices)
         self.demands += self._lowest_demands(causes, devices)
         self.conditions += [(each, self._capping(each)) for each in engaged]
-        for device in np.flatnonzero(dimmer.exhausted & dimmer.engaged).tolist():
+        for device in np.flatnonzero((dimmer.exhausted & dimmer.engaged)[: self._real]).tolist():
             self.conditions.append((device, self._exhausted(device, devices, slots)))
         return [*episodes, *(self._shares(tick, device) for device in dimmer.moved)]
 
@@ -77,7 +80,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
             device=self._names[device],
             job=tuple(claims.slots.jobs[each].name for each in job),
             priority=self._dimmer.merit.priority[job],
-            gpus=claims.gpus[rows].astype(np.float32),
+            gpus=claims.counted_gpus[rows].astype(np.float32),
             cap_w=np.where(np.isfinite(demand_w), demand_w, np.nan).astype(np.float32),
             floor_w=claims.slots.min_cap_w[job].astype(np.float32),
         )
@@ -85,6 +88,8 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
     def _cause(self, device: int, devices: DeviceState, lowered: Cause | None) -> Cause:
         if lowered:
             return lowered
+        if device >= self._real:
+            return Cause.RESERVE
         if devices.blind[device]:
             return Cause.BLIND
         return Cause.STEP if self._dimmer.stepped[device] else Cause.OVERLOAD
@@ -138,6 +143,13 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
         lasting = self._over_s > self._settings.alerts.overload_s
         for device in np.flatnonzero(lasting & ~devices.blind).tolist():
             name = self._names[device]
+            if device >= self._real:
+                summary = (
+                    f"{name} would draw {format_watts(self._dimmer.mean_w[device])}, over its "
+                    f"limit of {format_watts(devices.limit_w[device])}."
+                )
+                yield device, Condition("reserve-short", name, Severity.WARNING, summary)
+                continue
             summary = (
                 f"{name} draws {format_watts(self._dimmer.mean_w[device])}, over its limit of "
                 f"{format_watts(devices.limit_w[device])}. Check that hosts apply their caps."

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from wattkeep.core.power.levels import SlotState
-from wattkeep.core.power.slots import NO_SLOTS, Slots
+from wattkeep.core.power.slots import NO_SLOTS, Slots, mixed_slots
 from wattkeep.model.arrays import F32, F64, I32, I64, Bools
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.reports import Cause, Demand, DomainReport, JobLoads
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.platform_mix import scale_of
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.settings.power import DimmerSettings
 
@@ -91,7 +92,7 @@ class DomainReports(Processor, tag="domain_reports"):
         return len(self._loads) == self._site.domains
 
     def _rating_w(self, domain: int) -> float:
-        return float(self._site.tree.rating_w[self._site.tree.msbs[domain]])
+        return float(self._site.tree.domain_rating_w[domain])
 
     def _name(self, domain: int) -> str:
         return self._site.tree.names[self._site.tree.domain_bounds[domain]]
@@ -115,15 +116,46 @@ class DomainReports(Processor, tag="domain_reports"):
         max_cap_w[max_cap_w == NO_LIMIT_W] = np.inf
         gpus = self._column("gpus").astype(np.float64)
         jobs = list(named.values())
-        return Slots(jobs, np.minimum(min_cap_w, max_cap_w), max_cap_w, job, domain, gpus)
+        slots = Slots(jobs, np.minimum(min_cap_w, max_cap_w), max_cap_w, job, domain, gpus)
+        if not (self._is_mixed and len(job)):
+            return slots
+        columns = (
+            self._column(name).astype(np.float64) for name in ("min_cap_w", "max_cap_w", "size")
+        )
+        return mixed_slots(slots, self._site.platforms, self._column("platforms"), *columns)
+
+    @property
+    def _is_mixed(self) -> bool:
+        """After a reload to several platforms, a domain's last report may not know of them yet."""
+        loads = self._loads.values()
+        return self._site.platforms.is_mixed and all(each.platforms is not None for each in loads)
+
+    def _on_job_scale(self, name: str) -> F64:
+        """A column of limits, each from its domain's scale to that of the whole job."""
+        limits_w, slots = self._column(name).astype(np.float64), self.slots
+        if slots.platforms is None or not self._is_mixed:
+            return limits_w
+        scales = scale_of(self._column("platforms")), slots.scale[slots.job]
+        return self._site.platforms.convert(limits_w, *scales)
+
+    def _demands_of(self, report: DomainReport) -> Iterator[Demand]:
+        if report.loads.platforms is None or self.slots.platforms is None or not report.demands:
+            yield from report.demands
+            return
+        scales = scale_of(report.loads.platforms).tolist()
+        own = {job.name: scale for job, scale in zip(report.loads.jobs, scales, strict=True)}
+        for demand in report.demands:
+            if (job := self.slots.job_index.get(demand.job)) is not None:
+                pair = own[demand.job], self.slots.scale[job]
+                cap_w = self._site.platforms.convert(np.array(demand.cap_w), *pair)
+                yield replace(demand, cap_w=int(max(cap_w, self.slots.min_cap_w[job])))
 
     def slot_state(self) -> SlotState:
         blind = np.zeros(len(self.slots.job), np.bool_)
         if self.silent and self._settings.worst_case:
             blind = np.isin(self.slots.location, self.silent)
         draw_w = self._column("draw_w").astype(np.float64)
-        applied_w = self._column("applied_w").astype(np.float64)
-        return SlotState(draw_w, applied_w, self._column("throttle"), blind)
+        return SlotState(draw_w, self._on_job_scale("applied_w"), self._column("throttle"), blind)
 
     def read_gpus(self) -> tuple[F64, F64] | None:
         """For each job, the GPUs that have a reading now, and their watts. None if all have."""
@@ -159,7 +191,9 @@ class DomainReports(Processor, tag="domain_reports"):
     def ceiling_w(self, state: SlotState) -> I64:
         lowest_w = np.full(len(self.slots.jobs), NO_LIMIT_W, np.int64)
         np.minimum.at(
-            lowest_w, self.slots.job, (self._column("ceiling_w") * ~state.blind).astype(np.int64)
+            lowest_w,
+            self.slots.job,
+            (self._on_job_scale("ceiling_w") * ~state.blind).astype(np.int64),
         )
         return lowest_w
 
@@ -169,12 +203,12 @@ class DomainReports(Processor, tag="domain_reports"):
 
     def demands(self, tick: int, fallback_w: I32) -> Iterator[Demand]:
         for report in self.heard:
-            yield from report.demands
+            yield from self._demands_of(report)
         if not (self._settings.worst_case and self._settings.enabled):
             return
         for domain in self.silent:
             last = self._last_heard.get(domain)
-            yield from last.demands if last else ()
+            yield from self._demands_of(last) if last else ()
             if self._silent_s(tick, domain) > self._settings.silent_hold_s:
                 reading_w = last.bound_w if last else 0
                 limit_w = round(min(self._rating_w(domain), 2**62))

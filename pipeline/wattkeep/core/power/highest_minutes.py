@@ -22,8 +22,8 @@ class HighestMinutes(Processor, tag="highest_minutes"):
     def __init__(self, tree: Tree, span_s: int) -> None:
         self._tree, self.span_s = tree, span_s
         self._domain = tree.domain[tree.racks]
-        self._start = np.full(len(tree.msbs), -1)
-        self._total_w = np.full(len(tree.msbs), -np.inf)
+        self._start = np.full(len(tree.heads), -1)
+        self._total_w = np.full(len(tree.heads), -np.inf)
         self._table = np.zeros((5, len(tree.racks)), np.float32)
 
     def add(self, start: int, raw: MinuteFigures, corrected_w: F64) -> list[RackMinutes]:

@@ -1,4 +1,4 @@
-"""What is kept of the devices under the MSBs: rollups of their windows, and P70 for racks."""
+"""What is kept of lines, and of devices under the heads: rollups, and P70 for racks."""
 
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ from wattkeep.core.power.sensing.window import Window, mean_or_nan
 from wattkeep.model.arrays import F64
 from wattkeep.model.messages.results import PowerRows, RackMinutes, Table
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.limits import Limits
 
 
 class History(Processor, tag="power_history"):
@@ -29,22 +29,22 @@ class History(Processor, tag="power_history"):
     _peak_w: F64 = stored("peak_w")
     _limit_w: F64 = stored("limit_w")
 
-    def __init__(self, tree: Tree, calibration: Calibration, rollup_s: int, p70_s: int) -> None:
-        self._tree = tree
+    def __init__(self, limits: Limits, calibration: Calibration, rollup_s: int, p70_s: int) -> None:
+        self._limits, self._tree = limits, (tree := limits.tree)
         self._calibration = calibration
         self._rollup_s = rollup_s
         self._last = None
-        self._under = np.flatnonzero(tree.level != Level.MSB)
-        self._labels = [device.level.label for device in tree.devices]
+        under = np.append(np.flatnonzero(tree.parent >= 0), np.arange(len(tree), limits.real))
+        self._under = under[np.argsort(limits.device[under], kind="stable")]
         self._raw = Minute(len(tree.racks))
         self._corrected_j = np.zeros(len(tree.racks))
         self._highest = HighestMinutes(tree, p70_s)
         self._reset_rollup()
 
     def _reset_rollup(self) -> None:
-        self._energy_j, self._covered_s, self._coverage_s = np.zeros((3, len(self._tree)))
-        self._peak_w = np.full(len(self._tree), np.nan)
-        self._limit_w = np.full(len(self._tree), np.inf)
+        self._energy_j, self._covered_s, self._coverage_s = np.zeros((3, self._limits.real))
+        self._peak_w = np.full(self._limits.real, np.nan)
+        self._limit_w = np.full(self._limits.real, np.inf)
 
     def add(self, tick: int, measured: Measured, mean_7s_w: F64, limit_w: F64) -> None:
         self._last = tick
@@ -89,11 +89,12 @@ class History(Processor, tag="power_history"):
             self._covered_s,
         )
         table = np.array(columns, np.float32)
-        results = []
-        for rows in self._tree.by_domain(self._under, np.isfinite(self._peak_w[self._under])):
+        limits, results = self._limits, []
+        measured = np.isfinite(self._peak_w[self._under])
+        for rows in self._tree.by_domain(limits.device[self._under], measured):
             devices = self._under[rows].tolist()
-            names = tuple([self._tree.names[device] for device in devices])
-            levels = tuple([self._labels[device] for device in devices])
+            names = tuple([limits.names[device] for device in devices])
+            levels = tuple([limits.levels[device] for device in devices])
             results.append(PowerRows(start, self._rollup_s, names, levels, *table[:, devices]))
         self._reset_rollup()
         return results
@@ -120,7 +121,7 @@ class History(Processor, tag="power_history"):
     def _extend_minutes(self, steps: PowerSteps, measured: Measured) -> list[Table]:
         racks, results = self._tree.racks, list[Table]()
         power_w = steps.power_w[:, racks]
-        raw_w = (power_w + (measured.raw_w - measured.power_w)[racks]).astype(np.float32)
+        raw_w = (power_w + (measured.raw_w[racks] - measured.power_w[racks])).astype(np.float32)
         cuts = steps.cuts(MINUTE_S)
         first_rows, last_rows = steps.rows_at(cuts[:-1]), steps.rows_at(cuts[1:] - 1)
         # A minute that only repeats the one before it cannot be the highest of their span.

@@ -10,6 +10,8 @@ Within a priority, large pre-training jobs go last, and otherwise the step that 
 speed for each watt. A job slows as a whole, so its GPUs elsewhere count as cost but not as gain.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wattkeep.core.power.slots import Claims, Slots
@@ -19,14 +21,14 @@ from wattkeep.schema.settings.power import DimmerSettings
 
 
 class MeritOrder:
-    def __init__(self, platform: Platform | None, settings: DimmerSettings) -> None:
+    def __init__(self, platforms: Sequence[Platform], settings: DimmerSettings) -> None:
         self._large_job_gpus = settings.large_job_gpus
-        knees = [cap_w / platform.max_cap for cap_w, _ in platform.speed_curve] if platform else []
+        knees = [cap_w / each.max_cap for each in platforms for cap_w, _ in each.speed_curve]
         edges = np.unique(np.clip([0.0, settings.soft_floor, *knees, 1.0], 0, 1))[::-1]
-        speeds = platform.speed(edges * platform.max_cap) if platform else edges
+        speeds = [each.speed(edges * each.max_cap) for each in platforms] or [edges]
         self._upper, self._lower = edges[:-1], edges[1:]
-        # A step cannot be taken before the one above it, so it is never cheaper.
-        self._cost = np.maximum.accumulate(np.diff(speeds) / np.diff(edges))
+        # Platforms × steps. A step cannot be taken before the one above it, so it is never cheaper.
+        self._cost = np.maximum.accumulate(np.diff(speeds) / np.diff(edges), axis=1)
         self._deep = self._upper <= settings.soft_floor
 
     def set_placement(self, slots: Slots) -> None:
@@ -50,7 +52,8 @@ class MeritOrder:
         top = np.full(len(need_w), np.iinfo(np.int64).min)
         np.maximum.at(top, device, priority)
         turn = np.where((priority == top[device])[claim], 2, self._deep[step])
-        cost = (self._size[job] / claims.gpus / np.maximum(scale_w, 1))[claim] * self._cost[step]
+        cost = (self._size[job] / claims.gpus / np.maximum(scale_w, 1))[claim]
+        cost *= self._cost[claims.slots.scale[job][claim], step]
         keys = (step, cost, self._spared[job][claim], priority[claim], turn, device[claim])
         order = np.lexsort(keys)
         claim = claim[order]

@@ -74,7 +74,7 @@ class SharedRacks(Processor, tag="shared_racks"):
         elif not self._recorded:
             return []
         racks: dict[str, _Jobs] = defaultdict(tuple)
-        places = placement.rack + self._tree.msbs[position]
+        places = placement.rack + self._tree.heads[position]
         for rack, job, count in zip(places, placement.job, counts.tolist(), strict=True):
             racks[self._tree.names[rack]] += ((placement.jobs[job].name, count),)
         rows = []

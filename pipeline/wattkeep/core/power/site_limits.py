@@ -1,5 +1,7 @@
 """Dimmer for the site and its buildings, which no single domain can see."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
@@ -28,7 +30,7 @@ class SiteLimits(Processor, tag="site_limits"):
         self._totals = totals
         self._limited = bool(np.isfinite(totals.limit_w).any())
         hard = np.zeros(len(totals.groups), np.bool_)
-        self._dimmer = Dimmer(hard, site.platform, settings.dimmer)
+        self._dimmer = Dimmer(hard, site.platforms.platforms, settings.dimmer)
         self._findings = DimmerReporter(totals.groups, self._dimmer, settings)
         self._placed: Slots | None = None
         self.orders = orders
@@ -50,8 +52,10 @@ class SiteLimits(Processor, tag="site_limits"):
             dimmer.set_placement(find_claims(board.slots, slot, group, np.ones(len(slot))))
             self._placed = board.slots
 
+        if (size := board.slots.size) is not None:
+            slots = replace(slots, draw_w=slots.draw_w / size)
         bound_w = (totals.members * board.bound_w).sum(axis=1)
-        job, gpus = board.slots.job, board.slots.gpus
+        job, gpus = board.slots.job, board.slots.weight
         floor_w = np.minimum(board.slots.min_cap_w[job], slots.draw_w)
         highest_w = np.nan_to_num(dimmer.run_w[job], posinf=0)
         lowest_w = bound_w[0] - (gpus * (slots.draw_w - floor_w)).sum()

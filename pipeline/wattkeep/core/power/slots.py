@@ -5,7 +5,7 @@ in the site stage. A claim is all the GPUs that one job has under one device.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from wattkeep.model.arrays import F64, I64, U8, Bools
 from wattkeep.model.jobs import Job, digest
 from wattkeep.model.state import stored_as
+from wattkeep.model.topology.platform_mix import PlatformMix, scale_of
 
 A = TypeVar("A", bound=NDArray[Any])
 
@@ -30,10 +31,36 @@ class Slots:
     location: I64
     """For each slot, its rack or its domain."""
     gpus: F64
+    platforms: I64 | None = None
+    """On a site with several: each job's set of them. Its caps are in watts of its `scale`."""
+    size: F64 | None = None
+    """Then also, for each slot: its GPUs' highest limit ÷ that of its job's scale."""
+
+    @cached_property
+    def scale(self) -> I64:
+        """For each job, a platform's number."""
+        return (
+            np.zeros(len(self.jobs), np.int64)
+            if self.platforms is None
+            else scale_of(self.platforms)
+        )
+
+    @cached_property
+    def weight(self) -> F64:
+        """For each slot, the watts that one watt of its job's cap stands for."""
+        return self.gpus if self.size is None else self.gpus * self.size
+
+    @cached_property
+    def job_weight(self) -> F64:
+        return np.asarray(np.bincount(self.job, self.weight, len(self.jobs)), np.float64)
 
     @cached_property
     def job_keys(self) -> I64:
         return np.array([_name_key(job.name) for job in self.jobs], np.int64)
+
+    @cached_property
+    def job_index(self) -> dict[str, int]:
+        return {job.name: i for i, job in enumerate(self.jobs)}
 
     @cached_property
     def keys(self) -> I64:
@@ -71,6 +98,7 @@ class Claims:
     device: I64
     job: I64
     gpus: F64
+    """By their `weight`, and by the share of their load that the device carries."""
     member_claim: I64
     member_slot: I64
     member_gpus: F64
@@ -93,10 +121,38 @@ class Claims:
             self.member_gpus[members],
         )
 
+    @cached_property
+    def counted_gpus(self) -> F64:
+        """`gpus`, with a GPU of any platform as one."""
+        if self.slots.size is None:
+            return self.gpus
+        gpus = self.member_gpus / self.slots.size[self.member_slot]
+        return np.asarray(np.bincount(self.member_claim, gpus, len(self.device)), np.float64)
+
     def mean(self, per_gpu: F64) -> F64:
         """From a figure for each slot to one for each claim."""
         weighted = per_gpu[self.member_slot] * self.member_gpus
         return np.bincount(self.member_claim, weighted, len(self.device)) / self.gpus
+
+
+def mixed_slots(
+    slots: Slots, mix: PlatformMix, platforms: I64, min_cap_w: F64, max_cap_w: F64, size: F64
+) -> Slots:
+    """Put each job's limits on one scale. The arrays are by slot, and on the slot's own scale."""
+    of_job = np.zeros(len(slots.jobs), np.int64)
+    np.bitwise_or.at(of_job, slots.job, platforms)
+    own, scale = scale_of(platforms), scale_of(of_job)[slots.job]
+    lowest_w = np.array([job.min_cap_w for job in slots.jobs], np.float64)
+    highest_w = np.full(len(slots.jobs), np.inf)
+    np.maximum.at(lowest_w, slots.job, np.ceil(mix.convert(min_cap_w, own, scale)))
+    np.minimum.at(highest_w, slots.job, np.floor(mix.convert(max_cap_w, own, scale)))
+    return replace(
+        slots,
+        min_cap_w=np.minimum(lowest_w, highest_w),
+        max_cap_w=highest_w,
+        platforms=of_job,
+        size=size * mix.max_cap_w[own] / mix.max_cap_w[scale],
+    )
 
 
 def find_claims(slots: Slots, slot: I64, device: I64, share: F64) -> Claims:
@@ -104,7 +160,7 @@ def find_claims(slots: Slots, slot: I64, device: I64, share: F64) -> Claims:
     slot, device, share = slot[share > 0], device[share > 0], share[share > 0]
     jobs = max(len(slots.jobs), 1)
     pairs, claim = np.unique(device * jobs + slots.job[slot], return_inverse=True)
-    gpus = slots.gpus[slot] * share
+    gpus = slots.weight[slot] * share
     claim_gpus = np.asarray(np.bincount(claim, gpus, len(pairs)), np.float64)
     return Claims(slots, pairs // jobs, pairs % jobs, claim_gpus, claim, slot, gpus)
 

@@ -1,4 +1,4 @@
-"""The site, its buildings and its MSBs, each second: the rows that stores keep in full."""
+"""The site, its buildings and its domains, each second: the rows that stores keep in full."""
 
 from collections.abc import Sequence
 
@@ -28,9 +28,10 @@ class Totals(Processor, tag="site_totals"):
         for row, building in enumerate(buildings, 1):
             self.members[row, list(building.domains)] = 1
         self._sizes = self.members.sum(axis=1)
-        self._names = (*self.groups, *(tree.names[msb] for msb in tree.msbs))
-        self._levels = (SITE, *["building"] * len(buildings), *["msb"] * site.domains)
-        self._ratings_w = tree.rating_w[tree.msbs]
+        self._names = (*self.groups, *(tree.names[head] for head in tree.heads))
+        levels = (tree.devices[head].level.label for head in tree.heads)
+        self._levels = (SITE, *["building"] * len(buildings), *levels)
+        self._ratings_w = tree.domain_rating_w
         self._window = Window(len(self._names))
         self._newest = [-1] * site.domains
 

@@ -155,7 +155,7 @@ class GpuJobMap:
     def _assign_slots(self) -> None:
         slots: dict[int, dict[str, int]] = defaultdict(dict)
         number = 0
-        for msb, placement in zip(self._site.tree.msbs.tolist(), self.placements, strict=True):
+        for msb, placement in zip(self._site.tree.heads.tolist(), self.placements, strict=True):
             for job, rack in zip(placement.job.tolist(), placement.rack.tolist(), strict=True):
                 slots[msb + rack][placement.jobs[job].name] = number
                 number += 1

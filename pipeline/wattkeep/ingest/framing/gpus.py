@@ -74,7 +74,7 @@ class Gpus:
         gpus = np.flatnonzero(heard & (gpu_jobs.slot != NO_SLOT))
         slot = gpu_jobs.slot[gpus]
         expected = np.concatenate([placement.gpus for placement in gpu_jobs.placements])
-        placed = zip(self._tree.msbs, gpu_jobs.placements, strict=True)
+        placed = zip(self._tree.heads, gpu_jobs.placements, strict=True)
         rack = np.concatenate([msb + placement.rack for msb, placement in placed])
         missing = expected - np.bincount(slot, minlength=len(expected))
         usable = (missing == 0) | sensorless[rack]

@@ -82,6 +82,6 @@ class MissingFields:
                 cause = f'{name} no longer reports "{field}", though its other fields go on.'
                 yield name, f"{cause} Its power is unknown. {_REMEDY}"
         else:
-            msb = self._site.tree.names[self._site.tree.msbs[domain]]
+            msb = self._site.tree.names[self._site.tree.heads[domain]]
             cause = f"{field} is missing from {first_few(names)} under {msb}"
             yield f"{msb}: {field}", f"{cause}, while other fields go on. {_REMEDY}"

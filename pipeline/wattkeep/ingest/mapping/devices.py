@@ -10,8 +10,9 @@ from wattkeep.ingest.mapping.channels import Channels
 from wattkeep.ingest.mapping.sensor_names import UNWIRED, SensorNames
 from wattkeep.model.arrays import F64
 from wattkeep.model.topology.cooling import OF_LOOPS, Gauge
+from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level
+from wattkeep.model.topology.wiring import LINES
 
 _PORT = re.compile(r"(.+)/nic([0-9]{1,9})/plane([0-9]{1,9})")
 
@@ -27,6 +28,14 @@ class Devices:
         self.rating_w: F64 = np.full(len(layout), np.inf)
         self.rating_w[layout.meter] = tree.rating_w[layout.metered]
         self.rating_w[layout.psu_power] = tree.psu_rating_w[layout.psu_rack]
+        self.rating_w[layout.line] = tree.rating_w[layout.line_metered, None] / len(LINES)
+        w_per_a = np.array([device.w_per_a for device in tree.devices])
+        one_line = np.array([device.phases == 1 for device in tree.devices], np.bool_)
+        self.w_per_a: F64 = np.zeros(len(layout))
+        """For each sensor that a current can stand for. Zero for the others."""
+        self.w_per_a[layout.meter] = (w_per_a * one_line)[layout.metered]
+        self.w_per_a[layout.line] = w_per_a[layout.line_metered, None]
+        self._lines = set(layout.line.ravel().tolist())
         cooling = site.cooling_layout
         self._cooling = {each: i for i, each in enumerate(cooling.sensors if cooling else ())}
         self._gpus: dict[tuple[str, str], int] = {}
@@ -63,14 +72,27 @@ class Devices:
     def is_host(self, name: str) -> bool:
         """True of a host's parts too."""
         machine = name.partition("/")[0]
-        return machine in self._site.hosts and machine not in self._site.tree.index
+        tree = self._site.tree
+        if (at := tree.index.get(machine)) is not None:
+            return tree.devices[at].level is Level.HOST and bool(tree.sensorless[at])
+        return machine in self._site.hosts
 
     def is_rack(self, name: str) -> bool:
         tree = self._site.tree
-        return name in tree.index and tree.devices[tree.index[name]].level is Level.RACK
+        return name in tree.index and tree.devices[tree.index[name]].level.is_rack
 
     def is_psu(self, channel: int) -> bool:
         return channel in self._psu_state
+
+    def is_line(self, channel: int) -> bool:
+        return channel in self._lines
+
+    def find_current(self, name: str, line: str | None) -> str | None:
+        """The sensor that takes a current: a line of this device, or its only one."""
+        for each in (f"{name}/{line}", name):
+            if (at := self._sensors.find(each)) != UNWIRED and self.w_per_a[at]:
+                return each
+        return None
 
     def is_measured(self, name: str) -> bool:
         """Whether the site has such a sensor, or a host for such a GPU."""

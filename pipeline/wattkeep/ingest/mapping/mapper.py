@@ -22,7 +22,14 @@ from wattkeep.ingest.mapping.guessing.vocabulary import (
     PowerLevel,
     words,
 )
-from wattkeep.ingest.mapping.plain_forms import is_listed_draw, is_listed_limit, part_tags, total_of
+from wattkeep.ingest.mapping.plain_forms import (
+    is_listed_current,
+    is_listed_draw,
+    is_listed_limit,
+    line_of,
+    part_tags,
+    total_of,
+)
 from wattkeep.ingest.mapping.power_series import CHANNEL_BITS, WHOLE, Total
 from wattkeep.ingest.mapping.rules import exporter_of, fill_tags, gpu_rule, match_rules
 from wattkeep.model.errors import unknown
@@ -46,6 +53,7 @@ _MOST_RATINGS = 20
 # The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
 _ASIDE_RANK = 100
 _BOARDS = frozenset({*subjects.EQUIPMENT_TAGS, "switchboard", "breaker"})
+_STAND_IN = Total("stand-in", is_spare=True)
 _NVML_MASK = "clocks_event_reasons"
 _POWERS = (Reads.POWER, Reads.GPU_POWER)
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
@@ -76,6 +84,7 @@ class Mapper:
         self._channels, self._job_tag = channels, config.jobs.label
         self.devices = Devices(site, channels, config.names)
         self._rules = config.rules
+        self._has_currents = bool(self.devices.w_per_a.any())
         self._series: dict[tuple[object, ...], MappedSeries] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
         """By name and tags alone, so that it outlasts the power field."""
@@ -130,7 +139,8 @@ class Mapper:
                 series.refusal = str(error)
         if gpu and len(rules) < len(metric.fields):
             self._expect_power(series, metric, gpu)
-        for recognise in (self._recognise_port, self._recognise) if others else ():
+        recognisers = self._recognise_port, self._recognise, self._recognise_current
+        for recognise in recognisers if others else ():
             try:
                 recognise(series, metric._replace(fields=others))
             except ValueError as error:
@@ -158,6 +168,13 @@ class Mapper:
                 self._add_temperature(series, key, name, rule.unit)
             case Reads.POWER:
                 self._add_sensor(series, metric, key, name, factor, rule)
+            case Reads.CURRENT:
+                if not (sensor := devices.find_current(name, line_of(metric.tags))):
+                    raise ValueError(
+                        f'"{name[:200]}" takes no current; give it `voltage` and `phases` in the '
+                        f'site, and with three phases name a line, like "{name[:200]}/L1"'
+                    )
+                self._add_current(series, metric, key, sensor, 1e-3 if rule.unit == "mA" else 1)
             case Reads.PSU_STATE:
                 series.routes.append(FieldRoute(key, devices.psu_state(name), values.psu_state))
             case Reads.GPU_POWER:
@@ -254,6 +271,26 @@ class Mapper:
         elif psus and not self.devices.is_host(psus[0]):
             self._recognise_psu_state(series, metric, psus[0])
 
+    def _recognise_current(self, series: MappedSeries, metric: Metric) -> None:
+        if not self._has_currents:
+            return
+        parts, line = part_tags(metric.tags), line_of(metric.tags)
+        rest = metric._replace(tags={k: v for k, v in metric.tags.items() if k not in parts})
+        name = self.devices.rename(subjects.subject_of(rest).machine)
+        sensor = self.devices.find_current(self.devices.without_collector(name), line)
+        for key in metric.fields if sensor and (line or not parts) else ():
+            if sensor and is_listed_current(_label(metric, key)):
+                self._add_current(series, metric, key, sensor, 1)
+
+    def _add_current(
+        self, series: MappedSeries, metric: Metric, key: str, name: str, a_per_unit: float
+    ) -> None:
+        """On a device with one line, it stands in for the watts while those are missing."""
+        channel = self.devices.sensor(name)
+        total = WHOLE if self.devices.is_line(channel) else _STAND_IN
+        factor = a_per_unit * self.devices.w_per_a.item(channel)
+        self._add_route(series, metric, key, name, factor, series_label(metric, key), total)
+
     def _note_unlisted(self, label: str, device: str) -> None:
         if len(self.unlisted) < _MAX_UNLISTED and self.devices.is_measured(device):
             self.unlisted.setdefault(label[:200], device)
@@ -287,8 +324,6 @@ class Mapper:
         rule: Rule | None = None,
     ) -> None:
         channel = self.devices.sensor(name)
-        most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
-        self._channels.describe(channel, name, _label(metric, key))
         # Listed fields of one metric, such as watts and kilowatts, are copies in one series.
         label = series_label(metric, key if rule else "")
         naming = TAG.findall(rule.device or "") if rule else ()
@@ -300,6 +335,25 @@ class Mapper:
             total, part = total_of(parts, self.devices.is_rack(name)), tuple(parts.values())
         else:
             total, part = WHOLE, None
+        self._add_route(series, metric, key, name, factor, label, total, part)
+        # The watts of a line stand in for its current.
+        if (line := self.devices.find_current(name, line_of(parts))) and line != name:
+            self._add_route(series, metric, key, line, factor, label, _STAND_IN)
+
+    def _add_route(
+        self,
+        series: MappedSeries,
+        metric: Metric,
+        key: str,
+        name: str,
+        factor: float,
+        label: str,
+        total: Total,
+        part: Hashable = None,
+    ) -> None:
+        channel = self.devices.sensor(name)
+        most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
+        self._channels.describe(channel, name, _label(metric, key))
         # `problems` tries each rule on an empty metric, which is no series.
         if metric.fields:
             channel = self._channels.series.of_sensor(channel, label, total, part)

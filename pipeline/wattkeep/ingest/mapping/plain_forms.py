@@ -21,6 +21,31 @@ _LIMIT_WORDS = frozenset(
     f"{_UNIT_WORDS} power limit enforced current management mgmt gpu nvidia smi".split()
 )
 
+_AMP_WORDS = frozenset({"a", "amp", "amps", "ampere", "amperes"})
+_CURRENT_WORDS = _AMP_WORDS | frozenset(
+    [
+        "current",
+        "rms",
+        "line",
+        "phase",
+        "reading",
+        "value",
+        "input",
+        "output",
+        "meter",
+        "pdu",
+        "panel",
+        "rpp",
+        "sb",
+        "msb",
+        "ups",
+        "busway",
+        "switchboard",
+        "breaker",
+        "branch",
+    ]
+)
+
 _LINE_TAGS = ("phase", "line")
 _PART_TAG = re.compile(
     r"(feed|phase|line|outlet|inlet|cord|bank|branch|circuit)(?:_(?:id|index|name))?", re.IGNORECASE
@@ -36,6 +61,21 @@ def is_listed_draw(label: str) -> bool:
 def is_listed_limit(label: str) -> bool:
     """`cap` is also the word of flags and counters, so it needs a unit beside it."""
     return _only(label, _LIMIT_WORDS | ({"cap"} if unit_of(label) else set()))
+
+
+def is_listed_current(label: str) -> bool:
+    """`current` also means the present, so it needs a unit beside it."""
+    said = words(label)
+    return _CURRENT_WORDS.issuperset(said) and not _AMP_WORDS.isdisjoint(said[-1:])
+
+
+def line_of(tags: Mapping[str, str]) -> str | None:
+    """`L1`, `L2` or `L3`, if the tags pick out one line and no other part."""
+    parts = part_tags(tags)
+    for tag, value in parts.items():
+        if len(parts) == 1 and tag.lower().startswith(_LINE_TAGS) and _A_LINE.fullmatch(value):
+            return f"L{value[-1].upper().translate(str.maketrans('ABC', '123'))}"
+    return None
 
 
 def unlisted_warning(label: str, device: str) -> str:

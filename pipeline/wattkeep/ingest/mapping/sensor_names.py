@@ -2,20 +2,26 @@
 
 from wattkeep.model.errors import unknown
 from wattkeep.model.topology.site import Site
+from wattkeep.model.topology.wiring import LINES
 
 UNWIRED = -1
 
 
 class SensorNames:
-    """The meters and PSUs of a site, by name. Letter case matters only where it must."""
+    """The meters, lines and PSUs of a site, by name. Letter case matters only where it must."""
 
     def __init__(self, site: Site) -> None:
         layout = site.sensors
         self._site = site
         meters = (site.tree.names[device] for device in layout.metered)
         psus = map(layout.psu_name, range(len(layout.psu_rack)))
-        positions = [*layout.meter.tolist(), *layout.psu_power.tolist()]
-        self._exact: dict[str, int] = dict(zip([*meters, *psus], positions, strict=True))
+        lines = (f"{site.tree.names[at]}/{line}" for at in layout.line_metered for line in LINES)
+        positions = [
+            *layout.line.ravel().tolist(),
+            *layout.meter.tolist(),
+            *layout.psu_power.tolist(),
+        ]
+        self._exact: dict[str, int] = dict(zip([*lines, *meters, *psus], positions, strict=True))
         self._folded: dict[str, int] = {}
         for name, position in self._exact.items():
             folded = name.casefold()

@@ -38,6 +38,9 @@ class CapCommand(Message, frozen=True, tag="cap_command"):
     fallback_w: I32
     """What the job may draw once the lease has run out."""
     staging: Staging | None = None
+    scales: tuple[str, ...] = ()
+    """For each job that runs on several platforms, the one whose watts these are, and for each
+    other job nothing. Empty if there is no such job."""
 
 
 class RerouteCommand(Message, frozen=True, tag="reroute_command"):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from wattkeep.model.arrays import F32, I32, U8
+from wattkeep.model.arrays import F32, I32, I64, U8
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import SiteOrder
 from wattkeep.model.messages.conditions import Condition
@@ -23,6 +23,8 @@ class Cause(StrEnum):
     """The fast cut: one reading far over the limit."""
     CAPACITY = "capacity"
     """A rack lost a PSU or a feed."""
+    RESERVE = "reserve"
+    """A device would be over its trigger if a feed were lost."""
     BLIND = "blind"
     """Readings are missing, and their worst case is over the trigger."""
     FALLBACK = "fallback"
@@ -71,6 +73,10 @@ class JobLoads(msgspec.Struct, frozen=True):
     holds worst cases."""
     beyond_fallback: U8 | None = None
     """1 for a job with GPUs under a device that no cap fits. None if there is no such device."""
+    platforms: I64 | None = None
+    size: F32 | None = None
+    """On a site with several platforms: each job's set of them in this domain, and the mean of
+    `Slots.size`. Limits and demands are then in watts of that set's scale."""
 
 
 @stored_as("cooling_totals")

@@ -28,7 +28,7 @@ class PowerRows(Table, frozen=True, tag="power"):
     span_s: int
     device: tuple[str, ...]
     level: tuple[str, ...]
-    """`site`, `building`, `msb`, `sb`, `rpp` or `rack`."""
+    """`site`, `building`, `domain`, `line`, or a level of the site file, such as `msb` or `pdu`."""
     power_w: F32
     """The mean over the span."""
     peak_7s_w: F32

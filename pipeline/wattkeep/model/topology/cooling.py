@@ -96,7 +96,7 @@ class CoolingLayout:
         """By domain."""
         tree, listed = self.tree, self.cooling.loops
         if listed is None:
-            names, msbs = tree.names, tree.msbs[tree.domain[self.racks]].tolist()
+            names, msbs = tree.names, tree.heads[tree.domain[self.racks]].tolist()
             pairs = zip(self.racks.tolist(), msbs, strict=True)
             return tuple(Loop(names[rack], names[msb], (names[rack],)) for rack, msb in pairs)
         own = (loop for loop in listed if loop.msb in tree.index)
@@ -136,12 +136,12 @@ class CoolingLayout:
         """The loops, racks or MSBs that have such a sensor, in the order of `at`."""
         if gauge in OF_LOOPS:
             return [loop.name for loop in self.loops]
-        devices = self.racks if gauge is Gauge.DIE else self.tree.msbs
+        devices = self.racks if gauge is Gauge.DIE else self.tree.heads
         return [self.tree.names[device] for device in devices.tolist()]
 
     @cached_property
     def _domains(self) -> list[I64]:
-        each = np.arange(len(self.tree.msbs))
+        each = np.arange(len(self.tree.heads))
         return [*[self.loop_domain] * len(OF_LOOPS), self.tree.domain[self.racks], each, each]
 
     @cached_property
@@ -165,7 +165,7 @@ class CoolingLayout:
 
     @cached_property
     def domain_bounds(self) -> list[int]:
-        bounds = np.searchsorted(self.domain, np.arange(len(self.tree.msbs) + 1))
+        bounds = np.searchsorted(self.domain, np.arange(len(self.tree.heads) + 1))
         return list(map(int, bounds))
 
     def __len__(self) -> int:
@@ -184,7 +184,7 @@ class CoolingLayout:
     @cached_property
     def digests(self) -> tuple[int, ...]:
         """For each domain, a hash of what the positions mean."""
-        lines: list[list[bytes]] = [[] for _ in self.tree.msbs]
+        lines: list[list[bytes]] = [[] for _ in self.tree.heads]
         for gauge, domains in ((Gauge.FLOW, self.loop_domain), (Gauge.DIE, self._domains[-3])):
             for name, domain in zip(self.names(gauge), domains.tolist(), strict=True):
                 lines[domain].append(f"{gauge}\t{name}".encode())

@@ -13,7 +13,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 class Places:
     def __init__(self, site: Site) -> None:
         tree = site.tree
-        self._msbs = {tree.names[msb] for msb in tree.msbs}
+        self._heads = {tree.names[head] for head in tree.heads}
         self._parents: dict[str, tuple[str, ...]] = {SITE: ()}
         self._parents |= {network.name: (SITE,) for network in site.networks}
         self._parents |= {host: (rack,) for host, rack in site.hosts.items()}
@@ -25,7 +25,7 @@ class Places:
         for building in site.buildings:
             self._parents[building.name] = (SITE,)
             for domain in building.domains:
-                self._parents[tree.names[tree.msbs[domain]]] = (building.name,)
+                self._parents[tree.names[tree.heads[domain]]] = (building.name,)
 
     @property
     def names(self) -> Iterable[str]:
@@ -41,7 +41,7 @@ class Places:
         return (*found, SITE) if subject != SITE else (SITE,)
 
     def msb(self, lineage: Sequence[str]) -> str | None:
-        return next((name for name in lineage if name in self._msbs), None)
+        return next((name for name in lineage if name in self._heads), None)
 
     def common(self, lineages: Sequence[Sequence[str]]) -> str:
         """The lowest place that holds them all. Of two feeds that both do, the first."""

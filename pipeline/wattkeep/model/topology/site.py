@@ -1,4 +1,4 @@
-"""A site: its power tree, buildings, networks, hardware and static jobs."""
+"""A site: its supply graph, buildings, networks, hardware and static jobs."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,15 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from wattkeep.model.arrays import Bools
+from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.jobs import Job, Placement, place, unknown_job
-from wattkeep.model.topology.breakers import PANEL_CURVE, SWITCHBOARD_CURVE, TripCurve
+from wattkeep.model.topology.breakers import PANEL_CURVE, SWITCHBOARD_CURVE, UPS_CURVE, TripCurve
 from wattkeep.model.topology.cooling import Cooling, CoolingLayout
+from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.topology.job_classes import JobClass
+from wattkeep.model.topology.limits import Limits, Redundancy
 from wattkeep.model.topology.network import Network
+from wattkeep.model.topology.platform_mix import PlatformMix
 from wattkeep.model.topology.sensors import SensorLayout
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.tree import Tree
 
 SITE = "site"
 """The name under which results show the total. No device may take it."""
@@ -25,6 +28,12 @@ DEFAULT_TRIP_CURVES = {
     Level.MSB: SWITCHBOARD_CURVE,
     Level.SB: SWITCHBOARD_CURVE,
     Level.RPP: PANEL_CURVE,
+}
+# A stored site lists these only where its file gives them, so that those of version 1 stay alike.
+_FURTHER_TRIP_CURVES = {
+    **dict.fromkeys((Level.UTILITY, Level.GENERATOR, Level.TRANSFORMER), SWITCHBOARD_CURVE),
+    **dict.fromkeys((Level.BUSWAY, Level.PDU, Level.BRANCH), PANEL_CURVE),
+    Level.UPS: UPS_CURVE,
 }
 
 
@@ -52,10 +61,18 @@ class Site:
     job_classes: tuple[JobClass, ...] = ()
     """The first that matches gives a scheduler's job its priority."""
     cooling: Cooling | None = None
+    redundancy: Redundancy | None = None
+    """None in a site of version 1, whose racks rely on their PSUs' states and power brakes."""
+    other_platforms: tuple[Platform, ...] = ()
+    """Those that some rack names, beside `platform`. None are kept for a site of version 1."""
+
+    @property
+    def version(self) -> int:
+        return 1 if self.redundancy is None else 2
 
     @property
     def domains(self) -> int:
-        return len(self.tree.msbs)
+        return len(self.tree.heads)
 
     @property
     def gpus(self) -> int:
@@ -70,9 +87,15 @@ class Site:
         tree = self.tree
         return (
             len(self.jobs) == self.domains == 1
-            and not (self.platform or self.cooling or self.buildings or self.limit_w < math.inf)
+            and not (
+                self.platform
+                or self.redundancy
+                or self.cooling
+                or self.buildings
+                or self.limit_w < math.inf
+            )
             and len(self.placements[0].jobs) == 1
-            and bool(((tree.level == Level.RACK) & tree.metered & (tree.gpus > 0))[1:].all())
+            and bool((tree.is_rack & tree.metered & (tree.gpus > 0))[1:].all())
             and not (tree.metered[0] or tree.psus.any() or tree.load_w.any())
         )
 
@@ -81,6 +104,32 @@ class Site:
         tree, hosts_in = self.tree, Counter(self.hosts.values())
         each = {rack: tree.devices[tree.index[rack]].gpus // n for rack, n in hosts_in.items()}
         return {host: each[rack] for host, rack in self.hosts.items()}
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(self.tree, self.redundancy)
+
+    @cached_property
+    def platforms(self) -> PlatformMix:
+        return PlatformMix(self.platform, self.other_platforms)
+
+    @cached_property
+    def breakers(self) -> dict[TripCurve, Bools]:
+        """Each trip curve with the devices that follow it. Racks have none, and never trip."""
+        of_level = _FURTHER_TRIP_CURVES | dict(self.trip_curves)
+        devices: dict[TripCurve, Bools] = defaultdict(lambda: np.zeros(len(self.tree), np.bool_))
+        for i, device in enumerate(self.tree.devices):
+            if curve := device.trip_curve or of_level.get(device.level):
+                devices[curve][i] = True
+        return dict(devices)
+
+    def trip_s(self, device: I64, load: F64) -> F64:
+        """How long each of these devices holds that share of its limit, from cold."""
+        times_s = np.full(len(device), np.inf)
+        for curve, follows in self.breakers.items():
+            rows = follows[device]
+            times_s[rows] = curve.trip_s(load[rows] * self.tree.derate[device[rows]])
+        return times_s
 
     @cached_property
     def sensors(self) -> SensorLayout:
@@ -104,7 +153,7 @@ class Site:
 
     @cached_property
     def fallback_share(self) -> float | None:
-        """The highest share of their maximum at which all GPUs can draw with no device over.
+        """The highest share of their maximum at which all GPUs can draw with no limit passed.
 
         None when the hardware is unknown. A device that is over at any cap is left out, or one
         wrong rating would lower the whole site's; its racks are `beyond_fallback`.
@@ -122,20 +171,22 @@ class Site:
         has_gpus = tree.gpus > 0
         if not np.isfinite(tree.max_cap_w[has_gpus]).all():
             return None
-        full_w = tree.sum_up(tree.gpus * np.where(has_gpus, tree.max_cap_w, 0))
-        least_w = tree.sum_up(tree.gpus * tree.min_cap_w)
-        other_w = tree.sum_up(tree.load_w)
-        room_w = tree.rating_w - other_w
+        limits = self.limits
+        full_w = limits.load_w(np.where(has_gpus, tree.max_cap_w, 0.0) * tree.gpus)
+        least_w = limits.load_w(tree.min_cap_w * tree.gpus)
+        other_w = limits.load_w(tree.load_w)
+        room_w = limits.rating_w - other_w
         unfit = (room_w < least_w) & (full_w > 0)
         fitting = (full_w > 0) & ~unfit
         shares = [1.0, *(room_w[fitting] / full_w[fitting])]
         for group in (Building(SITE, tuple(range(self.domains)), self.limit_w), *self.buildings):
-            msbs = tree.msbs[list(group.domains)]
-            if (group_room_w := group.limit_w - other_w[msbs].sum()) < least_w[msbs].sum():
-                unfit[msbs] = True
-            elif full_w[msbs].any():
-                shares.append(group_room_w / full_w[msbs].sum())
-        for device in np.flatnonzero(tree.level != Level.MSB).tolist() if unfit.any() else ():
-            # Devices are in order, each after those that feed it.
-            unfit[device] |= any(unfit[tree.index[feed]] for feed in tree.devices[device].feeds)
-        return float(min(shares)), unfit & has_gpus
+            heads = tree.heads[list(group.domains)]
+            if (group_room_w := group.limit_w - other_w[heads].sum()) < least_w[heads].sum():
+                unfit[heads] = True
+            elif full_w[heads].any():
+                shares.append(group_room_w / full_w[heads].sum())
+        beyond = np.zeros(len(tree), np.bool_)
+        if unfit.any():
+            routes = limits.routes()
+            beyond[routes.source[unfit[routes.limit]]] = True
+        return float(min(shares)), beyond & has_gpus

@@ -70,7 +70,8 @@ def site_state(site: str | None, run: Path | None) -> SiteState | None:
 
 
 def _idle(site: Site) -> MeasuredMinutes:
-    tree, idle_w = site.tree, site.platform.idle if site.platform else 0
+    tree, mix = site.tree, site.platforms
+    idle_w = mix.idle_w[mix.of_devices(tree)] if site.platform else 0
     rack_w = (tree.load_w + tree.gpus * idle_w)[None, tree.racks]
     unknown_w = np.full_like(rack_w, np.nan)
     return MeasuredMinutes(

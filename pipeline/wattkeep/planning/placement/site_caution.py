@@ -34,12 +34,14 @@ class SiteState:
 
     def free_nodes(self) -> list[Node]:
         """The hosts of the racks that stand idle. Raises InputError."""
-        if (platform := self.site.platform) is None:
+        if self.site.platform is None:
             raise InputError(
                 f'--nodes: the site "{self.site.name}" has no platform; give a list of nodes'
             )
         nodes = []
+        mix = self.site.platforms
         for rack in (self.site.tree.devices[i] for i in self.site.tree.racks):
+            platform = mix.platforms[mix.index.get(rack.platform, mix.main)]
             gpu_w = (self.power_w[rack.name] - rack.load_w) / (rack.gpus or math.nan)
             if gpu_w < platform.idle + _IDLE_BELOW * (rack.max_cap_w - platform.idle):
                 watts = platform.idle, rack.max_cap_w

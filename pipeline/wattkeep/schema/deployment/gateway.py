@@ -17,6 +17,7 @@ TAG = re.compile(r"\{([^{}]+)\}")
 
 class Reads(StrEnum):
     POWER = "power"
+    CURRENT = "current"
     PSU_STATE = "psu_state"
     GPU_POWER = "gpu_power"
     GPU_LIMIT = "gpu_limit"
@@ -38,6 +39,7 @@ class Reads(StrEnum):
 
 _OF_POWER = ("mW", "W", "kW", "MW")
 _UNITS: dict[Reads, tuple[str, ...]] = {
+    Reads.CURRENT: ("A", "mA"),
     **dict.fromkeys((Reads.COOLANT_FLOW, Reads.WATER_FLOW), ("L/min", "L/s", "m3/h", "gpm")),
     **dict.fromkeys((Reads.COOLANT_SUPPLY, Reads.COOLANT_RETURN), ("C", "F")),
     **dict.fromkeys((Reads.GPU_TEMPERATURE, Reads.RACK_TEMPERATURE), ("C", "F")),
@@ -60,9 +62,9 @@ class Rule(Schema):
     where: dict[Name, Name] = Field(default_factory=dict)
     reads: Reads
     device: Annotated[Name, AfterValidator(_template)] | None = None
-    """The site's name for it, with tags in braces. A GPU is `host/index`."""
-    unit: Literal["mW", "W", "kW", "MW", "L/min", "L/s", "m3/h", "gpm", "C", "F"] = "W"
-    """Left out, a flow is in L/min and a temperature in °C."""
+    """The site's name for it, with tags in braces. A GPU is `host/index`, and a line `pdu/L1`."""
+    unit: Literal["mW", "W", "kW", "MW", "A", "mA", "L/min", "L/s", "m3/h", "gpm", "C", "F"] = "W"
+    """Left out, a current is in A, a flow in L/min and a temperature in °C."""
     parts: int | None = Field(None, ge=1, le=256)
     """For `power`: so many series and fields add up to the device, as its feeds or lines do."""
     bits: int | None = Field(None, ge=4, le=32)

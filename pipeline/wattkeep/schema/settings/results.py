@@ -3,7 +3,7 @@
 from pydantic import field_validator
 
 from wattkeep.model.messages.conditions import Severity
-from wattkeep.model.units import PositiveTicks, Ticks
+from wattkeep.model.units import PositiveTicks, Share, Ticks
 from wattkeep.model.validation import Schema
 from wattkeep.schema.settings.thresholds import Threshold
 
@@ -11,6 +11,12 @@ from wattkeep.schema.settings.thresholds import Threshold
 class AlertSettings(Schema):
     overload_s: Ticks = 20
     """Page when a device's 7 s mean has stayed over its limit for this long."""
+    imbalance: Share = 0.05
+    """Warn when a line carries this share more than the mean of its board's three lines."""
+    imbalance_load: Share = 0.8
+    """A line under this share of its limit raises no such warning."""
+    imbalance_s: Ticks = 30
+    """The imbalance must last this long."""
     resolve_s: Ticks = 10
     """An alert resolves once its cause has been gone for this long."""
     thresholds: tuple[Threshold, ...] = ()

@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from wattkeep.model.errors import unknown
+from wattkeep.model.topology.devices import Device
 from wattkeep.model.topology.site import SITE
-from wattkeep.model.topology.tree import Device, Level
 from wattkeep.schema.documents import Location, Problem
 from wattkeep.schema.host_ranges import MAX_HOSTS, count_hosts, expand_hosts
+from wattkeep.schema.site.devices import feeds_of
 from wattkeep.schema.site.entries import BuildingEntry, DeviceEntry, SiteFile
 
-LEVELS = {level.label: level for level in Level}
+_RANK = {level: rank for rank, level in enumerate(("msb", "sb", "rpp", "rack"))}
 
 
 def name_problems(
     entries: Sequence[DeviceEntry], places: Sequence[Location], buildings: Sequence[BuildingEntry]
 ) -> Iterator[Problem]:
     taken = {SITE: "the site's total"}
-    used = {entry.parent for entry in entries if entry.level == "msb"}
+    used = {feed.device for entry in entries if not entry.is_rack for feed in feeds_of(entry)}
     for i, building in enumerate(buildings):
         if building.name not in used:
             yield ("buildings", i), f'no MSB has "{building.name}" as its parent'
@@ -31,18 +32,23 @@ def name_problems(
 
 def option_problems(entry: DeviceEntry, device: Device | None) -> Iterator[tuple[str, str]]:
     """`device` is None where the platform did not load."""
-    if entry.level != "rack":
+    if not entry.is_rack:
         if entry.rating is None:
             yield "rating", f'"{entry.name}" has no rating; give its breaker\'s, like 190kW'
         for key in ("platform", "gpus", "psus", "second_feed", "hosts"):
             if getattr(entry, key) is not None:
-                yield key, f'only a rack has `{key}`, and "{entry.name}" is an {entry.level}'
-    elif device and entry.second_feed and device.psus % 2:
-        yield "psus", f"{device.psus} PSUs do not split between two feeds; give an even number"
+                yield key, f'only a rack has `{key}`, and "{entry.name}" is {_a(entry.level)}'
+    elif device and device.psus % (feeds := len(device.feeds) or 1):
+        between, remedy = ("two", "an even number") if feeds == 2 else (feeds, "a multiple of that")
+        yield "psus", f"{device.psus} PSUs do not split between {between} feeds; give {remedy}"
     elif device and not (device.psus or device.metered or device.gpus):
         yield "meter", "a rack with no PSUs and no GPUs needs a meter, or nothing measures it"
     if device and device.load_w >= device.rating_w:
         yield "load", "the load beside the GPUs fills the whole rating; check the units of both"
+
+
+def _a(level: str) -> str:
+    return f"an {level}" if level in _RANK else f"a {level}"
 
 
 def feed_problems(
@@ -51,7 +57,10 @@ def feed_problems(
     buildings: Sequence[BuildingEntry],
     suggest: bool,
 ) -> Iterator[tuple[str, str]]:
-    """To `suggest` a name takes a pass over all of them, too slow for thousands of errors."""
+    """For version 1, where levels have an order and both feeds of a rack one MSB.
+
+    To `suggest` a name takes a pass over all of them, too slow for thousands of errors.
+    """
     if entry.level == "msb":
         names = [building.name for building in buildings]
         if entry.parent is None and names:
@@ -64,9 +73,9 @@ def feed_problems(
         return
     for key, feed in (("parent", entry.parent), ("second_feed", entry.second_feed)):
         if feed is not None and feed not in named:
-            above = (e.name for e in named.values() if LEVELS[e.level] < LEVELS[entry.level])
+            above = (e.name for e in named.values() if _RANK[e.level] < _RANK[entry.level])
             yield key, unknown(key, feed, above if suggest else ())
-        elif feed is not None and LEVELS[named[feed].level] >= LEVELS[entry.level]:
+        elif feed is not None and _RANK[named[feed].level] >= _RANK[entry.level]:
             yield key, f'"{feed}" ({named[feed].level}) is not above the level {entry.level}'
     if entry.second_feed == entry.parent:
         yield "second_feed", "the second feed is the same device as the first"
@@ -77,7 +86,7 @@ def feed_problems(
 
 
 def _msb_of(name: str | None, named: Mapping[str, DeviceEntry]) -> str | None:
-    for _ in Level:
+    for _ in _RANK:
         if name is None or name not in named:
             return None
         if named[name].level == "msb":
@@ -93,6 +102,8 @@ def place_hosts(
     problems: list[Problem] = []
     spelt = 0
     for entry, device, place in zip(entries, devices, places, strict=True):
+        if entry.level == "host" and racks.setdefault(entry.name, entry.name) != entry.name:
+            problems.append((place, f'host "{entry.name}" is already in "{racks[entry.name]}"'))
         if entry.level != "rack" or not entry.hosts:
             continue
         at = (*place, "hosts")
@@ -113,7 +124,7 @@ def place_hosts(
 
 
 def job_problems(file: SiteFile, named: Mapping[str, DeviceEntry]) -> Iterator[Problem]:
-    racks = {name for name, entry in named.items() if entry.level == "rack"}
+    racks = {name for name, entry in named.items() if entry.is_rack}
     holder: dict[str, str] = {}
     seen = set()
     for i, job in enumerate(file.jobs):

@@ -77,4 +77,4 @@ def build_cooling(entry: CoolingEntry, usual: CoolingKind, tree: Tree) -> Coolin
 
 
 def _msb(tree: Tree, rack: str) -> str:
-    return str(tree.names[tree.msbs[tree.domain[tree.index[rack]]]])
+    return str(tree.names[tree.heads[tree.domain[tree.index[rack]]]])

@@ -28,7 +28,9 @@ def expand_devices(counts: Counts) -> Iterator[DeviceEntry]:
             own = {"name": f"{level}-{path}", "parent": parent, "load": load_w}
             yield template.model_copy(update=own)
         rows = [(f"{path}-{i + 1}", f"{level}-{path}") for path, _ in rows for i in range(below)]
-    options = counts.rack.model_dump(include=set(RackOptions.model_fields))
+    options = counts.rack.model_dump(
+        include={*RackOptions.model_fields, "rating"}, exclude_none=True
+    )
     template = DeviceEntry(name="rack", level="rack", **options)
     for path, panel in rows:
         second = _neighbour(panel, counts.rpp.count) if counts.rack.dual_feed else None

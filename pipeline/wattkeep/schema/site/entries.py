@@ -1,5 +1,7 @@
 """What a site file may say. `docs/guides/describe-a-site.md` explains it with examples."""
 
+import math
+import re
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -8,17 +10,32 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
+    PlainValidator,
     PositiveFloat,
     model_validator,
 )
 
 from wattkeep.model.topology.job_classes import JobClass, JobTerms
-from wattkeep.model.units import PositiveSeconds, PositiveWatts, Share, Watts
-from wattkeep.model.validation import Name, Schema, Version
+from wattkeep.model.topology.limits import Redundancy
+from wattkeep.model.topology.wiring import ALL_LINES, CORDS
+from wattkeep.model.units import (
+    PositiveSeconds,
+    PositiveWatts,
+    Rating,
+    Share,
+    Volts,
+    Watts,
+    parse_rating,
+)
+from wattkeep.model.validation import Name, Schema, known_version
 from wattkeep.schema.host_ranges import MAX_HOSTS, count_hosts
 from wattkeep.schema.site.cooling import CoolingEntry
 
+SITE_VERSION = 2
 MAX_RACKS = 500_000
+MAX_FEEDS = 16
+UNKNOWN = "unknown"
+"""In place of a rating that nobody has looked up yet."""
 Count = Annotated[int, Field(ge=1, le=MAX_RACKS)]
 _Points = tuple[tuple[float, float], ...]
 
@@ -56,7 +73,6 @@ class RackOptions(Schema):
     gpus: Annotated[NonNegativeInt, Field(le=10_000)] | None = None
     psus: Annotated[NonNegativeInt, Field(le=1_000)] | None = None
     load: Watts | None = None
-    rating: PositiveWatts | None = None
     meter: bool | None = None
 
 
@@ -64,14 +80,85 @@ def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
+def _rating(value: object) -> Rating:
+    rating = Rating(math.inf, "W") if _lower(value) == UNKNOWN else parse_rating(value)
+    if not rating.amount:
+        raise ValueError(f'"{value}" should be greater than 0')
+    return rating
+
+
+def _cords(value: object) -> tuple[str, ...]:
+    """`L1`, `L2-L3` or `all`, or a list of them. The lines may also be called A, B and C."""
+    cords = []
+    for text in map(str, value if isinstance(value, list | tuple) else str(value).split(",")):
+        spelt = text.upper().replace("ALL", "123").translate(str.maketrans("ABC", "123"))
+        lines = [f"L{each}" for each in sorted(re.sub(r"[-\s/+L]", "", spelt).removesuffix("N"))]
+        names = "-".join(lines), "-".join(lines[::-1]), ALL_LINES * (lines == ["L1", "L2", "L3"])
+        if not (cord := next((name for name in names if name in CORDS), None)):
+            raise ValueError(f'"{text[:80]}" is no line; write it like L1, L2-L3 or {ALL_LINES}')
+        cords.append(cord)
+    return tuple(cords)
+
+
+def _one_or_three(phases: int) -> int:
+    if phases not in (1, 3):
+        raise ValueError(f'"{phases}" should be 1 or 3')
+    return phases
+
+
+def _fraction(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value):
+        return float(value[:-1]) / 100
+    return value
+
+
+AnyRating = Annotated[Rating, PlainValidator(_rating)]
+Cords = Annotated[tuple[str, ...], PlainValidator(_cords)]
+Fraction = Annotated[float, BeforeValidator(_fraction), Field(gt=0, le=1)]
+LevelName = Literal[
+    "utility", "generator", "transformer", "msb", "ups", "sb", "busway", "rpp", "pdu", "branch",
+    "rack", "host",
+]  # fmt: skip
+
+
+class FeedEntry(Schema):
+    device: Name
+    share: Annotated[float, BeforeValidator(_fraction), Field(ge=0, le=1e6)] | None = None
+    """Against the other feeds' shares. With 0 it stands by until the others are lost."""
+    rating: AnyRating | None = None
+    """Of the cord or breaker between the two devices."""
+    lines: Cords | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, value: object) -> object:
+        return {"device": value} if isinstance(value, str) else value
+
+
 class DeviceEntry(RackOptions):
     name: Name
-    level: Annotated[Literal["msb", "sb", "rpp", "rack"], BeforeValidator(_lower)]
+    level: Annotated[LevelName, BeforeValidator(_lower)]
     parent: Name | None = None
-    """For an MSB, its building."""
+    """For a root, such as an MSB, its building."""
     second_feed: Name | None = None
+    feeds: Annotated[tuple[FeedEntry, ...], Field(max_length=MAX_FEEDS)] | None = None
+    """In place of `parent` and `second_feed`."""
+    lines: Cords | None = None
+    """Where it hangs on each feed that does not say."""
+    rating: AnyRating | None = None
+    voltage: Volts | None = None
+    """With three phases, from line to line."""
+    phases: Annotated[int, AfterValidator(_one_or_three)] | None = None
+    power_factor: Fraction | None = None
+    derate: Fraction | None = None
+    """The share of the rating that may be used without end."""
+    trip_curve: TripPoints | None = None
     hosts: HostList | None = None
     """The names by which the scheduler and the telemetry know a rack's servers."""
+
+    @property
+    def is_rack(self) -> bool:
+        return self.level in ("rack", "host")
 
 
 class BoardCount(Schema):
@@ -86,6 +173,7 @@ class BoardCount(Schema):
 
 class RackCount(RackOptions):
     count: Count
+    rating: PositiveWatts | None = None
     dual_feed: bool = False
     """Hang each rack's second shelf on the neighbouring panel."""
     hosts: Count | None = None
@@ -130,15 +218,23 @@ class FabricEntry(Schema):
 
 
 class TripCurves(Schema):
+    utility: TripPoints | None = None
+    generator: TripPoints | None = None
+    transformer: TripPoints | None = None
     msb: TripPoints | None = None
+    ups: TripPoints | None = None
     sb: TripPoints | None = None
+    busway: TripPoints | None = None
     rpp: TripPoints | None = None
+    pdu: TripPoints | None = None
+    branch: TripPoints | None = None
 
 
 class SiteFile(Schema):
-    version: Version = 1
+    version: Annotated[int, known_version(SITE_VERSION)] = 1
     name: Name
     platform: str
+    redundancy: Annotated[Redundancy, BeforeValidator(_lower)] | None = None
     limit: PositiveWatts | None = None
     counts: Counts | None = None
     buildings: tuple[BuildingEntry, ...] = ()

@@ -2,22 +2,34 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.jobs import Job
 from wattkeep.model.topology.breakers import TripCurve
+from wattkeep.model.topology.devices import Device
 from wattkeep.model.topology.hardware import Platform
+from wattkeep.model.topology.limits import Redundancy
 from wattkeep.model.topology.network import Network
+from wattkeep.model.topology.platform_mix import MAX_PLATFORMS
 from wattkeep.model.topology.site import DEFAULT_TRIP_CURVES, SITE, Building, Site
-from wattkeep.model.topology.tree import Device, Level, Tree, build_tree
+from wattkeep.model.topology.tree import Tree, build_tree
 from wattkeep.schema.documents import Document, Location, Problem, find_document
+from wattkeep.schema.host_ranges import count_hosts, expand_hosts
 from wattkeep.schema.platforms import load_platform
-from wattkeep.schema.site import checks
-from wattkeep.schema.site.checks import LEVELS
+from wattkeep.schema.site import checks, graph_checks
 from wattkeep.schema.site.cooling import build_cooling, cooling_problems
 from wattkeep.schema.site.counts import expand_buildings, expand_devices
-from wattkeep.schema.site.entries import BuildingEntry, DeviceEntry, FabricEntry, SiteFile
+from wattkeep.schema.site.devices import LEVELS, feeds_of, make_device, with_rated_feeds
+from wattkeep.schema.site.entries import (
+    MAX_RACKS,
+    BuildingEntry,
+    DeviceEntry,
+    FabricEntry,
+    SiteFile,
+)
 from wattkeep.schema.site.partial_validation import salvage
 
 _MAX_SUGGESTIONS = 50
@@ -47,36 +59,57 @@ def build_site(
     """
     rest = salvage(document, unread)
     file = rest.file
-    entries = list(expand_devices(file.counts)) if file.counts else list(file.devices)
+    if file.version == 1 and (newer := list(graph_checks.version_problems(file))):
+        document.refuse([*found, *rest.problems, *newer])
     listed = expand_buildings(file.counts) if file.counts else list(file.buildings)
-    places: list[Location] = [
-        ("counts", entry.level) if file.counts else ("devices", i)
-        for i, entry in enumerate(entries)
-    ]
+    entries, places = _entries(document, file)
     platforms, problems = _load_platforms(document, file, entries, places)
-    devices = [_device(entry, platforms.get(entry.platform or file.platform)) for entry in entries]
+    in_buildings = {each.name for each in listed}
+    is_root = [
+        entry.level == "msb" if file.version == 1 else graph_checks.is_root(entry, in_buildings)
+        for entry in entries
+    ]
+    devices = [
+        make_device(entry, platforms.get(entry.platform or file.platform), root)
+        for entry, root in zip(entries, is_root, strict=True)
+    ]
     named = {entry.name: entry for entry in reversed(entries)}
     hosts, host_problems = checks.place_hosts(entries, devices, places)
     problems += [*checks.name_problems(entries, places, listed), *host_problems]
     problems += checks.job_problems(file, named)
     for entry, device, place in zip(entries, devices, places, strict=True):
-        options = checks.option_problems(entry, device)
-        feeds = checks.feed_problems(entry, named, listed, len(problems) < _MAX_SUGGESTIONS)
-        problems += [((*place, key), cause) for key, cause in (*options, *feeds)]
-    if not any(entry.level == "rack" for entry in entries):
+        suggest, causes = len(problems) < _MAX_SUGGESTIONS, [*checks.option_problems(entry, device)]
+        if file.version == 1:
+            causes += checks.feed_problems(entry, named, listed, suggest)
+        else:
+            causes += graph_checks.supply_problems(entry)
+            causes += graph_checks.feed_problems(entry, named, in_buildings, suggest)
+        problems += [((*place, key), cause) for key, cause in causes]
+    if file.version > 1:
+        problems += graph_checks.shape_problems(entries, places)
+    if not any(entry.is_rack for entry in entries):
         problems.append((("devices",), "the site has no rack; add one"))
     problems = [*found, *rest.problems, *(each for each in problems if rest.can_judge(each[0]))]
     document.refuse(sorted(dict.fromkeys(problems), key=lambda each: document.line(each[0]) or 0))
 
-    tree = build_tree([device for device in devices if device])
-    usual = platforms[file.platform].cooling
+    main, others = platforms[file.platform], _other_platforms(document, file, platforms)
+    tree = _tree(entries, devices, {key: p.name for key, p in platforms.items() if p in others})
+    homes = {
+        entry.name: next((feed.device for feed in feeds_of(entry)), None)
+        for entry in compress(entries, is_root)
+    }
+    document.refuse(
+        (places[entries.index(named[name])], cause)
+        for name, cause in graph_checks.building_problems(tree, homes)
+    )
+    usual = main.cooling
     document.refuse(cooling_problems(file.cooling, usual, tree) if file.cooling else ())
-    buildings = _buildings(listed, named, tree)
+    buildings = _buildings(listed, homes, tree)
     curves = {LEVELS[level]: TripCurve(points) for level, points in file.trip_curves if points}
     return Site(
         name=file.name,
         tree=tree,
-        platform=platforms[file.platform],
+        platform=main,
         limit_w=file.limit or math.inf,
         buildings=buildings,
         networks=_networks(file.fabric, buildings, tree) if file.fabric else (),
@@ -85,7 +118,29 @@ def build_site(
         hosts=hosts,
         job_classes=file.job_classes,
         cooling=build_cooling(file.cooling, usual, tree) if file.cooling else None,
+        redundancy=(file.redundancy or Redundancy.SHED) if file.version > 1 else None,
+        other_platforms=others,
     )
+
+
+def _entries(document: Document, file: SiteFile) -> tuple[list[DeviceEntry], list[Location]]:
+    """One for each device, and where it is written. A host's name may be a range."""
+    if file.counts:
+        entries = list(expand_devices(file.counts))
+        return entries, [("counts", entry.level) for entry in entries]
+    entries, places = [], list[Location]()
+    for i, entry in enumerate(file.devices):
+        own = [entry]
+        if entry.level == "host" and "[" in entry.name:
+            try:
+                if len(entries) + count_hosts(entry.name) > MAX_RACKS:
+                    raise ValueError(f"the site has more than {MAX_RACKS:,} devices")
+                own = [entry.model_copy(update={"name": n}) for n in expand_hosts(entry.name)]
+            except ValueError as error:
+                document.refuse([(("devices", i, "name"), str(error))])
+        entries += own
+        places += [("devices", i)] * len(own)
+    return entries, places
 
 
 def _load_platforms(
@@ -102,38 +157,43 @@ def _load_platforms(
     return platforms, problems
 
 
-def _device(entry: DeviceEntry, platform: Platform | None) -> Device | None:
-    level = LEVELS[entry.level]
-    feeds = () if level is Level.MSB else tuple(filter(None, (entry.parent, entry.second_feed)))
-    if level is not Level.RACK:
-        rating_w = entry.rating or math.inf
-        return Device(entry.name, level, feeds, rating_w, entry.load or 0, entry.meter is not False)
-    if platform is None:
-        return None
-    psus = platform.psus_per_rack if entry.psus is None else entry.psus
-    return Device(
-        entry.name,
-        level,
-        feeds,
-        rating_w=min(entry.rating or math.inf, psus * platform.psu_rating or math.inf),
-        load_w=platform.rack_load if entry.load is None else entry.load,
-        metered=not psus if entry.meter is None else entry.meter,
-        gpus=platform.gpus_per_rack if entry.gpus is None else entry.gpus,
-        min_cap_w=platform.min_cap,
-        max_cap_w=platform.max_cap,
-        psus=psus,
-        psu_rating_w=platform.psu_rating,
-    )
+def _other_platforms(
+    document: Document, file: SiteFile, platforms: Mapping[str, Platform]
+) -> tuple[Platform, ...]:
+    if file.version == 1:
+        return ()
+    distinct = dict.fromkeys([platforms[file.platform], *platforms.values()])
+    names = [each.name for each in distinct]
+    if twice := [name for name in names if names.count(name) > 1]:
+        document.refuse([(("platform",), f'two platforms are called "{twice[0]}"; rename one')])
+    if len(names) > MAX_PLATFORMS:
+        document.refuse([(("platform",), f"a site has up to {MAX_PLATFORMS} platforms")])
+    return tuple(distinct)[1:]
+
+
+def _tree(
+    entries: Sequence[DeviceEntry], devices: Sequence[Device | None], platforms: Mapping[str, str]
+) -> Tree:
+    """`platforms` has the name of each other platform, by how the file calls for it."""
+    by_name = {device.name: device for device in devices if device}
+    whole: list[Device] = []
+    for entry in entries:
+        device = by_name[entry.name]
+        if entry.platform and entry.platform in platforms:
+            device = replace(device, platform=platforms[entry.platform])
+        whole += with_rated_feeds(entry, device, by_name)
+    return build_tree(whole)
 
 
 def _buildings(
-    listed: Sequence[BuildingEntry], named: Mapping[str, DeviceEntry], tree: Tree
+    listed: Sequence[BuildingEntry], homes: Mapping[str, str | None], tree: Tree
 ) -> tuple[Building, ...]:
-    homes = [named[tree.names[msb]].parent for msb in tree.msbs]
+    """`homes` has the building of each root."""
+    of_domain = {tree.domain.item(root): homes[tree.names[root]] for root in tree.roots.tolist()}
     return tuple(
         Building(
             entry.name,
-            tuple(domain for domain, home in enumerate(homes) if home == entry.name),
+            tuple(domain for domain, home in of_domain.items() if home == entry.name),
             entry.limit or math.inf,
         )
         for entry in listed
@@ -146,7 +206,7 @@ def _networks(
     """One for each building."""
     racks = {
         building.name: [device for device in tree.part(building.domains).devices if device.gpus]
-        for building in buildings or [Building(SITE, tuple(range(len(tree.msbs))))]
+        for building in buildings or [Building(SITE, tuple(range(len(tree.heads))))]
     }
     return tuple(
         Network(

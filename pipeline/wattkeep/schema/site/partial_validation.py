@@ -21,7 +21,8 @@ _STAND_INS: dict[str, dict[str, Any]] = {
     "jobs": {"racks": ["?"]},
 }
 """For each list, what an entry needs beside its name."""
-_FEEDS = {"parent", "second_feed"}
+_FEEDS = {"parent", "second_feed", "feeds"}
+_SUPPLY = {"rating", "voltage", "phases", "power_factor"}
 _RACK_SIZES = {"platform", "gpus", "psus", "load", "meter"}
 
 
@@ -47,8 +48,12 @@ class Salvage:
         if location[0] != "devices" or len(location) < 3:
             return True
         entry = self.file.devices[int(location[1])]
+        if key in _FEEDS and "feeds" in gaps:
+            return False
         if key in _FEEDS and getattr(entry, key) is not None:
             return getattr(entry, key) not in self.levelless
+        if gaps & _SUPPLY and key in _SUPPLY:
+            return False
         misspelt = not gaps <= type(entry).model_fields.keys()
         return not misspelt and not (key in {*_RACK_SIZES, "hosts"} and gaps & _RACK_SIZES)
 

@@ -24,7 +24,7 @@ _RAMP_SHARE_PER_S = 0.1 / 60
 def curtailment(
     now: int, site: Site, power_w: float, span: Span, ramp_w_per_s: float | None
 ) -> Orders:
-    rating_w = float(site.tree.rating_w[site.tree.msbs].sum())
+    rating_w = float(site.tree.domain_rating_w.sum())
     rating_w = rating_w if math.isfinite(rating_w) else site.limit_w
     if ramp_w_per_s is None and not math.isfinite(rating_w):
         raise InputError("--ramp: the site has no rating to take one from; give it, like 50kW/min")

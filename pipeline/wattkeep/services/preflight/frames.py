@@ -115,7 +115,7 @@ def judge_collectors(report: Report, site: Site, frames: Iterable[PowerFrame]) -
             f'those of {strangers:,} of {len(newest):,} domains are not of the site "{site.name}"; '
             "give every command the same site",
         )
-    named = {site.tree.names[site.tree.msbs[each.domain]]: each for each in fitting}
+    named = {site.tree.names[site.tree.heads[each.domain]]: each for each in fitting}
     tell_conditions(report, fitting, _COLLECTOR_RULES)
     _judge_readings(report, named)
 

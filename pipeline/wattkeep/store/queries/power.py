@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from wattkeep.model.topology.site import SITE
+from wattkeep.store.layout import IS_HEAD
 from wattkeep.store.queries.select import (
     open_episodes,
     select,
@@ -26,7 +27,7 @@ FROM device CROSS JOIN power ON power.device = device.device AND tick = (
 """
 _TIGHTEST_SECOND = """
 SELECT tick, max(coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w))) FROM power
-WHERE device IN (SELECT device FROM device WHERE level IN ('site', 'building', 'msb'))
+WHERE device IN (SELECT device FROM device WHERE feeds = '[]')
 AND covered_s > 0
 """
 # With one max() in a query, SQLite takes the bare columns from the row that holds it.
@@ -55,10 +56,10 @@ WHERE device = ?1 AND covered_s > 0 AND coverage > 0 AND power_w IS NOT NULL
 AND tick >= coalesce((SELECT max(tick) FROM power WHERE device = ?1 AND tick <= ?2), ?2)
 AND tick + span_s > ?2 AND tick < ?3 ORDER BY tick
 """
-_COVERAGE = """
+_COVERAGE = f"""
 SELECT power.device, coverage FROM device CROSS JOIN power ON power.device = device.device
 AND tick = (SELECT max(tick) FROM power WHERE power.device = device.device AND tick <= ?1)
-WHERE (device.level = 'msb' OR device.device = ?2) AND tick + span_s > ?1 ORDER BY 1
+WHERE ({IS_HEAD} OR device.device = ?2) AND tick + span_s > ?1 ORDER BY 1
 """
 _ENVELOPE = """
 SELECT min(tick) AS start, max(tick) + 1 AS "end", round(min(power_w), 1) AS low_w,
@@ -115,14 +116,14 @@ class DimmerRow(TypedDict):
 
 
 def devices(run: Run) -> list[DeviceRow]:
-    """The site, its buildings and its power tree."""
+    """The site, its buildings, its devices and their lines."""
     rows = run.rows("SELECT * FROM device")
     return [cast(DeviceRow, row | {"feeds": tuple(json.loads(row["feeds"]))}) for row in rows]
 
 
-def msbs(run: Run) -> dict[str, float | None]:
-    """Each with its rating."""
-    rows = run.rows("SELECT device, rating_w FROM device WHERE level = 'msb'")
+def heads(run: Run) -> dict[str, float | None]:
+    """The head of each domain, such as an MSB, with the domain's rating."""
+    rows = run.rows(f"SELECT device, rating_w FROM device WHERE {IS_HEAD}")
     return {row["device"]: row["rating_w"] for row in rows}
 
 

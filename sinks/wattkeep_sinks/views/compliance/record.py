@@ -12,7 +12,7 @@ from wattkeep.core.grid.splice import SAME_COVERAGE
 from wattkeep.model.arrays import F64
 from wattkeep.model.topology.site import SITE
 from wattkeep.store.queries.grid import lowest_visible_hz, visible_series
-from wattkeep.store.queries.power import fast_samples, measured_seconds, msbs, sample_rate_hz
+from wattkeep.store.queries.power import fast_samples, heads, measured_seconds, sample_rate_hz
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.explain.moments import run_ticks
 
@@ -42,7 +42,7 @@ class PowerRecord:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.ticks = run_ticks(run)
-        boards = list(msbs(run))
+        boards = list(heads(run))
         self._devices = boards if len(boards) > 1 else [SITE]
         self.rate_hz = sample_rate_hz(run)
         interval_s = (run.summary.get("input") or {}).get("interval_s")

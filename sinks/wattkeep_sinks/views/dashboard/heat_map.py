@@ -11,6 +11,7 @@ from wattkeep.store.queries.power import cutting_devices
 from wattkeep_sinks.views.dashboard.alerts import alert_cards
 from wattkeep_sinks.views.dashboard.jobs import job_listing
 from wattkeep_sinks.views.dashboard.moment import Moment
+from wattkeep_sinks.views.dashboard.one_line import one_line_diagram
 from wattkeep_sinks.views.dashboard.power_tree import LEVELS, Reading
 from wattkeep_sinks.views.lines import line
 from wattkeep_sinks.views.report.timeline import power_timeline
@@ -29,6 +30,7 @@ def tree_view(moment: Moment, name: str) -> dict[str, Any]:
         raise InputError(unknown("device", name, tree.nodes))
     under = tree.under(name)
     near = {name, *under} if under else {*tree.path(name)[1:], *tree.nodes[name].feeds}
+    near |= {line for board in near for line in tree.lines.get(board, ())}
     alerts = [alert for alert in moment.alerts if alert["subject"] in near]
     gpus = _jobs_on(moment, {name, *under})
     return {
@@ -36,6 +38,7 @@ def tree_view(moment: Moment, name: str) -> dict[str, Any]:
         "path": tree.path(name),
         "feeds": [] if under else [moment.device(each) for each in _above(moment, name)],
         "groups": _groups(moment, name),
+        "diagram": one_line_diagram(moment, name),
         "rollups": rollup_age(moment, under),
         "trigger": moment.settings.dimmer.trigger,
         "power": power_chart(moment, name),
@@ -116,7 +119,7 @@ def _jobs_on(moment: Moment, devices: set[str]) -> dict[str, int]:
     """With the GPUs that each has there."""
     tree, run = moment.tree, moment.run
     msbs = {tree.msb_of.get(each) for each in devices}
-    racks = [n for n, msb in tree.msb_of.items() if msb in msbs and tree.nodes[n].level == "rack"]
+    racks = [name for name, msb in tree.msb_of.items() if msb in msbs and tree.nodes[name].gpus]
     rows = latest_placements(run, racks, moment.tick)
     placed_at: dict[str, int] = defaultdict(int)
     for row in rows:

@@ -8,6 +8,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from wattkeep.model.topology.devices import Level, level_noun
+from wattkeep.model.topology.limits import LINE
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.store.queries.power import DeviceRow, devices, latest_power
@@ -18,12 +20,11 @@ from wattkeep_sinks.views.findings import Tone
 LEVELS = {
     "site": "site",
     "building": "building",
-    "msb": "MSB",
+    **{level.label: level_noun(level.label) for level in Level},
     "sb": "switchboard",
     "rpp": "panel",
-    "rack": "rack",
+    LINE: LINE,
 }
-EACH_SECOND = ("site", "building", "msb")
 
 _DIGITS = re.compile(r"(\d+)")
 
@@ -73,6 +74,10 @@ class PowerTree:
         self.nodes: dict[str, TreeNode] = {}
         self.fed: dict[str, list[str]] = defaultdict(list)
         """Directly, by each device."""
+        self.lines: dict[str, list[str]] = defaultdict(list)
+        """Of each board that has three phases."""
+        self.msbs: list[str] = []
+        """The heads of the domains."""
         self._under: dict[str, list[str]] = {}
         for row in sorted(devices(run), key=_natural):
             name = row["device"]
@@ -80,9 +85,14 @@ class PowerTree:
             feeds = row["feeds"] or above
             self.nodes[name] = TreeNode(name, row["level"], feeds, row["rating_w"], row["gpus"])
             for feed in feeds:
-                self.fed[feed].append(name)
-        self.msbs = [name for name, node in self.nodes.items() if node.level == "msb"]
+                (self.lines if row["level"] == LINE else self.fed)[feed].append(name)
+            if not row["feeds"] and row["level"] not in ("site", "building"):
+                self.msbs.append(name)
         self.msb_of = {name: msb for msb in self.msbs for name in (msb, *self.under(msb))}
+        self.msb_of |= {line: self.msb_of[at] for at, lines in self.lines.items() for line in lines}
+
+    def is_kept_each_second(self, name: str) -> bool:
+        return self.msb_of.get(name, name) == name
 
     def path(self, name: str) -> list[str]:
         """From the site down to it."""

@@ -7,7 +7,6 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.names import counted
 from wattkeep.model.topology.site import SITE
 from wattkeep_sinks.views.dashboard.moment import Moment
-from wattkeep_sinks.views.dashboard.power_tree import EACH_SECOND
 from wattkeep_sinks.views.findings import Tone
 
 
@@ -23,7 +22,7 @@ def verdict(moment: Moment) -> SafetyVerdict:
 
 def _danger(moment: Moment) -> SafetyVerdict | None:
     readings, tree = moment.readings, moment.tree
-    if over := [name for name in _over(moment) if tree.nodes[name].level in EACH_SECOND]:
+    if over := [name for name in _over(moment) if tree.is_kept_each_second(name)]:
         text = f"Overload: {over[0]} is at {readings[over[0]].share:.1%} of its limit"
         return SafetyVerdict(text, "critical", f"{_others(over)}{_response(moment)}")
     if tree.msbs and readings[SITE].power_w is None:

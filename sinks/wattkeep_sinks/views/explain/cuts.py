@@ -47,7 +47,7 @@ def _threshold(run: Run, cut: CapChange) -> Facts:
     share = dimmer.trigger
     if cut.cause is Cause.STEP:
         # A rack's limit is its PSUs', and holds at every instant.
-        share = 1.0 if level_of(run, cut.device) == "rack" else dimmer.fast_trigger
+        share = 1.0 if level_of(run, cut.device) in ("rack", "host") else dimmer.fast_trigger
     threshold_w = round(share * limit_w)
     return {
         # A curtailment is steered as a limit whose trigger falls on the ordered line.

@@ -200,6 +200,7 @@ def _reason(cut: Facts, at: str) -> str:
     subject, threshold = {
         "step": (f"{device} read {reading}", f"the fast trigger of {line}"),
         "capacity": (f"{device}, short of a PSU or a feed, read {reading}", None),
+        "reserve": (f"the site keeps a reserve, and {device} would have drawn {reading}", None),
         "blind": (f"{device} lacked readings, and at worst drew {reading}", None),
         "curtailment": (f"{device} read {reading}", f"the curtailment's line, then at {limit}"),
     }.get(cause, (f"the 7 s mean of {device} was {reading}", None))

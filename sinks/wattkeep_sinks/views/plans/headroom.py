@@ -8,6 +8,8 @@ import numpy as np
 
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.names import counted, first_few
+from wattkeep.model.topology.devices import level_noun
+from wattkeep.model.topology.limits import LIMIT_LEVELS
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.headroom import Headroom
 from wattkeep_sinks.views.answer import Answer, Plot, PlotSeries
@@ -19,12 +21,15 @@ _NAMED = 3
 _LEVELS = {
     "site": "site",
     "building": "buildings",
-    "msb": "MSBs",
-    "sb": "SBs",
-    "rpp": "RPPs",
-    "rack": "racks",
+    **{level: f"{level_noun(level)}s" for level in LIMIT_LEVELS},
+    "utility": "utility feeds",
 }
-_OUTCOMES = {"trips": "would trip", "braked": "would be braked", "dark": "would go dark"}
+_OUTCOMES = {
+    "trips": "would trip",
+    "overloaded": "would be over its limit",
+    "braked": "would be braked",
+    "dark": "would go dark",
+}
 
 
 def headroom_assumptions(trigger: float) -> list[str]:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from wattkeep.model.errors import InputError
-from wattkeep.model.names import counted
+from wattkeep.model.names import counted, first_few
+from wattkeep.model.topology.limits import Redundancy
 from wattkeep.model.units import format_watts
 from wattkeep.planning.provision import Option, Plan, doubts, provision
 from wattkeep_sinks.views.answer import Answer, Plot, PlotSeries
@@ -14,6 +15,13 @@ from wattkeep_sinks.views.findings import Verdict
 from wattkeep_sinks.views.listings import Cell, Listing
 
 _SHARES_LISTED = (0.6, 0.7, 0.8, 0.9)
+_REDUNDANCY = {
+    Redundancy.RESERVE: "With any one board lost, every device and line is within its limit.",
+    Redundancy.SHED: (
+        "With any one board lost, the others hold until a cap lands at the default settings, and "
+        "caps can bring them within their limits. That costs work for as long as it lasts."
+    ),
+}
 
 
 def provision_figures(plans: Sequence[Plan], measured_curve: bool) -> dict[str, Any]:
@@ -41,9 +49,26 @@ def provision_figures(plans: Sequence[Plan], measured_curve: bool) -> dict[str, 
             {"platform": each.question.platform.name, **_headline(each), **_against(each, plan)}
             for each in plans
         ],
+        **_redundancy(plan),
         "loads": asdict(question.loads),
         "assumptions": _assumptions(plans, measured_curve),
     }
+
+
+def _redundancy(plan: Plan) -> dict[str, Any]:
+    """For a site that plans for the loss of a feed: what fits in each way of doing so."""
+    if not (site := plan.question.site) or site.redundancy is None:
+        return {}
+    modes = []
+    for mode in Redundancy:
+        try:
+            other = provision(replace(plan.question, site=replace(site, redundancy=mode)))
+            work = other.best.throughput / plan.best.throughput
+            modes.append({"redundancy": mode, **_headline(other), "relative_throughput": work})
+        except InputError:
+            none = {"best_cap_w": None, "gpus": 0, "gain": None, "relative_throughput": 0}
+            modes.append({"redundancy": mode, **none})
+    return {"redundancy": site.redundancy, "redundancies": modes, "empty_places": plan.empty_places}
 
 
 def _headline(plan: Plan) -> dict[str, Any]:
@@ -62,12 +87,16 @@ def _against(plan: Plan, first: Plan) -> dict[str, float | None]:
 def _assumptions(plans: Sequence[Plan], measured_curve: bool) -> list[str]:
     question = plans[0].question
     platform, loads = question.platform, question.loads
+    beside = format_watts(platform.rack_load)
     said = [
         "Speed follows your curve, in straight lines between its points."
         if measured_curve
         else "Speed follows the platform's curve. The built-in curves are fitted to a few "
         "published points, so measure your own jobs and give --curve.",
-        f"A rack holds {platform.gpus_per_rack} GPUs and {format_watts(platform.rack_load)} more.",
+        f"The limit is for {platform.name}. Other platforms take the one that slows them as much, "
+        "and their work counts by their `relative_speed`."
+        if question.own_racks
+        else f"A rack holds {platform.gpus_per_rack} GPUs and {beside} more.",
         f"Network takes {format_watts(loads.network_w)} a GPU (--network), cooling "
         f"{loads.cooling:.1%} on top (--cooling), and conversion {loads.conversion:.1%} "
         "(--conversion).",
@@ -76,10 +105,13 @@ def _assumptions(plans: Sequence[Plan], measured_curve: bool) -> list[str]:
         "Throughput grows in step with GPUs. Their price and floor space are not counted.",
     ]
     if question.site:
+        held = "what the site puts there" if question.own_racks else "one rack of the platform"
         said.append(
-            f"Each rack of {question.site.name} is a place for one rack of the platform. The loads "
+            f"Each rack of {question.site.name} is a place for {held}. The loads "
             "on its boards stay, however many places are filled."
         )
+        if question.site.redundancy:
+            said.append(_REDUNDANCY[question.site.redundancy])
     if len(plans) > 1:
         speeds = (
             f"{each.name} {f'{each.relative_speed:g}' if each.relative_speed else 'unknown'}"
@@ -104,6 +136,8 @@ def provision_answer(plans: Sequence[Plan], figures: dict[str, Any]) -> Answer:
         f"within {question.site.name}" if question.site else None,
     )
     listings = [_limits(plan), _sensitivity(figures["sensitivity"])]
+    if modes := figures.get("redundancies"):
+        listings.insert(1, _modes(modes, figures))
     if len(plans) > 1:
         listings.insert(1, _platforms(figures["platforms"]))
     return Answer(
@@ -150,6 +184,17 @@ def _sensitivity(moved: Sequence[dict[str, Any]]) -> Listing:
     rows: list[tuple[Cell, ...]] = [(each["assumption"], *_headline_cells(each)) for each in moved]
     columns = ("If", "Best limit", "GPUs", "Gain")
     return Listing("How far the answer moves", "One change at a time.", columns, rows, (1, 2, 3))
+
+
+def _modes(modes: Sequence[dict[str, Any]], figures: dict[str, Any]) -> Listing:
+    rows: list[tuple[Cell, ...]] = [
+        (str(each["redundancy"]), *_headline_cells(each), f"{each['relative_throughput']:.2f}×")
+        for each in modes
+    ]
+    empty = first_few(figures["empty_places"]) or "no place"
+    caption = f"Work is against {figures['redundancy']}, which leaves {empty} empty."
+    columns = ("Redundancy", "Best limit", "GPUs", "Gain", "Work")
+    return Listing("If a feed may be lost", caption, columns, rows, (1, 2, 3, 4))
 
 
 def _platforms(platforms: Sequence[dict[str, Any]]) -> Listing:

@@ -1,9 +1,12 @@
 """The devices that came closest to their limits."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
-from wattkeep.store.queries.power import devices, highest_p70_w, tightest
+import numpy as np
+
+from wattkeep.model.topology.routes import EVEN
+from wattkeep.model.topology.site import Site
+from wattkeep.store.queries.power import highest_p70_w, tightest
 from wattkeep.store.reading import Run
 
 LISTED = 8
@@ -25,29 +28,20 @@ class TightDevice:
 
 def tightest_devices(run: Run) -> list[TightDevice]:
     """Tightest first. The tightest of each level is always among them."""
-    below = _fed_by(run)
+    rows = tightest(run, LISTED)
+    site = run.site if rows else None
     return [
-        TightDevice(**row, p70_w=highest_p70_w(run, _racks_under(row["device"], below)))
-        for row in tightest(run, LISTED)
+        TightDevice(**row, p70_w=highest_p70_w(run, _racks_under(site, row["device"])))
+        for row in rows
+        if site
     ]
 
 
-def _fed_by(run: Run) -> dict[str, dict[str, float]]:
-    """For each device, those directly under it and the share of their load that it carries."""
-    below: dict[str, dict[str, float]] = defaultdict(dict)
-    for row in devices(run):
-        for feed in row["feeds"]:
-            below[feed][row["device"]] = 1 / len(row["feeds"])
-    for building, msbs in run.metadata["site"]["buildings"].items():
-        below[building] = dict.fromkeys(msbs, 1.0)
-    return below
-
-
-def _racks_under(device: str, below: dict[str, dict[str, float]]) -> dict[str, float]:
-    if device not in below:
-        return {device: 1.0}
-    racks: dict[str, float] = defaultdict(float)
-    for child, share in below[device].items():
-        for rack, part in _racks_under(child, below).items():
-            racks[rack] += share * part
-    return racks
+def _racks_under(site: Site, name: str) -> dict[str, float]:
+    """With the share of each that the device, line or building carries."""
+    tree, routes = site.tree, site.limits.usual_routes
+    domains = next((each.domains for each in site.buildings if each.name == name), None)
+    limits = [site.limits.names.index(name)] if domains is None else tree.heads[list(domains)]
+    routes = routes.where(np.isin(routes.limit, limits) & tree.is_rack[routes.source])
+    names = (tree.names[rack] for rack in routes.source.tolist())
+    return dict(zip(names, routes.weight(EVEN).tolist(), strict=True))

@@ -14,7 +14,7 @@ from wattkeep.model.units import format_watts
 from wattkeep.store.queries.fabric import fault_ticks
 from wattkeep.store.queries.jobs import highest_floors_w, jobs_by_size
 from wattkeep.store.queries.power import (
-    msbs,
+    heads,
     power_series,
     power_ticks,
     sample_ranges,
@@ -45,10 +45,10 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         return None
     start, end, total = ticks.start, ticks.stop, power_series(run, SITE, ticks)
     limited = [each for each in tightest if each.share is not None][:DEVICES_DRAWN]
-    if len(ratings_w := list(msbs(run).values())) == 1:
+    if len(ratings_w := list(heads(run).values())) == 1:
         # A lone switchboard is the whole site: its rating goes in the site's panel.
         total["limit_w"] = np.fmin(total["limit_w"], ratings_w[0] or math.nan)
-        if [each.level for each in limited] == ["msb"]:
+        if [each.device for each in limited] == list(heads(run)):
             limited = []
     return {
         "start": start,

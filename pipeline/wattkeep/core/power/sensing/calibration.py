@@ -15,7 +15,7 @@ from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.results import Calibrations
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.tree import Tree
 from wattkeep.schema.settings.power import CalibrationSettings
 
 # A steady load cannot tell gain from offset. Until the minutes' means spread by about this share,
@@ -42,7 +42,7 @@ class Calibration(Processor, tag="calibration"):
         self._settings = settings
         self.meters, self._group = _groups(tree)
         count = len(self.meters)
-        boards_w = tree.sum_up(np.where(tree.level == Level.RACK, 0, tree.load_w))
+        boards_w = tree.sum_up(np.where(tree.is_rack, 0, tree.load_w))
         self._bypass_w = boards_w[self.meters]
         self.gain = np.ones(count)
         self.offset_w = np.zeros(count)
@@ -131,11 +131,11 @@ def _groups(tree: Tree) -> tuple[I64, I64]:
     """The meters that see only PSUs, and each shelf's index among them (one past, for none)."""
     nowhere = len(tree)
     meter = np.where(tree.metered[tree.shelf_rack], tree.shelf_rack, tree.shelf_feed)
-    for _ in Level:
+    for _ in tree.layers:
         meter = np.where(tree.metered[meter] | (tree.parent[meter] < 0), meter, tree.parent[meter])
     meter = np.where(tree.metered[meter] & (tree.shelf_psus > 0), meter, nowhere)
-    own = np.bincount(meter, tree.even_share, nowhere + 1)[:nowhere]
-    usable = (own > 0) & (own == tree.sum_up((tree.level == Level.RACK).astype(np.float64)))
+    own = np.bincount(meter, tree.usual_shares[tree.shelves], nowhere + 1)[:nowhere]
+    usable = (own > 0) & np.isclose(own, tree.sum_up(tree.is_rack.astype(np.float64)))
     meters = np.flatnonzero(usable)
     group = np.full(nowhere + 1, len(meters))
     group[meters] = np.arange(len(meters))

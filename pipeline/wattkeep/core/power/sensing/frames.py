@@ -15,7 +15,6 @@ from wattkeep.model.messages.frames import (
     join_readings,
 )
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Level
 
 
 def check_frame(frame: PowerFrame, site: Site, known: Placement | None) -> None:
@@ -56,7 +55,7 @@ def _placement_fits(frame: PowerFrame, site: Site, known: Placement) -> bool:
     if placement.key == known.key:
         return len(placement.job) == len(known.job)
     start, stop = site.tree.domain_bounds[frame.domain : frame.domain + 2]
-    racks = np.flatnonzero(site.tree.level[start:stop] == Level.RACK.value)
+    racks = np.flatnonzero(site.tree.is_rack[start:stop])
     return bool(
         set(placement.rack.tolist()) <= set(racks.tolist())
         and (placement.gpus > 0).all()

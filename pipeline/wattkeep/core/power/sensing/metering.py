@@ -1,8 +1,8 @@
 """From a frame's sensors to the power of every device.
 
-A device is what its meter says. With the meter out, it is the sum of what is under it, down to
-the corrected PSUs. Absent data is never headroom: beside what was measured stands a bound, in
-which everything missing counts at its worst case.
+A device is what its meter says, or its three lines. With those out, it is the sum of what is under
+it, down to the corrected PSUs. Absent data is never headroom: beside what was measured stands a
+bound, in which everything missing counts at its worst case.
 """
 
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from wattkeep.model.messages.frames import TICK_MS, Readings
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.sensors import SensorLayout
 from wattkeep.model.topology.tree import Tree
+from wattkeep.model.topology.wiring import LINES
 from wattkeep.schema.settings import Settings
 
 
@@ -32,13 +33,16 @@ class Measured:
     unread_w: F64
     """The ratings of a rack's missing PSUs; infinite when it has none and its meter is out.
     For a rack with no sensor, the most that its silent GPUs can draw."""
-    shelf_share: F64
+    shares: F64
+    """Of each edge: as a rack's PSUs show them, and otherwise as they should be."""
     all_fresh: bool
     meter_w: F64
     psus_w: F64
     psus_raw_w: F64
     """What the sensors said, believed or not: the meter, and the corrected and the raw sum of a
     rack's PSUs. NaN unless complete."""
+    line_w: F64
+    """`tree.phased` × lines. NaN where there is no reading."""
 
 
 def fresh(readings: Readings, stale_s: float) -> Bools:
@@ -49,14 +53,18 @@ def fresh(readings: Readings, stale_s: float) -> Bools:
 class Metering(Processor, tag="metering"):
     calibration: Calibration = stored("calibration")
     psu_failed: Bools = stored("psu_failed")
+    dead: Bools = stored("dead")
+    """The boards that are known to carry nothing."""
 
     def __init__(self, tree: Tree, settings: Settings) -> None:
         self._tree = tree
         self._stale_s = settings.sensors.stale_s
         self.layout = SensorLayout(tree)
         self.calibration = Calibration(tree, settings.calibration)
-        self._boards = np.concatenate(tree.boards)
-        self._racks_under = tree.sum_up(np.bincount(tree.racks, minlength=len(tree)))
+        self._boards = np.flatnonzero(~tree.is_rack)
+        self._racks_under = tree.sum_up(tree.is_rack.astype(np.float64), tree.even_shares)
+        self._line_rows = np.searchsorted(tree.phased, self.layout.line_metered)
+        self.dead = np.zeros(len(tree), np.bool_)
         self._shelves_with_psus = np.flatnonzero(tree.shelf_psus)
         self._first_psu = np.searchsorted(tree.psu_shelf, self._shelves_with_psus)
         self.psu_failed = np.zeros(len(tree.psu_shelf), np.bool_)
@@ -71,11 +79,13 @@ class Metering(Processor, tag="metering"):
         tree = self._tree
         self._shelf_live = tree.shelf_psus - self._by_shelf(self.psu_failed)
         self._rack_live = self._by_rack(self._shelf_live)
-        live = self._rack_live[tree.shelf_rack]
-        self.shelf_share: F64 = np.where(
-            live > 0, self._shelf_live / np.maximum(live, 1), tree.even_share
-        )
-        """The share of its rack's working PSUs that each shelf has."""
+        working = np.where(self.dead[tree.edge_feed], 0.0, 1.0)
+        working[tree.shelves] *= np.where(tree.shelf_psus > 0, self._shelf_live, 1)
+        is_fed = np.bincount(tree.edge_child, working)[tree.edge_child] > 0
+        self.shares: F64 = np.where(is_fed, tree.shares(working), tree.usual_shares)
+        """Of each edge, by the feeds and PSUs that work."""
+        self.own_w: F64 = tree.load_w * ~self.dead
+        self.shelf_down: Bools = (tree.shelf_psus > 0) & (self._shelf_live == 0)
         # A rack with no PSU left is dark. No cap helps it, so it must not drag its job down.
         self.degraded: Bools = (self._rack_live < tree.psus) & (self._rack_live > 0)
         left_w = np.where(self.degraded, self._rack_live, np.inf) * tree.psu_rating_w
@@ -101,6 +111,12 @@ class Metering(Processor, tag="metering"):
         meter_w, covered_s = self._unknown.copy(), np.zeros(len(tree))
         meter_w[layout.metered] = values[layout.meter]
         covered_s[layout.metered] = readings.covered_ms[layout.meter]
+        line_w = np.full((len(tree.phased), len(LINES)), np.nan)
+        if len(boards := layout.line_metered):
+            line_w[self._line_rows] = values[layout.line]
+            lacking = np.isnan(meter_w[boards])
+            meter_w[boards[lacking]] = line_w[self._line_rows[lacking]].sum(axis=1)
+            covered_s[boards[lacking]] = readings.covered_ms[layout.line[lacking]].max(axis=1)
         meter_ok = (meter_w == meter_w) > bad_meter
         covered_s *= meter_ok / TICK_MS
         measured = Measured(
@@ -110,16 +126,27 @@ class Metering(Processor, tag="metering"):
             meter_ok=meter_ok,
             raw_w=np.where(meter_ok, meter_w, np.nan),
             unread_w=np.where(meter_ok, 0, np.inf),
-            shelf_share=self.shelf_share,
+            shares=self.shares,
             all_fresh=all_fresh,
             meter_w=meter_w,
             psus_w=self._unknown,
             psus_raw_w=self._unknown,
+            line_w=line_w,
         )
         if len(self.psu_failed):
             self._follow_failures(values[layout.psu_ok])
             self._read_psus(tick, values[layout.psu_power], readings, bad_psus, measured)
         return measured
+
+    def leave_out(self, dead: Bools, measured: Measured) -> None:
+        """Move the load off these boards. Their meters say nothing, or nothing new."""
+        if not np.array_equal(dead, self.dead):
+            self.dead = dead
+            self._count_capacity()
+            measured.shares = self.shares
+        measured.meter_ok &= ~dead
+        measured.meter_w[dead] = np.nan
+        measured.line_w[dead[self._tree.phased]] = np.nan
 
     def _follow_failures(self, state: F32) -> None:
         # A failure stands until the PSU says otherwise; silence does not restore capacity.
@@ -147,7 +174,8 @@ class Metering(Processor, tag="metering"):
         into.raw_w = np.where(whole & ~bad, into.psus_raw_w, into.raw_w)
         shared = (whole & ~bad & (rack_w > 0))[tree.shelf_rack]
         seen_share = shelf_w / np.maximum(rack_w, 1e-9)[tree.shelf_rack]
-        into.shelf_share = np.where(shared, seen_share, self.shelf_share)
+        into.shares = self.shares.copy()
+        np.copyto(into.shares[tree.shelves], seen_share, where=shared)
 
         covered_s = np.zeros(len(tree))
         racks, first = self._racks_with_psus
@@ -180,28 +208,19 @@ class Metering(Processor, tag="metering"):
             measured.covered_s[~measured.meter_ok] = 1
             return
         racks_seen = measured.coverage * self._racks_under
-        racks_seen = self._sum(racks_seen, np.zeros(len(tree)), tree.even_share, measured.meter_ok)
+        racks_seen = self._sum(racks_seen, np.zeros(len(tree)), tree.even_shares, measured.meter_ok)
         measured.coverage = racks_seen / np.maximum(self._racks_under, 1e-9)
         measured.coverage[measured.meter_ok] = 1
         longest_s = np.zeros(len(tree))
-        np.maximum.at(longest_s, tree.shelf_feed, measured.covered_s[tree.shelf_rack])
-        for boards in tree.boards:
-            out = boards[~measured.meter_ok[boards]]
+        for layer in tree.layers:
+            out = layer.devices[~(measured.meter_ok | tree.is_rack)[layer.devices]]
             measured.covered_s[out] = longest_s[out]
-            if tree.parent[boards[0]] >= 0:
-                np.maximum.at(longest_s, tree.parent[boards], measured.covered_s[boards])
+            np.maximum.at(longest_s, layer.feed, measured.covered_s[layer.child])
 
     def sum_unmetered(self, power_w: F64, measured: Measured) -> F64:
         """Keep racks and metered boards; make each other board the sum of what hangs on it."""
-        return self._sum(power_w, self._tree.load_w, measured.shelf_share, measured.meter_ok)
+        return self._sum(power_w, self.own_w, measured.shares, measured.meter_ok)
 
-    def _sum(self, amounts: F64, own: F64, shelf_share: F64, keep: Bools) -> F64:
-        tree = self._tree
-        amounts = amounts.copy()
-        fed = amounts[tree.shelf_rack] * shelf_share
-        under = own + np.bincount(tree.shelf_feed, fed, len(tree))
-        for boards in tree.boards:
-            amounts[boards] = np.where(keep[boards], amounts[boards], under[boards])
-            if tree.parent[boards[0]] >= 0:
-                under += np.bincount(tree.parent[boards], amounts[boards], len(tree))
-        return amounts
+    def _sum(self, amounts: F64, own: F64, shares: F64, keep: Bools) -> F64:
+        under = self._tree.sum_under(own, shares, amounts, keep)
+        return np.where(keep | self._tree.is_rack, amounts, under)

@@ -1,17 +1,23 @@
 """The GPUs in a tree's racks: where each job stands, and what its slots draw."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.sensing.metering import Measured, fresh
-from wattkeep.core.power.slots import NO_SLOTS, Claims, Slots, carry, find_claims
+from wattkeep.core.power.slots import NO_SLOTS, Claims, Slots, carry, find_claims, mixed_slots
 from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.jobs import Placement
 from wattkeep.model.messages.frames import TICK_MS, GpuReadings, Throttle
+from wattkeep.model.messages.reports import Demand
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.platform_mix import PlatformMix
+from wattkeep.model.topology.routes import WORST, Routes, matches
+from wattkeep.model.topology.tree import Tree
+from wattkeep.schema.settings import Settings
 
 
 class Racks(Processor, tag="racks"):
@@ -21,9 +27,11 @@ class Racks(Processor, tag="racks"):
     _applied_w: F64 = stored("applied_w")
     _peak_w: F64 = stored("peak_w")
 
-    def __init__(self, tree: Tree, stale_s: float) -> None:
-        self._tree = tree
-        self._stale_s = stale_s
+    def __init__(self, tree: Tree, mix: PlatformMix, settings: Settings) -> None:
+        self._tree, self._mix = tree, mix
+        self._platform = mix.of_devices(tree)
+        self._run_limit_w = settings.dimmer.gpu_limit_w or np.inf
+        self._stale_s = settings.sensors.stale_s
         self._sensorless = np.flatnonzero(tree.sensorless)
         self.slots = NO_SLOTS
         self._applied_w, self._peak_w = np.zeros((2, 0))
@@ -34,13 +42,15 @@ class Racks(Processor, tag="racks"):
         self.job_bounds = np.cumsum([0, *(len(each.jobs) for each in placements)]).tolist()
         sizes = [len(placement.job) for placement in placements]
         job = np.concatenate([p.job for p in placements]) + np.repeat(self.job_bounds[:-1], sizes)
-        rack = np.concatenate([p.rack for p in placements]) + np.repeat(tree.msbs, sizes)
+        rack = np.concatenate([p.rack for p in placements]) + np.repeat(tree.heads, sizes)
         gpus = np.concatenate([p.gpus for p in placements]).astype(np.float64)
         min_cap_w = np.array([each.min_cap_w for each in jobs], np.float64)
         max_cap_w = np.full(len(jobs), np.inf)
         np.maximum.at(min_cap_w, job, tree.min_cap_w[rack])
         np.minimum.at(max_cap_w, job, tree.max_cap_w[rack])
         slots = Slots(jobs, np.ceil(np.minimum(min_cap_w, max_cap_w)), max_cap_w, job, rack, gpus)
+        if self._mix.is_mixed:
+            slots = self._on_one_scale(slots)
         state = np.array([self._applied_w, self._peak_w])
         self._applied_w, self._peak_w = carry(state, self.slots.keys, slots.keys, 0)
         self.slots = slots
@@ -50,29 +60,50 @@ class Racks(Processor, tag="racks"):
         self._slot_rack_gpus = rack_gpus[rack]
         self._none = (np.zeros(len(rack)), np.zeros(len(rack), np.uint8))
 
+    def _on_one_scale(self, slots: Slots) -> Slots:
+        tree, rack = self._tree, slots.location
+        platforms, max_cap_w = 1 << self._platform[rack], tree.max_cap_w[rack]
+        # The run limit holds on each platform, so on one of them it may slow the whole job.
+        spans = slots.job_any(platforms != slots.job_max(platforms.astype(np.float64))[slots.job])
+        run_w = np.clip(self._run_limit_w, tree.min_cap_w[rack], max_cap_w)
+        max_cap_w = np.where(spans[slots.job], run_w, max_cap_w)
+        limits_w = tree.min_cap_w[rack], max_cap_w
+        return mixed_slots(slots, self._mix, platforms, *limits_w, np.ones(len(rack)))
+
+    def on_job_scale(self, state: SlotState) -> SlotState:
+        """From the watts of each slot's own GPUs to those in which its job is capped."""
+        if not self._mix.is_mixed:
+            return state
+        scales = self._platform[self.slots.location], self.slots.scale[self.slots.job]
+        draw_w, applied_w = self._mix.convert(np.array([state.draw_w, state.applied_w]), *scales)
+        return replace(state, draw_w=draw_w, applied_w=applied_w)
+
+    def _on_own_scale(self, job_w: F64) -> F64:
+        """From a cap for each job to the limit of each slot's GPUs."""
+        slots = self.slots
+        if not self._mix.is_mixed:
+            return job_w[slots.job]
+        scales = slots.scale[slots.job], self._platform[slots.location]
+        return self._mix.convert(job_w[slots.job], *scales)
+
+    def demand_on_job_scale(self, demand: Demand) -> Demand:
+        """For one that a rack makes in its own GPUs' watts."""
+        if not self._mix.is_mixed:
+            return demand
+        slots, rack = self.slots, self._tree.index[demand.device]
+        job = next(j for j in slots.job[slots.location == rack] if slots.jobs[j].name == demand.job)
+        cap_w = self._mix.convert(np.array(demand.cap_w), self._platform[rack], slots.scale[job])
+        return msgspec.structs.replace(demand, cap_w=int(max(cap_w, slots.min_cap_w[job])))
+
     def _by_rack(self, per_gpu: F64) -> F64:
         return np.asarray(
             np.bincount(self.slots.location, per_gpu * self.slots.gpus, len(self._tree))
         )
 
-    def claims(self, shelf_share: F64) -> Claims:
-        """Every slot counts in full on its rack, and by its shelves' shares on all above."""
-        tree, rack = self._tree, self.slots.location
-        first = np.searchsorted(tree.shelf_rack, rack)
-        feeds = np.searchsorted(tree.shelf_rack, rack, side="right") - first
-        every = np.arange(len(rack))
-        slot = np.concatenate([every, every[feeds > 1]])
-        shelf = np.concatenate([first, first[feeds > 1] + 1])
-        rows = [(every, rack, np.ones(len(rack)))]
-        device, share = tree.shelf_feed[shelf], shelf_share[shelf]
-        while len(device):
-            rows.append((slot, device, share))
-            above = tree.parent[device] >= 0
-            slot, device, share = slot[above], tree.parent[device[above]], share[above]
-        slots, devices, shares = zip(*rows, strict=True)
-        return find_claims(
-            self.slots, np.concatenate(slots), np.concatenate(devices), np.concatenate(shares)
-        )
+    def claims(self, routes: Routes) -> Claims:
+        """Every slot counts on each limit by the most that its rack's load can add there."""
+        slot, row = matches(self.slots.location, routes.source)
+        return find_claims(self.slots, slot, routes.limit[row], routes.weight(WORST)[row])
 
     def _speaking(self, gpus: GpuReadings) -> F64:
         """How many GPUs stand behind each slot's reading."""
@@ -148,11 +179,14 @@ class Racks(Processor, tag="racks"):
             if not heard.all():
                 # A job has one cap, so its silent hosts are assumed to have the same limit as the
                 # others.
-                applied_w = np.where(heard, applied_w, slots.job_max(applied_w)[slots.job])
+                others_w = self.on_job_scale(
+                    SlotState(draw_w, applied_w, throttle, blind)
+                ).applied_w
+                applied_w = np.where(heard, applied_w, self._on_own_scale(slots.job_max(others_w)))
         if blind.any():
-            highest_w = np.nan_to_num(slots.max_cap_w[slots.job], posinf=0)
+            highest_w = np.nan_to_num(self._on_own_scale(slots.max_cap_w), posinf=0)
             last_w = np.where(self._applied_w > 0, self._applied_w, highest_w)
-            assumed_w = np.minimum(last_w, demands()[slots.job])
+            assumed_w = np.minimum(last_w, self._on_own_scale(demands()))
             applied_w = np.where(blind & (applied_w == 0), assumed_w, applied_w)
             draw_w = np.where(blind, np.where(applied_w > 0, applied_w, self._peak_w), draw_w)
         self._applied_w = applied_w
@@ -189,4 +223,4 @@ class Racks(Processor, tag="racks"):
         braked = self.slots.location[(state.throttle & Throttle.BRAKE.value) > 0]
         braked = braked[degraded[braked]]
         bound_w[braked] = np.maximum(bound_w[braked], limit_w[braked])
-        return np.where(tree.level == Level.RACK, bound_w, power_w)
+        return np.where(tree.is_rack, bound_w, power_w)

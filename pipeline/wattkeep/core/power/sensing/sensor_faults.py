@@ -44,12 +44,14 @@ class SensorFaults(Processor, tag="sensor_faults"):
         return not ((self._absent_s > 0) & (self._absent_s <= self._missing_after_s)).any()
 
     def conditions(
-        self, measured: Measured, quiet_hosts: Bools | None
+        self, measured: Measured, quiet_hosts: Bools | None, excused: Bools | None = None
     ) -> Iterator[tuple[int, Condition]]:
+        """The meters of `excused` devices are not missed."""
         tree, trust = self._tree, self._trust
         if self._any_absent or not measured.all_fresh or quiet_hosts is not None:
             absent = np.zeros(self._absent_s.shape, np.bool_)
             absent[SensorKind.METER] = tree.metered & np.isnan(measured.meter_w)
+            absent[SensorKind.METER] &= True if excused is None else ~excused
             absent[SensorKind.PSUS] = (tree.psus > 0) & np.isnan(measured.psus_w)
             absent[SensorKind.HOSTS] = False if quiet_hosts is None else quiet_hosts
             self._any_absent = bool(absent.any())
@@ -57,7 +59,7 @@ class SensorFaults(Processor, tag="sensor_faults"):
             missing = self._absent_s > self._missing_after_s
             if missing.any():
                 # A wholly silent domain has an alert of its own.
-                heard = (measured.coverage[tree.msbs] > 0)[tree.domain]
+                heard = (measured.coverage[tree.heads] > 0)[tree.domain]
                 yield from self._gather("sensor-missing", missing & heard, self._missing_names)
         if trust.disbelieved.any():
             yield from self._gather("sensor-frozen", trust.frozen, self._label)
@@ -69,7 +71,7 @@ class SensorFaults(Processor, tag="sensor_faults"):
         tree, devices = self._tree, np.flatnonzero(faulty.any(axis=0))
         for rows in tree.by_domain(devices, np.ones(len(devices), np.bool_)):
             if len(rows) > _MOST_APART:
-                msb = int(tree.msbs[tree.domain[devices[rows[0]]]])
+                msb = int(tree.heads[tree.domain[devices[rows[0]]]])
                 subjects = {msb: f"sensors of {name_some([tree.names[d] for d in devices[rows]])}"}
             else:
                 subjects = {

@@ -18,7 +18,7 @@ import numpy as np
 from wattkeep.core.power.sensing.metering import Measured
 from wattkeep.model.arrays import F64, I32, Bools
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.tree import Level, Tree
+from wattkeep.model.topology.tree import Tree
 from wattkeep.schema.settings.power import SensorSettings
 
 
@@ -43,7 +43,7 @@ class Trust(Processor, tag="sensor_trust"):
     def __init__(self, tree: Tree, settings: SensorSettings) -> None:
         self._tree = tree
         self._settings = settings
-        self._is_rack = tree.level == Level.RACK
+        self._is_rack = tree.is_rack
         self._declared_w = tree.sum_up(np.where(self._is_rack, 0, tree.load_w))
         shape = (len(SensorKind), len(tree))
         self._last_w = np.full(shape, np.nan)
@@ -104,13 +104,10 @@ class Trust(Processor, tag="sensor_trust"):
 
     def _under(self, rack_w: F64, meter_w: F64, measured: Measured) -> F64:
         """What hangs on each board, by the nearest sensors under it. NaN if any is absent."""
-        tree = self._tree
-        fed_w = rack_w[tree.shelf_rack] * measured.shelf_share
-        under_w = tree.load_w + np.bincount(tree.shelf_feed, fed_w, len(tree))
-        for boards in tree.boards[:-1]:
-            board_w = _first_known(meter_w[boards], under_w[boards])
-            under_w += np.bincount(tree.parent[boards], board_w, len(tree))
-        return under_w
+        amounts_w = np.where(self._is_rack, rack_w, meter_w)
+        return self._tree.sum_under(
+            self._tree.load_w, measured.shares, amounts_w, amounts_w == amounts_w
+        )
 
     def _find_frozen(self, value_w: F64, gap_w: F64, scale_w: F64) -> None:
         changed = (value_w != self._last_w) & (value_w == value_w)

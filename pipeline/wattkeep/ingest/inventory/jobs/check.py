@@ -22,7 +22,7 @@ def check_jobs(site: Site, records: Sequence[JobRecord]) -> tuple[Site, dict[str
     placements = place_jobs(site, records, at, reports.append)
     warnings += [report for report in reports if report not in known]
     racks = defaultdict(list)
-    for first, placement in zip(site.tree.msbs, placements, strict=True):
+    for first, placement in zip(site.tree.heads, placements, strict=True):
         for job, rack in zip(placement.job, placement.rack, strict=True):
             if placement.jobs[job].priority > LOWEST_PRIORITY:
                 racks[placement.jobs[job]].append(site.tree.names[first + rack])

@@ -10,8 +10,9 @@ from wattkeep.ingest.mapping.sensor_names import UNWIRED
 from wattkeep.ingest.sources.files.wiring import Wiring
 from wattkeep.model.arrays import Bools
 from wattkeep.model.jobs import Job
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import SITE, Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig
 
 _TOTAL = "total"

@@ -16,8 +16,9 @@ from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.messages.frames import TICK_MS, Origin, PowerFrame, absent_readings
 from wattkeep.model.names import printable
 from wattkeep.model.topology.cooling import SAMPLE_S, Cooling, CoolingLayout, Gauge, Loop, is_sample
+from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.site import Site
-from wattkeep.model.topology.tree import Device, Level, build_tree
+from wattkeep.model.topology.tree import build_tree
 from wattkeep.model.units import format_seconds, format_time
 from wattkeep.schema.settings import Settings
 

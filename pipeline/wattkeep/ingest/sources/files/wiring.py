@@ -193,11 +193,14 @@ def total_sensors(site: Site, reporting: Bools) -> Bools:
     tree, layout = site.tree, site.sensors
     measured = np.zeros(len(tree), np.bool_)
     measured[layout.metered] = reporting[layout.meter]
+    by_lines = reporting[layout.line].all(axis=1) & ~measured[layout.line_metered]
+    measured[layout.line_metered] |= by_lines
     under = np.zeros(len(tree), np.bool_)
     for i, device in enumerate(tree.devices):
         feeds = [tree.index[feed] for feed in device.feeds]
         under[i] = any(measured[feed] or under[feed] for feed in feeds)
     total = np.zeros(len(layout), np.bool_)
     total[layout.meter] = ~under[layout.metered]
+    total[layout.line] = (by_lines & ~under[layout.line_metered])[:, None]
     total[layout.psu_power] = ~(under | measured)[layout.psu_rack]
     return total & reporting

@@ -28,7 +28,7 @@ class Collectors(Sampling):
     def __init__(self, site: Site, channels: Channels, stale_s: float) -> None:
         layout = site.sensors
         meters = dict(zip(layout.metered.tolist(), layout.meter.tolist(), strict=True))
-        self._msb_meter = [meters.get(msb) for msb in site.tree.msbs.tolist()]
+        self._msb_meter = [meters.get(msb) for msb in site.tree.heads.tolist()]
         total = np.isin(np.arange(len(layout)), [at for at in self._msb_meter if at is not None])
         super().__init__(site, TICK_MS, total)
         self._site, self._channels, self._stale_ms = site, channels, stale_s * TICK_MS
@@ -98,7 +98,7 @@ class Collectors(Sampling):
         tree, channels = self._site.tree, np.flatnonzero(struck)
         domains = self._channels.domain[channels]
         for domain in np.unique(domains).tolist():
-            yield domain, tree.names[tree.msbs[domain]], channels[domains == domain]
+            yield domain, tree.names[tree.heads[domain]], channels[domains == domain]
 
     def _some(self, channels: I64) -> str:
         return first_few([self._channels.names[each] for each in channels.tolist()])

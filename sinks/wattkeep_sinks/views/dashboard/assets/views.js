@@ -27,14 +27,49 @@ function heatMapCard({ groups, rollups, trigger }) {
   return element("section", "card", heading("h2", "Load against limit", caption(`${rows} ${rollups}`.trim()), heatMapKey(trigger)), ...parts);
 }
 
+function diagramBox({ name, share, power, tone, dead, lines }) {
+  const figure = dead ? "dead" : share === null ? (power ?? "no data") : percent(share);
+  const line = (each) => {
+    const fill = element("i");
+    fill.style.width = `${Math.min((each.share ?? 0) / 1.1, 1) * 100}%`;
+    const track = element("span", `track${each.share === null ? " unknown" : ""}`, fill);
+    return element("span", `line ${each.tone}`, element("span", "", each.label), track, element("span", "", each.amps ?? "?"));
+  };
+  return link(
+    `box ${dead ? "critical dead" : tone}`, "tree", name,
+    element("span", "name", name), element("span", "share", figure),
+    !dead && share !== null && element("span", "caption", power), ...(dead ? [] : lines.map(line)),
+  );
+}
+
+// Boxes stand at even steps across their row, so the wires need no measuring.
+function diagramCard({ rows, edges, whole }) {
+  const [rowPx, boxPx] = [150, 108];
+  const place = new Map(rows.flatMap((row, y) => row.map(({ name }, i) => [name, { x: (100 * (i + 0.5)) / row.length, y }])));
+  const svg = (tag, attributes) => withAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
+  const heightPx = (rows.length - 1) * rowPx + boxPx;
+  const wires = svg("svg", { viewBox: `0 0 100 ${heightPx}`, preserveAspectRatio: "none", "aria-hidden": true });
+  for (const { from, to, state } of edges) {
+    const [a, b] = [place.get(from), place.get(to)];
+    const d = `M${a.x} ${a.y * rowPx + 20}V${a.y * rowPx + boxPx + 6}L${b.x} ${b.y * rowPx - 8}V${b.y * rowPx}`;
+    wires.append(svg("path", { d, class: state }));
+  }
+  const diagram = element("div", "diagram", wires, ...rows.map((row) => element("div", "row", ...row.map(diagramBox))));
+  diagram.style.height = `${heightPx}px`;
+  diagram.style.minWidth = `${102 * Math.max(...rows.map((row) => row.length))}px`;
+  const words = `Load against limit, and the current of each line. A dashed feed stands by.${whole ? "" : " Choose a device to see what it feeds."}`;
+  return card("One-line diagram", words, element("div", "scroll", diagram));
+}
+
 function treeCards(view, status) {
-  const { device, path, feeds, groups, power, alerts, listings } = view;
+  const { device, path, feeds, groups, diagram, power, alerts, listings } = view;
   const crumbs = path.slice(0, -1).map((name) => link("", "tree", name, name));
   const share = device.share !== null && badge({ text: percent(device.share), tone: device.tone });
   const words = [device.level !== device.name && device.level, load(device), device.when].filter(Boolean).join(" · ");
   const chartNode = powerCard(`Power of ${device.name}`, power, status);
   return [
     withAttributes(element("nav", "crumbs", ...crumbs, element("h2", "", device.name), share, caption(words)), { "aria-label": "Place in the power tree" }),
+    diagram && diagramCard(diagram),
     groups.length && heatMapCard(view),
     feeds.length ? element("div", "split", chartNode, card("Fed through", "", element("div", "meters", ...feeds.map(meter)))) : chartNode,
     ...linkedListings(listings),
