@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo stack test test-gpu lint bench
+.PHONY: demo stack test test-gpu test-netbox lint bench
 
 demo: .venv/installed
 	$(BIN)/wattkeep simulate demo
@@ -20,6 +20,10 @@ test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[torch]'
 	$(BIN)/wattkeep smooth-test
 	$(BIN)/pytest tests/training/test_on_a_gpu.py
+
+# The import against a real NetBox. It needs micromamba, and ten minutes the first time.
+test-netbox: .venv/installed-dev
+	$(BIN)/pytest tests/cli/on_real_netbox.py
 
 # Every speed target, with its baseline. PARTS="kernels live" chooses some.
 bench: .venv/installed-dev

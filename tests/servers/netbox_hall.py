@@ -3,10 +3,10 @@
 HALL = """
 from dcim.models import *
 
-def make(model, **fields):
-    made = model(**fields)
+def make(kind, **fields):
+    made = kind(**fields)
     made.save()
-    return model.objects.get(pk=made.pk)
+    return kind.objects.get(pk=made.pk)
 
 def cable(one, other):
     Cable(a_terminations=[one], b_terminations=[other]).save()

@@ -18,7 +18,7 @@ def caps_after(jobs, need_w, here=None):
     gpus = np.array(here or [job.gpus for job in jobs], float)
     every, device = np.arange(count), np.zeros(count, np.int64)
     slots = Slots(jobs, np.full(count, 200.0), np.full(count, 1200.0), every, device, gpus)
-    merit = MeritOrder(CATALINA, DimmerSettings(soft_floor=2 / 3))
+    merit = MeritOrder([CATALINA], DimmerSettings(soft_floor=2 / 3))
     merit.set_placement(slots)
     claims = find_claims(slots, every, device, np.ones(count))
     return 1200 - merit.cut(claims, np.full(count, 1200.0), np.array([float(need_w)]))

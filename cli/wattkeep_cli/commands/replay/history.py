@@ -8,9 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
-from urllib.parse import urlsplit
-
-from pydantic import ValidationError
 
 from wattkeep.ingest.formats.zones import find_zone
 from wattkeep.ingest.inventory.jobs.times import unix_seconds
@@ -19,10 +16,9 @@ from wattkeep.ingest.sources.prometheus.client import PrometheusClient
 from wattkeep.ingest.sources.prometheus.history import HistoryQuery, save_history
 from wattkeep.model.errors import InputError, RunError, os_cause
 from wattkeep.model.units import parse_seconds
-from wattkeep.schema.deployment.http_access import HttpAccess
-from wattkeep.schema.references import http_url
 from wattkeep_cli.commands.replay.request import Request
 from wattkeep_cli.commands.replay.traces import prepare_traces, reading_bar
+from wattkeep_cli.http_flags import http_access
 
 _FLAG = "--prometheus"
 _TIMEOUT_S = 130
@@ -96,21 +92,6 @@ def span_ms(start: str | None, end: str | None, tz: str | None) -> tuple[int, in
 
 
 def _client(flags: HistoryFlags) -> PrometheusClient:
-    try:
-        parts = urlsplit(flags.url)
-        if "@" in parts.netloc or parts.query:
-            raise ValueError("a secret does not belong in the URL; use --token-file or --user")
-        url = http_url(flags.url)
-        access = HttpAccess(
-            token_file=flags.token_file,
-            username=flags.user,
-            password_file=flags.password_file,
-            ca_file=flags.ca_file,
-        )
-    except ValidationError as error:
-        raise InputError(
-            f"{_FLAG}: {error.errors()[0]['msg'].removeprefix('Value error, ')}"
-        ) from None
-    except ValueError as error:
-        raise InputError(f"{_FLAG}: {error}") from None
-    return PrometheusClient(url, access, _FLAG, _TIMEOUT_S)
+    secrets = {"token_file": flags.token_file, "password_file": flags.password_file}
+    access = http_access(_FLAG, flags.url, username=flags.user, ca_file=flags.ca_file, **secrets)
+    return PrometheusClient(flags.url, access, _FLAG, _TIMEOUT_S)

@@ -1,5 +1,6 @@
 """Writes an imported site as a person would: one device a line."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Mapping
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+_MARK = "# Imported. Put changes in the overlay, or the next import will not replace this file. "
 
 
 def site_yaml(content: Mapping[str, Any], folder: Path) -> str:
@@ -20,6 +23,15 @@ def site_yaml(content: Mapping[str, Any], folder: Path) -> str:
         else:
             lines.append(_dump({key: value}, one_line=False))
     return "".join(lines)
+
+
+def marked(text: str) -> str:
+    """With a first line by which a later import can tell that nobody has edited it."""
+    return f"{_MARK}{hashlib.sha256(text.encode()).hexdigest()[:8]}\n{text}"
+
+
+def is_unedited(text: str) -> bool:
+    return text == marked(text.partition("\n")[2])
 
 
 def _dump(entry: Mapping[str, Any], one_line: bool) -> str:

@@ -16,7 +16,8 @@ import msgspec
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.guessing.power_fields import power_fields
 from wattkeep.ingest.mapping.rules import gpu_rule, match_rules
-from wattkeep.ingest.sources.prometheus.client import PrometheusClient, TooMuchError
+from wattkeep.ingest.sources.http_client import TooMuchError
+from wattkeep.ingest.sources.prometheus.client import PrometheusClient
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.names import first_few
 from wattkeep.model.units import format_seconds, format_time
