@@ -41,10 +41,11 @@ def built_for(cap_w: int) -> Site:
         ]
         site = replace(FULL, tree=build_tree(devices))
         rack_w = rack_power_w(Question(FULL.platform, LOADS), np.array([float(cap_w)]))
-        counts = fill_tree(site, np.inf, LOADS.reserve, rack_w)[:, 0]
+        rack_w = np.tile(rack_w, (len(rack_groups(site)), 1))
+        counts = fill_tree(site, np.inf, LOADS.reserve, rack_w, rack_w)[:, 0]
         share = counts.sum() / len(FULL.tree.racks)
-    groups = zip(rack_groups(site).values(), counts, strict=True)
-    empty = {name for names, count in groups for name in names[count:]}
+    groups = zip(rack_groups(site), counts, strict=True)
+    empty = {site.tree.names[rack] for racks, count in groups for rack in racks[count:]}
     tree = build_tree([each for each in devices if each.name not in empty])
     return replace(site, tree=tree, networks=())
 

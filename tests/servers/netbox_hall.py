@@ -59,6 +59,6 @@ for kind in ("power-feeds", "power-ports", "power-outlets", "devices", "device-t
     reply = client.get(f"/dcim/{kind}/?export")
     assert reply.status_code == 200, reply.status_code
     body = b"".join(reply.streaming_content) if reply.streaming else reply.content
-    Path(FOLDER, f"netbox_{kind}.csv").write_bytes(body)
+    Path(FOLDER, f"netbox_{kind}.{'yaml' if kind == 'device-types' else 'csv'}").write_bytes(body)
 """
 """Saves the lists as the Export button does, in the folder that `FOLDER` names."""

@@ -76,7 +76,20 @@ def sites(every_key=False):
     )
     head = {"name": "lab", "platform": "h100"}
     buildings = rows(entry({"limit": WATTS}, name="north"))
+    supply = {"power_factor": st.just(0.9), "derate": st.just("80%"), "trip_curve": CURVE}
+    phased = {"voltage": "415V", "phases": 3}
+    feeds = rows(
+        entry({"lines": st.just("L1-L2"), "rating": WATTS}, device="p", share=1),
+        entry({}, device="q", share=st.sampled_from([0, 2])),
+    )
+    graph = rows(
+        *(entry(supply, name=name, level="ups", rating="400A", **phased) for name in "pq"),
+        entry(RACK | {"lines": st.just("L3")}, name="r", level="rack", feeds=feeds),
+    )
+    curves = entry(dict.fromkeys(site_schema.TripCurves.model_fields, CURVE))
+    second = {"redundancy": st.sampled_from(["shed", "reserve"]), "trip_curves": curves}
     return (
+        entry(second, **head, version=2, devices=graph),
         entry(shared("r"), **head, devices=devices, buildings=buildings),
         entry(shared("rack-1-1-1-1"), **head, counts=counts),
     )

@@ -1,8 +1,9 @@
 """Reads NetBox's CSV exports: power feeds, and if they are there, outlets, ports and devices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+import yaml
 
 from wattkeep.ingest.formats.tables.sheet import Sheet, find_sheet, read_text
 from wattkeep.ingest.inventory.netbox.records import Equipment, Feed, Inventory, Outlet, Port
@@ -17,7 +18,6 @@ _TITLES = {
     "power outlets": (("device", "feed leg"), ("name", "power port", "link peers")),
     "power ports": (("device", "maximum draw (w)"), ("name",)),
     "devices": (("rack", "role", "manufacturer"), ("name", "type")),
-    "device types": (("device type", "manufacturer", "full depth"), ()),
 }
 _ALL_DATA = "export the list with All Data"
 
@@ -29,7 +29,7 @@ def is_feed_export(path: Path) -> bool:
 
 def read_exports(path: Path, derate: float | None) -> Inventory:
     """From a folder of them, or one file. `derate` stands in for a missing column."""
-    found, descriptions, seen = Inventory(str(path)), {}, dict[str, Path]()
+    found, descriptions, seen = Inventory(str(path)), _descriptions(path), dict[str, Path]()
     for file in sorted(path.glob("*.[cC][sS][vV]")) if path.is_dir() else [path]:
         if (sheet := _sheet(file)) is None or (kind := _kind(sheet)) is None:
             continue
@@ -46,19 +46,27 @@ def read_exports(path: Path, derate: float | None) -> Inventory:
                 elif kind == "power ports":
                     draw = row.get("allocated draw (w)") or row["maximum draw (w)"]
                     found.draw_w[Port(row["device"], row["name"])] = _number(draw or "0") or None
-                elif kind == "devices":
-                    found.equipment.append(Equipment(row["name"], row["rack"], row["type"]))
                 else:
-                    descriptions[row["device type"]] = row.get("description", "")
+                    model = row["type"], descriptions.get(row["type"], "")
+                    found.equipment.append(Equipment(row["name"], row["rack"], *model))
             except ValueError as error:
                 raise InputError(f"{file}:{line}: {error}") from None
     if "power feeds" not in seen:
         raise InputError(f"{path}: found no CSV export of NetBox's power feeds; {_ALL_DATA}")
     if ("power outlets" in seen) != ("devices" in seen):
         raise InputError(f"{path}: give the exports of both power outlets and devices, or neither")
-    found.equipment = [
-        replace(each, description=descriptions.get(each.model, "")) for each in found.equipment
-    ]
+    return found
+
+
+def _descriptions(folder: Path) -> dict[str, str]:
+    """Of each device type. NetBox exports that one list as YAML, with a document for each."""
+    found = {}
+    for file in sorted(folder.glob("*device*types*.yaml")):
+        try:
+            for each in yaml.load_all(read_text(file), yaml.BaseLoader):
+                found[each["model"]] = "".join(each.get("description", ""))
+        except (yaml.YAMLError, KeyError, TypeError, RecursionError):
+            raise InputError(f"{file}: this is not NetBox's export of device types") from None
     return found
 
 

@@ -21,8 +21,8 @@ from wattkeep.schema.site.entries import UNKNOWN
 _HEADING = """\
 # What NetBox does not know. `wattkeep site import` reads this file each time, and never changes it.
 # Give each panel its rating and its parent, and add the devices above, as in a site file:
-#   - {name: ups-a, level: ups, rating: 300kW}
-#   - {name: Panel A, parent: ups-a, rating: 250A, voltage: 415V, phases: 3}
+# - {name: ups-a, level: ups, rating: 300kW}
+# - {name: Panel A, parent: ups-a, rating: 250A, voltage: 415V, phases: 3}
 """
 
 
