@@ -121,9 +121,9 @@ def test_an_agent_turns_the_jobs_cap_into_its_own_gpus_watts(tmp_path):
 
 def test_every_view_of_a_run_follows_the_graph(tmp_path):
     wattkeep_json("simulate", "ups-loss", "--duration", "150s", "--out", "run", cwd=tmp_path)
-    with open_run(tmp_path / "run") as run:
-        (dead,) = run.table("alert").query("rule == 'feed-lost'")["subject"]
-        lines = run.table("power", level="line")
+    run = open_run(tmp_path / "run")
+    (dead,) = run.table("alert").query("rule == 'feed-lost'")["subject"]
+    lines = run.table("power", level="line")
     headroom = wattkeep_json("plan", "headroom", "run", cwd=tmp_path)
     explained = wattkeep_json("explain", "run", "--job", "batch-1", cwd=tmp_path)
 

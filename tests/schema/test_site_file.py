@@ -90,7 +90,7 @@ def test_trip_times_are_log_interpolated_between_the_users_points(tmp_path):
     ("old", "new", "message"),
     [
         ("parent: rpp-3a, gpus", "parent: rpp-3c, gpus", ':9: parent "rpp-3c" is unknown; did you'),
-        ("rating: 100kW", "rating: 100kVA", ':5: devices.rating: "100kVA" is not a power'),
+        ("rating: 100kW", "rating: 100kVA", ":5: devices.rating: this is not a power"),
         ("rating: 100kW", "ratng: 100kW", ':5: key "devices.ratng" is unknown; did you mean'),
         (", rating: 100kW", "", ':5: "main" has no rating'),
         ("name: rpp-3b", "name: rpp-3a", ':7: the name "rpp-3a" is taken'),
@@ -100,7 +100,7 @@ def test_trip_times_are_log_interpolated_between_the_users_points(tmp_path):
         ("load: 5kW", "load: 5MW", ":5: the load beside the GPUs fills the whole rating"),
         ("[007]", "[008]", ':11: rack "008" is unknown'),
         ("h100", "h101", ':3: platform "h101" is unknown; did you mean "h100"'),
-        ("version: 1", "version: 2", ":1: version: this wattkeep reads version 1, not 2"),
+        ("version: 1", "version: 3", ":1: version: this wattkeep reads versions 1 to 2, not 3"),
         ("name: lab", "name: lab\nname: again", ':3: "name" is already set on line 2'),
         ("[2, 5s]", "[2, 11m]", ":13: trip_curves.rpp: a higher load must trip sooner"),
         ("jobs:", "jobs: [", ":11: not valid YAML"),

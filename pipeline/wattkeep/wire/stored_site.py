@@ -29,8 +29,23 @@ class _TripCurve(Struct):
     points: tuple[tuple[float, float], ...]
 
 
+class _Details(Struct):
+    """What only a site of version 2 says of a device."""
+
+    shares: tuple[float, ...] = ()
+    cords: tuple[tuple[str, ...], ...] = ()
+    phases: int = 0
+    w_per_a: float = 0.0
+    derate: float = 1.0
+    trip_curve: _TripCurve | None = None
+    platform: str = ""
+
+
+_NO_DETAILS = _Details()
+
+
 class _Device(Struct, omit_defaults=True):
-    """Defaults are left out, so that a device of version 1 keeps its bytes and its site its id."""
+    """With no details, it has the bytes of version 1, so that such a site keeps its id."""
 
     name: str
     level: int
@@ -43,13 +58,7 @@ class _Device(Struct, omit_defaults=True):
     max_cap_w: float
     psus: int
     psu_rating_w: float
-    shares: tuple[float, ...] = ()
-    cords: tuple[tuple[str, ...], ...] = ()
-    phases: int = 0
-    w_per_a: float | None = None
-    derate: float | None = None
-    trip_curve: _TripCurve | None = None
-    platform: str = ""
+    details: _Details | None = None
 
 
 class _Tree(Struct):
@@ -137,25 +146,17 @@ def restore_site(stored: StoredSite) -> Site:
 
 
 def _store_device(device: Device) -> _Device:
-    return _copy(
-        device,
-        _Device,
-        level=device.level.value,
-        w_per_a=device.w_per_a or None,
-        derate=None if device.derate == 1 else device.derate,
-        trip_curve=device.trip_curve and _TripCurve(device.trip_curve.points),
-    )
+    curve = device.trip_curve and _TripCurve(device.trip_curve.points)
+    details = _copy(device, _Details, trip_curve=curve)
+    stated = None if details == _NO_DETAILS else details
+    return _copy(device, _Device, level=device.level.value, details=stated)
 
 
 def _restore_device(stored: _Device) -> Device:
-    return _make(
-        Device,
-        stored,
-        level=Level(stored.level),
-        w_per_a=stored.w_per_a or 0.0,
-        derate=stored.derate or 1.0,
-        trip_curve=stored.trip_curve and TripCurve(stored.trip_curve.points),
-    )
+    fields, details = asdict(stored), stored.details or _NO_DETAILS
+    del fields["details"]
+    curve = details.trip_curve and TripCurve(details.trip_curve.points)
+    return _make(Device, details, **fields | {"level": Level(stored.level), "trip_curve": curve})
 
 
 def _store_cooling(cooling: Cooling) -> _Cooling:

@@ -1,5 +1,6 @@
 """The rules of a supply graph, which is what a site file of version 2 describes."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -26,10 +27,11 @@ def version_problems(file: SiteFile) -> Iterator[Problem]:
     for i, entry in enumerate(file.devices):
         if entry.level not in _FIRST_LEVELS:
             yield ("devices", i, "level"), f"the level {entry.level} {_UPGRADE}"
-        elif entry.rating and entry.rating.unit != "W":
-            yield ("devices", i, "rating"), f"a rating in {entry.rating.unit} {_UPGRADE}"
         elif keys := [key for key in _NEW_KEYS if getattr(entry, key) is not None]:
             yield ("devices", i, keys[0]), f"`{keys[0]}` {_UPGRADE}"
+        elif entry.rating and (entry.rating.unit != "W" or math.isinf(entry.rating.amount)):
+            cause = f"this is not a power; write it like 190kW. Any other rating {_UPGRADE}"
+            yield ("devices", i, "rating"), f"devices.rating: {cause}"
 
 
 def is_root(entry: DeviceEntry, buildings: Collection[str]) -> bool:

@@ -59,8 +59,12 @@ def build_site(
     """
     rest = salvage(document, unread)
     file = rest.file
-    if file.version == 1 and (newer := list(graph_checks.version_problems(file))):
-        document.refuse([*found, *rest.problems, *newer])
+    if file.version == 1:
+        newer = list(graph_checks.version_problems(file))
+        found = [*found, *newer]
+        # The wiring of a file that uses later levels or keys cannot be judged by these rules.
+        if any(location[-1] != "rating" for location, _ in newer):
+            document.refuse([*found, *rest.problems])
     listed = expand_buildings(file.counts) if file.counts else list(file.buildings)
     entries, places = _entries(document, file)
     platforms, problems = _load_platforms(document, file, entries, places)

@@ -58,7 +58,8 @@ class DeadFeeds(Processor, tag="dead_feeds"):
             suspect &= tree.cut_off(self._highest(suspect) & is_dead)
         self.dead = suspect
         self._dead_s = (self._dead_s + 1) * self._highest(suspect)
-        self._shelf_down_s = (self._shelf_down_s + 1) * shelf_down
+        # It counts anew when the feed comes back, since the PSUs say so later.
+        self._shelf_down_s = (self._shelf_down_s + 1) * (shelf_down & ~suspect[tree.shelf_feed])
 
     @property
     def is_settled(self) -> bool:

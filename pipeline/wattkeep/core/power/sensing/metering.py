@@ -14,6 +14,7 @@ from wattkeep.core.power.sensing.calibration import Calibration
 from wattkeep.model.arrays import F32, F64, I64, Bools
 from wattkeep.model.messages.frames import TICK_MS, Readings
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.sensors import SensorLayout
 from wattkeep.model.topology.tree import Tree
 from wattkeep.model.topology.wiring import LINES
@@ -64,7 +65,8 @@ class Metering(Processor, tag="metering"):
         self._boards = np.flatnonzero(~tree.is_rack)
         self._racks_under = tree.sum_up(tree.is_rack.astype(np.float64), tree.even_shares)
         self._line_rows = np.searchsorted(tree.phased, self.layout.line_metered)
-        self.dead = np.zeros(len(tree), np.bool_)
+        self._on_pdu = tree.level[tree.shelf_feed] == Level.PDU
+        self.dead, self._moved = np.zeros((2, len(tree)), np.bool_)
         self._shelves_with_psus = np.flatnonzero(tree.shelf_psus)
         self._first_psu = np.searchsorted(tree.psu_shelf, self._shelves_with_psus)
         self.psu_failed = np.zeros(len(tree.psu_shelf), np.bool_)
@@ -141,7 +143,9 @@ class Metering(Processor, tag="metering"):
     def leave_out(self, dead: Bools, measured: Measured) -> None:
         """Move the load off these boards. Their meters say nothing, or nothing new."""
         if not np.array_equal(dead, self.dead):
+            changed = (dead != self.dead)[self._tree.shelf_feed]
             self.dead = dead
+            self._moved[self._tree.shelf_rack[changed]] = True
             self._count_capacity()
             measured.shares = self.shares
         measured.meter_ok &= ~dead
@@ -162,10 +166,12 @@ class Metering(Processor, tag="metering"):
         psu_w[unheard] = 0
         self.psu_absent = unheard & ~self.psu_failed
         shelf_missing, shelf_raw_w = self._by_shelf(self.psu_absent), self._by_shelf(psu_w)
-        doubted = bad | (~into.meter_ok & ~np.isnan(into.meter_w))
-        shelf_w = self.calibration.correct(
-            tick, shelf_raw_w, shelf_missing == 0, into.meter_w, doubted
-        )
+        # Sensors lag unequally behind a load that jumps to another feed, so that teaches nothing.
+        doubted = bad | self._moved | (~into.meter_ok & ~np.isnan(into.meter_w))
+        self._moved.fill(False)
+        # A dead PDU's last reading holds for a while, and would teach a wrong correction.
+        paired = (shelf_missing == 0) & ~(self.shelf_down & self._on_pdu)
+        shelf_w = self.calibration.correct(tick, shelf_raw_w, paired, into.meter_w, doubted)
         missing, rack_w = self._by_rack(shelf_missing), self._by_rack(shelf_w)
         has_psus = tree.psus > 0
         whole = has_psus & (missing == 0)
