@@ -59,3 +59,19 @@ def test_a_fast_meter_keeps_its_samples(tmp_path):
         sealed = through_gateway(intake, samples.of(given.frames))[0]
         assert sealed.interval_ms == 100
         assert sealed.fast_w == pytest.approx(given.frames[0].fast_w)
+
+
+def test_a_supply_graphs_currents_come_through_the_gateway_and_lead_to_the_same_caps():
+    site = load_site("mixed")
+    simulator = Simulator(site, load_scenario("phase-imbalance"), Settings(), duration_s=70)
+    intake, samples = Intake(site, GatewayConfig(), Settings().sensors), SampleWriter(site)
+    direct, relayed = Pipeline(site), Pipeline(site)
+    for given in simulator:
+        sealed = through_gateway(intake, samples.of(given.frames))
+        assert sealed[0].sensors.values == pytest.approx(given.frames[0].sensors.values)
+        ours, theirs = relayed.step(given.tick, sealed), direct.step(given.tick, given.frames)
+
+    (found,), (expected,) = ([e for e in o if isinstance(e, Command)] for o in (ours, theirs))
+    assert decode(encode(found)).cap_w == pytest.approx(expected.cap_w, abs=1)
+    assert found.cap_w.min() < 500
+    assert intake.counts.late == intake.counts.ignored == 0

@@ -9,11 +9,13 @@ from tests.support.halls import site_of
 from tests.support.invariants import SENSOR_RULES, trial
 from tests.support.outside import wattkeep_json
 from tests.support.pages import chromium, serving, visiting
-from wattkeep import Alert, CapCommand, Origin, Settings, load_site, open_run
+from tests.support.snapshots import closed_loop, restored, snapshot
+from wattkeep import Alert, CapCommand, Origin, Pipeline, Settings, load_site, open_run
 from wattkeep.agent.scope import site_hosts
 from wattkeep.agent.targets import Targets
 from wattkeep.model.messages.commands import JobAssignment
 from wattkeep.model.topology.limits import Redundancy
+from wattkeep.wire.codec import encode
 from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.experiments.trial_runs import run_trial
 from wattkeep_generators.scenario import load_scenario
@@ -141,3 +143,19 @@ def test_every_view_of_a_run_follows_the_graph(tmp_path):
         assert page.locator(".box.dead .name").all_inner_texts()[0] == dead
         assert page.locator(".box").count() == 3 + 4 + 12
         assert page.locator(".box .line").count() == 3 * (3 + 9)
+
+
+@pytest.mark.parametrize("mode", Redundancy)
+def test_a_takeover_in_the_middle_of_a_loss_changes_no_decision(mode):
+    site = replace(load_site("mixed"), redundancy=mode)
+    chosen = Trial(site, load_scenario("ups-loss"), Settings(), duration_s=115)
+    pipeline, second = Pipeline(site), None
+    for second_s, (given, outputs) in enumerate(closed_loop(chosen, pipeline)):
+        if second:
+            assert list(map(encode, second.step(given.tick, given.frames))) == list(
+                map(encode, outputs)
+            )
+        elif second_s == 96:
+            second = restored(snapshot(pipeline))
+
+    assert second

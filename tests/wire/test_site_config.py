@@ -84,7 +84,9 @@ def sites(every_key=False):
     )
     graph = rows(
         *(entry(supply, name=name, level="ups", rating="400A", **phased) for name in "pq"),
-        entry(RACK | {"lines": st.just("L3")}, name="r", level="rack", feeds=feeds),
+        entry(
+            RACK | {"lines": st.just("L3"), "psus": st.just(4)}, name="r", level="rack", feeds=feeds
+        ),
     )
     curves = entry(dict.fromkeys(site_schema.TripCurves.model_fields, CURVE))
     second = {"redundancy": st.sampled_from(["shed", "reserve"]), "trip_curves": curves}

@@ -59,7 +59,7 @@ rules:
       on it are capped.
     next: >-
       Move the hosts that the alert names to the other line, one cord at a time, and correct their
-      `lines` in the site file.
+      wiring in the site file.
 
   lines-unmeasured:
     group: Power
@@ -72,7 +72,7 @@ rules:
       wattkeep counts each of those loads in full on every such line. That can cap jobs at a third
       of the board's rating.
     next: >-
-      Collect the current of each line, or give `lines` for the racks and hosts under the boards
+      Collect the current of each line, or give the wiring of the racks and hosts under the boards
       that the alert names.
 
   reserve-short:

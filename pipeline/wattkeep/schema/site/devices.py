@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from wattkeep.model.topology.breakers import TripCurve
 from wattkeep.model.topology.devices import Device, Level
@@ -17,7 +18,13 @@ LEVELS = {level.label: level for level in Level}
 def feeds_of(entry: DeviceEntry) -> tuple[FeedEntry, ...]:
     """However they are written. A root's building is among them."""
     names = filter(None, (entry.parent, entry.second_feed))
-    return entry.feeds or tuple(FeedEntry.model_construct(device=name) for name in names)
+    return entry.feeds or tuple(map(_plain_feed, names))
+
+
+@lru_cache(maxsize=64)
+def _plain_feed(name: str) -> FeedEntry:
+    """Kept, since neighbours name the same few feeds, and a large site has very many."""
+    return FeedEntry(device=name)
 
 
 def make_device(entry: DeviceEntry, platform: Platform | None, is_root: bool) -> Device | None:
