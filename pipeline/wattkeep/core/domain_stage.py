@@ -341,14 +341,14 @@ class DomainStage(Stage, tag="domain_stage"):
 
     def _follow_placements(self, row: Sequence[PowerFrame | None]) -> list[JobRacks]:
         moved, results = False, []
-        has_networks = bool(self._site.networks)
+        is_recorded = bool(self._site.networks) or self._site.version > 1
         for i, frame in enumerate(row):
             if frame is None:
                 continue
             placement = frame.placement
             if placement.key != self._placements[i].key:
                 self._placements[i], moved = placement, True
-            if has_networks and self._told.get(i) != placement.key:
+            if is_recorded and self._told.get(i) != placement.key:
                 self._told[i] = placement.key
                 results.append(self._job_racks(frame.tick, i))
         if moved:

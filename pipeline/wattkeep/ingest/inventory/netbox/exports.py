@@ -1,13 +1,15 @@
 """Reads NetBox's CSV exports: power feeds, and if they are there, outlets, ports and devices."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import yaml
 
 from wattkeep.ingest.formats.tables.sheet import Sheet, find_sheet, read_text
+from wattkeep.ingest.inventory.cells import TOTAL
 from wattkeep.ingest.inventory.netbox.records import Equipment, Feed, Inventory, Outlet, Port
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import InputError, unknown
 
 # A list is known by its first titles, and needs the others too.
 _TITLES = {
@@ -19,6 +21,8 @@ _TITLES = {
     "power ports": (("device", "maximum draw (w)"), ("name",)),
     "devices": (("rack", "role", "manufacturer"), ("name", "type")),
 }
+_DRAWS = ("allocated draw (w)", "maximum draw (w)")
+_STATUSES = ("active", "offline", "planned", "failed")
 _ALL_DATA = "export the list with All Data"
 
 
@@ -44,8 +48,8 @@ def read_exports(path: Path, derate: float | None) -> Inventory:
                     own = row["device"], row["power port"], row["feed leg"]
                     found.outlets.append(Outlet(*own, _ports(row["link peers"])))
                 elif kind == "power ports":
-                    draw = row.get("allocated draw (w)") or row["maximum draw (w)"]
-                    found.draw_w[Port(row["device"], row["name"])] = _number(draw or "0") or None
+                    draws_w = (_number(row, title) for title in _DRAWS if row.get(title))
+                    found.draw_w[Port(row["device"], row["name"])] = next(draws_w, None)
                 else:
                     model = row["type"], descriptions.get(row["type"], "")
                     found.equipment.append(Equipment(row["name"], row["rack"], *model))
@@ -91,39 +95,44 @@ def _rows(sheet: Sheet, kind: str, path: Path) -> Iterator[tuple[int, dict[str, 
     for row in sheet.rows:
         if overflow := sheet.overflow(row):
             raise InputError(f"{path}:{row.line}: {overflow}")
-        yield row.line, dict(zip(titles, row.cells, strict=False))
+        if not TOTAL.fullmatch(row.cells[0]):
+            yield row.line, dict(zip(titles, row.cells, strict=False))
 
 
 def _feed(row: dict[str, str], derate: float | None) -> Feed:
     if used := row.get("max utilization"):
         # A spreadsheet may have saved 80% as 0.8.
-        derate = _number(used.removesuffix("%"))
+        derate = _number(row, "max utilization")
         derate /= 100 if used.endswith("%") or derate > 1 else 1
     if derate is None:
         raise ValueError(f'"Max Utilization" is missing; {_ALL_DATA}, or give --derating')
     if (phase := row["phase"].lower().replace("-", " ")) not in ("single phase", "three phase"):
         raise ValueError(f'"{row["phase"]}" is no phase; export the list in English')
+    if row["status"].lower() not in _STATUSES:
+        raise ValueError(unknown("status", row["status"][:80], _STATUSES))
     return Feed(
         name=row["name"],
         panel=row["power panel"],
         rack=row["rack"],
         status=row["status"].lower(),
         is_three_phase=phase == "three phase",
-        voltage_v=abs(_number(row["voltage"])),
-        current_a=_number(row["amperage"]),
+        voltage_v=abs(_number(row, "voltage")),
+        current_a=_number(row, "amperage"),
         derate=derate,
         ports=_ports(row["link peers"]),
     )
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", ".") if text.startswith("0,") else text)
-    except ValueError:
-        raise ValueError(f'"{text[:80]}" is not a number') from None
+def _number(row: dict[str, str], title: str) -> float:
+    text = row[title].removesuffix("%").strip()
+    if not re.fullmatch(r"-?[0-9]{1,9}(?:\.[0-9]+)?|0,[0-9]+", text):
+        raise ValueError(f'{title}: "{row[title][:80]}" is not a number')
+    return float(text.replace(",", "."))
 
 
 def _ports(peers: str) -> tuple[Port, ...]:
     """From `device > port`, of which there may be several."""
-    listed = peers.split(",") if peers.count(" > ") > 1 else [peers]
-    return tuple(Port(*map(str.strip, each.rsplit(" > ", 1))) for each in listed if " > " in each)
+    listed = peers.split(",") if peers.count(" > ") > 1 else [peers] * bool(peers)
+    if not all(" > " in each for each in listed):
+        raise ValueError(f'link peers: "{peers[:80]}" is not like "device > port"')
+    return tuple(Port(*map(str.strip, each.rsplit(" > ", 1))) for each in listed)
