@@ -83,6 +83,8 @@ class PartitionState(Processor, tag="partition_state"):
         """Whether the snapshot was stored at a clean shutdown, so that no worker has gone beyond
         it.
         """
+        self.began_at: int | None = None
+        """The offset from which it started empty, until a snapshot of it has been stored."""
         self._context = context
         self._retired = set()
         self._jump = None
@@ -156,7 +158,7 @@ class PartitionState(Processor, tag="partition_state"):
 
     def begin_new_log(self, first_offset: int) -> None:
         """Forget the offsets, because the topic has been deleted and created again."""
-        self.next_offset, self.epoch = first_offset, 0
+        self.next_offset, self.epoch, self.began_at = first_offset, 0, None
 
     @property
     def is_half_done(self) -> bool:
@@ -171,6 +173,8 @@ class PartitionState(Processor, tag="partition_state"):
         Raises InputError, with only the offset changed, for a record that does not belong.
         """
         self.epoch = self.epoch or record.time_ms
+        if self.next_offset is None:
+            self.began_at = record.offset
         self.next_offset = record.offset + 1
         message = decode(record.value)
         proper = self._context.topics.route(message)

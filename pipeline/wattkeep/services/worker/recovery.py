@@ -54,7 +54,14 @@ async def store_if_lost(
         state.begin_new_log(first)
     if state.newest is None or (stored and (not is_new_log or (stored.newest or 0) > state.newest)):
         return
-    log.warning("%s goes on from memory, since Kafka has lost its records or snapshots", state.tp)
+    if (began_at := state.began_at) is not None and first <= began_at:
+        # Nothing is lost: the outage came before its first snapshot. Replay it from its start.
+        state = PartitionState(context, state.tp)
+        state.begin_new_log(began_at)
+    else:
+        log.warning(
+            "%s goes on from memory, since Kafka has lost its records or snapshots", state.tp
+        )
     await store.put(publisher, seal_snapshot(state.pack()))
 
 

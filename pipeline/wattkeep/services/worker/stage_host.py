@@ -241,6 +241,8 @@ class StageHost:
                     log.warning("%s has no new snapshot: %s", tp, error)
                     self._metrics.dropped.labels("snapshot").inc()
                     continue
+                if state := self.states.get(tp):
+                    state.began_at = None
                 self._metrics.snapshot_time.labels(str(tp)).set_to_current_time()
                 self._metrics.snapshot_bytes.labels(str(tp)).set(len(snapshot))
 
