@@ -20,7 +20,7 @@ from wattkeep.training import TrainingJob
 from wattkeep.training.filler import Filler
 
 LATE_S = 0.3
-STEPS = 3
+STEPS, WARM_UP_STEPS = 5, 2
 RANK = int(sys.argv[1])
 
 
@@ -75,8 +75,10 @@ def train(wrap, late, watched, buffers=False):
     job.set_floor(400)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     torch.manual_seed(RANK)
-    for _ in range(STEPS):
-        device.waits_s.clear()
+    for step in range(STEPS):
+        # Several steps count, since a busy machine can hold rank 0 back in any one of them.
+        if step == WARM_UP_STEPS:
+            device.waits_s.clear()
         distributed.barrier()
         time.sleep(RANK * LATE_S * (watched and late == "start"))
         loss = model(torch.randn(16, 8))["scores"].square().mean()
