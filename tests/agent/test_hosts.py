@@ -8,14 +8,13 @@ from tests.docs.manual import text_of
 from tests.servers.bmc import bmc_server
 from tests.support.agents import HOSTS, saved_site
 from wattkeep import load_site
-from wattkeep.agent.actuators.protocol import ActuatorError
 from wattkeep.agent.connection import BusConnection
 from wattkeep.agent.hosts import build_actuators
 from wattkeep.agent.scope import enforced_hosts, named_hosts
 from wattkeep.agent.summary import Summary
 from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.topics import Topics
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import DeviceError, InputError
 from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
 
 DEFAULTS = "{user: operator, password_env: BMC_PASSWORD}"
@@ -73,7 +72,7 @@ async def test_tls_is_verified_unless_the_file_says_otherwise(reach):
     with bmc_server(tls=True) as bmc:
         entry = f"host: gpu01, url: '{bmc.url}'"
         (doubting,) = reach(entry)
-        with pytest.raises(ActuatorError, match="certificate"):
+        with pytest.raises(DeviceError, match="certificate"):
             await doubting.read()
         await doubting.close()
         assert bmc.requests == []

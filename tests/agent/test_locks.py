@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from wattkeep.agent.actuators.protocol import ActuatorError
 from wattkeep.agent.locks import GpuLocks
+from wattkeep.model.errors import DeviceError
 
 HOLDER = """
 import pathlib, sys
@@ -32,7 +32,7 @@ def test_a_held_gpu_names_its_holder_and_is_free_once_that_is_killed(folder, loc
     command = [sys.executable, "-c", HOLDER, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         assert other.stdout.readline() == b"held\n"
-        with pytest.raises(ActuatorError, match=rf"\(pid {other.pid}\)"):
+        with pytest.raises(DeviceError, match=rf"\(pid {other.pid}\)"):
             locks.hold("a")
         locks.hold("b")
         other.kill()
@@ -43,7 +43,7 @@ def test_holding_twice_is_harmless_and_closing_lets_go(folder, locks):
     with closing(GpuLocks(folder)) as first:
         first.hold("a")
         first.hold("a")
-        with pytest.raises(ActuatorError, match=f"pid {os.getpid()}"):
+        with pytest.raises(DeviceError, match=f"pid {os.getpid()}"):
             locks.hold("a")
     locks.hold("a")
 
@@ -65,13 +65,13 @@ def test_a_link_in_place_of_a_lock_is_refused_and_its_target_is_kept(tmp_path, f
     target = tmp_path / "notes"
     target.write_text("kept")
     link(target, path)
-    with pytest.raises(ActuatorError, match="cannot lock"):
+    with pytest.raises(DeviceError, match="cannot lock"):
         locks.hold("a")
     assert target.read_text() == "kept"
 
 
 def test_a_link_in_place_of_the_folder_is_refused(tmp_path, folder, locks):
     folder.symlink_to(tmp_path)
-    with pytest.raises(ActuatorError, match="cannot lock"):
+    with pytest.raises(DeviceError, match="cannot lock"):
         locks.hold("a")
     assert list(tmp_path.iterdir()) == [folder]

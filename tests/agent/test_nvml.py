@@ -9,7 +9,8 @@ import pytest
 
 from tests.agent.nvml_stand_in import DRIVER, StandIn
 from wattkeep.agent.actuators.nvml import NvmlActuator
-from wattkeep.agent.actuators.protocol import ActuatorError, GpuFault, GpuState
+from wattkeep.agent.actuators.protocol import GpuFault, GpuState
+from wattkeep.model.errors import DeviceError
 
 SET = "nvmlDeviceSetPowerManagementLimit"
 POWER = "nvmlDeviceGetPowerUsage"
@@ -55,7 +56,7 @@ async def time_out(gpus, driver, index, function, call):
     driver.set(index, hangs=function)
     gpus._timeout_s = 0.1
     while not driver.get(index, "hung"):
-        with pytest.raises(ActuatorError, match=rf"GPU {index}.*no answer from the driver"):
+        with pytest.raises(DeviceError, match=rf"GPU {index}.*no answer from the driver"):
             await call()
         await until(lambda: driver.get(index, "hung") or not calls_in_flight())
     gpus._timeout_s = PATIENT_S
@@ -117,7 +118,7 @@ async def test_a_failed_gpu_is_named_and_stops_no_other(driver, gpus, function, 
     assert kinds(found) == [GpuState, GpuFault, GpuState]
     assert message in found[1].reason
     for call in (gpus.read([1]), gpus.set_limit(1, 400)):
-        with pytest.raises(ActuatorError, match=f"GPU 1.*{message}"):
+        with pytest.raises(DeviceError, match=f"GPU 1.*{message}"):
             await call
     await gpus.set_limit(2, 400)
     assert driver.writes() == [(2, 400_000)]
@@ -125,7 +126,7 @@ async def test_a_failed_gpu_is_named_and_stops_no_other(driver, gpus, function, 
 
 async def test_without_root_a_write_names_the_remedy_and_reading_goes_on(driver, gpus):
     driver.set(DRIVER, root=False)
-    with pytest.raises(ActuatorError, match="GPU 0 to 400 W: no permission; run the agent as root"):
+    with pytest.raises(DeviceError, match="GPU 0 to 400 W: no permission; run the agent as root"):
         await gpus.set_limit(0, 400)
     assert [gpu.limit_w for gpu in await gpus.read()] == [700] * 3
 
@@ -133,7 +134,7 @@ async def test_without_root_a_write_names_the_remedy_and_reading_goes_on(driver,
 @pytest.mark.parametrize("index", [-1, 3, 2**32])
 async def test_a_gpu_that_is_not_there_is_never_taken_for_another(driver, gpus, index):
     assert kinds(await gpus.read([index, 0])) == [GpuFault, GpuState]
-    with pytest.raises(ActuatorError, match="only 3 GPUs"):
+    with pytest.raises(DeviceError, match="only 3 GPUs"):
         await gpus.set_limit(index, 400)
     assert driver.writes() == []
 
@@ -154,7 +155,7 @@ async def test_a_hung_gpu_costs_one_thread_stops_no_other_and_comes_back(driver,
 
 async def test_a_write_that_timed_out_cannot_land_after_a_newer_one(driver, gpus):
     await time_out(gpus, driver, 0, SET, lambda: gpus.set_limit(0, 650))
-    with pytest.raises(ActuatorError, match="no answer"):
+    with pytest.raises(DeviceError, match="no answer"):
         await gpus.set_limit(0, 400)
     await release(driver)
     await gpus.set_limit(0, 300)
@@ -205,9 +206,9 @@ async def test_it_recovers_from_a_driver_reload_and_shows_the_lost_limit(driver,
     await gpus.set_limit(0, 400)
     driver.reload()
     driver.set(DRIVER, loaded=False)
-    with pytest.raises(ActuatorError, match="cannot read GPU 0"):
+    with pytest.raises(DeviceError, match="cannot read GPU 0"):
         await gpus.read(indexes)
-    with pytest.raises(ActuatorError, match="driver is not loaded"):
+    with pytest.raises(DeviceError, match="driver is not loaded"):
         await gpus.read(indexes)
     driver.set(DRIVER, loaded=True)
     assert (await gpus.read(indexes))[0].limit_w == 700
@@ -220,7 +221,7 @@ async def test_after_renumbering_no_write_reaches_a_gpu_that_was_not_read(driver
     await gpus.close()
     driver.set(DRIVER, gpus=2)
     driver.set(1, uuid=driver.get(2, "uuid"))
-    with pytest.raises(ActuatorError, match="renumbered"):
+    with pytest.raises(DeviceError, match="renumbered"):
         await gpus.set_limit(1, 400)
     assert driver.writes() == []
     assert kinds(await gpus.read()) == [GpuState, GpuState, GpuFault]
@@ -232,14 +233,14 @@ async def test_a_missing_package_library_or_gpu_names_its_remedy(driver, gpus, m
 
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pynvml", None)
-        with pytest.raises(ActuatorError, match=r"wattkeep\[nvml\]"):
+        with pytest.raises(DeviceError, match=r"wattkeep\[nvml\]"):
             await gpus.read()
     with monkeypatch.context() as patch:
         patch.setattr(pynvml, "CDLL", no_library)
-        with pytest.raises(ActuatorError, match="install the NVIDIA driver"):
+        with pytest.raises(DeviceError, match="install the NVIDIA driver"):
             await gpus.read()
     driver.set(DRIVER, gpus=0)
-    with pytest.raises(ActuatorError, match="shows no GPU"):
+    with pytest.raises(DeviceError, match="shows no GPU"):
         await gpus.read()
 
 
@@ -253,5 +254,5 @@ async def test_persistence_mode_that_is_off_is_reported_once(driver, gpus):
 async def test_floors_are_unsupported(gpus):
     assert (await gpus.read())[0].floor_w is None
     assert not await gpus.set_floor(0, 0)
-    with pytest.raises(ActuatorError, match="unsupported"):
+    with pytest.raises(DeviceError, match="unsupported"):
         await gpus.set_floor(0, 300)

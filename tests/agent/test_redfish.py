@@ -9,10 +9,11 @@ import pytest
 from tests.servers.bmc_fixtures import actuator, bmc, connect  # noqa: F401
 from tests.servers.bmc_service import MONITOR, PROCESSORS, error, link, message
 from tests.support.outside import ROOT
-from wattkeep.agent.actuators.protocol import ActuatorError, GpuFault, GpuState
+from wattkeep.agent.actuators.protocol import GpuFault, GpuState
 from wattkeep.agent.actuators.redfish import actuator as redfish
 from wattkeep.agent.gpu import ControlledGpu
 from wattkeep.agent.targets import Target
+from wattkeep.model.errors import DeviceError
 
 FIRST = f"{PROCESSORS}/GPU_SXM_1/EnvironmentMetrics"
 
@@ -108,7 +109,7 @@ async def test_a_bad_reply_is_a_fault_of_that_gpu_alone(bmc, actuator, reply):
     bmc.overrides["GET", FIRST] = reply
 
     assert kinds(await actuator.read()) == [GpuFault, GpuState, GpuState, GpuState]
-    with pytest.raises(ActuatorError):
+    with pytest.raises(DeviceError):
         await actuator.set_limit(0, 400)
     assert patches(bmc) == []
 
@@ -142,7 +143,7 @@ async def test_gpus_that_have_all_moved_are_found_again(bmc, actuator):
     await actuator.read()
     bmc.gpu_names = [f"GPU_{i}" for i in range(4)]
 
-    with pytest.raises(ActuatorError, match="404"):
+    with pytest.raises(DeviceError, match="404"):
         await actuator.read()
     assert kinds(await actuator.read()) == [GpuState] * 4
 
@@ -150,13 +151,13 @@ async def test_gpus_that_have_all_moved_are_found_again(bmc, actuator):
 async def test_a_collection_that_never_ends_is_an_error(bmc, actuator):
     bmc.overrides["GET", PROCESSORS] = 200, {}, {"Members@odata.nextLink": PROCESSORS}
 
-    with pytest.raises(ActuatorError, match="does not end"):
+    with pytest.raises(DeviceError, match="does not end"):
         await actuator.read()
 
 
 async def test_an_index_beyond_the_list_is_a_fault(actuator):
     assert kinds(await actuator.read([3, 4])) == [GpuState, GpuFault]
-    with pytest.raises(ActuatorError, match="only 4 GPUs"):
+    with pytest.raises(DeviceError, match="only 4 GPUs"):
         await actuator.set_limit(-1, 400)
 
 
@@ -166,7 +167,7 @@ async def test_a_bmc_too_slow_for_one_call_is_discovered_and_read_over_several(c
     seen = set()
 
     for _ in range(200):
-        with suppress(ActuatorError):
+        with suppress(DeviceError):
             seen |= {each.index for each in await actuator.read() if isinstance(each, GpuState)}
         if len(seen) == 4:
             break
@@ -229,7 +230,7 @@ async def test_a_lower_limit_on_the_host_is_drift_and_no_failed_write(bmc, actua
 async def test_endless_412s_end_in_an_error(bmc, actuator):
     bmc.stale_etags = 99
 
-    with pytest.raises(ActuatorError, match="HTTP 412"):
+    with pytest.raises(DeviceError, match="HTTP 412"):
         await actuator.set_limit(0, 400)
     assert len(patches(bmc)) == 4
 
@@ -246,7 +247,7 @@ async def test_a_200_with_a_complaint_is_judged_by_reading_back(bmc, actuator):
     complaint = {"SetPoint@Message.ExtendedInfo": [message("PropertyNotUpdated", "Warning")]}
     bmc.overrides["PATCH", FIRST] = 200, {}, {"PowerLimitWatts": complaint}
 
-    with pytest.raises(ActuatorError, match=r"did not apply 400 W.*PropertyNotUpdated"):
+    with pytest.raises(DeviceError, match=r"did not apply 400 W.*PropertyNotUpdated"):
         await actuator.set_limit(0, 400)
     assert "PropertyNotUpdated" in (await actuator.set_limit(0, 700))[0]
 
@@ -256,7 +257,7 @@ async def test_a_task_that_fails_is_an_error(bmc, actuator):
     failed = {"TaskState": "Exception", "Messages": [message("InternalError")]}
     bmc.overrides["GET", MONITOR] = [(200, {}, {"TaskState": "Running"}), (200, {}, failed)]
 
-    with pytest.raises(ActuatorError, match="Exception InternalError"):
+    with pytest.raises(DeviceError, match="Exception InternalError"):
         await actuator.set_limit(0, 400)
 
 
@@ -272,7 +273,7 @@ async def test_a_limit_that_could_not_work_is_not_written(bmc, actuator, control
     metrics = {"PowerWatts": {"Reading": 90}, "PowerLimitWatts": control}
     bmc.overrides["GET", FIRST] = 200, {}, metrics
 
-    with pytest.raises(ActuatorError, match=cause):
+    with pytest.raises(DeviceError, match=cause):
         await actuator.set_limit(0, 400)
     assert patches(bmc) == []
 
@@ -284,9 +285,9 @@ async def test_neither_a_link_nor_a_redirect_leads_a_write_to_the_power_resource
     bmc.overrides["GET", power] = 200, {}, {"PowerLimitWatts": {"SetPoint": 700}}
     bmc.overrides["PATCH", FIRST] = 307, {"Location": power}, None
 
-    with pytest.raises(ActuatorError, match="HTTP 307"):
+    with pytest.raises(DeviceError, match="HTTP 307"):
         await actuator.set_limit(0, 400)
-    with pytest.raises(ActuatorError, match="never written"):
+    with pytest.raises(DeviceError, match="never written"):
         await actuator.set_limit(1, 400)
     assert [request.path for request in patches(bmc)] == [FIRST]
 
@@ -294,5 +295,5 @@ async def test_neither_a_link_nor_a_redirect_leads_a_write_to_the_power_resource
 async def test_floors_are_unsupported(actuator):
     assert {state.floor_w for state in await actuator.read()} == {None}
     assert not await actuator.set_floor(0, 0)
-    with pytest.raises(ActuatorError, match="not supported"):
+    with pytest.raises(DeviceError, match="not supported"):
         await actuator.set_floor(0, 300)

@@ -11,10 +11,9 @@ from tests.servers.bmc import bmc_server
 from tests.servers.bmc_fixtures import actuator, bmc, connect  # noqa: F401
 from tests.servers.bmc_service import ROOT, SESSIONS, SYSTEMS, error, link
 from tests.servers.programs import wait_for
-from wattkeep.agent.actuators.protocol import ActuatorError
-from wattkeep.agent.actuators.redfish import session as redfish_session
 from wattkeep.agent.actuators.redfish.actuator import RedfishActuator
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import DeviceError, InputError
+from wattkeep.system.redfish import session as redfish_session
 
 OTHER = {f"{SESSIONS}/other": {"token": "theirs", "Context": "another client"}}
 
@@ -54,7 +53,7 @@ async def test_a_401_for_a_session_that_lives_does_not_leak_it(bmc, actuator):
 async def test_a_session_whose_reply_was_lost_is_found_and_deleted(bmc, actuator, then):
     bmc.sessions |= OTHER
     bmc.lost_replies = ["POST"]
-    with pytest.raises(ActuatorError, match="cut off"):
+    with pytest.raises(DeviceError, match="cut off"):
         await actuator.read()
     (lost,) = bmc.sessions.keys() - OTHER
 
@@ -95,7 +94,7 @@ async def test_a_full_bmc_is_cleared_of_a_killed_agent_s_session_and_of_no_other
     await killed.close()
     await actuator.close()
     bmc.session_limit = 1
-    with pytest.raises(ActuatorError, match="no free session"):
+    with pytest.raises(DeviceError, match="no free session"):
         await actuator.read()
     assert bmc.sessions == OTHER
 
@@ -107,7 +106,7 @@ async def test_a_wrong_password_is_tried_ever_more_rarely(bmc, actuator, monkeyp
     tried_at_s = []
 
     for now_s in range(0, 3600, 30):
-        with pytest.raises(ActuatorError, match="check the user and password") as refusal:
+        with pytest.raises(DeviceError, match="check the user and password") as refusal:
             await actuator.read()
         tried_at_s += [now_s] * (bmc.failed_logins - len(tried_at_s))
         assert refusal.value.retry_after_s > 0
@@ -120,7 +119,7 @@ async def test_a_wrong_password_is_tried_ever_more_rarely(bmc, actuator, monkeyp
 async def test_a_refusal_by_400_is_not_taken_for_old_firmware(bmc, actuator):
     bmc.overrides["POST", SESSIONS] = error(400, "UnauthorizedLoginAttempt")
 
-    with pytest.raises(ActuatorError, match="refused the login"):
+    with pytest.raises(DeviceError, match="refused the login"):
         await actuator.read()
     assert logins(bmc) == 1
 
@@ -130,7 +129,7 @@ async def test_a_wrong_password_is_not_hammered_while_the_bmc_is_full(bmc, actua
     bmc.password = "changed"
 
     for _ in range(3):
-        with pytest.raises(ActuatorError, match="no free session"):
+        with pytest.raises(DeviceError, match="no free session"):
             await actuator.read()
     assert bmc.failed_logins == 1
 
@@ -139,7 +138,7 @@ async def test_an_error_does_not_repeat_a_password_that_the_bmc_quotes(bmc, actu
     quoted = {"MessageId": "Base.1.0.InternalError", "Message": f"bad {bmc.password}"}
     bmc.overrides["POST", SESSIONS] = 500, {}, {"error": {"@Message.ExtendedInfo": [quoted]}}
 
-    with pytest.raises(ActuatorError, match="HTTP 500 InternalError") as failure:
+    with pytest.raises(DeviceError, match="HTTP 500 InternalError") as failure:
         await actuator.read()
     assert bmc.password not in str(failure.value)
 
@@ -150,7 +149,7 @@ async def test_a_busy_bmc_is_asked_once_and_says_when_to_come_back(bmc, actuator
     bmc.status, bmc.retry_after_s = status, 7
     bmc.requests.clear()
 
-    with pytest.raises(ActuatorError, match=f"HTTP {status}") as failure:
+    with pytest.raises(DeviceError, match=f"HTTP {status}") as failure:
         await actuator.read()
 
     assert (failure.value.retry_after_s, len(bmc.requests)) == (7, 1)
@@ -163,7 +162,7 @@ async def test_every_call_to_a_hanging_bmc_ends(connect):
 
     async with asyncio.timeout(30):
         for call in (actuator.read, lambda: actuator.set_limit(0, 400)):
-            with pytest.raises(ActuatorError, match="no answer"):
+            with pytest.raises(DeviceError, match="no answer"):
                 await call()
         await actuator.close()
 
@@ -178,7 +177,7 @@ async def test_nothing_is_sent_to_another_origin(bmc, actuator, by):
         }[by]
         bmc.overrides["GET", path] = reply
 
-        with pytest.raises(ActuatorError, match="points away"):
+        with pytest.raises(DeviceError, match="points away"):
             await actuator.read()
         await actuator.close()
         assert other.requests == []
@@ -198,7 +197,7 @@ async def test_a_certificate_is_verified_unless_that_is_turned_off():
     with bmc_server(tls=True) as server:
         access = "h1", server.url, server.user, server.password
         doubting = RedfishActuator(*access)
-        with pytest.raises(ActuatorError, match=r"not trusted \(self.signed.*CA file"):
+        with pytest.raises(DeviceError, match=r"not trusted \(self.signed.*CA file"):
             await doubting.read()
         await doubting.close()
         assert server.requests == []

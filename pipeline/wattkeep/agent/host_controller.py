@@ -10,13 +10,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from wattkeep.agent.actuators.protocol import Actuator, ActuatorError, GpuFault, GpuState
+from wattkeep.agent.actuators.protocol import Actuator, GpuFault, GpuState
 from wattkeep.agent.gpu import ControlledGpu, Setpoint
 from wattkeep.agent.locks import GpuLocks
 from wattkeep.agent.scope import Host
 from wattkeep.agent.summary import Summary
 from wattkeep.agent.targets import Target, Targets
 from wattkeep.agent.telemetry import gpu_line, printable
+from wattkeep.model.errors import DeviceError
 from wattkeep.system.retry import back_off_s
 
 log = logging.getLogger(__name__)
@@ -93,7 +94,7 @@ class HostController:
                     self._say_what_it_would_set()
                 elif written := [i for i in range(len(self.gpus)) if await self._write_due(i)]:
                     await self._read(written)
-            except ActuatorError as error:
+            except DeviceError as error:
                 self._failures += 1
                 self._rest(max(back_off_s(self._failures), error.retry_after_s))
                 for gpu in self.gpus:
@@ -126,7 +127,7 @@ class HostController:
             return False
         try:
             self._locks.hold(gpu.state.identity)
-        except ActuatorError as error:
+        except DeviceError as error:
             gpu.limit.trouble = str(error)
             return False
         floor_w = gpu.floor_due(self.target(index))
@@ -146,7 +147,7 @@ class HostController:
         write = self.actuator.set_limit if is_limit else self.actuator.set_floor
         try:
             met = await write(state.index, amount_w)
-        except ActuatorError as error:
+        except DeviceError as error:
             knob.written(amount_w, time.monotonic(), str(error))
             self._rest(error.retry_after_s)
             return False

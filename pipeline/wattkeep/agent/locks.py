@@ -12,8 +12,7 @@ import stat
 from contextlib import ExitStack
 from pathlib import Path
 
-from wattkeep.agent.actuators.protocol import ActuatorError
-from wattkeep.model.errors import os_cause
+from wattkeep.model.errors import DeviceError, os_cause
 
 
 class GpuLocks:
@@ -22,7 +21,7 @@ class GpuLocks:
         self._held: dict[str, int] = {}
 
     def hold(self, identity: str) -> None:
-        """Take the GPU until `close`, or raise ActuatorError. Never waits."""
+        """Take the GPU until `close`, or raise DeviceError. Never waits."""
         if identity in self._held:
             return
         path = self._folder / _file_name(identity)
@@ -30,7 +29,7 @@ class GpuLocks:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._held[identity] = _lock(path, identity)
         except OSError as error:
-            raise ActuatorError(
+            raise DeviceError(
                 f"{path}: cannot lock GPU {identity!r}: {os_cause(error)}; "
                 "use a folder for locks that only the agent's user can write, with no links"
             ) from error
@@ -61,7 +60,7 @@ def _lock(path: Path, identity: str) -> int:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             pid = os.pread(file, 16, 0).strip()
-            raise ActuatorError(
+            raise DeviceError(
                 f"GPU {identity!r} is held by another wattkeep agent "
                 f"(pid {pid.decode() if pid.isdigit() else 'unknown'}); "
                 "stop that agent, or give the two different scopes"

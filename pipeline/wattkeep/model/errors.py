@@ -1,4 +1,4 @@
-"""The two kinds of failure that a user sees. Anything else is a bug, and gets a traceback."""
+"""The kinds of failure that a user sees. Anything else is a bug, and gets a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -13,6 +13,17 @@ class InputError(Exception):
 
 class RunError(Exception):
     """The input was fine, but the work could not finish. Commands exit 1."""
+
+
+class DeviceError(Exception):
+    """A GPU, BMC or meter failed. Its caller goes on, so no command ends on it.
+
+    It says in one line what failed and what to do about it, and never holds a secret.
+    """
+
+    def __init__(self, message: str, retry_after_s: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
 
 
 def quoted(value: str) -> str:

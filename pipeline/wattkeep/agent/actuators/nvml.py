@@ -13,7 +13,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from wattkeep.agent.actuators.nvml_errors import GPU_GONE, SESSION_ENDED, meaning
-from wattkeep.agent.actuators.protocol import ActuatorError, GpuFault, GpuState
+from wattkeep.agent.actuators.protocol import GpuFault, GpuState
+from wattkeep.model.errors import DeviceError
 from wattkeep.system.executor import SerialExecutor
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class NvmlActuator:
             self._stale |= not _any_answer(others)
         reasons = [gpu.reason for gpu in found.values() if isinstance(gpu, GpuFault)]
         more = f" (and {len(reasons) - 1} more GPUs do not answer)" if reasons[1:] else ""
-        raise ActuatorError(reasons[0] + more)
+        raise DeviceError(reasons[0] + more)
 
     async def set_limit(self, index: int, limit_w: int) -> Sequence[str]:
         deadline_s = time.monotonic() + self._timeout_s
@@ -61,7 +62,7 @@ class NvmlActuator:
     async def set_floor(self, index: int, floor_w: int) -> Sequence[str]:
         """Unsupported: NVML's power smoothing has no floor in watts that can be read back."""
         if floor_w:
-            raise ActuatorError(f"GPU {index}: floors are unsupported through NVML")
+            raise DeviceError(f"GPU {index}: floors are unsupported through NVML")
         return ()
 
     async def close(self) -> None:
@@ -92,7 +93,7 @@ class NvmlActuator:
             return await self._ask(
                 self._executors[index], f"read GPU {index}", lambda: self._state(index), deadline_s
             )
-        except ActuatorError as error:
+        except DeviceError as error:
             return GpuFault(index, str(error))
 
     async def _ask(
@@ -104,12 +105,12 @@ class NvmlActuator:
             cause = f"no answer from the driver in {self._timeout_s:g} s; look for an Xid in dmesg"
         except ImportError:
             cause = "nvidia-ml-py is not installed; install wattkeep with its extra, wattkeep[nvml]"
-        except ActuatorError as error:
+        except DeviceError as error:
             cause = str(error)
         except self._nvml.NVMLError as error:
             self._stale |= error.value in SESSION_ENDED
             cause = meaning(error.value, str(error))
-        raise ActuatorError(f"cannot {what}: {cause}")
+        raise DeviceError(f"cannot {what}: {cause}")
 
     # All that follows blocks, and so runs in an executor's thread.
 
@@ -122,7 +123,7 @@ class NvmlActuator:
         self._started = True
         count: int = pynvml.nvmlDeviceGetCount()
         if not count:
-            raise ActuatorError("the driver shows no GPU; check with nvidia-smi")
+            raise DeviceError("the driver shows no GPU; check with nvidia-smi")
         return count
 
     def _stop(self) -> None:
@@ -134,7 +135,7 @@ class NvmlActuator:
     def _find(self, index: int) -> tuple[Any, str]:
         """The handle, and the UUID as a BMC writes it."""
         if not 0 <= index < self._count:
-            raise ActuatorError(f"the driver shows only {self._count} GPUs; check with nvidia-smi")
+            raise DeviceError(f"the driver shows only {self._count} GPUs; check with nvidia-smi")
         handle = self._nvml.nvmlDeviceGetHandleByIndex(index)
         return handle, self._nvml.nvmlDeviceGetUUID(handle).removeprefix("GPU-").lower()
 
@@ -170,7 +171,7 @@ class NvmlActuator:
         nvml = self._nvml
         gpu, identity = self._find(index)
         if self._identities.get(index, identity) != identity:
-            raise ActuatorError("the driver renumbered its GPUs since they were read; read again")
+            raise DeviceError("the driver renumbered its GPUs since they were read; read again")
         min_mw, max_mw = nvml.nvmlDeviceGetPowerManagementLimitConstraints(gpu)
         limit_mw = min(max(limit_w * 1000, min_mw), max_mw)
         persistent = self._optional(nvml.nvmlDeviceGetPersistenceMode, gpu)

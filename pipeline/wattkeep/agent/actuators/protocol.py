@@ -9,14 +9,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 
-class ActuatorError(Exception):
-    """Says in one line what failed and what to do about it. It never holds a secret."""
-
-    def __init__(self, message: str, retry_after_s: float = 0.0) -> None:
-        super().__init__(message)
-        self.retry_after_s = retry_after_s
-
-
 @dataclass(frozen=True, slots=True)
 class GpuState:
     """None is a value that the hardware does not give."""
@@ -52,10 +44,10 @@ class Actuator(Protocol):
     """The site's name for the host, or for the rack if the site lists no hosts."""
 
     async def read(self, indexes: Sequence[int] | None = None) -> list[GpuState | GpuFault]:
-        """All GPUs, or those named. Connects if need be. Raises ActuatorError if none answers."""
+        """All GPUs, or those named. Connects if need be. Raises DeviceError if none answers."""
 
     async def set_limit(self, index: int, limit_w: int) -> Sequence[str]:
-        """Keeps within the GPU's range. Returns what it met and overcame. Raises ActuatorError."""
+        """Keeps within the GPU's range. Returns what it met and overcame. Raises DeviceError."""
 
     async def set_floor(self, index: int, floor_w: int) -> Sequence[str]:
         """Zero clears it. Otherwise as `set_limit`."""

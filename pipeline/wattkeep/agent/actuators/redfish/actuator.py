@@ -11,9 +11,11 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from wattkeep.agent.actuators.protocol import ActuatorError, GpuFault, GpuState
+from wattkeep.agent.actuators.protocol import GpuFault, GpuState
 from wattkeep.agent.actuators.redfish.gpus import Inventory, RedfishGpu, gpu_state, throttle_mask
-from wattkeep.agent.actuators.redfish.http import (
+from wattkeep.agent.actuators.redfish.write import LimitWriter, check_writable, within_range
+from wattkeep.model.errors import DeviceError
+from wattkeep.system.redfish.http import (
     Connection,
     MissingResource,
     Reply,
@@ -21,8 +23,7 @@ from wattkeep.agent.actuators.redfish.http import (
     dig,
     link,
 )
-from wattkeep.agent.actuators.redfish.session import Session
-from wattkeep.agent.actuators.redfish.write import LimitWriter, check_writable, within_range
+from wattkeep.system.redfish.session import Session
 
 _REDISCOVER_S = 60.0
 """A BMC that is starting lists its GPUs one by one."""
@@ -67,7 +68,7 @@ class RedfishActuator:
         async with self._until(time.monotonic() + self._timeout_s):
             await self._discover_once()
             if not 0 <= index < len(self._inventory.gpus):
-                raise ActuatorError(self._no_such_gpu())
+                raise DeviceError(self._no_such_gpu())
             path, metrics, state = await self._fetch(index, self._inventory.gpus[index])
             check_writable(self._connection.resolve(path).path, metrics, state)
             allowed_w = within_range(limit_w, state)
@@ -78,7 +79,7 @@ class RedfishActuator:
 
     async def set_floor(self, index: int, floor_w: int) -> Sequence[str]:
         if floor_w:
-            raise ActuatorError("floors are not supported through Redfish")
+            raise DeviceError("floors are not supported through Redfish")
         return ()
 
     async def close(self) -> None:
@@ -93,7 +94,7 @@ class RedfishActuator:
             async with asyncio.timeout(deadline_s - time.monotonic()):
                 yield
         except TimeoutError:
-            raise ActuatorError(
+            raise DeviceError(
                 f"{self._connection.origin}: no answer within {self._timeout_s:g} s; "
                 "check the BMC, or allow it a longer time-out"
             ) from None
@@ -113,8 +114,8 @@ class RedfishActuator:
         self, gpus: dict[int, RedfishGpu], deadline_s: float
     ) -> dict[int, GpuState | GpuFault]:
         states: dict[int, GpuState] = {}
-        errors: dict[int, ActuatorError] = {}
-        outage: ActuatorError | None = None
+        errors: dict[int, DeviceError] = {}
+        outage: DeviceError | None = None
         for index, gpu in sorted(gpus.items(), key=lambda item: item[1].read_at_s):
             if outage:
                 errors[index] = outage
@@ -125,7 +126,7 @@ class RedfishActuator:
                     *_, states[index] = await self._fetch(index, gpu)
             except ResourceError as error:
                 errors[index] = error
-            except ActuatorError as error:
+            except DeviceError as error:
                 errors[index] = outage = error
             # One that had little time left keeps its turn. One that hangs goes to the back.
             if had_time or not outage:
@@ -155,7 +156,7 @@ class RedfishActuator:
     async def _read_extras(self, gpus: list[RedfishGpu]) -> None:
         """Throttle reasons cost a request for each GPU, so each read renews only the oldest."""
         now_s = time.monotonic()
-        with suppress(ActuatorError):
+        with suppress(DeviceError):
             async with self._until(now_s + _SHARE_FOR_EXTRAS * self._timeout_s):
                 if now_s - self._discovered_at_s > _REDISCOVER_S:
                     with suppress(ResourceError):

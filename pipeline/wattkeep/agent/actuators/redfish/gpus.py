@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from wattkeep.agent.actuators.protocol import ActuatorError, GpuState
-from wattkeep.agent.actuators.redfish.http import ROOT, ResourceError, dig, link
-from wattkeep.agent.actuators.redfish.session import Session, members
+from wattkeep.agent.actuators.protocol import GpuState
+from wattkeep.model.errors import DeviceError
+from wattkeep.system.redfish.http import ROOT, ResourceError, dig, link
+from wattkeep.system.redfish.session import Session, members
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ class Inventory:
         self.gpus = sorted(filter(None, self._known.values()), key=_natural_order)
         if not self.gpus:
             self._known.clear()
-            raise ActuatorError("the BMC lists no GPU; check that the host is powered on")
+            raise DeviceError("the BMC lists no GPU; check that the host is powered on")
 
     async def _processor_paths(self) -> list[str]:
         if not (systems := link(await self._page(ROOT), "Systems")):

@@ -7,10 +7,11 @@ if a link leads there, because its answer to a limit that it cannot keep may be 
 import asyncio
 import math
 
-from wattkeep.agent.actuators.protocol import ActuatorError, GpuState
+from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.agent.actuators.redfish.gpus import requested_limit_w
-from wattkeep.agent.actuators.redfish.http import Reply, dig
-from wattkeep.agent.actuators.redfish.session import Session
+from wattkeep.model.errors import DeviceError
+from wattkeep.system.redfish.http import Reply, dig
+from wattkeep.system.redfish.session import Session
 
 _TRIES = 4
 _PRECONDITIONS = {412: "HTTP 412: the ETag was stale", 428: "HTTP 428: the BMC wanted an ETag"}
@@ -21,13 +22,13 @@ _POLL_S = (0.05, 1.0)
 def check_writable(path: str, metrics: Reply, state: GpuState) -> None:
     kind = str(dig(metrics.body, "@odata.type"))
     if path.rstrip("/").lower().endswith("/power") or kind.startswith("#Power."):
-        raise ActuatorError("its link leads to the Power resource, which is never written")
+        raise DeviceError("its link leads to the Power resource, which is never written")
     if dig(metrics.body, "PowerLimitWatts", "ControlMode") == "Disabled":
-        raise ActuatorError("its limit is switched off; set the ControlMode to Automatic")
+        raise DeviceError("its limit is switched off; set the ControlMode to Automatic")
     if not isinstance(dig(metrics.body, "PowerLimitWatts"), dict):
-        raise ActuatorError("the BMC offers no limit for it; update the firmware, or use NVML")
+        raise DeviceError("the BMC offers no limit for it; update the firmware, or use NVML")
     if (state.min_w or 0) > (state.max_w or math.inf):
-        raise ActuatorError("the BMC gives it a minimum above its maximum; reset the BMC")
+        raise DeviceError("the BMC gives it a minimum above its maximum; reset the BMC")
 
 
 def within_range(limit_w: int, state: GpuState) -> int:
@@ -71,7 +72,7 @@ class LimitWriter:
 
 
 async def _confirm(session: Session, path: str, reply: Reply, limit_w: int) -> list[str]:
-    """Raises ActuatorError if the write was not taken."""
+    """Raises DeviceError if the write was not taken."""
     if reply.status == 202:
         reply = await _outcome(session, reply)
     reply.check()
@@ -79,7 +80,7 @@ async def _confirm(session: Session, path: str, reply: Reply, limit_w: int) -> l
         return []
     found = await session.get(path)
     if (requested_limit_w(found) or dig(found, "PowerLimitWatts", "SetPoint")) != limit_w:
-        raise ActuatorError(f"the BMC did not apply {limit_w} W, and said {said}")
+        raise DeviceError(f"the BMC did not apply {limit_w} W, and said {said}")
     return [f"the BMC applied the limit, but said {said}"]
 
 
@@ -90,7 +91,7 @@ async def _outcome(session: Session, reply: Reply) -> Reply:
         state = dig(reply.body, "TaskState")
         if state in _FAILED_TASKS:
             said = "".join(f" {name}" for name in reply.complaints)
-            raise ActuatorError(f"the BMC's task ended as {state}{said}; see the BMC's log")
+            raise DeviceError(f"the BMC's task ended as {state}{said}; see the BMC's log")
         if state == "Completed" or (state is None and reply.status != 202):
             break
         await asyncio.sleep(min(max(reply.retry_after_s, _POLL_S[0]), _POLL_S[1]))

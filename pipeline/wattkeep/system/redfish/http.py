@@ -17,8 +17,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from wattkeep.agent.actuators.protocol import ActuatorError
-from wattkeep.model.errors import InputError
+from wattkeep.model.errors import DeviceError, InputError
 from wattkeep.system.retry import retry_after_s
 
 ROOT = "/redfish/v1/"
@@ -33,7 +32,7 @@ _REMEDIES = {
 }
 
 
-class ResourceError(ActuatorError):
+class ResourceError(DeviceError):
     """One resource is out of order. The BMC answers, and its other resources may be sound."""
 
 
@@ -93,7 +92,7 @@ class Reply:
         said = "".join(f" {name}" for name in self.complaints)
         message = f"{self.request}: HTTP {self.status}{said}{_REMEDIES.get(self.status, '')}"
         if self.status == 429 or self.retry_after_s:
-            raise ActuatorError(message, self.retry_after_s)
+            raise DeviceError(message, self.retry_after_s)
         raise (MissingResource if self.status == 404 else ResourceError)(message)
 
     def document(self) -> dict[str, Any]:
@@ -155,7 +154,7 @@ class Connection:
                     if len(raw) > _LARGEST_REPLY_BYTES:
                         raise ResourceError(f"{request}: the reply is larger than 1 MiB")
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise ActuatorError(f"{self.origin}: {_cause(error)}") from None
+            raise DeviceError(f"{self.origin}: {_cause(error)}") from None
         return Reply(request, response.status, response.headers, _json_object(raw))
 
     async def close(self) -> None:

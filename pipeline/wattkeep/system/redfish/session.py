@@ -15,8 +15,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from wattkeep.agent.actuators.protocol import ActuatorError
-from wattkeep.agent.actuators.redfish.http import (
+from wattkeep.model.errors import DeviceError
+from wattkeep.system.redfish.http import (
     ROOT,
     Connection,
     Reply,
@@ -59,7 +59,7 @@ class Session:
         self._collection = f"{ROOT}SessionService/Sessions"
         self._token: dict[str, str] = {}
         self._path: str | None = None
-        self._login: asyncio.Task[ActuatorError | None] | None = None
+        self._login: asyncio.Task[DeviceError | None] | None = None
         self._may_have_strays = False
         self._refusals = 0
         self._no_login_before_s = 0.0
@@ -80,7 +80,7 @@ class Session:
         raise self._refuse()
 
     async def close(self) -> None:
-        with suppress(ActuatorError, TimeoutError):
+        with suppress(DeviceError, TimeoutError):
             async with asyncio.timeout(self._timeout_s):
                 if self._login:
                     await self._login
@@ -89,7 +89,7 @@ class Session:
 
     async def _log_out(self) -> None:
         if self._token:
-            with suppress(ActuatorError):
+            with suppress(DeviceError):
                 if self._path:
                     (await self._connection.send("DELETE", self._path, self._token)).check()
                     self._token = {}
@@ -106,16 +106,16 @@ class Session:
             self._login = asyncio.create_task(self._try_login())
         if self._login and (error := await asyncio.shield(self._login)):
             # Not a ResourceError, or the caller would try again for each GPU.
-            raise ActuatorError(str(error), error.retry_after_s)
+            raise DeviceError(str(error), error.retry_after_s)
 
-    async def _try_login(self) -> ActuatorError | None:
+    async def _try_login(self) -> DeviceError | None:
         """Log in. An error is returned and not raised, because the caller may have timed out."""
         try:
             async with asyncio.timeout(_LOGIN_TIMEOUTS * self._timeout_s):
                 await self._log_in()
         except TimeoutError:
-            return ActuatorError("no answer to the login; check the BMC and the network")
-        except ActuatorError as error:
+            return DeviceError("no answer to the login; check the BMC and the network")
+        except DeviceError as error:
             return error
         return None
 
@@ -132,7 +132,7 @@ class Session:
             reply = await self._post()
         if "SessionLimitExceeded" in reply.complaints:
             message = "the BMC has no free session; close those of other clients"
-            raise ActuatorError(message, reply.retry_after_s)
+            raise DeviceError(message, reply.retry_after_s)
         if reply.status in (400, 401, 403):
             raise self._refuse()
         reply.check()
@@ -170,7 +170,7 @@ class Session:
 
         if not credentials:
             return
-        with suppress(ActuatorError):
+        with suppress(DeviceError):
             for path in map(self._own_path, await members(get, self._collection)):
                 if path and path != self._path:
                     session = await self._connection.send("GET", path, credentials)
@@ -178,14 +178,14 @@ class Session:
                         await self._connection.send("DELETE", path, credentials)
             self._may_have_strays = False
 
-    def _refuse(self) -> ActuatorError:
+    def _refuse(self) -> DeviceError:
         wait_s = _WAITS_AFTER_REFUSAL_S[min(self._refusals, len(_WAITS_AFTER_REFUSAL_S) - 1)]
         self._refusals += 1
         self._no_login_before_s = time.monotonic() + wait_s
         return self._refusal()
 
-    def _refusal(self) -> ActuatorError:
-        return ActuatorError(
+    def _refusal(self) -> DeviceError:
+        return DeviceError(
             "the BMC refused the login; check the user and password, and that the account is "
             "neither locked nor due for a new password",
             max(0.0, self._no_login_before_s - time.monotonic()),

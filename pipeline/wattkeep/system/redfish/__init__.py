@@ -1,0 +1,1 @@
+"""A Redfish client, for the agent and the pollers alike."""
