@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from ctypes import POINTER, c_int, c_uint, c_ulonglong, c_void_p
+from functools import partial
 from pathlib import Path
 
 import pynvml
@@ -27,6 +28,8 @@ GPU = {
     "limit_mw": 700_000,
     "min_mw": 200_000,
     "max_mw": 700_000,
+    "default_mw": 700_000,
+    "name": "NVIDIA H100 80GB HBM3",
     "bmc_limit_mw": 2_000_000,  # Another writer's, which shows only in the enforced limit.
     "throttle": 0,
     "temperature_c": 61,
@@ -92,7 +95,9 @@ class Library:
         self._export("nvmlShutdown", self._shutdown)
         self._export("nvmlDeviceGetCount_v2", self._count, UINT)
         self._export("nvmlDeviceGetHandleByIndex_v2", self._handle, c_uint, c_void_p)
-        self._device("nvmlDeviceGetUUID", self._uuid, c_void_p, c_uint)
+        self._device("nvmlDeviceGetUUID", partial(self._text, "uuid"), c_void_p, c_uint)
+        self._device("nvmlDeviceGetName", partial(self._text, "name"), c_void_p, c_uint)
+        self._getter("nvmlDeviceGetPowerManagementDefaultLimit", c_uint, "default_mw")
         self._device("nvmlDeviceGetEnforcedPowerLimit", self._enforced, UINT)
         self._device("nvmlDeviceGetTemperature", self._temperature, c_uint, UINT)
         self._device("nvmlDeviceSetPowerManagementLimit", self._set_limit, c_uint)
@@ -158,8 +163,8 @@ class Library:
         c_void_p.from_address(handle).value = index + 1
         return self._refusal(index, "nvmlDeviceGetHandleByIndex_v2")
 
-    def _uuid(self, index, buffer, size):
-        text = self._driver.get(index, "uuid").encode() + b"\0"
+    def _text(self, key, index, buffer, size):
+        text = self._driver.get(index, key).encode() + b"\0"
         if len(text) > size:
             return pynvml.NVML_ERROR_INSUFFICIENT_SIZE
         ctypes.memmove(buffer, text, len(text))

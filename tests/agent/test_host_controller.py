@@ -3,12 +3,14 @@
 import asyncio
 import time
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from line_protocol_parser import parse_line
 
 from tests.servers.programs import wait_for
 from tests.support.agents import FALLBACK_W, command, saved_site, seats, state
+from tests.support.virtual_clock import run_on_virtual_clock
 from wattkeep.agent.host_controller import HostController
 from wattkeep.agent.locks import GpuLocks
 from wattkeep.agent.scope import Host
@@ -52,9 +54,12 @@ class Hardware:
 class Bench:
     def __init__(self, folder):
         self.hardware, self.locks, self.tick = Hardware(), GpuLocks(folder / "locks"), 0
+        self.lines = []
         self.targets = Targets(saved_site(folder), [HOST], Settings(), time.monotonic())
         self.targets.assign(seats(0, {"a": ()}), 600, time.monotonic())
-        self.driver = HostController(self.hardware, HOST, self.targets, self.locks, list, Summary())
+        self.driver = HostController(
+            self.hardware, HOST, self.targets, self.locks, self.lines.extend, Summary()
+        )
 
     def order(self, cap_w, floor_w=0):
         self.tick += 1
@@ -85,6 +90,22 @@ async def test_slow_hardware_gets_the_newest_cap_and_none_of_those_between(bench
     bench.hardware.free.set()
 
     assert await bench.writes(2) == [("limit_w", 600), ("limit_w", 450)]
+
+
+def test_commands_do_not_change_the_pace_of_telemetry(tmp_path):
+    async def commanded_each_second(bench):
+        task = asyncio.create_task(bench.driver.run(1))
+        for cap_w in range(600, 500, -10):
+            await asyncio.sleep(1)
+            bench.order(cap_w)
+        task.cancel()
+        bench.locks.close()
+
+    run_on_virtual_clock(commanded_each_second(bench := Bench(tmp_path)))
+    times_ms = [round(parse_line(line)["time"] / 1e6) for line in bench.lines[1:]]
+
+    assert len(bench.hardware.writes) >= 9
+    assert {later - earlier for earlier, later in pairwise(times_ms)} == {1000}
 
 
 async def test_a_floor_falls_before_its_limit_and_is_cleared_at_the_end(bench):

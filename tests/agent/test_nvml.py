@@ -233,7 +233,7 @@ async def test_a_missing_package_library_or_gpu_names_its_remedy(driver, gpus, m
 
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pynvml", None)
-        with pytest.raises(DeviceError, match=r"wattkeep\[nvml\]"):
+        with pytest.raises(DeviceError, match="nvidia-ml-py is not installed"):
             await gpus.read()
     with monkeypatch.context() as patch:
         patch.setattr(pynvml, "CDLL", no_library)

@@ -6,6 +6,7 @@ target just before it goes, so a slow BMC gets the newest value and never a back
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -18,12 +19,15 @@ from wattkeep.agent.summary import Summary
 from wattkeep.agent.targets import Target, Targets
 from wattkeep.agent.telemetry import gpu_line, printable
 from wattkeep.model.errors import DeviceError
+from wattkeep.model.jobs import digest
 from wattkeep.system.retry import back_off_s
+from wattkeep.system.schedule import until_next_reading_s
 
 log = logging.getLogger(__name__)
 
 _MAX_RETRY_AFTER_S = 30.0
 _TRIES_AT_STOP = 4
+_EARLY_S = 0.005
 
 
 class HostController:
@@ -66,10 +70,15 @@ class HostController:
             self._wake.set()
 
     async def run(self, interval_s: float) -> None:
+        """Only the regular rounds are reported. The gateway waits for a GPU by the pace of its
+        readings, and two in quick succession would have it wait for a third.
+        """
+        turn, due = digest(self.host.name.encode()) % 1000 / 1000, -math.inf
         while not self._stopping.is_set():
-            due = time.monotonic() + interval_s
             self._wake.clear()
-            await self._round()
+            if is_regular := time.monotonic() >= due - _EARLY_S:
+                due = time.monotonic() + until_next_reading_s(time.time(), interval_s, turn)
+            await self._round(is_regular)
             await _wait(self._wake, due)
             await _wait(self._stopping, self._rest_until)
 
@@ -81,15 +90,17 @@ class HostController:
             for gpu in self.gpus:
                 gpu.limit.settled()
                 gpu.floor.settled()
-            await self._round()
+            await self._round(is_reported=False)
             if not (self.enforcing and self.unsafe()) or tries == _TRIES_AT_STOP:
                 return
             await asyncio.sleep(max(back_off_s(tries), self._rest_until - time.monotonic()))
 
-    async def _round(self) -> None:
+    async def _round(self, is_reported: bool) -> None:
         async with self._turn:
             try:
                 await self._read(None)
+                if is_reported:
+                    self._report()
                 if not self.enforcing:
                     self._say_what_it_would_set()
                 elif written := [i for i in range(len(self.gpus)) if await self._write_due(i)]:
@@ -104,21 +115,23 @@ class HostController:
 
     async def _read(self, indexes: Sequence[int] | None) -> None:
         found = {each.index: each for each in await self.actuator.read(indexes)}
-        now, time_ns, lines = time.monotonic(), time.time_ns(), []
+        now = time.monotonic()
         for index in range(len(self.gpus)) if indexes is None else indexes:
             each = found.pop(index, GpuFault(index, "the site lists it, and the host does not"))
             if isinstance(each, GpuState):
                 self.gpus[index].read(each, now)
-                lines.append(gpu_line(self.host.name, each, time_ns))
             else:
                 self.gpus[index].lost(each.reason)
-        self._send(lines)
         if found and not self._surplus_seen:
             self._surplus_seen = True
             log.warning(
                 "%s: the site gives it %d GPUs, so GPU %s is not watched or capped; correct that",
                 *(self.host.name, len(self.gpus), ", ".join(map(str, found))),
             )
+
+    def _report(self) -> None:
+        time_ns = time.time_ns()
+        self._send([gpu_line(self.host.name, gpu.state, time_ns) for gpu in self.gpus if gpu.state])
 
     async def _write_due(self, index: int) -> bool:
         """A floor is never above the limit, so it falls before the limit does and rises after."""

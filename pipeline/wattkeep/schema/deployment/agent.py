@@ -1,6 +1,6 @@
 """The `agent` section of the deployment file."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, model_validator
@@ -64,7 +64,9 @@ class BmcConfig(BmcAccess):
 
 class AgentConfig(Schema):
     bmcs: tuple[BmcConfig, ...] = ()
-    """With none, the agent uses NVML on its own host."""
+    """With none, the agent serves the GPUs of its own host."""
+    library: Literal["nvml", "amdsmi"] | None = None
+    """For those GPUs. Unset, it is amdsmi where that is installed and NVIDIA's driver is not."""
     defaults: BmcAccess = BmcAccess()
     interval_s: PositiveSeconds = Field(1.0, ge=0.05, le=60)
     """How often each GPU is read."""
