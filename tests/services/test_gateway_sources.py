@@ -1,45 +1,15 @@
-import asyncio
 import sys
 
 import pytest
 import yaml
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 
-from tests.servers.programs import HOST
 from tests.support.gateways import Lab
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import ScrapeConfig, load_deployment
+from wattkeep.schema.deployment.file import load_deployment
 from wattkeep.services.gateway import jobs as gateway_jobs
 from wattkeep.services.gateway.jobs import JobSource
-from wattkeep.services.gateway.scrape import scrape_forever
-from wattkeep.system.tasks import until_first_ends
 
 JOBS = "job,hosts,priority\ntrain,n1,5\n"
-
-
-async def test_endpoints_that_hang_or_fail_delay_no_other_and_are_named_once(caplog):
-    over, bodies = asyncio.Event(), []
-
-    async def answer(request):
-        if request.path == "/hangs":
-            await over.wait()
-            return web.Response(status=503)
-        return web.Response(text="up 1", status=503 if request.path == "/fails" else 200)
-
-    async def take(name, body):
-        bodies.append((name.rpartition("/")[2], body))
-        named = "/fails answered" in caplog.text and "/hangs did not" in caplog.text
-        if len(bodies) >= 5 and named:
-            over.set()
-
-    async with RawTestServer(answer, host=HOST) as server, asyncio.timeout(60):
-        urls = [f"http://{HOST}:{server.port}/{path}" for path in ("hangs", "fails?s3cret", "ok")]
-        config = ScrapeConfig(urls=urls, interval_s=0.05, timeout_s=5)
-        await until_first_ends(scrape_forever([config], take), over.wait())
-    assert set(bodies) == {("ok", b"up 1")}
-    assert caplog.text.count("/fails answered 503") == caplog.text.count("/hangs did not") == 1
-    assert "s3cret" not in caplog.text
 
 
 def source(folder, **jobs):

@@ -66,7 +66,7 @@ def dashboard(
 
 
 def announce(url: str, host: str) -> None:
-    from wattkeep_sinks.views.dashboard.server import is_loopback
+    from wattkeep.services.tokens import is_loopback
 
     print(f"Dashboard: {url}", file=sys.stderr, flush=True)
     if not is_loopback(host):

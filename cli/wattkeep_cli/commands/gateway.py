@@ -28,7 +28,7 @@ def gateway(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Seal collectors' metrics, from Kafka topics and scrapes, into frames, until stopped.
+    """Seal collectors' metrics, from Kafka topics and pollers, into frames, until stopped.
 
     Example: wattkeep gateway --config deployment.yaml
     """
@@ -36,8 +36,8 @@ def gateway(
     from wattkeep.schema.deployment.file import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.gateway.intake import GatewayIntake
-    from wattkeep.services.gateway.jobs import JobSource
     from wattkeep.services.gateway.service import Gateway
+    from wattkeep.services.gateway.sources import GatewaySources
     from wattkeep.services.keyring import operator_keys
     from wattkeep.services.metrics import ServiceMetrics
     from wattkeep.services.monitor import monitored
@@ -52,13 +52,12 @@ def gateway(
     own, metrics = deployment.gateway, ServiceMetrics()
     intake = GatewayIntake(SiteConfig(choose_site(deployment, site), settings), own)
     deployment.document.refuse(intake.mapper.problems())
-    listed = own.jobs.scheduler or own.jobs.command or own.jobs.file
-    jobs = JobSource(deployment) if listed else None
+    sources = GatewaySources.of(deployment, intake.setup.site)
     process = Gateway(KafkaBus(deployment.kafka), own, intake, operator_keys(deployment), metrics)
 
     async def work() -> None:
         async with monitored(metrics, listening):
-            await process.run(jobs)
+            await process.run(sources)
 
     run_until_signal(work())
     counts = asdict(intake.counts)

@@ -26,7 +26,9 @@ _ALIASED_VALUES, _ALIAS_FACTOR = 100_000, 50
 _MAX_DEPTH = 32
 # Messages quote the file, whose escape codes must not reach the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
+_KIND_NAMES = {"hardware": "platform", "policies": "policy file"} | dict.fromkeys(
+    ("grid", "snmp", "modbus", "redfish"), "profile"
+)
 
 S = TypeVar("S", bound=Schema)
 
@@ -96,9 +98,7 @@ def find_document(kind: str, name_or_path: str | Path, folder: Path | None = Non
     path = Path(folder or "") / name_or_path
     is_name = not path.suffix and len(Path(name_or_path).parts) <= 1
     if name_or_path == "" or (is_name and not os.path.lexists(path)):
-        what = {"hardware": "platform", "grid": "profile", "policies": "policy file"}.get(
-            kind, kind.removesuffix("s")
-        )
+        what = _KIND_NAMES.get(kind, kind.removesuffix("s"))
         raise InputError(unknown(what, str(name_or_path), names))
     return read_document(path)
 

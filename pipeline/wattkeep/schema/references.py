@@ -26,3 +26,13 @@ def _variable(name: str) -> str:
 
 Url = Annotated[str, AfterValidator(http_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
+
+
+def split_address(text: str) -> tuple[str, int | None]:
+    """A host, and its port if one is given. Raises ValueError."""
+    match = re.fullmatch(
+        r"(?:([\w.-]{1,253})|\[([0-9A-Fa-f:.]+)\])(?::([0-9]{1,5}))?", text, re.ASCII
+    )
+    if not match or int(match[3] or 0) > 65535:
+        raise ValueError("this is not an address; write it like pdu-1, 10.0.0.5:161 or [fd00::5]")
+    return match[1] or match[2], None if match[3] is None else int(match[3])

@@ -42,6 +42,7 @@ class ServiceMetrics:
             "snapshot_timestamp_seconds", "When the last snapshot was stored.", "reader"
         )
         self.snapshot_bytes = gauge("snapshot_bytes", "The size of that snapshot.", "reader")
+        self.poller_up = gauge("poller_up", "Whether its last poll was answered.", "poller")
         self.takeovers = counter("takeovers", "Stages that were restored from a snapshot.")
         self.outages = counter("outages", "Times that a part lost Kafka and began again.", "part")
 

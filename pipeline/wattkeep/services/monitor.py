@@ -15,8 +15,10 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
-    """Start serving, and give the URL. Raises RunError."""
+async def serving(
+    app: web.Application, host: str, port: int, option: str = "--listen"
+) -> AsyncIterator[str]:
+    """Start serving, and give the URL. `option` is what chose the address. Raises RunError."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -26,19 +28,14 @@ async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[s
             known = error.errno is not None and error.errno > 0
             cause = os.strerror(error.errno or 0) if known else error.strerror or "it failed"
             raise RunError(
-                f"cannot listen on {host}:{port}: {cause.lower()}; choose another --listen"
+                f"cannot listen on {host}:{port}: {cause.lower()}; choose another {option}"
             ) from None
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
 
 
-@asynccontextmanager
-async def monitored(
-    metrics: ServiceMetrics, address: tuple[str, int] | None
-) -> AsyncIterator[None]:
-    """Serve while the block runs, or do nothing if there is no address. Raises RunError."""
-
+def monitor_routes(metrics: ServiceMetrics) -> list[web.RouteDef]:
     async def scrape(_: web.Request) -> web.Response:
         headers = {"content-type": CONTENT_TYPE_LATEST}
         return web.Response(body=generate_latest(metrics.registry), headers=headers)
@@ -52,12 +49,19 @@ async def monitored(
         answer = {"ready": not metrics.troubles, "troubles": metrics.troubles}
         return web.json_response(answer, status=503 if metrics.troubles else 200)
 
+    return [web.get("/metrics", scrape), web.get("/healthz", healthz), web.get("/readyz", readyz)]
+
+
+@asynccontextmanager
+async def monitored(
+    metrics: ServiceMetrics, address: tuple[str, int] | None
+) -> AsyncIterator[None]:
+    """Serve while the block runs, or do nothing if there is no address. Raises RunError."""
     if address is None:
         yield
         return
     app = web.Application()
-    routes = {"/metrics": scrape, "/healthz": healthz, "/readyz": readyz}
-    app.add_routes(web.get(path, handler) for path, handler in routes.items())
+    app.add_routes(monitor_routes(metrics))
     async with serving(app, *address) as url:
         log.info("Serving %s/metrics, /healthz and /readyz", url)
         yield

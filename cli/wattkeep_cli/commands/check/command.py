@@ -28,7 +28,7 @@ def check(
         bool | None,
         typer.Option(
             "--live/--no-live",
-            help="Check Kafka and InfluxDB too. By default, those that --config has a section for.",
+            help="Check Kafka, InfluxDB and pollers too. By default, those that --config has.",
             show_default=False,
         ),
     ] = None,
@@ -45,7 +45,7 @@ def check(
     """Check that a site is well formed, and that caps land before its breakers trip.
 
     With --config, also check the live set-up, without changing it: brokers, topics, workers,
-    InfluxDB, clocks, collectors and keys.
+    InfluxDB, clocks, collectors and keys. Each PDU and meter is polled once.
 
     Example: wattkeep check hall --set lease.lease_s=30s
     """
@@ -100,7 +100,8 @@ def check(
     ]
     verdict["live"], lines = None, []
     with_kafka = bool(live) or "kafka" in deployment.document.data
-    if live is not False and (with_kafka or deployment.influxdb):
+    has_pollers = deployment.gateway.polled or deployment.gateway.listen
+    if live is not False and (with_kafka or deployment.influxdb or has_pollers):
         from wattkeep_cli.commands.check.live import describe_live, live_verdict
 
         verdict["live"], findings = live_verdict(deployment, chosen, settings, with_kafka)

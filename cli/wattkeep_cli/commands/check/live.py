@@ -4,19 +4,28 @@ import asyncio
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from wattkeep.model.json_values import strict_json
 from wattkeep.model.names import counted
 from wattkeep.model.topology.site import Site
-from wattkeep.model.units import format_seconds
+from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.breaker_safety import FindingSeverity
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.preflight.kafka import check_kafka
+from wattkeep.services.preflight.pollers import check_pollers
 from wattkeep.services.preflight.report import Report
 from wattkeep.services.preflight.signing import check_signing
 from wattkeep_sinks.influx.preflight import check_influx
+
+_SPELLINGS = {
+    "current_a": "{:.1f} A",
+    "flow": "{:g} L/min",
+    "supply": "{:g} °C",
+    "return": "{:g} °C",
+}
 
 
 def live_verdict(
@@ -31,7 +40,9 @@ def live_verdict(
         reports["signing"] = check_signing(deployment)
     if deployment.influxdb:
         reports["influxdb"] = asyncio.run(check_influx(deployment, deployment.influxdb))
-    figures = dict.fromkeys(("kafka", "signing", "influxdb"))
+    if deployment.gateway.polled or deployment.gateway.listen:
+        reports["pollers"] = asyncio.run(check_pollers(deployment, site, settings))
+    figures = dict.fromkeys(("kafka", "signing", "influxdb", "pollers"))
     figures.update({name: report.figures for name, report in reports.items()})
     findings = [each for report in reports.values() for each in report.findings]
     findings.sort(key=lambda each: each.severity is not FindingSeverity.ERROR)
@@ -49,6 +60,19 @@ def describe_live(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if (signing := live["signing"]) and signing["trusted"]:
         own = f"key {signing['key_id']}" if signing["key_id"] else "no private key"
         yield "signing", f"{own}; {counted(len(signing['trusted']), 'trusted key')}"
+    for poll in live["pollers"]["polls"] if live["pollers"] else ():
+        if poll["answered"] and not poll["values"]:
+            yield "scraped", f"{poll['name']}: {counted(poll['readings'], 'reading')}"
+        for device, values in groupby(poll["values"], lambda each: each["subject"].split("/")[0]):
+            yield "polled", f"{device}: {'; '.join(map(_beside_rating, values))}"
+
+
+def _beside_rating(reading: Mapping[str, Any]) -> str:
+    field, value, rating = reading["field"], reading["value"], reading["rating"]
+    spell = format_watts if field in ("power_w", "pump") else _SPELLINGS[field].format
+    part = reading["subject"].partition("/")[2] or field * (field not in ("power_w", "current_a"))
+    share = f" of {spell(rating)} ({value / rating:.0%})" if rating else ""
+    return f"{part} {spell(value)}{share}".strip()
 
 
 def _describe_kafka(kafka: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -158,7 +158,7 @@ class Mapper:
         self, series: MappedSeries, metric: Metric, key: str, rule: Rule, given: str
     ) -> None:
         channels, devices = self._channels, self.devices
-        name, factor = devices.rename(given), WATTS_PER_UNIT.get(rule.unit, 1)
+        name, factor = devices.rename(given), WATTS_PER_UNIT.get(rule.unit, 1) * rule.scale
         match rule.reads:
             case reads if gauge := cooling.GAUGES.get(reads):
                 channel = devices.cooling(gauge, name)
@@ -174,7 +174,9 @@ class Mapper:
                         f'"{name[:200]}" takes no current; give it `voltage` and `phases` in the '
                         f'site, and with three phases name a line, like "{name[:200]}/L1"'
                     )
-                self._add_current(series, metric, key, sensor, 1e-3 if rule.unit == "mA" else 1)
+                self._add_current(
+                    series, metric, key, sensor, rule.scale / (1000 if rule.unit == "mA" else 1)
+                )
             case Reads.PSU_STATE:
                 series.routes.append(FieldRoute(key, devices.psu_state(name), values.psu_state))
             case Reads.GPU_POWER:

@@ -30,6 +30,9 @@ class SensorNames:
     def find(self, name: str) -> int:
         return self._exact.get(name, self._folded.get(name.casefold(), UNWIRED))
 
+    def exact(self, name: str) -> int:
+        return self._exact.get(name, UNWIRED)
+
     def explain(self, name: str) -> str:
         """Why `find` found nothing."""
         tree = self._site.tree

@@ -1,5 +1,6 @@
 """Asks one HTTP server. Credentials go only to the given URL, and into no message."""
 
+import ssl
 from collections.abc import Mapping
 from typing import Self
 from urllib.parse import urlsplit
@@ -7,7 +8,6 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from wattkeep.model.errors import InputError, RunError
-from wattkeep.schema.deployment.http_access import HttpAccess
 
 MAX_REPLY_BYTES = 32 << 20
 
@@ -17,32 +17,43 @@ class TooMuchError(RunError):
 
 
 class HttpClient:
+    """It connects at its first request, and again after `close`."""
+
     def __init__(
-        self, url: str, headers: Mapping[str, str], access: HttpAccess, place: str, timeout_s: float
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        tls: ssl.SSLContext,
+        place: str,
+        timeout_s: float,
     ) -> None:
-        """`place` is the flag or key that messages name. Raises InputError."""
-        self._url, self._place, self._timeout_s = url.rstrip("/"), place, timeout_s
-        self._headers, self._tls = headers, access.tls(place)
+        """`place` is the flag or key that messages name."""
+        self._url, self._place, self._timeout_s = url, place, timeout_s
+        self._headers, self._tls = headers, tls
+        self._session: aiohttp.ClientSession | None = None
         self.name = urlsplit(url).netloc
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    async def fetch(self, path: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
+        """The status and the body. Raises InputError or RunError."""
+        self._session = self._session or aiohttp.ClientSession(
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(self._timeout_s),
             connector=aiohttp.TCPConnector(ssl=self._tls),
         )
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
-
-    async def fetch(self, path: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
-        """The status and the body. Raises InputError or RunError."""
-        body = bytearray()
+        url, body = self._url.rstrip("/") + path if path else self._url, bytearray()
         try:
-            async with self._session.get(
-                self._url + path, params=parameters, allow_redirects=False
-            ) as reply:
+            async with self._session.get(url, params=parameters, allow_redirects=False) as reply:
                 async for piece in reply.content.iter_any():
                     body += piece
                     if len(body) > MAX_REPLY_BYTES:

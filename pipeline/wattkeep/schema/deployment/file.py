@@ -5,11 +5,10 @@ Secrets are named in it, and read only by the command that needs them. No messag
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -27,6 +26,15 @@ from wattkeep.schema.deployment.agent import AgentConfig
 from wattkeep.schema.deployment.gateway import JobsConfig, Rule
 from wattkeep.schema.deployment.kafka_security import SaslConfig, TlsConfig, tls_switch
 from wattkeep.schema.deployment.paging import PagingConfig, ReceiverConfig
+from wattkeep.schema.deployment.pollers import (
+    ListenerConfig,
+    ModbusConfig,
+    Polled,
+    PrometheusConfig,
+    RedfishConfig,
+    ScrapeConfig,
+    SnmpConfig,
+)
 from wattkeep.schema.documents import Document, Location, read_document
 from wattkeep.schema.references import Url, Variable
 from wattkeep.schema.secrets import read_secret
@@ -69,12 +77,6 @@ def _topic(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
         raise ValueError(f'"{name}" is not a topic; use letters, digits, ".", "_" and "-"')
     return name
-
-
-def _no_password(url: str) -> str:
-    if "@" in urlsplit(url).netloc:
-        raise ValueError("the URL may hold no user or password")
-    return url
 
 
 class KafkaConfig(Schema):
@@ -140,16 +142,15 @@ class SigningConfig(Schema):
         return self
 
 
-class ScrapeConfig(Schema):
-    urls: tuple[Annotated[Url, AfterValidator(_no_password)], ...] = Field(min_length=1)
-    interval_s: PositiveSeconds = Field(1.0, ge=0.05, le=3600)
-    timeout_s: PositiveSeconds = Field(2.0, le=60)
-
-
 class GatewayConfig(Schema):
     topics: tuple[Annotated[str, AfterValidator(_topic)], ...] | None = None
     """Unset, they are the deployment's own four sample topics."""
     scrape: tuple[ScrapeConfig, ...] = ()
+    prometheus: tuple[PrometheusConfig, ...] = ()
+    snmp: tuple[SnmpConfig, ...] = ()
+    modbus: tuple[ModbusConfig, ...] = ()
+    redfish: tuple[RedfishConfig, ...] = ()
+    listen: ListenerConfig | None = None
     grace_s: PositiveSeconds = Field(1.5, le=60)
     """How long after its end a tick waits for readings."""
     rules: tuple[Rule, ...] = ()
@@ -157,10 +158,16 @@ class GatewayConfig(Schema):
     """From what collectors call a host or device to what the site calls it."""
     jobs: JobsConfig = JobsConfig()
 
+    @property
+    def polled(self) -> dict[str, Sequence[Polled]]:
+        """The entries under each key."""
+        keys = "scrape", "prometheus", "snmp", "modbus", "redfish"
+        return {key: entries for key in keys if (entries := getattr(self, key))}
+
     @model_validator(mode="after")
     def _some_input(self) -> Self:
-        if self.topics == () and not self.scrape:
-            raise ValueError("there is nothing to read; give topics or scrape")
+        if self.topics == () and not (self.polled or self.listen):
+            raise ValueError("there is nothing to read; give topics or scrape, or another poller")
         return self
 
 

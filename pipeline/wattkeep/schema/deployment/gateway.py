@@ -65,6 +65,8 @@ class Rule(Schema):
     """The site's name for it, with tags in braces. A GPU is `host/index`, and a line `pdu/L1`."""
     unit: Literal["mW", "W", "kW", "MW", "A", "mA", "L/min", "L/s", "m3/h", "gpm", "C", "F"] = "W"
     """Left out, a current is in A, a flow in L/min and a temperature in °C."""
+    scale: float = Field(1, gt=0)
+    """For `power` and `current`: what the number is multiplied by, to give its unit."""
     parts: int | None = Field(None, ge=1, le=256)
     """For `power`: so many series and fields add up to the device, as its feeds or lines do."""
     bits: int | None = Field(None, ge=4, le=32)
@@ -76,6 +78,8 @@ class Rule(Schema):
             raise ValueError('"device" is missing; write it like "{host}/psu{id}", with quotes')
         if self.parts and self.reads is not Reads.POWER:
             raise ValueError('"parts" goes only with `reads: power`')
+        if self.scale != 1 and self.reads not in (Reads.POWER, Reads.CURRENT):
+            raise ValueError('"scale" goes only with `reads: power` or `reads: current`')
         if self.unit not in ("W", *(units := _UNITS.get(self.reads, _OF_POWER))):
             raise ValueError(f'"{self.unit}" is no unit of {self.reads}; use {", ".join(units)}')
         return self

@@ -1,4 +1,4 @@
-"""How to be let in by an HTTP server. It names its secrets and files, and loading reads none."""
+"""Who is let in over HTTP. Secrets and files are only named here, and loading reads none."""
 
 import base64
 import ssl
@@ -57,3 +57,21 @@ class HttpAccess(Schema):
             raise InputError(
                 f"{place}: {self.ca_file}: {os_cause(error)}; name a PEM file"
             ) from None
+
+
+class ServerToken(Schema):
+    """What a server of ours asks of its clients."""
+
+    token_env: Variable | None = None
+    token_file: File | None = None
+
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if self.token_env and self.token_file:
+            raise ValueError("give token_env or token_file, not both")
+        return self
+
+    def token(self, place: str) -> str:
+        """Empty if none is named. Raises InputError."""
+        file = Path(self.token_file) if self.token_file else None
+        return read_secret(place, "token", self.token_env, file)

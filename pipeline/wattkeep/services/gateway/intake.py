@@ -58,6 +58,14 @@ class GatewayIntake:
             upcoming.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
         return self._intake.take_metrics(metrics, origin, arrived_ms, wall_s, instance)
 
+    def take_polled(self, metrics: Sequence[Metric], wall_s: float, instance: str) -> list[str]:
+        if upcoming := self._reading_along(wall_s):
+            upcoming.take_polled(metrics, wall_s, instance)
+        return self._intake.take_polled(metrics, wall_s, instance)
+
+    def begin_live(self, wall_s: float) -> None:
+        self._intake.begin_live(wall_s)
+
     def count_message(self, parse_failures: Sequence[str]) -> None:
         self._intake.count_message(parse_failures)
 

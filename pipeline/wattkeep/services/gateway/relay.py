@@ -23,6 +23,7 @@ from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.plain_forms import unlisted_warning
 from wattkeep.ingest.sources.live.intake import MAX_MESSAGE_BYTES, parse_sound_lines
 from wattkeep.ingest.sources.live.rejects import RejectQuota
+from wattkeep.ingest.sources.pollers.protocol import Poll
 from wattkeep.model.errors import unknown
 from wattkeep.model.messages.commands import Receipt
 from wattkeep.model.messages.frames import Origin
@@ -85,8 +86,25 @@ class Relay:
         while True:
             await self._publisher.confirm(await self._unconfirmed.get())
 
-    async def take_scrape(self, source: str, body: bytes) -> None:
-        instance, arrived_ms = urlsplit(source).netloc, int(time.time() * 1000)
+    async def take_poll(self, source: str, poll: Poll) -> None:
+        """`source` is the poller's name, which for a scrape is its URL."""
+        instance = urlsplit(source).netloc if poll.text else ""
+        if len(poll.text) > _LARGE_BYTES:
+            await self.take_text(source, poll.text, instance)
+            return
+        metrics, reasons = parse_sound_lines(poll.text) if poll.text else (poll.metrics, [])
+        self._intake.count_message(reasons)
+        for start in range(0, len(metrics), _SLICE_METRICS):
+            if start:
+                await asyncio.sleep(0)
+            some = metrics[start : start + _SLICE_METRICS]
+            reasons += self._intake.take_polled(some, time.time(), instance)
+        if reasons:
+            self._reject(source, poll.text, reasons)
+
+    async def take_text(self, source: str, body: bytes, instance: str = "") -> None:
+        """Live metrics from outside the bus. The caller has bounded their size."""
+        arrived_ms = int(time.time() * 1000)
         if len(body) > _LARGE_BYTES:
             # The main loop seals meanwhile.
             pause = partial(asyncio.sleep, 0)

@@ -1,4 +1,4 @@
-"""The gateway: per-sample metrics from Kafka and from scrapes go out again as sealed frames.
+"""The gateway: per-sample metrics from the bus and from pollers go out again as sealed frames.
 
 It starts at the end of its topics and commits nothing, because old samples cannot steer.
 """
@@ -8,24 +8,27 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from wattkeep.bus.log_watch import LogWatch
 from wattkeep.bus.protocol import Bus, Log
 from wattkeep.bus.publisher import Publisher, open_publisher
 from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topic, TopicPartition, Topics, partitions_of
+from wattkeep.ingest.sources.pollers.protocol import Poll
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Receipt, Reload
 from wattkeep.model.messages.frames import Origin
+from wattkeep.model.names import counted
 from wattkeep.model.units import format_time
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.services.control.sending import GATEWAY
 from wattkeep.services.control.verify import OrderVerifier, order_name
 from wattkeep.services.gateway.intake import GatewayIntake
-from wattkeep.services.gateway.jobs import JobSource
+from wattkeep.services.gateway.polling import poll_forever
 from wattkeep.services.gateway.relay import Relay
-from wattkeep.services.gateway.scrape import scrape_forever
+from wattkeep.services.gateway.sources import GatewaySources
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.recovery import setups_in_force
 from wattkeep.system.retry import reconnect_forever
@@ -53,24 +56,45 @@ class Gateway:
         self._bus, self._config, self._intake, self._metrics = bus, config, intake, metrics
         self._own, self._topics = intake.setup, Topics(bus.config, intake.setup.site)
         self._verifier = OrderVerifier(operators)
+        self._relay: Relay | None = None
+        """None while there is no bus. What is polled or posted meanwhile is dropped."""
 
-    async def run(self, jobs: JobSource | None) -> None:
+    async def run(self, more: GatewaySources | None) -> None:
         """Work until cancelled. Raises InputError or RunError if it cannot begin."""
         bus, names, intake = self._bus, self._config.topics, self._intake
+        more = more or GatewaySources()
         self._metrics.trouble(GATEWAY, "it is starting")
         self._metrics.follow_age(GATEWAY, lambda: time.time() - 1 - (intake.newest or math.nan))
         own = [
             each for each in self._topics.samples.values() if names is None or each.name in names
         ]
-        if jobs:
-            await jobs.start(intake)
+        if more.jobs:
+            await more.jobs.start(intake)
         await bus.ensure_topics([*self._topics.all, *own])
         sources = await bus.find_topics(names, "gateway.topics") if names else own
-        work = reconnect_forever(GATEWAY, lambda: self._session(own, sources), self._metrics.outage)
-        await until_first_ends(work, *([jobs.follow(intake)] if jobs else []))
+        listed = [topic.name for topic in sources]
+        listed += [counted(len(more.pollers), "endpoint")] if more.pollers else []
+        async with AsyncExitStack() as stack:
+            if more.listener:
+                url = await stack.enter_async_context(more.listener.serve(self._take_posted))
+                listed.append(f"posts to {url}/write")
+            session = partial(self._session, own, sources, ", ".join(listed))
+            work = [reconnect_forever(GATEWAY, session, self._metrics.outage)]
+            if more.pollers:
+                work.append(poll_forever(more.pollers, self._take_poll, self._metrics))
+            await until_first_ends(*work, *([more.jobs.follow(intake)] if more.jobs else []))
 
-    async def _session(self, own: Sequence[Topic], sources: Sequence[Topic]) -> None:
-        bus, topics, scrapes = self._bus, self._topics, self._config.scrape
+    async def _take_poll(self, source: str, poll: Poll) -> None:
+        if self._relay:
+            await self._relay.take_poll(source, poll)
+
+    async def _take_posted(self, body: bytes) -> bool:
+        if relay := self._relay:
+            await relay.take_text("the listener", body)
+        return relay is not None
+
+    async def _session(self, own: Sequence[Topic], sources: Sequence[Topic], listed: str) -> None:
+        bus, topics = self._bus, self._topics
         await bus.ensure_topics([*topics.all, *own])
         async with (
             open_publisher(bus, topics) as publisher,
@@ -87,13 +111,12 @@ class Gateway:
             if self._intake.newest is None:
                 relay.is_warming_up = await self._another_sends(bus_log)
             work += [self._watch(publisher), self._watch_logs(bus_log, own, relay)]
-            if scrapes:
-                work.append(scrape_forever(scrapes, relay.take_scrape))
-            count = sum(len(each.urls) for each in scrapes)
-            scraped = [f"{count:,} endpoint{'s' * (count > 1)}"] if count else []
-            listed = ", ".join([*(topic.name for topic in sources), *scraped])
             log.info("Reading %s. Frames begin with the first reading.", listed)
-            await until_first_ends(*work)
+            self._relay = relay
+            try:
+                await until_first_ends(*work)
+            finally:
+                self._relay = None
 
     async def _watch(self, publisher: Publisher) -> None:
         while True:

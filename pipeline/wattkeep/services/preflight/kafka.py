@@ -13,7 +13,7 @@ from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.frames import PowerFrame
 from wattkeep.model.names import first_few
 from wattkeep.model.topology.site import Site
-from wattkeep.model.units import format_seconds, format_time
+from wattkeep.model.units import format_time
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.preflight import frames
@@ -36,13 +36,6 @@ async def check_kafka(deployment: Deployment, site: Site, settings: Settings) ->
         **dict.fromkeys(("brokers", "topics", "frames", "clocks", "sensors", "samples")),
         **dict.fromkeys(("groups", "dead_letters")),
     )
-    for each in deployment.gateway.scrape:
-        if each.interval_s > frames.WINDOW_S:
-            report.warn(
-                first_few(each.urls),
-                f"scraped every {format_seconds(each.interval_s)}, which is too slow for a "
-                f"{frames.WINDOW_S} s window; set interval_s to 1s under gateway.scrape",
-            )
     try:
         async with open_survey(config) as survey:
             report.figures["brokers"] = await survey.brokers()

@@ -57,6 +57,11 @@ def items(document: object, *keys: str) -> list[Any]:
     return array if isinstance(array, list) else []
 
 
+def natural_order(path: str) -> str:
+    """Sorts GPU_2 before GPU_10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), path)
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Reply:
     request: str

@@ -2,17 +2,18 @@
 
 import gzip
 import hashlib
-import ipaddress
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cache
 from string import Template
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from wattkeep.services.monitor import serving
+from wattkeep.services.tokens import is_loopback, require_token
 from wattkeep_sinks.views.dashboard.state import DashboardState
 from wattkeep_sinks.views.dashboard.views import VIEWS
 from wattkeep_sinks.views.document import asset, plotly_js
@@ -35,10 +36,10 @@ _HEADERS = {
     "cross-origin-resource-policy": "same-origin",
 }
 
-_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-
-def serve(board: DashboardState, host: str, port: int) -> AbstractAsyncContextManager[str]:
+def serve(
+    board: DashboardState, host: str, port: int, token: str = "", more: Sequence[web.RouteDef] = ()
+) -> AbstractAsyncContextManager[str]:
     """Gives its URL. Raises RunError."""
 
     async def view(request: web.Request) -> web.Response:
@@ -54,22 +55,17 @@ def serve(board: DashboardState, host: str, port: int) -> AbstractAsyncContextMa
         response.enable_compression()
         return response
 
-    app = web.Application(middlewares=[_local_names_only] if is_loopback(host) else [])
+    guards = [require_token(token)] if token else [_local_names_only] * is_loopback(host)
+    app = web.Application(middlewares=guards)
+    app.add_routes(more)
     app.on_response_prepare.append(_secure)
     app.router.add_get("/api/{view}", view, allow_head=False)
     app.router.add_get(r"/{file:(page\.css|page\.js|plotly\.js)?}", _file, allow_head=False)
     return serving(app, host, port)
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 @web.middleware
-async def _local_names_only(request: web.Request, handler: _Handler) -> web.StreamResponse:
+async def _local_names_only(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A web site can point its own name at 127.0.0.1, and would then be let read the page."""
     named = re.fullmatch(r"(?:\[(.+)\]|([^:]+))(?::[0-9]+)?", request.headers.get("host", ""))
     if not (named and is_loopback(named[1] or named[2])):

@@ -13,7 +13,7 @@ from uuid import UUID
 
 from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.model.errors import DeviceError
-from wattkeep.system.redfish.http import ROOT, ResourceError, dig, link
+from wattkeep.system.redfish.http import ROOT, ResourceError, dig, link, natural_order
 from wattkeep.system.redfish.session import Session, members
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,9 @@ class Inventory:
             self._pages.clear()
             raise
         self._pages.clear()
-        self.gpus = sorted(filter(None, self._known.values()), key=_natural_order)
+        self.gpus = sorted(
+            filter(None, self._known.values()), key=lambda gpu: natural_order(gpu.path)
+        )
         if not self.gpus:
             self._known.clear()
             raise DeviceError("the BMC lists no GPU; check that the host is powered on")
@@ -102,10 +104,6 @@ class Inventory:
         return (
             RedfishGpu(path, processor) if kind == "GPU" or (not kind and "GPU" in name) else None
         )
-
-
-def _natural_order(gpu: RedfishGpu) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), gpu.path)
 
 
 def gpu_state(index: int, gpu: RedfishGpu, metrics: dict[str, Any], origin: str) -> GpuState:

@@ -23,7 +23,9 @@ async def fetch_inventory(url: str, access: HttpAccess, site: str | None) -> Inv
     if headers and not headers["Authorization"].startswith("Bearer nbt_"):
         # Tokens from before NetBox 4.5 have a scheme of their own.
         headers["Authorization"] = headers["Authorization"].replace("Bearer", "Token", 1)
-    client = HttpClient(url.rstrip("/").removesuffix("/api"), headers, access, _FLAG, _TIMEOUT_S)
+    client = HttpClient(
+        url.rstrip("/").removesuffix("/api"), headers, access.tls(_FLAG), _FLAG, _TIMEOUT_S
+    )
     found, wanted = Inventory(client.name), {"site": site} if site else {}
     async with client:
         try:

@@ -1,7 +1,8 @@
 """When a tick may be sealed.
 
 Live data goes by the wall clock. A tick is sealed once it is over and complete, and at the latest
-when its grace ends. It is complete when no channel that has lately spoken is due within it.
+when its grace ends. It is complete when no channel that has lately spoken is due within it. A
+polled channel is dated on arrival, so it has nothing more for a past tick, even if it hangs.
 
 Simulated and replayed data go by their own time, at any speed. Either the writer marks the end of
 each tick on each of its topics, or a tick waits until every channel that is still speaking has
@@ -41,6 +42,7 @@ class WallClock:
         self._first_heard_s = math.inf
         self._next_ms = np.full(channels, -np.inf)
         """When each channel may speak again."""
+        self.is_polled = np.zeros(channels, np.bool_)
         self._awaited: tuple[int, float] | None = None
         """For an overdue tick, the earliest of those that count. It holds until more is heard."""
 
@@ -63,10 +65,9 @@ class WallClock:
             return overdue
         if self._awaited is None or self._awaited[0] != overdue:
             lately = self._next_ms >= (overdue - self._stale_s) * TICK_MS
-            self._awaited = overdue, self._next_ms.min(initial=np.inf, where=lately)
-        if (awaited_ms := self._awaited[1]) == np.inf:
-            return overdue
-        return max(overdue, math.floor(min(wall_s, awaited_ms / TICK_MS)) - 1)
+            awaited_ms = self._next_ms.min(initial=np.inf, where=lately & ~self.is_polled)
+            self._awaited = overdue, awaited_ms if lately.any() else -np.inf
+        return max(overdue, math.floor(min(wall_s, max(self._awaited[1], 0) / TICK_MS)) - 1)
 
 
 class StreamClock:

@@ -114,6 +114,20 @@ class Intake:
         self.counts.rejected += len(reasons)
         return reasons
 
+    def take_polled(
+        self, metrics: Sequence[Metric], wall_s: float, instance: str = ""
+    ) -> list[str]:
+        """`take_metrics`, for a reply that has just come. No tick will wait for the next one."""
+        known = len(self._fresh) if self._sealer and self._sealer.origin is Origin.LIVE else 0
+        reasons = self.take_metrics(metrics, Origin.LIVE, int(wall_s * 1000), wall_s, instance)
+        if self._sealer and all(each.time_ms is None for each in metrics):
+            self._sealer.never_await(self._fresh[known + 1 :: 3])
+        return reasons
+
+    def begin_live(self, wall_s: float) -> None:
+        """Seal ticks from now on, even if no reading ever comes."""
+        self._sealer_of(Origin.LIVE, wall_s)
+
     def take_many(
         self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float
     ) -> dict[int, list[str]]:

@@ -7,7 +7,7 @@ a late cooling reading, which keeps its own time and age.
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -58,6 +58,12 @@ class Sealer:
 
     def begin_at(self, tick: int) -> None:
         self._next = tick
+
+    def never_await(self, channels: Sequence[float]) -> None:
+        """For those whose readings are dated on arrival, and added at once."""
+        if isinstance(self.clock, WallClock):
+            plain = np.array(channels, np.int64) & CHANNEL_BITS
+            self.clock.is_polled[plain[plain < len(self._channels.held)]] = True
 
     def open_tick(self, time_ms: int) -> OpenTick:
         """Where news of jobs and agents goes. What is late is still the newest that is known."""

@@ -14,7 +14,7 @@ _OVER_A_LIMIT = re.compile(r"too many|exceed|limit|maximum|timed out|timeout", r
 
 class PrometheusClient(HttpClient):
     def __init__(self, url: str, access: HttpAccess, place: str, timeout_s: float) -> None:
-        super().__init__(url, access.headers(place), access, place, timeout_s)
+        super().__init__(url, access.headers(place), access.tls(place), place, timeout_s)
 
     async def get(self, path: str, parameters: Mapping[str, str]) -> Any:
         """The reply's `data`. Raises InputError if the request is at fault, or else RunError."""

@@ -1,0 +1,1 @@
+"""Sources that are asked: PDUs, meters, cooling units, exporters and Prometheus."""

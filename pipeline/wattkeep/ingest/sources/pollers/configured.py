@@ -1,0 +1,32 @@
+"""All the pollers that a deployment file asks for."""
+
+from collections.abc import Iterator
+
+from wattkeep.ingest.sources.http_client import HttpClient
+from wattkeep.ingest.sources.pollers.devices import DevicePollers
+from wattkeep.ingest.sources.pollers.prometheus import PrometheusPoller
+from wattkeep.ingest.sources.pollers.protocol import Poller
+from wattkeep.ingest.sources.pollers.scrape import ScrapePoller
+from wattkeep.ingest.sources.prometheus.client import PrometheusClient
+from wattkeep.model.topology.site import Site
+from wattkeep.schema.deployment.file import Deployment
+
+
+def build_pollers(deployment: Deployment, site: Site) -> list[Poller]:
+    """Reads their profiles and secrets, and contacts none. Raises InputError."""
+    devices = DevicePollers(deployment, site)
+    return [*devices.snmp(), *devices.modbus(), *devices.redfish(), *_over_http(deployment)]
+
+
+def _over_http(deployment: Deployment) -> Iterator[Poller]:
+    for i, scrape in enumerate(deployment.gateway.scrape):
+        place = deployment.document.place(("gateway", "scrape", i))
+        headers, tls = {"Accept": "text/plain", **scrape.headers(place)}, scrape.tls(place)
+        for url in scrape.endpoints:
+            client = HttpClient(url, headers, tls, place, scrape.timeout_s)
+            yield ScrapePoller(client, url, scrape.interval_s, scrape.timeout_s)
+    for i, server in enumerate(deployment.gateway.prometheus):
+        place = deployment.document.place(("gateway", "prometheus", i))
+        for query in server.queries:
+            asker = PrometheusClient(server.url, server, place, server.timeout_s)
+            yield PrometheusPoller(asker, server, query)
