@@ -22,6 +22,7 @@ from wattkeep_cli.commands.dashboard import dashboard
 from wattkeep_cli.commands.explain import explain
 from wattkeep_cli.commands.gateway import gateway
 from wattkeep_cli.commands.generate import generate
+from wattkeep_cli.commands.init import init
 from wattkeep_cli.commands.keys import keys_new
 from wattkeep_cli.commands.plan.gradients import plan_gradients
 from wattkeep_cli.commands.plan.headroom import plan_headroom
@@ -29,6 +30,7 @@ from wattkeep_cli.commands.plan.provision import plan_provision
 from wattkeep_cli.commands.plan.spares import plan_spares
 from wattkeep_cli.commands.record import record
 from wattkeep_cli.commands.replay.command import replay
+from wattkeep_cli.commands.run import run
 from wattkeep_cli.commands.schedule.run import schedule_run
 from wattkeep_cli.commands.schedule.train import schedule_train
 from wattkeep_cli.commands.simulate import simulate
@@ -61,13 +63,13 @@ def _add_group(panel: str, name: str, purpose: str, **commands: Callable[..., No
     app.add_typer(group, name=name, rich_help_panel=panel)
 
 
-_add(_EMBEDDED, simulate, replay, compare, explain, compliance, dashboard)
+_add(_EMBEDDED, run, simulate, replay, compare, explain, compliance, dashboard)
 _add(_DEPLOYED, generate, gateway, worker, agent, record)
-_add(_SET_UP, check, smooth_test)
+_add(_SET_UP, init, check, smooth_test)
 _add_group(
-    _DEPLOYED,
+    _EMBEDDED,
     "control",
-    "Give orders to a running deployment.",
+    "Give orders to `wattkeep run`, or to a deployment on Kafka.",
     freeze=freeze,
     resume=resume,
     curtail=curtail,

@@ -10,7 +10,7 @@ from wattkeep.system.tasks import until_first_ends
 
 
 def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
-    """SIGINT and SIGTERM cancel the work, which then cleans up. Neither is an error."""
+    """SIGINT, SIGTERM and SIGHUP cancel the work, which then cleans up. None is an error."""
     # The clients log every retry, many times a second. We report what comes of them.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     for library in ("faust", "mode", "wattkeep.bus.kafka.faust_consumer"):
@@ -19,7 +19,9 @@ def run_until_signal(work: Coroutine[Any, Any, None]) -> None:
 
     async def main() -> None:
         stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        # A terminal that closes must not leave GPUs as they are, unless `nohup` is to outlast it.
+        hangups = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN)
+        for number in (signal.SIGINT, signal.SIGTERM, *hangups):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await until_first_ends(work, stop.wait())
 

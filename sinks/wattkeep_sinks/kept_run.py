@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -53,23 +53,26 @@ async def keep_run(
         sinks: list[Sink] = [writer, tally, *more_sinks(folder.path.resolve().name)]
         pipeline = Pipeline(site, settings)
         timing = await run_embedded(pipeline, given.source, sinks, speed, on_tick, stop)
-        summary = strict_json(
-            {
-                "version": SUMMARY_VERSION,
-                "title": given.title,
-                "origin": given.origin,
-                "run": str(folder.path),
-                "interrupted": stop.is_set(),
-                "site": _describe_site(site),
-                **tally.figures(),
-                **given.describe(),
-                "timing": asdict(timing),
-            }
+        described = given.describe() | {"timing": asdict(timing)}
+        summary = whole_summary(
+            site, given.title, given.origin, folder.path, stop.is_set(), tally.figures() | described
         )
         with folder.writing() as draft:
             save_summary(draft, summary)
             write_report(open_run(draft))
     return summary
+
+
+def whole_summary(
+    site: Site,
+    title: str,
+    origin: Origin,
+    folder: Path,
+    interrupted: bool,
+    figures: Mapping[str, Any],
+) -> dict[str, Any]:
+    head = {"version": SUMMARY_VERSION, "title": title, "origin": origin, "run": str(folder)}
+    return strict_json(head | {"interrupted": interrupted, "site": _describe_site(site), **figures})
 
 
 def _describe_site(site: Site) -> dict[str, Any]:

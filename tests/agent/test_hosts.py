@@ -16,6 +16,8 @@ from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import DeviceError, InputError
 from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.settings import Settings
+from wattkeep.schema.site_config import SiteConfig
 
 DEFAULTS = "{user: operator, password_env: BMC_PASSWORD}"
 URL = "https://127.0.0.1:1"
@@ -86,8 +88,8 @@ async def test_tls_is_verified_unless_the_file_says_otherwise(reach):
 def test_a_scope_names_hosts_or_any_device_above_them(tmp_path):
     site, row = saved_site(tmp_path), load_site("row")
     for scope in ("all", "main", "r1", "gpu[01-10]"):
-        assert enforced_hosts(site, HOSTS[:3], scope, 12) == set(HOSTS[:3])
-    assert enforced_hosts(site, HOSTS[:3], "gpu02,gpu09", 4) == {"gpu02"}
+        assert enforced_hosts(SiteConfig(site, Settings()), HOSTS[:3], scope, 12) == set(HOSTS[:3])
+    assert enforced_hosts(SiteConfig(site, Settings()), HOSTS[:3], "gpu02,gpu09", 4) == {"gpu02"}
 
     panel = row.tree.devices[row.tree.racks[0]].feeds[0]
     racks = {each.name for each in row.tree.devices if panel in each.feeds and each.gpus}
@@ -108,7 +110,7 @@ def test_a_scope_names_hosts_or_any_device_above_them(tmp_path):
 )
 def test_a_scope_that_is_unclear_or_over_its_bound_is_refused(tmp_path, scope, bound, message):
     with pytest.raises(InputError, match=message):
-        enforced_hosts(saved_site(tmp_path), HOSTS, scope, bound)
+        enforced_hosts(SiteConfig(saved_site(tmp_path), Settings()), HOSTS, scope, bound)
 
 
 def test_telemetry_that_cannot_be_sent_is_bounded_and_counted(tmp_path):

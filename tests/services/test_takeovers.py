@@ -165,7 +165,8 @@ def test_a_curtailment_reaches_gpus_and_outlives_its_worker_and_its_gateway(tmp_
         assert 20_000 < power_w() <= 24_000
 
         client = ControlClient(bus, config, pair.signer, 5)
-        answer = await client.send(lambda now, _: ([Curtail(now, 16_000, now, now + 999, 500)], ""))
+        now, _ = await client.present()
+        answer = await client.send([Curtail(now, 16_000, now, now + 999, 500)], "")
         assert answer["ok"]
         await asyncio.sleep(60)
         assert 14_000 < power_w() <= 16_000

@@ -2,7 +2,10 @@
 
 import asyncio
 import selectors
+from concurrent.futures import Future
 from unittest.mock import patch
+
+from wattkeep.system.executor import SerialExecutor
 
 START_S = 1_800_000_000
 
@@ -24,12 +27,22 @@ class _Loop(asyncio.SelectorEventLoop):
         return done
 
 
-def run_on_virtual_clock(coroutine):
+def _in_line(call):
+    done = Future()
+    try:
+        done.set_result(call())
+    except Exception as error:
+        done.set_exception(error)
+    return done
+
+
+def run_on_virtual_clock(coroutine, start_s=START_S):
     selector = _JumpingSelector()
     with (
         patch("time.monotonic", lambda: selector.now_s),
-        patch("time.time", lambda: START_S + selector.now_s),
-        patch("time.time_ns", lambda: round((START_S + selector.now_s) * 1e9)),
+        patch("time.time", lambda: start_s + selector.now_s),
+        patch("time.time_ns", lambda: round((start_s + selector.now_s) * 1e9)),
+        patch.object(SerialExecutor, "_start", staticmethod(_in_line)),
         asyncio.Runner(loop_factory=lambda: _Loop(selector)) as runner,
     ):
         return runner.run(coroutine)

@@ -2,41 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
-
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import InputError
+from wattkeep_cli.enforce_flags import FallBack, Hosts, MaxGpus, Scope
 from wattkeep_cli.options import Config, Json, LogFormat, LogStyle, Overrides, SiteName
 from wattkeep_cli.output.as_json import json_line
-
-if TYPE_CHECKING:
-    from wattkeep.agent.summary import Summary
-
-Hosts = Annotated[
-    str | None,
-    typer.Option(
-        "--host",
-        metavar="HOSTS",
-        help="With NVML, the site's name for this host. With BMCs, which of them to serve.",
-    ),
-]
-Scope = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SCOPE",
-        help="Write to the GPUs of these hosts, racks or boards, or `all`. Without it, only log.",
-    ),
-]
-MaxGpus = Annotated[
-    int | None,
-    typer.Option(
-        metavar="COUNT", min=1, help="Refuse to start if SCOPE gives this agent more GPUs."
-    ),
-]
-FallBack = Annotated[
-    bool, typer.Option("--fall-back", help="Only lower each GPU to its safe limit, and exit.")
-]
 
 
 def agent(
@@ -50,7 +19,7 @@ def agent(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Apply caps to GPUs through NVML or Redfish, and report their power, until stopped.
+    """Apply caps to GPUs through NVML, amdsmi or Redfish, and report their power, until stopped.
 
     Example: wattkeep agent --config deployment.yaml --enforce rack-07 --max-gpus 72
     """
@@ -60,6 +29,7 @@ def agent(
     from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.kafka.cluster import client_options
     from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.keyring import trusted_keys
     from wattkeep_cli.choices import choose_site
     from wattkeep_cli.output.logs import log_as
@@ -80,26 +50,17 @@ def agent(
         # A missing secret must end the agent before it has touched a GPU.
         client_options(deployment.kafka)
     actuators = build_actuators(deployment, chosen, hosts)
-    enforced = enforced_hosts(chosen, [each.host for each in actuators], enforce, max_gpus)
+    served = [each.host for each in actuators]
+    enforced = enforced_hosts(SiteConfig(chosen, settings), served, enforce, max_gpus)
     if enforce is not None and keys is None and not fall_back:
         raise InputError(
             "--enforce: commands must be verified; run `wattkeep keys new`, and list the .pub "
             "file in signing.trusted"
         )
-    if enforce is not None and not settings.lease.fallback:
-        raise InputError("--enforce: lease.fallback is off, which is for simulations; turn it on")
 
     service = Agent(
         KafkaBus(deployment.kafka), deployment, chosen, settings, actuators, enforced, keys
     )
     run_until_signal(service.fall_back() if fall_back else service.run())
-    _conclude(service.summary, as_json)
-
-
-def _conclude(summary: Summary, as_json: bool) -> None:
-    print(json_line(vars(summary)) if as_json else summary.text())
-    if unsafe := summary.unsafe:
-        raise RunError(
-            f"{len(unsafe):,} of {summary.enforced_gpus:,} GPUs are not known to be at their safe "
-            f"limit, first {unsafe[0]}; mend what the log names, then run with --fall-back"
-        )
+    print(json_line(vars(service.summary)) if as_json else service.summary.text())
+    service.summary.must_be_safe()

@@ -79,7 +79,10 @@ def print_summary(summary: findings.Summary, console: Console) -> None:
     if assumed := findings.assumptions(summary):
         listed = "; ".join(f"{name} = {value}" for name, value in assumed)
         say(console, (f"Assumed: {listed}", "dim"))
-    say(console, ("Report: ", "plain"), (str(Path(summary["run"]) / REPORT), "strong"))
+    if (report := Path(summary["run"]) / REPORT).exists():
+        say(console, ("Report: ", "plain"), (str(report), "strong"))
+    else:
+        say(console, ("History: ", "plain"), (f"wattkeep dashboard {summary['run']}", "strong"))
 
 
 def _print_link_faults(faults: Sequence[dict[str, Any]], console: Console) -> None:

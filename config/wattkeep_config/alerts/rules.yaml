@@ -103,6 +103,20 @@ rules:
       Read the workers' logs and their readiness probes, then run `wattkeep check --config FILE`.
       If the worker that raised this is stopped before commands return, close it by hand.
 
+  disk-failed:
+    group: Power
+    severities: [warning]
+    subject: the site
+    meaning: >-
+      `wattkeep run` cannot write its state or its history. The alert gives the cause, and goes
+      straight to the receivers.
+    did: >-
+      Caps go on, and wattkeep keeps trying to write. Results wait in memory for up to an hour. A
+      restart meanwhile goes on from what was last written.
+    next: >-
+      Free some space, or mend the disk. If the folder itself has filled it, lower `run.max_size`
+      and restart.
+
   site-unsafe:
     group: Power
     severities: [critical]

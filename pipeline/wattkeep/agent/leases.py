@@ -75,6 +75,10 @@ class Leases:
         """The jobs that a command has named, and whose lease still runs."""
         return np.isfinite(self._tick) & (now < self._expires)
 
+    def first_expiry(self, jobs: Sequence[int]) -> float:
+        """Until then, time alone changes nothing for these."""
+        return float(self._expires[jobs].min())
+
     def safe_caps(self) -> F64:
         """Where each ramp ends."""
         return np.minimum(self._cap_w, self._fallback_w)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.host_ranges import expand_hosts
+from wattkeep.schema.site_config import SiteConfig
 
 EVERYTHING = "all"
 
@@ -52,11 +53,12 @@ def named_hosts(flag: str, text: str, site: Site) -> set[str]:
 
 
 def enforced_hosts(
-    site: Site, served: Sequence[str], scope: str | None, max_gpus: int | None
+    setup: SiteConfig, served: Sequence[str], scope: str | None, max_gpus: int | None
 ) -> set[str]:
     """The served hosts that `--enforce` names. Raises InputError if they have too many GPUs."""
     if scope is None:
         return set()
+    site = setup.site
     enforced = named_hosts("--enforce", scope, site).intersection(served)
     hosts = site_hosts(site)
     gpus = sum(hosts[name].gpus for name in enforced)
@@ -69,4 +71,6 @@ def enforced_hosts(
         )
     if site.fallback_share is None:
         raise InputError("--enforce: the site's GPUs have no safe limit; give the site a platform")
+    if not setup.settings.lease.fallback:
+        raise InputError("--enforce: lease.fallback is off, which is for simulations; turn it on")
     return enforced

@@ -173,6 +173,8 @@ class Agent:
         self._active, self._commanded = set(active), commanded
 
     def _sum_up(self) -> None:
+        # Leases that end because the agent does are no news.
+        self._commanded = 0
         self._review()
         for controller in self._controllers:
             if controller.enforcing:

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from wattkeep.model.errors import RunError
+
 
 @dataclass
 class Summary:
@@ -29,6 +31,15 @@ class Summary:
             f"writes: {self.writes:,}; problems: {_counts(self.problems)}; "
             f"telemetry messages dropped: {self.telemetry_dropped:,}."
         )
+
+    def must_be_safe(self) -> None:
+        """Raises RunError."""
+        if self.unsafe:
+            raise RunError(
+                f"{len(self.unsafe):,} of {self.enforced_gpus:,} GPUs are not known to be at their "
+                f"safe limit, first {self.unsafe[0]}; mend what the log names, then run with "
+                "--fall-back"
+            )
 
 
 def _counts(counts: Counter[str]) -> str:

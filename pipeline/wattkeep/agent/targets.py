@@ -63,17 +63,12 @@ class Targets:
 
     def target(self, host: Host, index: int, now: float) -> Target:
         rack = self._racks[host.rack]
-        jobs, leases = rack.jobs_on(host.name, index), rack.leases
-        return Target(
-            math.floor(leases.caps(now)[jobs].min()),
-            math.floor(leases.floors(now)[jobs].min()),
-            now < rack.assigned_until and bool(leases.commanded(now)[jobs].all()),
-        )
+        return rack.target(rack.jobs_on(host.name, index), now)
 
     def safe(self, host: Host, index: int) -> Target:
         """The lower of the last cap and the fallback."""
         rack = self._racks[host.rack]
-        safe_w = rack.leases.safe_caps()[rack.jobs_on(host.name, index)].min()
+        safe_w = rack.leases.safe_caps()[list(rack.jobs_on(host.name, index))].min()
         return Target(math.floor(safe_w), 0, commanded=False)
 
 
@@ -88,25 +83,40 @@ class _Rack:
         self._fallback_w = max(highest_w * (1 if share is None else share), device.min_cap_w)
         self._mix = site.platforms
         self._platform = self._mix.index.get(device.platform, self._mix.main)
-        self._sitting: dict[str, list[int]] = {}
+        self._sitting: dict[str, tuple[int, ...]] = {}
+        self._steady: dict[tuple[int, ...], tuple[Target, float]] = {}
+        """For the jobs of some GPUs: their target, and when its first lease runs out."""
         self.domain: int = site.tree.domain.item(at)
         self.assigned_until = -math.inf
         self.leases = Leases([unknown_job(name, 0).name], *self._terms(1), now, settings.lease)
 
     def accept(self, command: CapCommand, now: float, expires: float) -> None:
         self.leases.accept(self._mix.for_hosts(command, self._platform), now, expires)
+        self._steady.clear()
 
     def assign(self, members: dict[str, tuple[str, ...]], until: float) -> None:
         self.leases.follow(list(members), *self._terms(len(members)))
         self.assigned_until = until
-        self._sitting = {}
+        self._sitting, self._steady = {}, {}
         for job, names in enumerate(members.values()):
             for name in names:
-                self._sitting.setdefault(name, []).append(job)
+                self._sitting[name] = (*self._sitting.get(name, ()), job)
 
-    def jobs_on(self, host: str, index: int) -> list[int]:
+    def jobs_on(self, host: str, index: int) -> tuple[int, ...]:
         known = self._sitting.get(f"{host}/{index}") or self._sitting.get(host)
-        return known or list(self.leases.index.values())
+        return known or tuple(self.leases.index.values())
+
+    def target(self, jobs: tuple[int, ...], now: float) -> Target:
+        """It is asked several times a second for each GPU, and most GPUs share their answer."""
+        if (known := self._steady.get(jobs)) is None or now >= known[1]:
+            leases, rows = self.leases, list(jobs)
+            target = Target(
+                math.floor(leases.caps(now)[rows].min()),
+                math.floor(leases.floors(now)[rows].min()),
+                now < self.assigned_until and bool(leases.commanded(now)[rows].all()),
+            )
+            known = self._steady[jobs] = target, min(self.assigned_until, leases.first_expiry(rows))
+        return known[0]
 
     def _terms(self, jobs: int) -> tuple[F64, F64]:
         return np.full(jobs, self._run_w, np.float64), np.full(jobs, self._fallback_w, np.float64)

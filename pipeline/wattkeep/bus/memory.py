@@ -15,7 +15,6 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
     nullcontext,
-    suppress,
 )
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,27 +34,30 @@ _FETCH_RECORDS = 500
 
 
 @dataclass
-class _Partition:
+class Partition:
     compact: bool
     records: list[Record] = field(default_factory=list)
     by_key: dict[str | None, Record] = field(default_factory=dict)
     end: int = 0
     size_bytes: int = 0
+    max_bytes: int = field(default_factory=lambda: MAX_PARTITION_BYTES)
 
     def append(self, given: Outgoing, now_ms: int, retention_ms: float) -> None:
-        record = Record(given.tp, self.end, given.value, dict(given.headers), now_ms)
-        self.records.append(record)
-        self.end += 1
-        if self.compact:
-            if replaced := self.by_key.get(given.key):
-                self.records.remove(replaced)
-            self.by_key[given.key] = record
-            return
-        self.size_bytes += len(record.value) + _RECORD_OVERHEAD_BYTES
-        while len(self.records) > 1 and (
-            self.size_bytes > MAX_PARTITION_BYTES or self.records[0].time_ms < now_ms - retention_ms
+        self.add(Record(given.tp, self.end, given.value, dict(given.headers), now_ms), given.key)
+        while (len(self.records) > 1 and not self.compact) and (
+            self.size_bytes > self.max_bytes or self.records[0].time_ms < now_ms - retention_ms
         ):
             self.size_bytes -= len(self.records.pop(0).value) + _RECORD_OVERHEAD_BYTES
+
+    def add(self, record: Record, key: str | None) -> None:
+        self.records.append(record)
+        self.end = record.offset + 1
+        if not self.compact:
+            self.size_bytes += len(record.value) + _RECORD_OVERHEAD_BYTES
+            return
+        if replaced := self.by_key.get(key):
+            self.records.remove(replaced)
+        self.by_key[key] = record
 
     def since(self, offset: int) -> list[Record]:
         first = bisect_left(self.records, offset, key=attrgetter("offset"))
@@ -67,17 +69,19 @@ class MemoryBus:
 
     def __init__(self, config: KafkaConfig) -> None:
         self.config = config
-        self.topics: dict[str, list[_Partition]] = {}
+        self.retention_s: dict[str, float] = {}
+        """For the topics that differ from the config."""
+        self.topics: dict[str, list[Partition]] = {}
         self.committed: dict[str, dict[TopicPartition, int]] = defaultdict(dict)
         """For each group."""
         self.members: dict[str, list[object]] = defaultdict(list)
         """For each group, in the order in which they joined."""
-        self._changed = asyncio.Event()
+        self._waiting: dict[asyncio.Event, Collection[str]] = {}
 
     async def ensure_topics(self, topics: Sequence[Topic]) -> None:
         for topic in topics:
             found = self.topics.setdefault(
-                topic.name, [_Partition(topic.compact) for _ in topic.tps]
+                topic.name, [Partition(topic.compact) for _ in topic.tps]
             )
             if len(found) != topic.partitions:
                 raise RunError(f"topic {topic.name} has {len(found)} partitions already")
@@ -113,7 +117,7 @@ class MemoryBus:
     ) -> "_StageConsumer":
         return _StageConsumer(self, topics, assign, take)
 
-    def partition(self, tp: TopicPartition) -> _Partition:
+    def partition(self, tp: TopicPartition) -> Partition:
         if tp.topic not in self.topics:
             raise RunError(f"{self.name} has no topic {tp.topic}")
         return self.topics[tp.topic][tp.partition]
@@ -128,15 +132,26 @@ class MemoryBus:
             self.members[group].remove(member)
             self.announce_change()
 
-    def announce_change(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+    def announce_change(self, topics: set[str] | None = None) -> None:
+        """With no topics, a group has changed."""
+        for changed, awaited in self._waiting.items():
+            if topics is None or not topics.isdisjoint(awaited):
+                changed.set()
 
-    async def wait_for_change(self, timeout_s: float | None = None) -> None:
-        """Until a record is written, or a group gains or loses a member."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                await self._changed.wait()
+    async def wait_for_change(
+        self, topics: Collection[str] = (), timeout_s: float | None = None
+    ) -> None:
+        """Until a record is written to one of these, or a group gains or loses a member."""
+        self._waiting[changed := asyncio.Event()] = topics
+        timer = None
+        if timeout_s is not None:
+            timer = asyncio.get_running_loop().call_later(timeout_s, changed.set)
+        try:
+            await changed.wait()
+        finally:
+            del self._waiting[changed]
+            if timer:
+                timer.cancel()
 
 
 @dataclass
@@ -144,10 +159,11 @@ class _Producer:
     bus: MemoryBus
 
     async def send(self, records: Sequence[Outgoing]) -> Receipts:
-        now_ms, retention_ms = round(time.time() * 1000), self.bus.config.retention_s * 1000
+        bus, now_ms = self.bus, round(time.time() * 1000)
         for each in records:
-            self.bus.partition(each.tp).append(each, now_ms, retention_ms)
-        self.bus.announce_change()
+            retention_s = bus.retention_s.get(each.tp.topic, bus.config.retention_s)
+            bus.partition(each.tp).append(each, now_ms, retention_s * 1000)
+        bus.announce_change({each.tp.topic for each in records})
         return []
 
     async def confirm(self, receipts: Receipts) -> None:
@@ -198,10 +214,10 @@ class _Reader:
     async def fetch(self, wait_ms: int) -> list[RecordColumns]:
         return [RecordColumns.of(records) for records in await self.batches(wait_ms / 1000)]
 
-    async def batches(self, wait_s: float) -> list[list[Record]]:
+    async def batches(self, wait_s: float | None) -> list[list[Record]]:
         """The new records of each partition. If there are none, it first waits for a change."""
         if all(self.bus.partition(tp).end <= at for tp, at in self.positions.items()):
-            await self.bus.wait_for_change(wait_s)
+            await self.bus.wait_for_change({tp.topic for tp in self.positions}, wait_s)
         found = [self.bus.partition(tp).since(at) for tp, at in self.positions.items()]
         found = [records for records in found if records]
         self.positions |= {records[-1].tp: records[-1].offset + 1 for records in found}
@@ -257,7 +273,7 @@ class _StageConsumer:
                 self.assign(own)
                 reader = _Reader(bus, {tp: committed.get(tp, 0) for tp in own})
                 while self.settled():
-                    for record in chain.from_iterable(await reader.batches(_POLL_S)):
+                    for record in chain.from_iterable(await reader.batches(None)):
                         await self.take(
                             record, partial(setitem, committed, record.tp, record.offset + 1)
                         )

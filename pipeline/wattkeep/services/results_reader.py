@@ -8,6 +8,7 @@ import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import asdict
@@ -44,9 +45,9 @@ class Viewer(Protocol):
 class RunsByOrigin(AsyncExitStack):
     """From records of the results topic to a `RecentRun` for each origin, since they never mix."""
 
-    def __init__(self, setup: SiteConfig) -> None:
+    def __init__(self, setup: SiteConfig, title: str = "", folder: Path | None = None) -> None:
         super().__init__()
-        self._setup = setup
+        self._setup, self._title, self._folder = setup, title or setup.site.name, folder
         self._runs: dict[Origin, RecentRun] = {}
         self._marks: dict[str, tuple[int, int]] = {}
         self.skipped = 0
@@ -59,8 +60,8 @@ class RunsByOrigin(AsyncExitStack):
 
     async def run_of(self, origin: Origin) -> RecentRun:
         if origin not in self._runs:
-            site = self._setup.site
-            run = RecentRun(site, self._setup.settings, origin, site.name)
+            setup = self._setup
+            run = RecentRun(setup.site, setup.settings, origin, self._title, self._folder)
             await run.start()
             self.push_async_callback(run.close)
             self._runs[origin] = run
@@ -82,8 +83,13 @@ class RunsByOrigin(AsyncExitStack):
 
 
 class ResultsReader:
-    def __init__(self, bus: Bus, own: SiteConfig, viewer: Viewer) -> None:
-        """`own` is the config to assume until the workers have stored theirs."""
+    def __init__(
+        self, bus: Bus, own: SiteConfig, viewer: Viewer, title: str = "", folder: Path | None = None
+    ) -> None:
+        """`own` is the config to assume until the workers have stored theirs. The record is kept
+        under `folder`, or else with the system's temporary files.
+        """
+        self._title, self._folder = title, folder
         self._bus, self._own, self._viewer = bus, own, viewer
         self._topics = Topics(bus.config, own.site)
         self._results = TopicPartition(self._topics.results.name, 0)
@@ -125,7 +131,7 @@ class ResultsReader:
         current = await current_results(bus_log, Topics(self._bus.config, setup.site), since)
         start = await bus_log.offset_at(self._results, since)
         end = (await bus_log.ends([self._results]))[self._results]
-        spare = RunsByOrigin(setup)
+        spare = RunsByOrigin(setup, self._title, self._folder)
         try:
             for origin, results in current.items():
                 (await spare.run_of(origin)).offer(results)

@@ -19,7 +19,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from wattkeep.model.errors import InputError, RunError, os_cause
-from wattkeep.store.layout import DATABASE, is_run_database
+from wattkeep.store.layout import DATABASE, STATE, is_run_database
 
 RUNS = Path("runs")
 _DRAFT_PREFIX = ".wattkeep-draft-"
@@ -100,6 +100,8 @@ def _claimed(out: Path) -> Iterator[None]:
 
 def _draft_for(out: Path) -> RunFolder:
     if out.is_dir():
+        if (out / STATE).exists():
+            raise InputError(f"{out}: it holds a live site's history; give --out another folder")
         if not _may_fill(out):
             raise InputError(
                 f"{out}: the folder is not empty, and is not an earlier run; "
@@ -116,11 +118,14 @@ def _draft_for(out: Path) -> RunFolder:
     return RunFolder(out, draft)
 
 
+def slug(title: str) -> str:
+    return re.sub(r"\W+", "-", title)[:40].strip("-") or "run"
+
+
 def _draft_under_runs(title: str) -> RunFolder:
     """The draft carries the run's name, so two runs that start together cannot both take it."""
     RUNS.mkdir(exist_ok=True)
-    slug = re.sub(r"\W+", "-", title)[:40].strip("-") or "run"
-    stem = f"{slug}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    stem = f"{slug(title)}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
     attempts = count(2)
     name = stem
     while True:

@@ -14,6 +14,8 @@ _APPLICATION_ID_BYTES = slice(68, 72)
 DATABASE = "run.db"
 SUMMARY = "summary.json"
 REPORT = "report.html"
+STATE = "state.db"
+"""Only in the folder of a live site."""
 
 RESULT_TABLES = {schema.name: schema for schema in SCHEMAS.values()}
 
@@ -44,7 +46,9 @@ def create_statement(schema: TableSchema) -> str:
     # Without a rowid the key is the table, so one device's history lies together, with no index.
     columns = ", ".join(f'"{column.name}" {_SQL_TYPES[column.type]}' for column in schema.columns)
     key = ", ".join(f'"{name}"' for name in schema.key)
-    return f'CREATE TABLE "{schema.name}" ({columns}, PRIMARY KEY ({key})) WITHOUT ROWID'
+    return (
+        f'CREATE TABLE IF NOT EXISTS "{schema.name}" ({columns}, PRIMARY KEY ({key})) WITHOUT ROWID'
+    )
 
 
 def upsert_statement(schema: TableSchema) -> str:

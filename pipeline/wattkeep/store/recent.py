@@ -1,7 +1,6 @@
 """The last minutes of an endless stream of results, kept as a run that its readers can open.
 
-A row goes once it is older than the window, unless it still stands: an open episode, or the last
-change of something that is sent only when it changes. So the size depends on the site alone.
+A row goes once it is older than the window, so the size depends on the site alone.
 """
 
 import tempfile
@@ -11,28 +10,15 @@ from pathlib import Path
 
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import PowerRows, Result
-from wattkeep.model.messages.tables import TableSchema
 from wattkeep.model.topology.site import SITE, Site
 from wattkeep.schema.settings import Settings
-from wattkeep.store import layout
 from wattkeep.store.reading import Run, open_run
+from wattkeep.store.retention import forget_before
 from wattkeep.store.writing import RunWriter
 
 WINDOW_S = 900
+RECENT_PREFIX = "wattkeep-recent-"
 _FORGET_EVERY_S = 60
-
-# For each table of changes: what a change is of, and when its last one is worth keeping.
-_CHANGE_TABLES = {
-    "cap": ("job", "cap_w IS NOT NULL"),
-    "floor": ("job", "floor_w > 0"),
-    "job_device": ("device", 'device IN (SELECT device FROM dimmer WHERE "end" IS NULL)'),
-    "job_rack": ("rack", "TRUE"),
-    "job_sharing": ("rack", "TRUE"),
-    "plane": ("network", "TRUE"),
-    "rack_capacity": ("rack", "capacity < 1"),
-    "repair": ("network", "TRUE"),
-    "thermal_cap": ("rack", "cap_w IS NOT NULL"),
-}
 
 
 def window_for(site: Site, settings: Settings) -> int:
@@ -43,8 +29,10 @@ def window_for(site: Site, settings: Settings) -> int:
 class RecentRun(RunWriter):
     """A sink. It lives in a temporary folder, which `close` removes."""
 
-    def __init__(self, site: Site, settings: Settings, origin: Origin, title: str) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="wattkeep-recent-")
+    def __init__(
+        self, site: Site, settings: Settings, origin: Origin, title: str, parent: Path | None = None
+    ) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix=RECENT_PREFIX, dir=parent)
         super().__init__(Path(self._folder.name), site, settings, origin, title)
         self._window_s = window_for(site, settings)
         self._forgotten = 0
@@ -72,21 +60,8 @@ class RecentRun(RunWriter):
         if self.newest is not None and self.newest >= self._forgotten + _FORGET_EVERY_S:
             self._forgotten = self.newest
             with self._transaction() as database:
-                for schema in layout.RESULT_TABLES.values():
-                    database.execute(_forgetting(schema), [self.newest - self._window_s])
+                forget_before(database, self.newest - self._window_s)
 
     async def close(self) -> None:
         with self._folder:
             await super().close()
-
-
-def _forgetting(schema: TableSchema) -> str:
-    table = f'"{schema.name}"'
-    if any(column.name == "end" for column in schema.columns):
-        return f'DELETE FROM {table} WHERE "end" < ?1'
-    if schema.name not in _CHANGE_TABLES:
-        return f"DELETE FROM {table} WHERE tick < ?1"
-    subject, matters = _CHANGE_TABLES[schema.name]
-    later = f"later.{subject} = {table}.{subject} AND later.tick > {table}.tick AND later.tick < ?1"
-    replaced = f"EXISTS (SELECT 1 FROM {table} AS later WHERE {later})"
-    return f"DELETE FROM {table} WHERE tick < ?1 AND (NOT ({matters}) OR {replaced})"

@@ -46,25 +46,18 @@ class RunWriter:
         self, folder: Path, site: Site, settings: Settings, origin: Origin, title: str
     ) -> None:
         self._path = folder / layout.DATABASE
-        self._site = site
-        self._metadata = _describe(site, settings, origin, title)
+        self._described = SiteConfig(site, settings), origin, title
         self._held: defaultdict[type[Table], list[Result]] = defaultdict(list)
         self._held_rows = 0
 
     async def start(self) -> None:
-        with _explained(self._path):
+        with explained(self._path):
             self._database = database = sqlite3.connect(self._path)
             # A run that dies is thrown away whole, so a journal on disk would protect nothing.
             database.execute("PRAGMA journal_mode = MEMORY")
             database.execute("PRAGMA synchronous = OFF")
             database.execute("PRAGMA cache_size = -65536")
-            database.execute(f"PRAGMA application_id = {layout.APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {self._site.version}")
-            for schema in (layout.METADATA, layout.DEVICES, *SCHEMAS.values()):
-                database.execute(layout.create_statement(schema))
-            with database:
-                _put_metadata(database, self._metadata)
-                database.executemany(layout.upsert_statement(layout.DEVICES), _devices(self._site))
+            describe_run(database, *self._described)
 
     def offer(self, results: Sequence[Result]) -> None:
         for result in results:
@@ -78,9 +71,7 @@ class RunWriter:
         """Write what is held, so that a reader sees it."""
         held, self._held, self._held_rows = self._held, defaultdict(list), 0
         with self._transaction() as database:
-            for kind, results in held.items():
-                schema = SCHEMAS[kind]
-                database.executemany(layout.upsert_statement(schema), _rows(schema, results))
+            write_results(database, held)
 
     async def close(self) -> None:
         with closing(self._database):
@@ -88,21 +79,45 @@ class RunWriter:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with _explained(self._path), self._database as database:
+        with explained(self._path), self._database as database:
             yield database
+
+
+def describe_run(
+    database: sqlite3.Connection, setup: SiteConfig, origin: Origin, title: str
+) -> None:
+    """Make the tables that are missing, and say anew what they are of."""
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    with database:
+        database.execute("BEGIN")
+        database.execute(f"PRAGMA application_id = {layout.APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {max(version, setup.site.version)}")
+        for schema in (layout.METADATA, layout.DEVICES, *SCHEMAS.values()):
+            database.execute(layout.create_statement(schema))
+        put_metadata(database, _describe(setup.site, setup.settings, origin, title))
+        database.execute("DELETE FROM device")
+        database.executemany(layout.upsert_statement(layout.DEVICES), _devices(setup.site))
+
+
+def write_results(
+    database: sqlite3.Connection, results: Mapping[type[Table], Sequence[Result]]
+) -> None:
+    for kind, own in results.items():
+        database.executemany(layout.upsert_statement(SCHEMAS[kind]), _rows(SCHEMAS[kind], own))
 
 
 def save_summary(folder: Path, summary: Mapping[str, Any]) -> None:
     """Keep the summary of a finished run, in its database and as a file beside it."""
     path = folder / layout.DATABASE
-    with _explained(path), closing(sqlite3.connect(path)) as database, database:
-        _put_metadata(database, {"summary": summary})
+    with explained(path), closing(sqlite3.connect(path)) as database, database:
+        put_metadata(database, {"summary": summary})
     text = json.dumps(summary, indent=2, allow_nan=False)
     (folder / layout.SUMMARY).write_text(text + "\n", encoding="utf-8")
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
+    """A disk that is full or gone raises RunError."""
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -139,7 +154,7 @@ def _finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _put_metadata(database: sqlite3.Connection, values: Mapping[str, Any]) -> None:
+def put_metadata(database: sqlite3.Connection, values: Mapping[str, Any]) -> None:
     rows = [(name, json.dumps(value, allow_nan=False)) for name, value in values.items()]
     database.executemany(layout.upsert_statement(layout.METADATA), rows)
 

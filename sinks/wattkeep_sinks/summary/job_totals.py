@@ -52,6 +52,13 @@ class LatestJobTotals:
             row = dict(zip(_COLUMNS, cells, strict=True))
             self._latest[row["job"], row["since"]] = row
 
+    def trim(self, most: int) -> bool:
+        """Keep those that were seen last. Returns whether any went."""
+        older = sorted(self._latest, key=lambda key: self._latest[key]["tick"])[:-most]
+        for key in older:
+            del self._latest[key]
+        return bool(older)
+
     def figures(self) -> list[dict[str, Any]]:
         return _by_energy(self._latest.values())
 

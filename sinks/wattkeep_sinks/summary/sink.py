@@ -3,11 +3,11 @@
 import heapq
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,8 @@ from wattkeep.model.topology.site import SITE, Site
 from wattkeep.model.units import format_time
 from wattkeep_sinks.summary.efficiency import EfficiencyTally
 from wattkeep_sinks.summary.job_totals import LatestJobTotals
+
+T = TypeVar("T")
 
 SUMMARY_VERSION = 1
 REPAIRS_LISTED = 20
@@ -146,6 +148,17 @@ class _BandPeaks:
         ]
 
 
+@dataclass
+class _Forgotten:
+    """What is left of the jobs that `trim` has dropped."""
+
+    capped: int = 0
+    floored: int = 0
+    caps_w: Sequence[int] = ()
+    floors_w: Sequence[int] = ()
+    """The lowest and the highest, if there were any."""
+
+
 class SummarySink:
     """Keeps sums and the latest state of each episode, so a longer run takes no more memory
     unless more happens in it."""
@@ -155,8 +168,11 @@ class SummarySink:
         # A lone switchboard carries the whole site, so its rating limits the total too.
         self._limit_w = site.tree.devices[0].rating_w if site.domains == 1 else math.inf
         self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
-        self._episodes: set[tuple[str, int]] = set()
+        self._episodes: dict[str, int] = {}
+        """The start of each device's latest."""
+        self._episode_count = 0
         self._lowest_cap_w: dict[str, int] = {}
+        self._forgotten = _Forgotten()
         self._highest_floor_w: dict[str, int] = {}
         self._jobs = LatestJobTotals()
         self._bands = _BandPeaks()
@@ -180,8 +196,9 @@ class SummarySink:
                     self._add_total(result, result.device.index(SITE))
                 case Calibrations():
                     self._add_calibrations(result)
-                case DimmerEpisode():
-                    self._episodes.add((result.device, result.start))
+                case DimmerEpisode() if result.start > self._episodes.get(result.device, -math.inf):
+                    self._episodes[result.device] = result.start
+                    self._episode_count += 1
                 case CapChange() if result.cap_w is not None and not _is_climb(result):
                     lowest_w = self._lowest_cap_w.get(result.job, result.cap_w)
                     self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
@@ -199,6 +216,25 @@ class SummarySink:
                     self._repairs[result.network] = result
                 case Alert():
                     self._alerts[result.id] = result
+
+    def alert(self, name: str) -> Alert | None:
+        return self._alerts.get(name)
+
+    def trim(self, most: int) -> bool:
+        """For a run with no end: keep about so many of each kind. Returns whether any went."""
+        gone = self._forgotten
+        caps_w, floors_w = (
+            _drop_oldest(each, most) for each in (self._lowest_cap_w, self._highest_floor_w)
+        )
+        gone.capped, gone.floored = gone.capped + len(caps_w), gone.floored + len(floors_w)
+        gone.caps_w = sorted([*gone.caps_w, *caps_w])[:1]
+        gone.floors_w = sorted([*gone.floors_w, *floors_w])[-1:]
+        dropped = [
+            _drop_oldest(self._alerts, most, lambda each: each.end is not None),
+            _drop_oldest(self._link_faults, most, lambda each: each.end is not None),
+            _drop_oldest(self._oscillations, most, lambda each: not each.ongoing),
+        ]
+        return self._jobs.trim(most) or any(dropped)
 
     def _add_total(self, windows: PowerRows, row: int) -> None:
         power_w, covered_s = windows.power_w.item(row), windows.covered_s.item(row)
@@ -223,6 +259,7 @@ class SummarySink:
 
     def figures(self) -> dict[str, Any]:
         """The keys of the summary that follow from results alone."""
+        gone = self._forgotten
         complete = self._all_reporting.span_s > self._any_reporting.span_s / 2
         span = self._all_reporting if complete else self._any_reporting
         figures = {
@@ -231,9 +268,9 @@ class SummarySink:
                 {"device": device} | sums.figures() for device, sums in self._calibrations.items()
             ],
             "dimmer": {
-                "episodes": len(self._episodes),
-                "min_cap_w": min(self._lowest_cap_w.values(), default=None),
-                "jobs_capped": len(self._lowest_cap_w),
+                "episodes": self._episode_count,
+                "min_cap_w": min([*self._lowest_cap_w.values(), *gone.caps_w], default=None),
+                "jobs_capped": len(self._lowest_cap_w) + gone.capped,
             },
             "jobs": self._jobs.figures(),
             "oscillations": _episodes(
@@ -242,8 +279,8 @@ class SummarySink:
             ),
             "bands": self._bands.figures(),
             "smoother": {
-                "jobs": len(self._highest_floor_w),
-                "max_floor_w": max(self._highest_floor_w.values(), default=None),
+                "jobs": len(self._highest_floor_w) + gone.floored,
+                "max_floor_w": max([*self._highest_floor_w.values(), *gone.floors_w], default=None),
             },
             "link_faults": _episodes(
                 self._link_faults, "link", "kind", "action", "network", "links", "flaps"
@@ -253,6 +290,13 @@ class SummarySink:
             "alerts": _episodes(self._alerts, "id", "rule", "subject", "severity", "summary"),
         }
         return strict_json(figures)
+
+
+def _drop_oldest(
+    kept: dict[Any, T], most: int, is_over: Callable[[T], bool] = lambda _: True
+) -> list[T]:
+    over = (key for key, each in kept.items() if is_over(each))
+    return [kept.pop(key) for key in list(islice(over, max(len(kept) - most, 0)))]
 
 
 def _is_climb(change: CapChange) -> bool:

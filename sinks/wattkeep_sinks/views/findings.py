@@ -58,6 +58,8 @@ def links_only(summary: Summary) -> bool:
 def provenance(summary: Summary) -> str:
     if links_only(summary) and summary["origin"] == Origin.REPLAYED:
         return "Replayed link data, with no power: faults are reported, and nothing is rerouted."
+    if summary.get("shadow"):
+        return "Live data, in shadow: caps are what Dimmer decided, and none was applied."
     return PROVENANCE[summary["origin"]]
 
 
@@ -86,7 +88,7 @@ def verdict(summary: Summary) -> Verdict:
         return Verdict(f"{counted(trips, 'breaker')} tripped", "critical")
     if hot := cooling.get("racks_capped"):
         return Verdict(f"{counted(hot, 'rack')} needed a cap to stay cool", "warning")
-    if episodes and summary["origin"] == Origin.REPLAYED:
+    if episodes and (summary["origin"] == Origin.REPLAYED or summary.get("shadow")):
         times = "once" if episodes == 1 else counted(episodes, "time")
         return Verdict(f"Dimmer would have acted {times}", "warning")
     if episodes and summary["dimmer"]["min_cap_w"] is not None:

@@ -19,6 +19,14 @@ Key = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The private key to sign with. By default the --config's."),
 ]
+RunFolder = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FOLDER",
+        help="The folder of a `wattkeep run`. Needed only if --config has a `kafka` section, or "
+        "several are running.",
+    ),
+]
 Wait = Annotated[
     str, typer.Option(metavar="DURATION", help="How long to wait for the workers' answer.")
 ]
@@ -50,6 +58,7 @@ def freeze(
     key: Key = None,
     wait: Wait = _WAIT,
     as_json: Json = False,
+    run: RunFolder = None,
 ) -> None:
     """Let no cap rise until `resume`. Cuts that protect a device still happen.
 
@@ -58,7 +67,7 @@ def freeze(
     from wattkeep.model.messages.commands import Freeze
     from wattkeep_cli.commands.control.session import ControlSession
 
-    session = ControlSession(config, site, key, wait, as_json)
+    session = ControlSession(config, site, key, wait, as_json, run)
     session.send(lambda now, _: ([Freeze(now)], "Caps are frozen"))
 
 
@@ -68,6 +77,7 @@ def resume(
     key: Key = None,
     wait: Wait = _WAIT,
     as_json: Json = False,
+    run: RunFolder = None,
 ) -> None:
     """End a freeze. A curtailment stands; `curtail --end` ends that.
 
@@ -76,7 +86,7 @@ def resume(
     from wattkeep.model.messages.commands import Resume
     from wattkeep_cli.commands.control.session import ControlSession
 
-    session = ControlSession(config, site, key, wait, as_json)
+    session = ControlSession(config, site, key, wait, as_json, run)
     session.send(lambda now, _: ([Resume(now)], "Caps may rise again"))
 
 
@@ -102,6 +112,7 @@ def curtail(
     key: Key = None,
     wait: Wait = _WAIT,
     as_json: Json = False,
+    run: RunFolder = None,
 ) -> None:
     """Hold the whole site under a power for a while. It replaces any earlier curtailment.
 
@@ -117,14 +128,14 @@ def curtail(
     if end and any((to, start, until, duration, ramp)):
         raise InputError("--end: it takes no power, time or ramp; give it alone")
     if end:
-        session = ControlSession(config, site, key, wait, as_json)
+        session = ControlSession(config, site, key, wait, as_json, run)
         session.send(lambda now, _: ([EndCurtail(now)], "The curtailment is over"))
         return
     if to is None:
         raise InputError("--to: a curtailment needs a power, like --to 120MW; or give --end")
     power_w, ramp_w_per_s = watts("--to", to), read_ramp(ramp)
     span = read_span(start, until, duration)
-    session = ControlSession(config, site, key, wait, as_json)
+    session = ControlSession(config, site, key, wait, as_json, run)
     session.send(lambda now, setup: curtailment(now, setup.site, power_w, span, ramp_w_per_s))
 
 
@@ -143,6 +154,7 @@ def maintenance(
     key: Key = None,
     wait: Wait = _WAIT,
     as_json: Json = False,
+    run: RunFolder = None,
 ) -> None:
     """Expect faults for a while. Protection goes on, and only an overload pages.
 
@@ -153,7 +165,7 @@ def maintenance(
     from wattkeep_cli.commands.control.session import ControlSession
 
     span = read_span(start, until, duration)
-    session = ControlSession(config, site, key, wait, as_json)
+    session = ControlSession(config, site, key, wait, as_json, run)
     session.send(lambda now, setup: maintenance_window(now, setup.site, match, span))
 
 
@@ -168,6 +180,7 @@ def reload(
     key: Key = None,
     wait: Wait = _WAIT,
     as_json: Json = False,
+    run: RunFolder = None,
 ) -> None:
     """Decide with the site and settings in these files from a stated tick, with no restart.
 
@@ -183,7 +196,7 @@ def reload(
     from wattkeep_cli.commands.control.session import ControlSession
 
     moment = read_moment("--at", start or f"{_RELOAD_LEAD_S}s")
-    session = ControlSession(config, site, key, wait, as_json, overrides)
+    session = ControlSession(config, site, key, wait, as_json, run, overrides)
     new, deployment = session.setup, session.deployment
     intake = Intake(new.site, deployment.gateway, new.settings.sensors)
     deployment.document.refuse(intake.mapper.problems())

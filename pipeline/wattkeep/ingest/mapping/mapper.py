@@ -7,6 +7,7 @@ A field is read by the first of these that knows it:
 """
 
 import re
+from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -44,6 +45,8 @@ from wattkeep.schema.documents import Problem
 from wattkeep.schema.profiles import ProfileRule
 
 _MAX_SERIES = 2_000_000
+# Each new job brings new series, for ever. A GPU has some dozens at a time.
+_JOB_SERIES, _JOB_SERIES_PER_GPU = 50_000, 64
 _MAX_UNLISTED = 100
 # Telegraf's redfish input puts a PSU's state in tags, and a change of it is no new series.
 _STATE_TAGS = ("state", "health")
@@ -88,6 +91,9 @@ class Mapper:
         self._series: dict[tuple[object, ...], MappedSeries] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
         """By name and tags alone, so that it outlasts the power field."""
+        self._of_jobs: deque[tuple[tuple[object, ...], int]] = deque()
+        """The keys of those with a job's label, oldest first, each with its count of fields."""
+        self._most_of_jobs = max(_JOB_SERIES, _JOB_SERIES_PER_GPU * site.gpus)
         self.era = 0
         """How often it has forgotten all series."""
         self.unlisted: dict[str, str] = {}
@@ -99,8 +105,15 @@ class Mapper:
             if len(self._series) >= _MAX_SERIES:
                 self._series.clear()
                 self._powered.clear()
+                self._of_jobs.clear()
                 self.era += 1
             found = self._series[key] = self._work_out(metric)
+            if found.job:
+                self._of_jobs.append((key, len(metric.fields)))
+            if len(self._of_jobs) > self._most_of_jobs:
+                oldest, fields = self._of_jobs.popleft()
+                del self._series[oldest]
+                self._powered.pop(oldest[: len(oldest) - fields], None)
         return found
 
     def known(self, metric: Metric) -> MappedSeries | None:

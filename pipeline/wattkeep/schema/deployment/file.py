@@ -35,6 +35,7 @@ from wattkeep.schema.deployment.pollers import (
     ScrapeConfig,
     SnmpConfig,
 )
+from wattkeep.schema.deployment.run import RunConfig
 from wattkeep.schema.documents import Document, Location, read_document
 from wattkeep.schema.references import Url, Variable
 from wattkeep.schema.secrets import read_secret
@@ -183,6 +184,7 @@ class DeploymentFile(Schema):
     signing: SigningConfig = SigningConfig()
     gateway: GatewayConfig = GatewayConfig()
     agent: AgentConfig = AgentConfig()
+    run: RunConfig = RunConfig()
 
     @field_validator("signing", mode="before")
     @classmethod
@@ -221,6 +223,7 @@ class Deployment:
     signing: SigningConfig
     gateway: GatewayConfig
     agent: AgentConfig
+    run: RunConfig
     document: Document
 
     @property
@@ -297,5 +300,6 @@ def load_deployment(path: Path | None) -> Deployment:
         file.signing,
         file.gateway,
         file.agent,
+        file.run,
         document,
     )

@@ -1,19 +1,18 @@
 """Sends an operator's orders to a deployment, and sums up what its stages answered."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from wattkeep.bus.protocol import Bus
 from wattkeep.bus.topics import Topics
-from wattkeep.model.messages.commands import Receipt, Reload
+from wattkeep.model.messages.commands import OperatorOrder, Receipt, Reload
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.units import format_time
 from wattkeep.schema.site_config import SiteConfig
-from wattkeep.services.control.orders import Orders
 from wattkeep.services.control.sending import send_orders
 from wattkeep.services.source_publisher import first_free_tick
-from wattkeep.services.worker.recovery import workers_view
+from wattkeep.services.worker.recovery import WorkersView, workers_view
 from wattkeep.wire.signing import Signer
 from wattkeep.wire.site_config import encode_setup
 
@@ -26,16 +25,21 @@ class ControlClient:
         """`own` is the config to assume until the workers have stored theirs."""
         self._bus, self._topics, self._own = bus, Topics(bus.config, own.site), own
         self._signer, self._wait_s = signer, wait_s
+        self._view: WorkersView | None = None
 
-    async def send(self, make: Callable[[int, SiteConfig], Orders]) -> dict[str, Any]:
-        """Send what `make` builds from the tick and the config in force. Raises RunError."""
+    async def present(self) -> tuple[int, SiteConfig]:
+        """The tick and the config that an order is made for. Raises RunError."""
         bus, topics = self._bus, self._topics
         await bus.find_topics([topics.receipts.name], "no worker has run with this kafka.prefix")
-        view = await workers_view(bus, topics)
+        self._view = view = await workers_view(bus, topics)
         is_live = view is not None and view.origin is Origin.LIVE
         # A fast simulation is ahead of the clock, and its present is its newest frame.
         now = int(time.time()) if is_live else await first_free_tick(bus, topics)
-        orders, effect = make(now, view.latest if view else self._own)
+        return now, view.latest if view else self._own
+
+    async def send(self, orders: Sequence[OperatorOrder], effect: str) -> dict[str, Any]:
+        """Call `present` first. Raises RunError."""
+        bus, topics, view = self._bus, self._topics, self._view
         answers = await send_orders(bus, topics, self._signer, orders, self._wait_s)
         given: list[Receipt] = list(filter(None, answers.values()))
         if view and isinstance(orders[0], Reload) and any(each.refusal for each in given):

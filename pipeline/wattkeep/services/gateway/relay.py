@@ -62,7 +62,7 @@ class Relay:
         self, reader: Reader, reloads: Topic, reload: Callable[[Record], Receipt]
     ) -> None:
         while True:
-            for records in await reader.fetch(_ROUND_MS):
+            for records in await reader.fetch(self._wait_ms()):
                 if records.tp.topic == reloads.name:
                     answers = [reload(each) for each in records.records()]
                     await self._unconfirmed.put(await self._publisher.enqueue(answers, {}))
@@ -71,6 +71,12 @@ class Relay:
             await self._seal()
             self._warn()
             self._count()
+
+    def _wait_ms(self) -> int:
+        """A live tick can be sealed from the moment that it is over, and no sooner."""
+        second, into_ms = divmod(int(time.time() * 1000), 1000)
+        is_up_to_date = self._intake.origin is Origin.LIVE and self._intake.newest == second - 1
+        return 1001 - into_ms if is_up_to_date else _ROUND_MS
 
     async def _seal(self) -> None:
         for frames in self._intake.seal(time.time()):

@@ -1,0 +1,1 @@
+"""What `wattkeep run` costs: `python -m benchmarks.one_process.latency`, `.snmp` and `.week`."""

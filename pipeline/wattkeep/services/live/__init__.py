@@ -1,0 +1,1 @@
+"""A live site in one process: the services of a deployment, on the bus in memory."""
