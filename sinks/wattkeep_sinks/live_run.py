@@ -22,6 +22,7 @@ from wattkeep.services.results_reader import ResultsReader
 from wattkeep.store import layout
 from wattkeep.store.reading import open_run
 from wattkeep.store.writing import save_summary
+from wattkeep.system.retry import despite_bugs
 from wattkeep_sinks.configured import history_sinks, hooks
 from wattkeep_sinks.kept_run import whole_summary
 from wattkeep_sinks.summary.sink import SummarySink
@@ -33,8 +34,6 @@ log = logging.getLogger(__name__)
 
 _MOST_LISTED = 1000
 _TRIM_EVERY_S = 60
-_FIRST_TICK_S = 3
-"""The gateway's first tick may begin this long before it starts."""
 _LARGEST_REPORTED_BYTES = 100 << 20
 """A report on a larger history would hold up a restart."""
 
@@ -73,7 +72,9 @@ class LiveRun:
             await stack.enter_async_context(site.opened(self._show))
             self.has_begun, self._began_s = True, time.time()
             announce(url)
-            await site.run(sinks, receivers, page.run(), self._last_for(duration_s))
+            await site.run(
+                sinks, receivers, despite_bugs("the page", page.run), self._last_for(duration_s)
+            )
 
     def conclude(self) -> dict[str, Any]:
         """Leave the summary and the report in the folder, and return the first. Raises RunError."""
@@ -141,4 +142,4 @@ class LiveRun:
         if isinstance(result, Alert):
             known = self._tally.alert(result.id)
             return known is None or result.tick > known.tick
-        return not self.has_begun or result.tick >= self._began_s - _FIRST_TICK_S
+        return not self.has_begun or result.tick >= self._began_s

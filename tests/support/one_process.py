@@ -108,7 +108,7 @@ class Plant:
 
 
 @asynccontextmanager
-async def one_process(folder, site, plant=None, enforce=True, **keys):
+async def one_process(folder, site, /, plant=None, enforce=True, **keys):
     """Gives the LiveRun, and stops it as SIGTERM does. A plant joins the file's own sources."""
     (folder / "deployment.yaml").write_text(
         yaml.safe_dump({"agent": {"lock_folder": "locks"}} | keys)

@@ -118,8 +118,8 @@ class MemoryBus:
         return _StageConsumer(self, topics, assign, take)
 
     def partition(self, tp: TopicPartition) -> Partition:
-        if tp.topic not in self.topics:
-            raise RunError(f"{self.name} has no topic {tp.topic}")
+        if tp.partition >= len(self.topics.get(tp.topic, ())):
+            raise RunError(f"{self.name} has no partition {tp}")
         return self.topics[tp.topic][tp.partition]
 
     @contextmanager

@@ -4,6 +4,7 @@ It is on a write-ahead log, so a power cut leaves it whole, and others can read 
 call blocks, and can raise RunError.
 """
 
+import logging
 import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,10 +16,11 @@ from wattkeep.model.messages.results import Result, Table
 from wattkeep.model.topology.site import SITE
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.store import layout
-from wattkeep.store.reading import open_run
+from wattkeep.store.durable import open_versioned, set_aside, use_write_ahead_log
 from wattkeep.store.retention import forget_before
-from wattkeep.store.sqlite_log import use_write_ahead_log
 from wattkeep.store.writing import describe_run, explained, put_metadata, write_results
+
+log = logging.getLogger(__name__)
 
 _WRITTEN_UNTIL = "written_until_s"
 _CUT_TO = 0.9
@@ -28,19 +30,29 @@ _ALWAYS_KEPT_S = 600
 
 class History:
     def __init__(self, folder: Path, setup: SiteConfig, title: str) -> None:
-        """Raises InputError for a history that is damaged, or from a newer wattkeep."""
+        """Raises InputError for a history from a newer wattkeep."""
         self._path, self._title = folder / layout.DATABASE, title
+        try:
+            self._open(setup)
+        # Control matters more than its past, so it starts without one.
+        except (sqlite3.DatabaseError, ValueError) as error:
+            aside = set_aside(self._path)
+            log.error("%s is damaged (%s), and is now %s", self._path, error, aside.name)
+            self._open(setup)
+
+    def _open(self, setup: SiteConfig) -> None:
         with explained(self._path):
-            # This also completes or undoes what a power cut left half written.
-            self._database = database = sqlite3.connect(self._path, check_same_thread=False)
-            known = {} if _is_empty(database) else open_run(folder).metadata
-            self.written_until_s = float(known.get(_WRITTEN_UNTIL, 0))
-            """When the last result that it holds was sent."""
+            self._database = database = open_versioned(self._path, layout.FORMAT_VERSION)
             database.execute("PRAGMA auto_vacuum = INCREMENTAL")
             # Before the log is turned on, since a run is known by the header of its main file.
             self.describe(setup)
             with database:
                 database.execute("DELETE FROM metadata WHERE name = 'summary'")
+            select = "SELECT max(json) FROM metadata WHERE name = ?"
+            self.written_until_s = float(
+                database.execute(select, [_WRITTEN_UNTIL]).fetchone()[0] or 0
+            )
+            """When the last result that it holds was sent."""
             use_write_ahead_log(database)
 
     def describe(self, setup: SiteConfig) -> None:
@@ -97,12 +109,3 @@ class History:
             self._database.execute(f"PRAGMA {x}").fetchone()[0] for x in (pages, "page_size")
         )
         return int(count * size)
-
-
-def _is_empty(database: sqlite3.Connection) -> bool:
-    try:
-        return not database.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchone()
-    except sqlite3.OperationalError:
-        raise
-    except sqlite3.DatabaseError:
-        return False

@@ -10,9 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wattkeep.model.errors import InputError
 from wattkeep.store import layout
-from wattkeep.store.sqlite_log import use_write_ahead_log
+from wattkeep.store.durable import open_versioned, set_aside, use_write_ahead_log
 from wattkeep.store.writing import explained
 
 log = logging.getLogger(__name__)
@@ -53,8 +52,7 @@ class Journal:
             return self._open(wanted)
         # Control matters more than its past, so it starts without one.
         except (sqlite3.DatabaseError, ValueError) as error:
-            self._database.close()
-            aside = self._path.replace(self._path.with_suffix(".damaged"))
+            aside = set_aside(self._path)
             log.error(
                 "%s is damaged (%s), and is now %s. Orders, open alerts and calibration start "
                 "afresh: give any freeze or curtailment again",
@@ -64,12 +62,7 @@ class Journal:
 
     def _open(self, partitions: Sequence[tuple[str, int]]) -> dict[tuple[str, int], list[Entry]]:
         with explained(self._path):
-            self._database = database = sqlite3.connect(self._path, check_same_thread=False)
-            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > JOURNAL_VERSION:
-                raise InputError(
-                    f"{self._path}: it has format {version}, and this wattkeep reads up to "
-                    f"{JOURNAL_VERSION}; upgrade wattkeep"
-                )
+            self._database = database = open_versioned(self._path, JOURNAL_VERSION)
             use_write_ahead_log(database)
             with database:
                 database.execute(_TABLE)

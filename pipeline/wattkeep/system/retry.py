@@ -49,6 +49,16 @@ async def reconnect_forever(
         await asyncio.sleep(back_off_s(failures, longest_s=longest_s))
 
 
+async def despite_bugs(part: str, work: Callable[[], Awaitable[None]]) -> None:
+    """For a part that shares its process with control, and must never take that down."""
+    while True:
+        try:
+            return await work()
+        except Exception:
+            log.exception("%s failed, and will start again; this is a bug in wattkeep", part)
+        await asyncio.sleep(_REMIND_S)
+
+
 def retry_after_s(header: str | None, now_s: float) -> float:
     """The header holds seconds or a date. Zero if it holds neither, and at most five minutes."""
     if not header:

@@ -116,6 +116,10 @@ class Mapper:
                 self._powered.pop(oldest[: len(oldest) - fields], None)
         return found
 
+    @property
+    def series_known(self) -> int:
+        return len(self._series)
+
     def known(self, metric: Metric) -> MappedSeries | None:
         """Only if it has been worked out, since that gives GPUs their numbers."""
         return self._series.get(series_key(metric))

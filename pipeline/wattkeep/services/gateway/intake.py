@@ -4,6 +4,7 @@ The next intake reads the same samples for a while first, so that it holds every
 reading when its first frame is due.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
@@ -24,6 +25,8 @@ class GatewayIntake:
         self.jobs = JobList()
         self.newest: int | None = None
         self.origin: Origin | None = None
+        self.first_tick: float = -math.inf
+        """Ticks before it are sealed, and not passed on."""
         self._config = config
         self._intake = Intake(setup.site, config, setup.settings.sensors)
         self.counts, self.mapper = self._intake.counts, self._intake.mapper
@@ -84,7 +87,7 @@ class GatewayIntake:
             ticks = [*(each for each in ticks if each[0].tick < first), *later]
             if later:
                 self._go_over()
-        for frames in ticks:
+        for frames in (each for each in ticks if each[0].tick >= self.first_tick):
             self.newest, self.origin = frames[0].tick, frames[0].origin
             yield frames
 

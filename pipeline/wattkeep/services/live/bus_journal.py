@@ -4,7 +4,8 @@ The stages then restore their snapshots, and replay what came after, as they do 
 1. Each write holds all that the bus gained since the last, at one instant. So whatever a crash
    leaves is a state that the bus was really in.
 2. Nothing waits for a write but an operator's order. A disk that is slow or full costs no cap.
-3. A kill loses a tenth of a second or so, and a power cut about a second.
+3. A tick's frames are written as they are sent, so a cut that reached a GPU is made again in the
+   replay. A kill loses a tenth of a second at most, and a power cut about a second.
 """
 
 import asyncio
@@ -23,7 +24,7 @@ from wattkeep.model.errors import RunError
 from wattkeep.store.journal import Change, Entry, Journal
 from wattkeep.system.executor import SerialExecutor
 
-_WRITE_S, _SYNC_S, _PATIENCE_S = 0.1, 1.0, 5.0
+_WRITE_S, _SYNC_S, _PATIENCE_S = 0.1, 0.9, 5.0
 _RESULTS_KEPT_S = 3600.0
 """A sink that is down for longer loses results."""
 _SAMPLES_KEPT_S = 20.0
@@ -69,8 +70,7 @@ class BusJournal:
         began_s = synced_s = time.monotonic()
         while True:
             if not self._is_behind():
-                await self._bus.wait_for_change(self._topic_names, _SYNC_S)
-            await asyncio.sleep(_WRITE_S)
+                await self._bus.wait_for_change(self._topic_names, 2 * _SYNC_S)
             now_s = time.monotonic()
             if now_s > began_s + _CATCH_UP_S:
                 began_s = math.inf
@@ -83,6 +83,7 @@ class BusJournal:
             else:
                 report(None)
                 synced_s = now_s if sync else synced_s
+                await asyncio.sleep(_WRITE_S)
 
     async def write(self, sync: bool = True) -> None:
         """Returns once all that has been sent is on disk. Raises RunError."""

@@ -5,9 +5,10 @@ are signed as there, with a key that never leaves this process.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ from wattkeep.services.worker.partition_state import WorkerContext
 from wattkeep.services.worker.service import Worker
 from wattkeep.services.worker.service_alerts import ServiceAlerts
 from wattkeep.services.worker.sink_dispatch import SinksFor
+from wattkeep.system.retry import despite_bugs
 from wattkeep.system.tasks import until_first_ends
 from wattkeep.wire.signing import Signer, TrustedKeys
 
@@ -45,7 +47,7 @@ _RETENTION_S = 60.0
 """Of what is not kept on disk: commands, and the answers to orders."""
 _JOURNAL_SHARE = 0.25
 """Of the folder's bound."""
-_FIRST_READING_S = 10.0
+_NO_NEW_SERIES_S = 1.1
 _WATCH_S = 1.0
 
 
@@ -110,25 +112,46 @@ class LiveSite:
         Raises InputError or RunError if a part cannot begin.
         """
         alerts, troubles = ServiceAlerts(receivers), self._disk_troubles
+        history = partial(
+            self._history.follow, self._show, partial(troubles.__setitem__, "history")
+        )
+        self.intake.first_tick = math.inf
         await until_first_ends(
-            self._worker.run(True, sinks, alerts),
+            self._decide(sinks, alerts),
             self._gateway.run(self._sources),
             *([self.agent.run()] if self.agent else []),
             self._journal.follow(partial(troubles.__setitem__, "state")),
-            self._history.follow(self._show, partial(troubles.__setitem__, "history")),
+            despite_bugs("the history", history),
             self._keep_watch(alerts),
             *more,
         )
 
+    async def _decide(self, sinks: Mapping[str, SinksFor], alerts: ServiceAlerts) -> None:
+        """The stages start with the first whole frames. Earlier ones would look like a blind site,
+        so that every start would cut caps and page someone.
+        """
+        self.metrics.trouble("worker", "it waits for the first readings")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.setup.settings.sensors.stale_s):
+                await self._hear_every_source()
+        # A site that is never heard must raise its alert, like one that falls silent.
+        self.intake.begin_live(time.time())
+        self.intake.first_tick = math.floor(time.time())
+        await asyncio.sleep(1 - time.time() % 1)
+        await self._worker.run(True, sinks, alerts)
+
+    async def _hear_every_source(self) -> None:
+        """Until each has had its turn, and no new series has come for a while."""
+        await asyncio.sleep(max((each.interval_s for each in self._sources.pollers), default=0))
+        heard = 0
+        while heard != (heard := self.intake.mapper.series_known) or not heard:  # noqa: ASYNC110
+            await asyncio.sleep(_NO_NEW_SERIES_S)
+
     async def _keep_watch(self, alerts: ServiceAlerts) -> None:
         notify("READY=1")
-        began_s = time.monotonic()
         while True:
             notify("WATCHDOG=1")
             await asyncio.sleep(_WATCH_S)
-            # A site that is never heard must raise its alert, like one that falls silent.
-            if time.monotonic() > began_s + _FIRST_READING_S and self.intake.newest is None:
-                self.intake.begin_live(time.time())
             cause = next(filter(None, self._disk_troubles.values()), None)
             self.metrics.trouble("disk", cause)
             if cause:

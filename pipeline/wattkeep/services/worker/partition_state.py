@@ -85,6 +85,8 @@ class PartitionState(Processor, tag="partition_state"):
         """
         self.began_at: int | None = None
         """The offset from which it started empty, until a snapshot of it has been stored."""
+        self.is_of_another_site = False
+        """Whether its snapshot was, so that only what holds on any site was restored."""
         self._context = context
         self._retired = set()
         self._jump = None
@@ -119,6 +121,7 @@ class PartitionState(Processor, tag="partition_state"):
         ):
             raise InputError("the snapshot is of another stage")
         state.restore(kept.reader)
+        state.is_of_another_site = not fits
         stage.restore(kept.stage if fits else kept.stage.only(*stage.KEPT_ACROSS_SITES))
         stage.pending_config, state.handed_over = (
             kept.pending_config if fits else None,

@@ -93,7 +93,8 @@ async def newest_stored(bus_log: Log, topics: Topics, tp: TopicPartition) -> Par
 async def setup_in_force(bus_log: Log, topics: Topics) -> SiteConfig | None:
     """The config in the site stage's snapshot, whatever our own files say. Raises RunError."""
     state = await newest_stored(bus_log, topics, topics.stages[0])
-    return state.stage.setup if state else None
+    # A config that is pending from tick 0 is a restarted worker's own, and decides its next tick.
+    return state.stage.setup_at(0) if state else None
 
 
 async def workers_view(bus: Bus, topics: Topics) -> WorkersView | None:

@@ -155,6 +155,9 @@ class StageHost:
                 replayed += 1
             state.next_offset = max(state.next_offset, upto)
         self._adopt(state)
+        # Readers take the set-up from the snapshots, so a new one must not wait for its turn.
+        if state.is_of_another_site or state.stage.pending_config:
+            self._snapshot_due_s[tp] = -math.inf
         if state is stored:
             took_s = time.monotonic() - began_s
             log.info("Restored %s, and replayed %d records, in %.1f s", tp, replayed, took_s)

@@ -41,6 +41,9 @@ def _racks_under(site: Site, name: str) -> dict[str, float]:
     """With the share of each that the device, line or building carries."""
     tree, routes = site.tree, site.limits.usual_routes
     domains = next((each.domains for each in site.buildings if each.name == name), None)
+    # A live site's history outlasts the devices that have been taken out of its file.
+    if domains is None and name not in site.limits.names:
+        return {}
     limits = [site.limits.names.index(name)] if domains is None else tree.heads[list(domains)]
     routes = routes.where(np.isin(routes.limit, limits) & tree.is_rack[routes.source])
     names = (tree.names[rack] for rack in routes.source.tolist())
