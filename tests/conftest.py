@@ -18,6 +18,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 _LONGEST = (
     "scenarios/test_scenarios.py",
     "faults/test_orders.py",
+    "faults/test_one_process.py",
     "scenarios/test_grid_control.py",
     "faults/test_lost_topics.py",
     "faults/test_gateways.py",

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent import nvml_stand_in
+from tests.agent.nvml_stand_in import StandIn
 from tests.docs.manual import DOCS, README, blocks, blocks_in
 from tests.docs.terminal import copy_checkout, shows, steps, terminal
 from tests.servers.programs import running
 from tests.support.outside import ROOT
 
 EXAMPLES = DOCS / "examples"
-WITHOUT_SERVERS, ON_KAFKA = (DOCS / "tutorial.md").read_text().split("## 5. Run it on Kafka")
+WITHOUT_SERVERS, ON_KAFKA = (DOCS / "tutorial.md").read_text().split("## 7. Run it on Kafka")
 NVIDIA_SMI = f"""\
 #!/bin/sh
 [ "$*" = "--query-gpu=timestamp,index,power.draw --format=csv -l 1" ] &&
@@ -24,11 +26,16 @@ cat '{EXAMPLES / "nvidia-smi.csv"}'
 
 @pytest.fixture(scope="module")
 def variables(tmp_path_factory):
-    """pip finds the dependencies installed, so it fetches nothing. nvidia-smi is a stand-in."""
+    """pip finds the dependencies installed, so it fetches nothing. The GPUs are stand-ins."""
     borrowed, programs = tmp_path_factory.mktemp("borrowed"), tmp_path_factory.mktemp("programs")
     for each in Path(sysconfig.get_path("purelib")).iterdir():
         if "wattkeep" not in each.name:
             (borrowed / each.name).symlink_to(each)
+    driver = StandIn.create(programs / "nvml", gpus=8)
+    (borrowed / "nvml_stand_in.py").symlink_to(nvml_stand_in.__file__)
+    (borrowed / "sitecustomize.py").write_text(
+        f"import nvml_stand_in; nvml_stand_in.StandIn({str(driver.folder)!r}).install()"
+    )
     (programs / "nvidia-smi").write_text(NVIDIA_SMI)
     (programs / "nvidia-smi").chmod(0o755)
     return {
@@ -49,7 +56,8 @@ def clone(tmp_path_factory, variables):
     with terminal(folder, folder / "readme.log", **variables) as shell:
         for block, excerpt in steps(blocks_in(README.read_text())):
             assert block.language == "sh"
-            shell.run(re.sub(r"(?m)^make test\b.*$", "", block.code), excerpt)
+            code = re.sub(r"(?m)^make test\b.*$", "", block.code)
+            shell.run(code.replace("wattkeep run", "wattkeep run --duration 6s"), excerpt)
     return folder
 
 
@@ -64,11 +72,13 @@ def tutorial(clone, variables):
         yield shell
 
 
-def test_the_readme_installs_simulates_and_replays_a_log(clone):
+def test_the_readme_installs_simulates_watches_a_host_and_replays_a_log(clone):
     printed = (clone / "readme.log").read_text()
 
-    assert shows(printed, "Dimmer capped the load\nDimmer would have acted once")
-    assert len(list(clone.glob("runs/*/report.html"))) == 2
+    assert shows(
+        printed, "Dimmer capped the load\nFound 8 × NVIDIA H100\nDimmer would have acted once"
+    )
+    assert len(list(clone.glob("runs/*/report.html"))) == 3
 
 
 def test_ci_runs_the_readmes_make_test():
@@ -91,7 +101,8 @@ def test_the_tutorial_shows_the_example_files_as_they_are():
 
 
 def test_the_tutorial_runs_up_to_kafka(clone, tutorial):
-    for run in ("log", "overload"):
+    assert "Kafka" not in WITHOUT_SERVERS
+    for run in ("log", "host", "overload", "live"):
         assert (clone / "runs/tutorial" / run / "report.html").exists()
 
 

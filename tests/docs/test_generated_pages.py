@@ -60,8 +60,9 @@ EXPLAINED_IN = {
         "reference/stored-formats.md#signed-commands",
         "guides/operate.md#orders-to-a-running-deployment",
     ],
-    "gateway": ["guides/collect.md"],
+    "gateway": ["guides/collect.md", "guides/poll.md"],
     "agent": ["guides/enforce.md#the-host-agent"],
+    "run": ["guides/run.md"],
 }
 KEYS = keys(DeploymentFile)
 

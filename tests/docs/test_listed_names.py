@@ -119,3 +119,8 @@ def test_every_public_name_exists_and_is_documented():
 
     assert [name for name in wattkeep.__all__ if f"`{name}" not in page] == []
     assert all(getattr(wattkeep, name).__name__ == name for name in wattkeep.__all__)
+
+
+def test_every_built_in_profile_of_a_device_is_listed():
+    for kind, heading in (("snmp", "SNMP"), ("redfish", "Redfish")):
+        assert first_column("guides/poll.md", heading) == builtin_names(kind)

@@ -13,8 +13,9 @@ from tests.support.outside import ROOT
 from wattkeep.model.errors import InputError
 from wattkeep.schema.deployment.file import DeploymentFile
 from wattkeep.schema.settings import Settings
+from wattkeep.store.layout import DATABASE
 
-KEYS = keys(Settings) | keys(DeploymentFile)
+KEYS = {*keys(Settings), *keys(DeploymentFile), DATABASE}
 SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}
 # These look like settings, and are keys of `check --json` and of the site file.
 NOT_KEYS = {

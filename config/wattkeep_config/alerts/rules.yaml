@@ -111,7 +111,7 @@ rules:
       `wattkeep run` cannot write its state or its history. The alert gives the cause, and goes
       straight to the receivers.
     did: >-
-      Caps go on, and wattkeep keeps trying to write. Results wait in memory for up to an hour. A
+      Caps go on, and wattkeep keeps trying to write, while results wait for up to an hour. A
       restart meanwhile goes on from what was last written.
     next: >-
       Free some space, or mend the disk. If the folder itself has filled it, lower `run.max_size`

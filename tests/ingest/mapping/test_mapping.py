@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.gateways import MSB, PSU1, PSU1_OK, PSU2, PSU2_OK, RACK, T0, Lab
+from wattkeep.ingest.mapping import mapper
 from wattkeep.ingest.sources.live.intake import Intake
 from wattkeep.ingest.sources.live.rejects import RejectQuota
 from wattkeep.model.messages.frames import Origin, PowerFrame
@@ -112,3 +113,13 @@ def test_a_real_dcgm_scrape_gives_its_published_total(data):
     (frame,) = list(intake.seal(T0 + 3))[-1]
     assert isinstance(frame, PowerFrame)
     assert frame.gpus.power.values.sum() == pytest.approx(583.8, abs=0.05)
+
+
+def test_the_series_of_past_jobs_are_forgotten_and_the_present_ones_still_read(monkeypatch):
+    monkeypatch.setattr(mapper, "_JOB_SERIES", 0)
+    lab = Lab()
+    for job in range(1000):
+        lab.send(f"gpu,host=n1,gpu=0,pod=job-{job} power_w=500", "meter,device=msb power_w=9000")
+
+    assert lab.intake.mapper.series_known == 4 * 64 + 1
+    assert (lab.intake.counts.readings, lab.reasons) == (2000, [])

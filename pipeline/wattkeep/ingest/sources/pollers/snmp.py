@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from pyasn1.error import PyAsn1Error
@@ -11,6 +12,7 @@ from pysnmp.error import PySnmpError
 from pysnmp.hlapi.v1arch import asyncio as v2c
 from pysnmp.hlapi.v3arch import asyncio as v3
 from pysnmp.proto import errind, rfc1902
+from pysnmp.smi.view import MibViewController
 
 from wattkeep.ingest.sources.pollers.device_metrics import Values
 from wattkeep.ingest.sources.pollers.points import Point
@@ -84,9 +86,14 @@ class UserClient:
             _PRIVACY[login.privacy_protocol] if login.privacy_password else None,
         )
         self._engine: Any = v3.SnmpEngine()
+        mibs = MibViewController(self._engine.get_mib_builder())
+        # Done now, and once for all devices, since the first polls would time out over it.
+        self._object = cache(
+            lambda oid: v3.ObjectType(v3.ObjectIdentity(oid)).resolve_with_mib(mibs)
+        )
 
     def request(self, oids: Sequence[str]) -> list[Any]:
-        return [v3.ObjectType(v3.ObjectIdentity(oid)) for oid in oids]
+        return list(map(self._object, oids))
 
     async def get(self, target: Any, context: str, request: Sequence[Any]) -> Any:
         self._engine = self._engine or v3.SnmpEngine()

@@ -1,0 +1,4 @@
+version: 1
+site: site.yaml
+gateway:
+  listen: {address: 8186}
