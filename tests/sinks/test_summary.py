@@ -23,6 +23,7 @@ from tests.support.runs import (
 from wattkeep.model.json_values import strict_json
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.messages.results import Calibrations
+from wattkeep_sinks.summary.sink import SummarySink
 
 SECOND = st.tuples(
     st.sampled_from([1] * 9 + [5]), st.integers(0, 10**6), st.sampled_from([1, 1, 0.5, 0.25])
@@ -143,3 +144,18 @@ def test_a_staged_start_is_not_counted_as_a_cap_of_dimmer():
 def test_a_summary_is_strict_json_whatever_a_source_adds():
     odd = {"a": [np.float32("nan"), math.inf], "b": {"c": np.int64(3), "d": (np.True_,)}}
     assert json.dumps(strict_json(odd)) == '{"a": [null, null], "b": {"c": 3, "d": [true]}}'
+
+
+def test_a_trimmed_summary_keeps_its_counts_and_extremes_and_every_open_alert():
+    tally = SummarySink(runs.small_site())
+    tally.offer([alert(0, None, "open"), *(alert(i, i + 1) for i in range(1, 9))])
+    tally.offer([cap(i, f"job-{i}", 500 + i) for i in range(8)])
+    before = tally.figures()
+
+    assert tally.trim(3)
+
+    after = tally.figures()
+    assert after["dimmer"] == before["dimmer"]
+    assert len(after["alerts"]) < len(before["alerts"])
+    assert "open" in [each["subject"] for each in after["alerts"]]
+    assert not tally.trim(100)
