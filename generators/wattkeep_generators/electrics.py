@@ -8,9 +8,9 @@ from wattkeep.model.errors import unknown
 from wattkeep.model.topology.routes import Routes, find_routes
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.wiring import LINES
+from wattkeep_generators.breakers import Breakers
 from wattkeep_generators.scenario import FeedLoss, LineShift, PsuLoss, Scenario
 
-_COOLING_S = 300.0
 _AMONG_FULLEST = 0.95
 
 
@@ -29,14 +29,22 @@ class Electrics:
             if isinstance(event, LineShift) and (len(tree.phased) or event.device)
         ]
         self._active: list[bool] | None = None
-        self.heat = np.zeros(len(tree))
-        """A breaker trips at 1."""
+        self.breakers, self._is_thermal = Breakers(site), scenario.plant.breaker == "thermal"
+        self._other_w = tree.load_w.copy()
+        if share := scenario.plant.unlisted_load:
+            roots = tree.roots[np.isfinite(tree.rating_w[tree.roots])]
+            self._other_w[roots] += share * tree.rating_w[roots]
         self.tripped = np.zeros(len(tree), np.bool_)
         self.power_w = np.zeros(len(tree))
         self.line_w = np.zeros((len(tree.phased), len(LINES)))
         """Hosts whose wiring the site does not give are balanced."""
         self.load = np.zeros(len(tree))
         """Each device's power, or that of its fullest line, as a share of its limit."""
+
+    @property
+    def heat(self) -> F64:
+        """By the model that trips. It does so at 1."""
+        return self.breakers.thermal_heat if self._is_thermal else self.breakers.curve_heat
 
     def _target(self, event: FeedLoss | PsuLoss, scenario: Scenario, i: int, rng: Generator) -> int:
         tree = self._tree
@@ -102,7 +110,7 @@ class Electrics:
     def carry(self, gpu_w: F64) -> None:
         """Carry one tick of the racks' GPU power, and heat the breakers with it."""
         tree = self._tree
-        own_w = tree.load_w.copy()
+        own_w = self._other_w.copy()
         own_w[tree.racks] += gpu_w
         own_w *= self.alive
         self.power_w = tree.sum_up(own_w, self._shares)
@@ -111,11 +119,7 @@ class Electrics:
             self.line_w = self._lines_w(self._routes, own_w)
             fullest = len(LINES) * self.line_w.max(axis=1) / tree.rating_w[tree.phased]
             load[tree.phased] = np.maximum(load[tree.phased], fullest)
-        heating = load * tree.derate > 1
-        self.heat[~heating] *= np.exp(-1 / _COOLING_S)
-        if not len(over := np.flatnonzero(heating)):
-            return
-        self.heat[over] += 1 / self._site.trip_s(over, load[over])
+        self.breakers.carry(load)
         if (tripping := (self.heat >= 1) & ~self.tripped).any():
             self.tripped |= tripping
             self._active = None

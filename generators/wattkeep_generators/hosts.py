@@ -106,6 +106,11 @@ class Hosts:
         cap_w, floor_w = leased_w[self._workload.platform, :, self._unit].T
         return np.array([np.clip(np.floor(cap_w), self._min_w, self._max_w), floor_w])
 
+    @property
+    def accepted_w(self) -> F64:
+        """The limit that each rack has last been told, which may still be on its way."""
+        return np.asarray(self._on_the_way[-1][0])
+
     def step(self, now: int) -> tuple[F64, F64]:
         """Step to this tick, and give the limit and the floor in force in each rack."""
         self._now = now

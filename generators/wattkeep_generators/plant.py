@@ -19,7 +19,8 @@ class Plant:
     ) -> None:
         if site.platform is None or not site.gpus:
             raise InputError(f"{site.name}: a simulated site needs a platform and some GPUs")
-        self._tree = site.tree
+        self._tree, self._overshoot = site.tree, scenario.plant.overshoot
+        self._is_reported_early = scenario.plant.limits_reported_early
         work_rng, fault_rng, host_rng = rng.spawn(3)
         self.workload = Workload(site.tree, site.platforms, scenario, work_rng)
         self.electrics = Electrics(site, scenario, fault_rng)
@@ -35,10 +36,12 @@ class Plant:
             )
         electrics.advance(elapsed_s)
         self.applied_w, floor_w = self.hosts.step(tick)
+        self.reported_w = self.hosts.accepted_w if self._is_reported_early else self.applied_w
+        held_w = self.applied_w * (1 + self._overshoot)
         room_w = np.maximum(electrics.capacity_w - tree.load_w[tree.racks], 0)
         brake_w = room_w / np.maximum(workload.rack_gpus, 1)
-        self.braked = (workload.peak_w(self.applied_w) > brake_w) & ~electrics.dark
-        cap_w = np.where(self.braked, brake_w, self.applied_w)
+        self.braked = (workload.peak_w(held_w) > brake_w) & ~electrics.dark
+        cap_w = np.where(self.braked, brake_w, held_w)
         self.draw: Draw = workload.run(cap_w, floor_w, self.braked, electrics.dark, bandwidth)
         electrics.carry(self.draw.mean_w * workload.rack_gpus)
 

@@ -1,5 +1,8 @@
 """Rack, PSU and panel telemetry: the truth as sensors see it, sealed into frames."""
 
+from collections import deque
+from itertools import islice
+
 import numpy as np
 from numpy.random import Generator
 
@@ -75,6 +78,7 @@ class PowerTelemetry:
         self._lines = sensors(of_lines, [each[meter] for each in struck_meters])
         self._line_rows = np.searchsorted(tree.phased, layout.line_metered)
         positions = layout.meter, layout.psu_power, layout.psu_ok, layout.line.ravel()
+        self._past_w: deque[F64] = deque(maxlen=ranges.meter_delay + ranges.meter_mean)
         self._order = np.argsort(np.concatenate(positions))
 
     @property
@@ -119,9 +123,10 @@ class PowerTelemetry:
         # A PDU's meter runs on the power that it measures. Others read zero when that is gone.
         powered = (electrics.alive | (self._site.tree.level != Level.PDU))[layout.metered]
         line_w = electrics.line_w[self._line_rows].ravel()
+        meter_w, line_w = self._as_metered(electrics.power_w[layout.metered], line_w)
         joined = join_readings(
             [
-                self._meters.read(elapsed_s, electrics.power_w[layout.metered], powered),
+                self._meters.read(elapsed_s, meter_w, powered),
                 self._psu_power.read(elapsed_s, psu_w),
                 self._psu_state.read(elapsed_s, electrics.psu_ok.astype(np.float64)),
                 self._lines.read(elapsed_s, line_w, powered[self._line_meter]),
@@ -130,6 +135,13 @@ class PowerTelemetry:
         order = self._order
         return Readings(joined.values[order], joined.covered_ms[order], joined.age_ms[order])
 
+    def _as_metered(self, meter_w: F64, line_w: F64) -> list[F64]:
+        """Late and averaged. Before the run, all stood as in its first second."""
+        past_w, now_w = self._past_w, np.concatenate([meter_w, line_w])
+        past_w.extend([now_w] * (1 if past_w else past_w.maxlen or 1))
+        shown_w = np.mean(list(islice(past_w, self._ranges.meter_mean)), axis=0)
+        return np.split(shown_w, [len(meter_w)])
+
     def _read_hosts(self, elapsed_s: int) -> Readings:
         plant, slots = self._plant, self._plant.hosts.slots
         power = self._hosts.read(elapsed_s, (plant.draw.mean_w * plant.workload.rack_gpus)[slots])
@@ -137,7 +149,7 @@ class PowerTelemetry:
         throttle = (at_cap * Throttle.CAP.value | plant.braked * Throttle.BRAKE.value)[slots]
         updated = self._hosts.updated
         self._throttle = np.where(updated, throttle, self._throttle).astype(np.uint8)
-        applied_w = np.where(updated, plant.applied_w[slots], self._applied_w)
+        applied_w = np.where(updated, plant.reported_w[slots], self._applied_w)
         self._applied_w = applied_w.astype(np.float32)
         return power
 

@@ -3,12 +3,14 @@
 Jobs take shares of the racks and events pick their own targets, so a scenario fits any site.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
+from wattkeep.model.arrays import F64
 from wattkeep.model.errors import unknown
 from wattkeep.model.topology.job_classes import Priority
 from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
@@ -16,6 +18,7 @@ from wattkeep.model.validation import Name, Schema, Version
 from wattkeep.schema.documents import Document, builtin_names, find_document
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site.entries import LevelName
+from wattkeep_generators.demand_traces import read_shape
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -27,6 +30,7 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
 IDLE = "idle"
 """The job that holds the racks on which nothing runs."""
 Bias = Annotated[float, Field(ge=-0.5, le=0.5)]
+Lag = Annotated[Ticks, Field(ge=0, le=600)]
 
 
 class PlantRanges(Schema):
@@ -46,6 +50,17 @@ class PlantRanges(Schema):
     """How far each job's share of an MSB may stray."""
     speed_curve: Annotated[Share, Field(le=0.9)] = 0.2
     """How far the true cost of a cap may stray from the platform's curve."""
+    limits_reported_early: bool = False
+    """Hosts report a limit once they have accepted it, and not once it acts."""
+    meter_delay: Lag = 0
+    meter_mean: Annotated[Lag, Field(ge=1)] = 1
+    """Boards' meters give the mean of so many seconds, that late, under fresh timestamps."""
+    unlisted_load: Share = 0.0
+    """What each MSB carries beyond the site file's loads, as a share of its rating."""
+    overshoot: Share = 0.0
+    """How far over its limit a GPU draws."""
+    breaker: Literal["curve", "thermal"] = "curve"
+    """The model by which breakers trip. The heat of both is scored."""
 
 
 class Span(Schema):
@@ -60,6 +75,18 @@ class Span(Schema):
         if self.until is not None and self.until <= self.at:
             raise ValueError("`until` must come after `at`")
         return self
+
+
+class Turns(Schema):
+    """Busy and quiet stretches of random length, with these means."""
+
+    busy: PositiveTicks
+    quiet: PositiveTicks
+
+
+class Bursts(Turns):
+    quiet_demand: float = Field(0.4, gt=0, le=1)
+    """As a share of the job's `demand`."""
 
 
 class JobPlan(Span):
@@ -79,6 +106,11 @@ class JobPlan(Span):
     """How far under `demand` the draw then falls."""
     checkpoint_every: PositiveTicks | None = None
     checkpoint_for: PositiveTicks = 10
+    bursts: Bursts | None = None
+    churn: Turns | None = None
+    """It ends, leaves its racks idle, and starts anew."""
+    trace: Name | None = None
+    """A file of recorded power, whose shape is its demand. It repeats, from a random second on."""
 
 
 class DemandChange(Span):
@@ -210,6 +242,13 @@ class Scenario:
     events: tuple[Event, ...]
     document: Document
     """For errors that show only once the site is known."""
+    shapes: Mapping[str, F64] = field(default_factory=dict)
+    """For each job with a trace: its power in each second, as a share of the highest."""
+
+    def following(self, trace: Path) -> "Scenario":
+        """The same, with this trace as the demand of every job. Raises InputError."""
+        shapes = dict.fromkeys((job.name for job in self.jobs), read_shape(trace))
+        return replace(self, name=f"{self.name} on {trace.name}", shapes=shapes)
 
     @property
     def gives_orders(self) -> bool:
@@ -245,4 +284,9 @@ def load_scenario(name_or_path: str | Path, folder: Path | None = None) -> Scena
         if not (document.folder / site).exists():
             document.refuse([(("site",), unknown("site", site, builtin_names("sites")))])
         site = str(document.folder / site)
-    return Scenario(file.name, site, file.duration, file.plant, file.jobs, file.events, document)
+    traces = {job.name: Path(document.folder or "", job.trace) for job in file.jobs if job.trace}
+    read = {path: read_shape(path) for path in set(traces.values())}
+    shapes = {name: read[path] for name, path in traces.items()}
+    return Scenario(
+        file.name, site, file.duration, file.plant, file.jobs, file.events, document, shapes
+    )

@@ -21,7 +21,7 @@ class Scorer:
         self._faults = faults
         self._ticks = self._over_limit_s = self._trips = self._longest_brake_s = 0
         self._peak_heat = self._work = self._offered = self._energy_j = 0.0
-        self._filled_j = self._slowed = 0.0
+        self._filled_j = self._slowed = self._peak_thermal_heat = 0.0
         self._braked_s = np.zeros(len(tree.racks), np.int64)
         self._recent_load = np.zeros((_WINDOW_S, len(self._breakers)))
         self._denied: dict[int, set[int]] = {}
@@ -38,7 +38,10 @@ class Scorer:
         self._ticks += 1
         self._over_limit_s += bool(load.max() > 1)
         self._trips = int(electrics.tripped.sum())
-        self._peak_heat = max(self._peak_heat, electrics.heat.max())
+        self._peak_heat = max(self._peak_heat, electrics.breakers.curve_heat.max())
+        self._peak_thermal_heat = max(
+            self._peak_thermal_heat, electrics.breakers.thermal_heat.max()
+        )
         self._energy_j += electrics.power_w[self._tree.heads].sum()
         gpus = workload.job_gpus * workload.running
         self._work += float(gpus @ workload.speed)
@@ -68,6 +71,7 @@ class Scorer:
         return {
             "breaker_trips": self._trips,
             "peak_breaker_heat": min(float(self._peak_heat), 1.0),
+            "peak_thermal_heat": min(float(self._peak_thermal_heat), 1.0),
             "over_limit_s": self._over_limit_s,
             "throughput": float(self._work / self._offered) if self._offered else 1.0,
             "link_precision": found / accused if accused else 1.0,

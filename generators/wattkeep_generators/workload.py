@@ -8,6 +8,7 @@ from numpy.random import Generator
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.topology.platform_mix import PlatformMix
 from wattkeep.model.topology.tree import Tree
+from wattkeep_generators.job_rhythms import JobRhythms
 from wattkeep_generators.scenario import DemandChange, JobFault, JobPlan, Scenario
 
 # Assumptions. A power brake throttles far more crudely than a cap that saves the same power.
@@ -15,6 +16,7 @@ _BRAKED_SPEED = 0.5
 _FILLING_SLOWDOWN = 0.02
 _CHECKPOINT_DRAW = 0.3
 _STEP_JITTER = 0.01
+_LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ class Workload:
         self._step_s *= [rng.uniform(0.9, 1.1) if p.per_msb else 1 for p in self.plans] + [1]
         self._talk = np.array([plan.communication for plan in self.plans] + [0.0])
         self._swing = np.array([plan.swing for plan in self.plans] + [0.0])
+        self._rhythms = JobRhythms(self.plans, scenario.shapes, rng.spawn(1)[0])
+        # A trace holds its own steps.
+        self._swing[:-1] *= ~self._rhythms.is_traced
         self._phase = rng.random(self.idle + 1)
         self._stride = self._computing = np.ones(self.idle + 1)
         self.running = np.zeros(self.idle + 1, np.bool_)
@@ -81,6 +86,9 @@ class Workload:
         for each in changes:
             if each.msb is not None:
                 self._demand[self.names.index(f"{each.job}-{each.msb}")] = each.demand
+        self._rhythms.advance(elapsed_s)
+        active[:-1] *= self._rhythms.running
+        self._demand[:-1] *= np.maximum(self._rhythms.share, _LEAST_SHARE)
         self._saving = saving > 0
         self._hung = np.zeros(self.idle + 1, np.bool_)
         for fault in (each for each in self._faults if each.active(elapsed_s)):

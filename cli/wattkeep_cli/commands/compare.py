@@ -1,5 +1,7 @@
 """`wattkeep compare`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -33,6 +35,10 @@ def compare(
     out: options.PlotFolder = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,
+    trace: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Recorded power, whose shape becomes each job's demand."),
+    ] = None,
 ) -> None:
     """Run control policies side by side on the same simulated jobs and faults.
 
@@ -57,6 +63,8 @@ def compare(
         raise InputError(f"--out: {out} names a page; give a folder, which will hold {_PAGE}")
     policies = [name for name in POLICIES if name in named]
     trial = choose_trial(load_deployment(None), scenario, site, duration, seed, overrides)
+    if trace:
+        trial = replace(trial, scenario=trial.scenario.following(trace))
 
     with new_run_folder(out, f"compare {trial.scenario.name}") as folder:
         ended: list[int] = []

@@ -27,6 +27,8 @@ _PERFECT_PLANT = {
     "psu_noise": 0.0,
     "psu_dropout": 0.0,
     "meter_error": 0.0,
+    "meter_delay": 0,
+    "meter_mean": 1,
 }
 
 
