@@ -2,6 +2,8 @@
 
 import asyncio
 import gzip
+import socket
+import threading
 import time
 from contextlib import asynccontextmanager
 
@@ -18,6 +20,7 @@ from wattkeep.bus.memory import MemoryBus
 from wattkeep.bus.reading import last_records
 from wattkeep.bus.topics import Topics
 from wattkeep.ingest.formats.metrics.parsing import Metric
+from wattkeep.ingest.sources.pollers.host_lookup import HostLookup
 from wattkeep.ingest.sources.pollers.protocol import Poll
 from wattkeep.model.errors import DeviceError, InputError
 from wattkeep.schema.deployment.file import load_deployment
@@ -194,3 +197,74 @@ def test_a_listener_beyond_loopback_needs_a_token(tmp_path):
 
     with pytest.raises(InputError, match=r"d.yaml:\d+: beyond loopback it needs a token"):
         GatewaySources.of(deployment, load_site(tmp_path / "site.yaml"))
+
+
+@pytest.fixture
+def hung_names(monkeypatch):
+    """A name server that hangs on every name in the list, and knows all others as this machine."""
+    names, asked, released, real = set(), [], threading.Event(), socket.getaddrinfo
+
+    def look_up(host, *others, **options):
+        asked.append(host)
+        if host in names:
+            released.wait()
+            raise socket.gaierror
+        return real(HOST, *others, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    yield names, asked, released
+    released.set()
+
+
+async def test_names_that_hang_delay_no_other_exporter(tmp_path, hung_names):
+    names, _, released = hung_names
+    names |= {f"dead{i}" for i in range(1, 41)}
+    heard = asyncio.Event()
+
+    async def answer(_):
+        return web.Response(text="up 1")
+
+    async def take(*_):
+        heard.set()
+
+    async with RawTestServer(answer, host=HOST) as server, asyncio.timeout(20):
+        scrape = {"urls": [f"http://{{host}}:{server.port}/"], "hosts": "dead[1-40],sound"}
+        pollers = pollers_of(tmp_path, scrape=[scrape])
+        try:
+            await until_first_ends(poll_forever(pollers, take, ServiceMetrics()), heard.wait())
+        finally:
+            released.set()
+
+    assert heard.is_set()
+
+
+async def test_a_device_keeps_its_address_while_its_name_hangs(hung_names):
+    names, asked, _ = hung_names
+    lookup = HostLookup("pdu", 0.5)
+    first = await lookup.address()
+    names.add("pdu")
+
+    assert [first, await lookup.address(), await lookup.address()] == [HOST] * 3
+    assert len(asked) == 2
+
+
+async def test_an_exporter_that_answers_for_others_gives_each_its_own_instance(tmp_path):
+    async def answer(_):
+        return web.Response(text="up 1")
+
+    async with RawTestServer(answer, host=HOST) as server:
+        url = f"http://{HOST}:{server.port}/snmp"
+        scrapes = [
+            {"urls": [url + "?target={host}&token=secret"], "hosts": "pdu[1-2]"},
+            {"urls": [url + "?target=pdu1&module=banks"]},
+        ]
+        pollers = pollers_of(tmp_path, scrape=scrapes)
+        instances = [(await poll_once(each)).instance for each in pollers]
+        await asyncio.gather(*(each.close() for each in pollers))
+
+    assert instances == ["pdu1", "pdu2", "pdu1"]
+    assert [each.name.removeprefix(url) for each in pollers] == [
+        " for pdu1",
+        " for pdu2",
+        " for pdu1 (2)",
+    ]

@@ -89,6 +89,8 @@ class DeviceProfile(Schema):
     version: Version = 1
     from_zero: tuple[Counter, ...] = ()
     """What the device counts from 0. A deployment file counts everything from 1."""
+    watts_between_lines: bool = False
+    """Its power of line 1 is that between L1 and L2, and so on, as on a PDU with no neutral."""
     readings: tuple[DeviceReading, ...]
 
     def uses(self, counter: Counter) -> bool:

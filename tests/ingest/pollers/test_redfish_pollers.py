@@ -122,3 +122,23 @@ async def test_psus_that_are_absent_null_or_failing_cost_the_others_nothing(bmc,
 async def test_another_kind_of_device_names_the_link_that_it_lacks(bmc, login, tmp_path):
     with pytest.raises(DeviceError, match='no "PowerEquipment"; check `profile`'):
         await polled(tmp_path, "redfish", device="pdu", profile="rack-pdu", **login)
+
+
+@pytest.mark.parametrize("ids", [("1", "2"), ("east", "west")])
+async def test_a_unit_that_leaves_is_not_replaced_by_its_neighbour(bmc, login, tmp_path, ids):
+    first, second = (
+        {f"PowerEquipment/RackPDUs/{name}/Metrics": {"PowerWatts": {"Reading": watts}}}
+        for name, watts in zip(ids, (19_000, 800), strict=True)
+    )
+    entry = {"device": "plain", "profile": "rack-pdu", "timeout_s": 30} | login
+    (poller,), read = pollers_of(tmp_path, redfish=[entry]), []
+    for present in (first | second, second, second, second, first | second):
+        bmc.overrides.clear()
+        serve(bmc, present)
+        try:
+            read.append(figures(await poll_once(poller))["plain W"])
+        except DeviceError:
+            read.append(None)
+    await poller.close()
+
+    assert read == [19_000, None, None, None, 19_000]

@@ -2,7 +2,7 @@
 
 import re
 from typing import Annotated, Literal, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -86,9 +86,22 @@ class ScrapeConfig(HttpAccess, Polled):
         return self
 
     @property
-    def endpoints(self) -> list[str]:
-        hosts = [quote(host, safe="") for host in expand_hosts(self.hosts or "")]
-        return [url.replace(_HOST, host) for url in self.urls for host in hosts or [_HOST]]
+    def endpoints(self) -> list[tuple[str, str]]:
+        """Each URL, with the `instance` that it is about."""
+        hosts = expand_hosts(self.hosts or "")
+        return [
+            (filled := url.replace(_HOST, quote(host, safe="")), _instance(url, filled, host))
+            for url in self.urls
+            for host in hosts
+        ] or [(url, _instance(url, url, "")) for url in self.urls]
+
+
+def _instance(pattern: str, url: str, host: str) -> str:
+    """An exporter that answers for others is told which by `target`, or by `{host}`."""
+    parts = urlsplit(url)
+    if host and _HOST not in urlsplit(pattern).netloc:
+        return host
+    return parse_qs(parts.query).get("target", [parts.netloc])[0]
 
 
 class PrometheusConfig(HttpAccess, Polled):

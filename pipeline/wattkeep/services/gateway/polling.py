@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -22,6 +23,7 @@ TakePoll: TypeAlias = Callable[[str, Poll], Awaitable[None]]
 _CLOSE_S = 3.0
 _REMIND_S = 600.0
 _MOST_CAUSES = 100
+_SPARE_THREADS = 8
 
 
 async def poll_once(poller: Poller) -> Poll:
@@ -40,6 +42,10 @@ async def close_all(pollers: Sequence[Poller]) -> None:
 
 
 async def poll_forever(pollers: Sequence[Poller], take: TakePoll, metrics: ServiceMetrics) -> None:
+    # Each HTTP client looks its name up in this pool, and may hang there. Threads start on demand.
+    asyncio.get_running_loop().set_default_executor(
+        ThreadPoolExecutor(len(pollers) + _SPARE_THREADS)
+    )
     turns = [i / len(pollers) for i in range(len(pollers))]
     try:
         await until_first_ends(

@@ -12,7 +12,6 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from urllib.parse import urlsplit
 
 from wattkeep.bus.headers import ORIGIN_HEADER
 from wattkeep.bus.protocol import Reader, Receipts
@@ -93,8 +92,7 @@ class Relay:
             await self._publisher.confirm(await self._unconfirmed.get())
 
     async def take_poll(self, source: str, poll: Poll) -> None:
-        """`source` is the poller's name, which for a scrape is its URL."""
-        instance = urlsplit(source).netloc if poll.text else ""
+        instance = poll.instance
         if len(poll.text) > _LARGE_BYTES:
             await self.take_text(source, poll.text, instance)
             return

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.cooling import COOLING_METRIC
@@ -68,9 +67,9 @@ async def _ask(report: Report, poller: Poller, site: Site, intake: Intake) -> di
     metrics, reasons = (
         parse_sound_lines(poll.text, len(poll.text)) if poll.text else (poll.metrics, [])
     )
-    before, instance = intake.counts.readings, urlsplit(poller.name).netloc if poll.text else ""
+    before = intake.counts.readings
     reasons += intake.take_metrics(
-        metrics, Origin.LIVE, int(time.time() * 1000), time.time(), instance
+        metrics, Origin.LIVE, int(time.time() * 1000), time.time(), poll.instance
     )
     figures.update(answered=True, readings=intake.counts.readings - before)
     for doubt in poll.doubts:

@@ -1,5 +1,6 @@
 """All the pollers that a deployment file asks for."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from wattkeep.ingest.sources.http_client import HttpClient
@@ -15,16 +16,22 @@ from wattkeep.schema.deployment.file import Deployment
 def build_pollers(deployment: Deployment, site: Site) -> list[Poller]:
     """Reads their profiles and secrets, and contacts none. Raises InputError."""
     devices = DevicePollers(deployment, site)
-    return [*devices.snmp(), *devices.modbus(), *devices.redfish(), *_over_http(deployment)]
+    pollers = [*devices.snmp(), *devices.modbus(), *devices.redfish(), *_over_http(deployment)]
+    seen = Counter[str]()
+    for poller in pollers:
+        seen[name := poller.name] += 1
+        poller.name += f" ({seen[name]})" * (seen[name] > 1)
+    return pollers
 
 
 def _over_http(deployment: Deployment) -> Iterator[Poller]:
     for i, scrape in enumerate(deployment.gateway.scrape):
         place = deployment.document.place(("gateway", "scrape", i))
         headers, tls = {"Accept": "text/plain", **scrape.headers(place)}, scrape.tls(place)
-        for url in scrape.endpoints:
-            client = HttpClient(url, headers, tls, place, scrape.timeout_s)
-            yield ScrapePoller(client, url, scrape.interval_s, scrape.timeout_s)
+        for url, instance in scrape.endpoints:
+            # The poll's own time-out ends first, so that one cause always has the same words.
+            client = HttpClient(url, headers, tls, place, 2 * scrape.timeout_s)
+            yield ScrapePoller(client, url, instance, scrape.interval_s, scrape.timeout_s)
     for i, server in enumerate(deployment.gateway.prometheus):
         place = deployment.document.place(("gateway", "prometheus", i))
         for query in server.queries:

@@ -4,7 +4,8 @@ A reading that is too low passes for headroom, while one that is absent counts a
 So these are left out:
 1. what is negative, or not a number;
 2. a sum of lines, unless every line that the device has ever shown has a value;
-3. watts that are far too few for the amps that flow, and amps far too few for the watts;
+3. watts that are far too few for the amps that flow, and amps far too few for the watts, in all or
+   on any one line;
 4. currents, where the device has other lines than the site says.
 """
 
@@ -30,7 +31,7 @@ _ByLine: TypeAlias = Mapping[int | None, float]
 METER_METRIC, PSU_METRIC = "meter", "psu"
 # Idle supplies have a power factor of 0.5 or so, and a voltage may be from line to line.
 _LEAST_WATTS_PER_VA = 0.25
-_MOST_WATTS_PER_VA = 4.0
+_MOST_WATTS_PER_VA = 2.0
 _FLOWING_A = 1.0
 """Some PDUs show anything less as zero."""
 _MAINS_V = 100.0, 480.0
@@ -38,8 +39,8 @@ _MAINS_V = 100.0, 480.0
 
 
 class DeviceMetrics:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, watts_between_lines: bool) -> None:
+        self._tree, self._between_lines = tree, watts_between_lines
         self._most_lines: dict[str, int] = {}
 
     def poll_of(self, values: Values) -> Poll:
@@ -95,13 +96,16 @@ class DeviceMetrics:
             lines = LINE_NUMBERS[: max(shown, device.phases)]
             power_w = sum(watts.get(line, math.nan) for line in lines)
         flowing_a = sum(each for each in lines_a.values() if each >= _FLOWING_A)
-        # A sum of lines is also too low if one of them wrongly reads nothing.
+        # A sum of lines is also too low if one of them is.
         is_short = power_w < _LEAST_WATTS_PER_VA * low_v * flowing_a or any(
-            watts.get(line) == 0 and each >= _FLOWING_A and None not in watts
+            self._through(line, watts) < _LEAST_WATTS_PER_VA * low_v * each
             for line, each in lines_a.items()
+            if each >= _FLOWING_A and None not in watts
         )
         if is_short:
             yield "its watts are far too few for its amps; check the profile's scale"
+        elif power_w == 0 and lines_a and all(map(math.isnan, lines_a.values())):
+            yield "it gives zero watts, and no current to bear that out"
         elif not math.isnan(power_w):
             yield Metric(METER_METRIC, {"device": device.name}, {"power_w": power_w}, None)
         elif watts:
@@ -114,7 +118,10 @@ class DeviceMetrics:
         in_use = [line for line, each in lines_a.items() if each > 0]
         if max(in_use, default=0) > device.phases or max(lines_a) < device.phases:
             yield f"its lines do not fit `phases: {device.phases}` in the site; correct that"
-        elif power_w > _MOST_WATTS_PER_VA * high_v * most_a:
+        elif power_w > _MOST_WATTS_PER_VA * high_v * most_a or any(
+            watts.get(line, 0) > _MOST_WATTS_PER_VA * high_v * max(each, _FLOWING_A)
+            for line, each in lines_a.items()
+        ):
             yield "its amps are far too few for its watts; check the profile's scale"
         else:
             for line in LINE_NUMBERS[: device.phases]:
@@ -126,8 +133,13 @@ class DeviceMetrics:
                 else:
                     yield Metric(METER_METRIC, tags, {"current_a": current_a}, None)
 
+    def _through(self, line: int, watts: _ByLine) -> float:
+        """The watts that a line's current serves. NaN if they are unknown."""
+        before = LINE_NUMBERS[line - 2]
+        return watts.get(line, math.nan) + (watts.get(before, 0) if self._between_lines else 0)
+
 
 def _volts(device: Device, read_v: _ByLine) -> tuple[float, float]:
     """The least and the most that each amp can stand for."""
     known_v = max((each for each in read_v.values() if each > 0), default=device.w_per_a)
-    return (known_v, known_v) if known_v else _MAINS_V
+    return (known_v, max(known_v, device.w_per_a)) if known_v else _MAINS_V

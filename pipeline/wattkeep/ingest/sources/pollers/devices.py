@@ -71,6 +71,7 @@ class DevicePoller:
         self,
         site: Site,
         entry: DeviceEntry,
+        profile: DeviceProfile,
         parts: Parts,
         reader: DeviceReader,
         points: Sequence[Point[Any]],
@@ -79,7 +80,7 @@ class DevicePoller:
         self.interval_s, self.timeout_s = entry.interval_s, entry.timeout_s
         self.subjects = list(dict.fromkeys(point.subject for point in points))
         """The site's names for all that it measures."""
-        self._reader, self._metrics = reader, DeviceMetrics(site.tree)
+        self._reader, self._metrics = reader, DeviceMetrics(site.tree, profile.watts_between_lines)
 
     async def poll(self) -> Poll:
         values = await self._reader.read()
@@ -124,7 +125,7 @@ class DevicePollers:
                 reader = snmp.SnmpReader(
                     client, address, entry.context or "", points, entry.timeout_s
                 )
-                yield DevicePoller(self._site, entry, parts, reader, points)
+                yield DevicePoller(self._site, entry, profile, parts, reader, points)
 
     def modbus(self) -> Iterator[DevicePoller]:
         if not (entries := self._deployment.gateway.modbus):
@@ -138,7 +139,7 @@ class DevicePollers:
                 points = self._checked(at, [*points_of(profile.readings, (), parts)])
                 address = self._address(at, entry, parts, _MODBUS_PORT)
                 reader = ModbusReader(entry, profile, address, points)
-                yield DevicePoller(self._site, entry, parts, reader, points)
+                yield DevicePoller(self._site, entry, profile, parts, reader, points)
 
     def redfish(self) -> Iterator[DevicePoller]:
         for i, entry in enumerate(self._deployment.gateway.redfish):
@@ -148,7 +149,7 @@ class DevicePollers:
                 url = _target(entry, parts)
                 login = read_login(self._deployment, url, [(at, entry)])
                 reader = RedfishReader(parts.device, url, login, points, entry.timeout_s)
-                yield DevicePoller(self._site, entry, parts, reader, points)
+                yield DevicePoller(self._site, entry, profile, parts, reader, points)
 
     def _error(self, at: Location, cause: object) -> InputError:
         return InputError(f"{self._deployment.document.place(at)}: {cause}")

@@ -7,6 +7,7 @@ from pymodbus import ModbusException
 from pymodbus.client import AsyncModbusTcpClient
 
 from wattkeep.ingest.sources.pollers.device_metrics import Values
+from wattkeep.ingest.sources.pollers.host_lookup import HostLookup
 from wattkeep.ingest.sources.pollers.points import Point
 from wattkeep.ingest.sources.pollers.registers import RegisterDecoder, words_in
 from wattkeep.model.errors import DeviceError
@@ -33,7 +34,8 @@ class ModbusReader:
     ) -> None:
         # It logs each failure, every second. We report what comes of them.
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
-        self._entry, self._profile, self._address = entry, profile, address
+        self._entry, self._profile = entry, profile
+        self._host, self._port = HostLookup(address[0], entry.timeout_s / 2), address[1]
         self._decoder = RegisterDecoder(points, entry.word_order or profile.word_order)
         self._blocks = list(_blocks(profile.readings, largest_gap=_MOST_WORDS))
         self._client: AsyncModbusTcpClient | None = None
@@ -73,9 +75,12 @@ class ModbusReader:
         return words
 
     async def _connected(self) -> AsyncModbusTcpClient:
-        host, port = self._address
         self._client = self._client or AsyncModbusTcpClient(
-            host, port=port, timeout=0.8 * self._entry.timeout_s, retries=0, reconnect_delay=0
+            await self._host.address(),
+            port=self._port,
+            timeout=0.8 * self._entry.timeout_s,
+            retries=0,
+            reconnect_delay=0,
         )
         if not (self._client.connected or await self._client.connect()):
             raise DeviceError("it cannot be reached; check its address")

@@ -12,6 +12,8 @@ class Poll(NamedTuple):
     """A scrape, still to be parsed."""
     doubts: Sequence[str] = ()
     """Why readings that should be there are left out. One cause always has the same words."""
+    instance: str = ""
+    """Whom a scrape is about."""
 
 
 class Poller(Protocol):

@@ -23,6 +23,7 @@ from wattkeep.system.redfish.http import (
 from wattkeep.system.redfish.session import Session, members
 
 _NO_VALUE = (0xFFFF, 0x7FFFFFFF, 0xFFFFFFFF)
+_SMALL_NUMBERS = set(map(str, range(1, 33)))
 _NOT_MEASURING = ("Absent", "UnavailableOffline", "Starting")
 
 
@@ -40,6 +41,8 @@ class RedfishReader:
         self._session = Session(self._connection, login.user, login.password, timeout_s)
         self._paths = {"": ROOT}
         """For the steps that have been followed. A poll that runs out of time keeps them."""
+        self._first_seen: dict[str, Sequence[str]] = {}
+        """For each step into a collection, its members when that step was first taken."""
 
     async def read(self) -> Values:
         resources: dict[str, dict[str, Any] | ResourceError] = {}
@@ -82,7 +85,7 @@ class RedfishReader:
             parent = await self._session.get(parent_path)
             path = link(parent, step)
             if "Members" in parent:
-                path = _member(await members(self._session.get, parent_path), step)
+                path = self._same_member(steps, await members(self._session.get, parent_path))
             if not path:
                 raise ResourceError(
                     f'it has no "{steps}"; check `profile`, and the numbers of parts'
@@ -90,11 +93,25 @@ class RedfishReader:
             self._paths[steps] = path
         return self._paths[steps]
 
+    def _same_member(self, steps: str, paths: Sequence[str]) -> str | None:
+        """When one leaves its collection, the next must not be read in its place."""
+        step, earlier = steps.rpartition("/")[2], self._first_seen.get(steps, ())
+        if (first := _member(earlier, step)) in paths:
+            return first
+        if (path := _member(paths, step)) is None or path in earlier:
+            return None
+        self._first_seen[steps] = paths
+        return path
+
 
 def _member(paths: Sequence[str], step: str) -> str | None:
-    """A number is a place in the collection, from 1. Anything else is a member's id."""
-    if not step.isdecimal():
-        return next((path for path in paths if path.endswith(f"/{step}")), None)
+    """A number is a place in the collection, from 1. Anything else is a member's id.
+
+    Members whose ids are small numbers from 1 have those as their places, whichever are missing.
+    """
+    by_id = {path.rpartition("/")[2]: path for path in paths}
+    if not step.isdecimal() or by_id.keys() <= _SMALL_NUMBERS:
+        return by_id.get(step)
     return dict(enumerate(sorted(paths, key=natural_order), 1)).get(int(step))
 
 

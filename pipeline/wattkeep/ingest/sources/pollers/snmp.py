@@ -15,6 +15,7 @@ from pysnmp.proto import errind, rfc1902
 from pysnmp.smi.view import MibViewController
 
 from wattkeep.ingest.sources.pollers.device_metrics import Values
+from wattkeep.ingest.sources.pollers.host_lookup import HostLookup
 from wattkeep.ingest.sources.pollers.points import Point
 from wattkeep.model.errors import DeviceError
 from wattkeep.schema.device_profiles import DeviceReading, OidReading
@@ -115,7 +116,8 @@ class SnmpReader:
         points: Sequence[Point[OidReading]],
         timeout_s: float,
     ) -> None:
-        self._client, self._address, self._context = client, address, context
+        self._client, self._context = client, context
+        self._host, self._port = HostLookup(address[0], timeout_s / 2), address[1]
         self._timeout_s = timeout_s
         self._oids = {
             point: (point.fill(point.reading.oid), point.fill(point.reading.decimals_oid or ""))
@@ -151,7 +153,7 @@ class SnmpReader:
             trouble, status, _, replies = await self._client.get(target, self._context, request)
         # The library's own words can hold the request, and so the community.
         except PySnmpError as error:
-            cause = "its name is unknown" if target is None else type(error).__name__
+            cause = type(error).__name__
             raise DeviceError(f"it cannot be asked ({cause}); {self._client.REMEDY}") from None
         if isinstance(trouble, errind.RequestTimedOut):
             raise DeviceError(f"it does not answer; {self._client.REMEDY}")
@@ -162,10 +164,10 @@ class SnmpReader:
         return replies
 
     async def _look_up(self) -> Any:
-        api = self._client.api
-        kind = api.Udp6TransportTarget if ":" in self._address[0] else api.UdpTransportTarget
+        api, host = self._client.api, await self._host.address()
+        kind = api.Udp6TransportTarget if ":" in host else api.UdpTransportTarget
         # The library's time-out must end first, or its request would outlive the poll.
-        return await kind.create(self._address, timeout=0.8 * self._timeout_s, retries=0)
+        return await kind.create((host, self._port), timeout=0.8 * self._timeout_s, retries=0)
 
 
 def _number(value: object) -> float | None:
