@@ -1,10 +1,14 @@
 """A site in one process through stops, kills, power cuts and failing disks, in virtual time."""
 
 import asyncio
+import resource
 import shutil
 import sqlite3
+import time
 from contextlib import closing
+from dataclasses import replace
 from itertools import product
+from unittest.mock import patch
 
 import pytest
 
@@ -13,10 +17,13 @@ from tests.support.one_process import Plant, messages, one_process
 from tests.support.virtual_clock import START_S, run_on_virtual_clock
 from wattkeep import open_run
 from wattkeep.model.errors import InputError, RunError
-from wattkeep.model.messages.commands import CapCommand, Curtail, Freeze, Resume
+from wattkeep.model.messages.commands import CapCommand, Curtail, Freeze, Reload, Resume
+from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.control.client import ControlClient
+from wattkeep.services.control.local import LocalControlClient
 from wattkeep.store.history import History
 from wattkeep.store.journal import Journal
+from wattkeep.wire.site_config import encode_setup
 from wattkeep_sinks.views.dashboard.state import DashboardState
 from wattkeep_sinks.views.dashboard.views import VIEWS
 
@@ -70,7 +77,7 @@ def test_orders_alerts_caps_and_calibration_outlast_any_end(tmp_path, ending, do
     held_w, folder = run_on_virtual_clock(before())
     for log in folder.glob("state/*-wal") if ending == "power cut" else ():
         log.write_bytes(log.read_bytes()[:-3000])
-        log.with_name(log.name.replace("-wal", "-shm")).unlink()
+        log.with_name(log.name.replace("-wal", "-shm")).unlink(missing_ok=True)
 
     async def after():
         plant.demand(0.3)
@@ -229,3 +236,113 @@ def test_the_files_of_a_newer_wattkeep_are_refused_and_left_alone(tmp_path, name
     with pytest.raises(InputError, match="upgrade wattkeep"):
         run_on_virtual_clock(briefly(tmp_path), START_S + 100)
     assert (tmp_path / "state" / name).read_bytes() == before
+
+
+def test_damage_that_shows_only_in_a_write_is_set_aside_too(tmp_path):
+    run_on_virtual_clock(briefly(tmp_path))
+    with closing(sqlite3.connect(path := tmp_path / "state/run.db")) as database:
+        (page,) = database.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'power'")
+    with path.open("r+b") as file:
+        file.seek(4096 * (page[0] - 1))
+        file.write(b"\xff" * 4096)
+
+    assert run_on_virtual_clock(briefly(tmp_path), START_S + 100)
+    assert (tmp_path / "state/run.damaged").exists()
+    assert len(open_run(tmp_path / "state").table("power", device="site")) > 10
+
+
+def test_a_damaged_file_gives_way_before_the_history_does(tmp_path):
+    run_on_virtual_clock(briefly(tmp_path))
+    (tmp_path / "state/run.damaged").write_bytes(bytes(70_000_000))
+
+    async def watch():
+        async with one_process(tmp_path, SITE, Plant(SITE), run={"max_size": "64MB"}):
+            await asyncio.sleep(65)
+
+    run_on_virtual_clock(watch(), START_S + 1000)
+
+    assert not (tmp_path / "state/run.damaged").exists()
+    assert open_run(tmp_path / "state").table("power", device="site")["tick"].min() < START_S + 9
+
+
+def test_a_folder_that_has_lost_its_state_goes_on_with_its_history(tmp_path):
+    run_on_virtual_clock(briefly(tmp_path))
+    (tmp_path / "state/state.db").unlink()
+
+    assert run_on_virtual_clock(briefly(tmp_path), START_S + 100)
+    assert open_run(tmp_path / "state").table("power", device="site")["tick"].min() < START_S + 9
+
+
+def test_a_start_on_a_full_disk_has_its_orders_and_caps(tmp_path):
+    async def before():
+        async with one_process(tmp_path, SITE, Plant(SITE)) as run:
+            await asyncio.sleep(10)
+            await order(run, lambda now: Curtail(now, 15_000, now, now + 86400, 5000))
+
+    async def after(plant):
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, usual[1]))
+        try:
+            async with one_process(tmp_path, SITE, plant) as run:
+                await asyncio.sleep(60)
+                seen = plant.power_w()[0], set(run.site.metrics.troubles)
+                resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+                await asyncio.sleep(20)
+                return *seen, set(run.site.metrics.troubles)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+    run_on_virtual_clock(before())
+    power_w, troubles, later = run_on_virtual_clock(after(Plant(SITE)), START_S + 100)
+
+    assert 14_000 < power_w <= 15_000
+    assert ("disk" in troubles, "disk" in later) == (True, False)
+
+
+def test_state_from_a_clock_that_was_ahead_does_not_stop_control(tmp_path, caplog):
+    run_on_virtual_clock(briefly(tmp_path), START_S + 3600)
+
+    assert len(run_on_virtual_clock(briefly(tmp_path))) > 5
+    assert "check the clock" in caplog.text
+
+
+def test_a_clock_that_is_set_back_ends_the_run_with_gpus_safe(tmp_path):
+    async def watch(plant):
+        plant.demand(0.5)
+        async with one_process(tmp_path, SITE, plant):
+            await asyncio.sleep(20)
+            true = time.time
+            with patch("time.time", lambda: true() - 3600):
+                await asyncio.sleep(10)
+
+    with pytest.raises(RunError, match="clock was set back"):
+        run_on_virtual_clock(watch(plant := Plant(SITE)))
+    assert plant.limits_w == {FALLBACK_W}
+
+
+def test_at_a_start_the_files_decide_whatever_was_reloaded(tmp_path):
+    async def watch(plant, reloaded=None):
+        async with one_process(tmp_path, SITE, plant) as run:
+            await asyncio.sleep(10)
+            if reloaded:
+                setup = encode_setup(SiteConfig(reloaded, run.site.setup.settings))
+                await order(run, lambda now: Reload(now + 5, setup))
+            await asyncio.sleep(90)
+            return plant.power_w()[0]
+
+    larger = site_of(TEXT.replace("18kW", "30kW"))
+
+    assert run_on_virtual_clock(watch(Plant(SITE), larger)) > 19_000
+    assert run_on_virtual_clock(watch(Plant(SITE)), START_S + 200) < 18_000
+
+
+async def test_a_reload_keeps_the_limit_of_the_command_line(tmp_path):
+    limited = replace(SITE, limit_w=16_000)
+    async with one_process(tmp_path, limited, Plant(SITE), limit_w=16_000) as run:
+        client = LocalControlClient(run.site.folder, 20)
+        now, before = await client.present()
+        settings = before.settings.with_overrides(["dimmer.trigger=0.9"])
+        await client.send([Reload(now + 5, encode_setup(SiteConfig(SITE, settings)))], "")
+        _, after = await client.present()
+
+    assert (after.site.limit_w, after.settings.dimmer.trigger) == (16_000, 0.9)

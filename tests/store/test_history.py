@@ -62,3 +62,11 @@ def test_a_bound_that_cannot_be_met_leaves_the_last_minutes(history, tmp_path):
     history.shrink_to(-1)
 
     assert kept(tmp_path)[0] == list(range(T0 + HOUR_S - 600, T0 + HOUR_S))
+
+
+def test_rows_from_a_clock_that_jumped_ahead_cost_no_history(history, tmp_path):
+    for hour in (0, 10_000):
+        write_hour(history, hour)
+    history.forget_older_than(2 * HOUR_S)
+
+    assert kept(tmp_path)[0][0] == T0

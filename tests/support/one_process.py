@@ -108,7 +108,7 @@ class Plant:
 
 
 @asynccontextmanager
-async def one_process(folder, site, /, plant=None, enforce=True, **keys):
+async def one_process(folder, site, /, plant=None, enforce=True, limit_w=None, **keys):
     """Gives the LiveRun, and stops it as SIGTERM does. A plant joins the file's own sources."""
     (folder / "deployment.yaml").write_text(
         yaml.safe_dump({"agent": {"lock_folder": "locks"}} | keys)
@@ -116,7 +116,7 @@ async def one_process(folder, site, /, plant=None, enforce=True, **keys):
     deployment = load_deployment(folder / "deployment.yaml")
     hosts = plant.hosts if plant else ()
     enforced = [each.host for each in hosts if enforce]
-    found = FoundSite(SiteConfig(site, deployment.settings), hosts, enforced)
+    found = FoundSite(SiteConfig(site, deployment.settings), hosts, enforced, limit_w=limit_w)
     sources = GatewaySources.of(deployment, site)
     sources = GatewaySources(
         [*sources.pollers, *(plant.meters if plant else ())], sources.listener, sources.jobs

@@ -6,16 +6,22 @@ from pathlib import Path
 
 from wattkeep.model.errors import InputError
 
+DAMAGED = ".damaged"
 _LOG_BYTES = 2 << 20
 """What its log grows to in steady use."""
 _PAGE_BYTES = 4096
 
 
-def open_versioned(path: Path, newest: int) -> sqlite3.Connection:
-    """For one thread at a time. Raises InputError if its format is newer, or sqlite3's errors."""
+def open_versioned(path: Path, newest: int, alone: bool = False) -> sqlite3.Connection:
+    """For one thread at a time. Raises InputError if its format is newer, or sqlite3's errors.
+
+    `alone` keeps other readers out, and then reading it takes no room on the disk.
+    """
     database = sqlite3.connect(path, check_same_thread=False)
     with ExitStack() as on_failure:
         on_failure.callback(database.close)
+        if alone:
+            database.execute("PRAGMA locking_mode = EXCLUSIVE")
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) > newest:
             raise InputError(
                 f"{path}: it has format {version}, and this wattkeep reads up to {newest}; "
@@ -27,7 +33,7 @@ def open_versioned(path: Path, newest: int) -> sqlite3.Connection:
 
 def set_aside(path: Path) -> Path:
     """Move a damaged database and its log out of the way, and return its new path."""
-    aside = path.with_suffix(".damaged")
+    aside = path.with_suffix(DAMAGED)
     for suffix in ("", "-wal", "-shm"):
         with suppress(FileNotFoundError):
             Path(f"{path}{suffix}").replace(f"{aside}{suffix}")

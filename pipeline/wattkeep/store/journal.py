@@ -61,14 +61,12 @@ class Journal:
             return self._open(wanted)
 
     def _open(self, partitions: Sequence[tuple[str, int]]) -> dict[tuple[str, int], list[Entry]]:
+        """It only reads, so that a site can start on a full disk."""
         with explained(self._path):
-            self._database = database = open_versioned(self._path, JOURNAL_VERSION)
-            use_write_ahead_log(database)
-            with database:
-                database.execute(_TABLE)
-                database.execute(f"PRAGMA user_version = {JOURNAL_VERSION}")
-                stored = database.execute("SELECT DISTINCT topic, partition FROM record")
-                database.executemany(f"DELETE {_OF_PARTITION}", set(stored) - set(partitions))
+            self._database = database = open_versioned(self._path, JOURNAL_VERSION, alone=True)
+            self._wanted: Sequence[tuple[str, int]] | None = partitions
+            if not database.execute("SELECT 1 FROM sqlite_schema").fetchone():
+                return {each: [] for each in partitions}
             select = f"SELECT offset, key, time_ms, headers, value {_OF_PARTITION} ORDER BY offset"
             return {
                 each: [
@@ -78,9 +76,26 @@ class Journal:
                 for each in partitions
             }
 
+    def start_afresh(self, partitions: Iterable[tuple[str, int]]) -> Path:
+        """Set all that it holds aside, and return where."""
+        self.close()
+        aside = set_aside(self._path)
+        self._open(list(partitions))
+        return aside
+
+    def _prepare(self, partitions: Sequence[tuple[str, int]]) -> None:
+        use_write_ahead_log(self._database)
+        with self._database as database:
+            database.execute(_TABLE)
+            stored = database.execute("SELECT DISTINCT topic, partition FROM record")
+            database.executemany(f"DELETE {_OF_PARTITION}", set(stored) - set(partitions))
+
     def write(self, changes: Sequence[Change], sync: bool) -> None:
         """All or none. Without `sync` it outlasts a kill, but perhaps not a power cut."""
         with explained(self._path):
+            if self._wanted is not None:
+                self._prepare(self._wanted)
+                self._wanted = None
             self._database.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             with self._database as database:
                 # Something must be written, or the commits before this one would not be synced.

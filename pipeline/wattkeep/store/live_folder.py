@@ -8,9 +8,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from wattkeep.model.errors import InputError, os_cause
+from wattkeep.model.messages.frames import Origin
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.store import layout
 from wattkeep.store.folder import RUNS, slug
+from wattkeep.store.reading import open_run
 from wattkeep.store.recent import RECENT_PREFIX
 
 
@@ -42,7 +44,7 @@ def claim_live_folder(folder: Path) -> Iterator[None]:
 
 def _tidy(folder: Path) -> None:
     names = {each.name for each in folder.iterdir()} - {"lost+found"}
-    if names and layout.STATE not in names:
+    if names and layout.STATE not in names and not _has_live_history(folder):
         raise InputError(
             f"{folder}: the folder is not empty, and is not a live site's; give --out a new or "
             "empty folder"
@@ -53,6 +55,13 @@ def _tidy(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     for left_behind in folder.glob(f"{RECENT_PREFIX}*"):
         shutil.rmtree(left_behind)
+
+
+def _has_live_history(folder: Path) -> bool:
+    try:
+        return open_run(folder).origin is Origin.LIVE
+    except InputError:
+        return False
 
 
 def folder_bytes(folder: Path) -> int:

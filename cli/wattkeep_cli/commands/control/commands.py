@@ -49,7 +49,6 @@ Length = Annotated[
 
 _WAIT = "20s"
 # Time for the order to reach every stage, and the gateway, before any gets to that tick.
-_RELOAD_LEAD_S = 5
 
 
 def freeze(
@@ -191,11 +190,12 @@ def reload(
     from wattkeep.model.units import format_time
     from wattkeep.planning.breaker_safety import safety_errors
     from wattkeep.schema.documents import refuse_lines
+    from wattkeep.services.control.orders import RELOAD_LEAD_S
     from wattkeep.wire.site_config import encode_setup, setup_id
     from wattkeep_cli.commands.control.flags import read_moment
     from wattkeep_cli.commands.control.session import ControlSession
 
-    moment = read_moment("--at", start or f"{_RELOAD_LEAD_S}s")
+    moment = read_moment("--at", start or f"{RELOAD_LEAD_S}s")
     session = ControlSession(config, site, key, wait, as_json, run, overrides)
     new, deployment = session.setup, session.deployment
     intake = Intake(new.site, deployment.gateway, new.settings.sensors)
@@ -206,8 +206,8 @@ def reload(
 
     def orders(now: int, in_force: SiteConfig) -> Orders:
         new.must_follow(in_force)
-        if (tick := moment(now)) < now + _RELOAD_LEAD_S:
-            raise InputError(f"--at: a reload needs {_RELOAD_LEAD_S} s to reach every stage")
+        if (tick := moment(now)) < now + RELOAD_LEAD_S:
+            raise InputError(f"--at: a reload needs {RELOAD_LEAD_S} s to reach every stage")
         order: OperatorOrder = Reload(tick, encode_setup(new))
         return [order], f"Set-up {setup_id(new)} decides from {format_time(tick)}"
 

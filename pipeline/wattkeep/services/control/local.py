@@ -38,11 +38,13 @@ class _Orders(msgspec.Struct):
 
 @asynccontextmanager
 async def serving_orders(
-    folder: Path, client_for: Callable[[float], ControlClient], store: Callable[[], Awaitable[None]]
+    folder: Path,
+    client_for: Callable[[float], ControlClient],
+    adjust: Callable[[OperatorOrder], OperatorOrder],
+    store: Callable[[], Awaitable[None]],
 ) -> AsyncIterator[None]:
-    """`client_for` is given how long to wait, and `store` puts what was sent on disk.
-
-    Raises RunError.
+    """`client_for` is given how long to wait, each order goes through `adjust`, and `store` puts
+    what was sent on disk. Raises RunError.
     """
 
     async def present(_: web.Request) -> web.Response:
@@ -56,7 +58,7 @@ async def serving_orders(
             if not orders:
                 raise InputError("there is no order in the request")
             await (client := client_for(given.wait_s)).present()
-            answer = await client.send(orders, given.effect)
+            answer = await client.send(list(map(adjust, orders)), given.effect)
         except (InputError, RunError, msgspec.DecodeError) as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         try:

@@ -18,6 +18,8 @@ Orders: TypeAlias = tuple[Sequence[OperatorOrder], str]
 """Orders, and a sentence on what is true once they are taken."""
 Span: TypeAlias = Callable[[int], tuple[int, int]]
 """From the present tick to a start and an end."""
+RELOAD_LEAD_S = 5
+"""How long a reload takes to reach every stage."""
 _RAMP_SHARE_PER_S = 0.1 / 60
 
 

@@ -9,6 +9,7 @@ The stages then restore their snapshots, and replay what came after, as they do 
 """
 
 import asyncio
+import logging
 import math
 import time
 from bisect import bisect_left
@@ -21,9 +22,14 @@ from wattkeep.bus.memory import MemoryBus, Partition
 from wattkeep.bus.records import Record
 from wattkeep.bus.topics import STAGES, TopicPartition, Topics, partitions_of
 from wattkeep.model.errors import RunError
+from wattkeep.model.units import format_seconds
 from wattkeep.store.journal import Change, Entry, Journal
 from wattkeep.system.executor import SerialExecutor
 
+log = logging.getLogger(__name__)
+
+MOST_SET_BACK_S = 60.0
+"""Stages decide no tick twice, so they wait for a clock that was set back. Not for longer."""
 _WRITE_S, _SYNC_S, _PATIENCE_S = 0.1, 0.9, 5.0
 _RESULTS_KEPT_S = 3600.0
 """A sink that is down for longer loses results."""
@@ -49,7 +55,17 @@ class BusJournal:
         """
         bus, topics = self._bus, self._topics
         await bus.ensure_topics([*topics.all, *topics.samples.values()])
-        stored = self._journal.open(map(_stored_name, self._written))
+        stored = self._journal.open(names := list(map(_stored_name, self._written)))
+        newest_ms = max(
+            (each.time_ms for entries in stored.values() for each in entries), default=0
+        )
+        if (ahead_s := newest_ms / 1000 - time.time()) > MOST_SET_BACK_S:
+            stored = {name: [] for name in names}
+            log.error(
+                "The clock is %s behind the stored state, which is now %s. Orders, open alerts and "
+                "calibration start afresh: check the clock, and give any order again",
+                *(format_seconds(round(ahead_s)), self._journal.start_afresh(names).name),
+            )
         for tp in self._written:
             partition = bus.partition(tp)
             share = 2 if tp.topic == topics.results.name else 2 * (len(topics.stages) + 1)

@@ -23,6 +23,8 @@ class FoundSite:
     """Hosts."""
     notes: Sequence[str] = ()
     """What its user should know of all that."""
+    limit_w: float | None = None
+    """As given by `--limit`."""
 
 
 async def find_site(
@@ -63,7 +65,7 @@ async def find_site(
         raise InputError("--enforce: this scope holds none of the hosts that are served from here")
     if gateway.topics:
         notes.append("gateway.topics are on Kafka, and are not read. Send them to gateway.listen.")
-    return FoundSite(setup, actuators, enforced, notes)
+    return FoundSite(setup, actuators, enforced, notes, limit_w)
 
 
 async def _actuators(deployment: Deployment, site: Site, hosts: str | None) -> list[Actuator]:

@@ -5,6 +5,7 @@ again changes nothing.
 """
 
 import asyncio
+import logging
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -20,10 +21,13 @@ from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.result_records import is_new, result_in
 from wattkeep.services.worker.recovery import setup_in_force
 from wattkeep.store import layout
+from wattkeep.store.durable import DAMAGED
 from wattkeep.store.history import History
 from wattkeep.store.live_folder import folder_bytes
 from wattkeep.system.executor import SerialExecutor
 from wattkeep.wire.site_config import setup_id
+
+log = logging.getLogger(__name__)
 
 _READ_S, _WRITE_S, _REVIEW_S, _EXPIRE_S = 0.5, 5.0, 60.0, 3600.0
 _OVERLAP_S = 10
@@ -43,7 +47,7 @@ class HistoryFeed:
         setup: SiteConfig,
         title: str,
     ) -> None:
-        """Raises InputError or RunError."""
+        """Raises InputError."""
         self._bus, self._topics, self._folder, self._config = bus, topics, folder, config
         self._history, self._setup_id = History(folder, setup, title), setup_id(setup)
         self._executor = SerialExecutor()
@@ -122,6 +126,10 @@ class HistoryFeed:
         await self._in_thread(lambda: self._history.forget_older_than(self._config.retention_s))
 
     def _keep_to_size(self) -> None:
+        if folder_bytes(self._folder) > _HISTORY_SHARE * self._config.max_size:
+            for file in self._folder.glob(f"*{DAMAGED}*"):
+                log.warning("%s is deleted, to keep the folder within run.max_size", file)
+                file.unlink()
         others = folder_bytes(self._folder) - (self._folder / layout.DATABASE).stat().st_size
         self._history.shrink_to(round(_HISTORY_SHARE * (self._config.max_size - others)))
 

@@ -19,6 +19,7 @@ from wattkeep.agent.service import Agent
 from wattkeep.agent.systemd import notify
 from wattkeep.bus.memory import MemoryBus
 from wattkeep.bus.topics import Topics
+from wattkeep.model.errors import RunError
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Result
@@ -30,9 +31,10 @@ from wattkeep.services.current_results import current_results
 from wattkeep.services.gateway.intake import GatewayIntake
 from wattkeep.services.gateway.service import Gateway
 from wattkeep.services.gateway.sources import GatewaySources
-from wattkeep.services.live.bus_journal import BusJournal
+from wattkeep.services.live.bus_journal import MOST_SET_BACK_S, BusJournal
 from wattkeep.services.live.finding import FoundSite
 from wattkeep.services.live.history_feed import HistoryFeed
+from wattkeep.services.live.reloads import back_to_own_setup, within_limit
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.partition_state import WorkerContext
 from wattkeep.services.worker.service import Worker
@@ -64,6 +66,7 @@ class LiveSite:
         )
         self.topics = topics = Topics(bus.config, setup.site)
         self._config, self._sources = deployment.run, sources
+        self._adjust = partial(within_limit, found.limit_w)
         key = Ed25519PrivateKey.generate()
         self._signer, trusted = Signer(key), TrustedKeys([key.public_key()])
 
@@ -100,7 +103,7 @@ class LiveSite:
                 show((await current_results(bus_log, self.topics, int(time.time())))[Origin.LIVE])
             client = partial(ControlClient, self.bus, self.setup, self._signer)
             await stack.enter_async_context(
-                serving_orders(self.folder, client, self._journal.write)
+                serving_orders(self.folder, client, self._adjust, self._journal.write)
             )
             yield
 
@@ -138,6 +141,7 @@ class LiveSite:
         self.intake.begin_live(time.time())
         self.intake.first_tick = math.floor(time.time())
         await asyncio.sleep(1 - time.time() % 1)
+        await back_to_own_setup(self.bus, self.setup, self._signer)
         await self._worker.run(True, sinks, alerts)
 
     async def _hear_every_source(self) -> None:
@@ -151,7 +155,10 @@ class LiveSite:
         notify("READY=1")
         while True:
             notify("WATCHDOG=1")
+            before_s = time.time()
             await asyncio.sleep(_WATCH_S)
+            if time.time() < before_s - MOST_SET_BACK_S:
+                raise RunError("the clock was set back, and nothing can be decided; start again")
             cause = next(filter(None, self._disk_troubles.values()), None)
             self.metrics.trouble("disk", cause)
             if cause:
