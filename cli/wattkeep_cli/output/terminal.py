@@ -79,7 +79,8 @@ def print_summary(summary: findings.Summary, console: Console) -> None:
     if assumed := findings.assumptions(summary):
         listed = "; ".join(f"{name} = {value}" for name, value in assumed)
         say(console, (f"Assumed: {listed}", "dim"))
-    if (report := Path(summary["run"]) / REPORT).exists():
+    # A live site with a long history leaves its report out.
+    if (report := Path(summary["run"]) / REPORT).exists() or summary["origin"] != "live":
         say(console, ("Report: ", "plain"), (str(report), "strong"))
     else:
         say(console, ("History: ", "plain"), (f"wattkeep dashboard {summary['run']}", "strong"))
