@@ -12,10 +12,8 @@ from functools import cache
 import numpy as np
 
 from wattkeep.model.arrays import F64
-from wattkeep.model.topology.breakers import TripCurve
+from wattkeep.model.topology.breakers import COOLING_S, TripCurve
 from wattkeep.model.topology.site import Site
-
-_COOLING_S = 300.0
 
 
 class Breakers:
@@ -39,7 +37,7 @@ class Breakers:
         """One second of each device's load, as a share of its limit."""
         of_rating = load * self._site.tree.derate
         self._temperature += (of_rating**2 - self._temperature) * self._pace
-        self.curve_heat[of_rating <= 1] *= np.exp(-1 / _COOLING_S)
+        self.curve_heat[of_rating <= 1] *= np.exp(-1 / COOLING_S)
         if len(over := np.flatnonzero(of_rating > 1)):
             self.curve_heat[over] += 1 / self._site.trip_s(over, load[over])
 

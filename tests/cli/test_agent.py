@@ -132,18 +132,22 @@ def test_an_overload_is_capped_and_a_dead_worker_leaves_the_fallback(rack, kafka
     ):
         gateway.wait_for_output("Reading")
         # A first frame that lacks some hosts would bring a cap under the fallback, and hide it.
-        with running_worker(rack.config, "--set", "dimmer.enabled=false") as worker:
+        # With no margin in the fallback, the second worker has something to cut.
+        watching = "--set", "dimmer.enabled=false", "--set", "dimmer.trigger=1"
+        with running_worker(rack.config, *watching) as worker:
             agent.wait_for_output("40 of 40 GPUs hold a lease")
             agent.wait_for(in_control, "the worker to catch up")
             worker.process.kill()
-        agent.wait_for(lambda: limits_w(bmcs) == {FALLBACK_W}, "the fallback")
+        (fallback_w,) = commands()[-1].fallback_w.tolist()
+        assert 0.9 * FALLBACK_W < fallback_w <= FALLBACK_W
+        agent.wait_for(lambda: limits_w(bmcs) == {fallback_w}, "the fallback")
         # A round of the agent may pass before the last step is written.
         due = commands()[-1].tick + lease_s
         assert due < max(write.wall_s for write in writes(bmcs)) <= due + ramp_s + 2
 
         rack.draw(700)
         with running_worker(rack.config):
-            agent.wait_for(lambda: max(limits_w(bmcs)) < FALLBACK_W, "a cut")
+            agent.wait_for(lambda: max(limits_w(bmcs)) < fallback_w, "a cut")
             cut_w = bmcs[0].gpus[0].limit_w
             assert cut_w in [each.cap_w[0] for each in commands()]
             read_back = f"gpu,host=gpu01,gpu=0 power_w={cut_w}.0,power_limit_w={cut_w}.0"

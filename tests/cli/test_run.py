@@ -109,7 +109,8 @@ def test_it_enforces_takes_orders_refuses_a_twin_and_is_safe_after_a_hangup(driv
 
     assert (twin.returncode, "running there already" in twin.stderr) == (2, True)
     assert answer["ok"]
-    assert {driver.get(index, "limit_mw") for index in range(8)} == {600_000}
+    (safe_mw,) = {driver.get(index, "limit_mw") for index in range(8)}
+    assert 0.9 * 600_000 < safe_mw <= 600_000
     late = wattkeep("control", "resume", "--run", deep, cwd=tmp_path)
     assert (late.returncode, "is not running there" in late.stderr) == (1, True)
 

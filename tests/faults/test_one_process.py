@@ -175,7 +175,7 @@ def test_one_phase_is_capped_and_released_and_a_freeze_outlasts_sigkill(lab, rec
         run.wait_for(lambda: len(notices("frozen")) > 1, "the end of the alert")
 
     assert run.process.returncode == 0, run.output
-    assert lab.limits_w() == [FALLBACK_W] * 2
+    assert all(0.85 * FALLBACK_W < each <= FALLBACK_W for each in lab.limits_w())
     assert [each["status"] for each in notices("frozen")] == ["firing", "resolved"]
     assert len({each["id"] for each in notices("frozen")}) == 1
     assert set(history.table("cap")["device"].dropna()) == {"pdu/L1"}

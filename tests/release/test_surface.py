@@ -13,6 +13,8 @@ from tests.support.pages import get
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.monitor import monitored
 
+LOST = "simulate-controller-loss"
+
 
 def stored(name):
     return json.loads((FIXTURES / name).read_text())
@@ -46,7 +48,15 @@ async def test_a_service_answers_at_every_released_route():
             assert (await asyncio.to_thread(get, f"http://{HOST}:{port}{route}"))[0] == 200
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+def test_with_no_controller_hosts_now_fall_back_to_a_margin_under_the_rating(tmp_path):
+    """The release's fallback filled the rating, so that any load which the site lacks passed it."""
+    then, now = stored(f"golden/{LOST}.json"), output_of(LOST, tmp_path / "run")
+
+    assert [each for each in differences(then, now) if each.endswith("is gone")] == []
+    assert 0.98 < now["power"]["mean_w"] / then["power"]["mean_w"] < 1
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != LOST])
 def test_each_scenario_reader_and_plan_gives_what_the_release_gave(name, tmp_path):
     now = output_of(name, tmp_path / "run")
 

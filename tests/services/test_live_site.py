@@ -132,7 +132,7 @@ def test_a_stop_leaves_gpus_at_their_fallback_and_a_folder_that_reads_as_a_run(t
     summary = run_on_virtual_clock(watch(plant := Plant(SITE)))
 
     files = {each.name for each in (tmp_path / "state").iterdir()}
-    assert plant.limits_w == {FALLBACK_W}
+    assert 0.9 * FALLBACK_W < min(plant.limits_w) == max(plant.limits_w) < FALLBACK_W
     assert files == {"run.db", "state.db", "summary.json", "report.html"}
     assert (summary["origin"], summary["shadow"], summary["dimmer"]["episodes"]) == (
         "live",
@@ -317,7 +317,7 @@ def test_a_clock_that_is_set_back_ends_the_run_with_gpus_safe(tmp_path):
 
     with pytest.raises(RunError, match="clock was set back"):
         run_on_virtual_clock(watch(plant := Plant(SITE)))
-    assert plant.limits_w == {FALLBACK_W}
+    assert 0.9 * FALLBACK_W < min(plant.limits_w) == max(plant.limits_w) < FALLBACK_W
 
 
 def test_at_a_start_the_files_decide_whatever_was_reloaded(tmp_path):

@@ -3,7 +3,7 @@
 version: 1
 rules:
   overload:
-    explains: [caps-exhausted, capping]
+    explains: [caps-exhausted, capping, breaker-heat]
     group: Power
     severities: [critical]
     subject: a rack, panel, switchboard, MSB or building, or the site
@@ -19,7 +19,7 @@ rules:
       or `caps-exhausted`.
 
   caps-exhausted:
-    explains: [overload, capping]
+    explains: [overload, capping, breaker-heat]
     group: Power
     severities: [critical]
     subject: a rack, panel, switchboard, MSB or building, or the site
@@ -131,6 +131,21 @@ rules:
       Run `wattkeep check --config FILE` on that worker's files, and mend what it names. Then
       restart the worker.
 
+  breaker-heat:
+    explains: [overload, caps-exhausted, capping]
+    group: Power
+    severities: [warning, critical]
+    subject: a board, or one of its lines
+    meaning: >-
+      Peaks that its 7 s mean hides have taken its breaker `dimmer.heat_guard` of the way to a trip,
+      by its trip curve, or half way if critical.
+    did: >-
+      Unless `dimmer.enabled` is off, wattkeep cuts at any reading over the limit, and lets no cap
+      rise until such peaks have stayed away for a minute.
+    next: >-
+      If it is critical, pause jobs under the device now. Otherwise check that its hosts apply their
+      caps, and that the site file has the breaker's own curve.
+
   capping:
     explains: [overload, caps-exhausted]
     group: Power
@@ -223,7 +238,7 @@ rules:
     meaning: An operator has announced work on these places. The alert lasts as long as the window.
     did: >-
       wattkeep goes on protecting the places and keeping their alerts. It tells receivers of no new
-      one but `overload` and `caps-exhausted`, and its own faults, until the window ends.
+      one but `overload`, `caps-exhausted`, `breaker-heat` and its own faults, until the window ends.
     next: >-
       Nothing is needed. To end the window early, run `wattkeep control maintenance NAME` again
       with a short duration.

@@ -11,10 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from wattkeep.core.cooling.domain_cooling import DomainCooling
+from wattkeep.core.power.breaker_heat import BreakerHeat
 from wattkeep.core.power.dimmer import DeviceState, Dimmer
 from wattkeep.core.power.dimmer_reporter import DimmerReporter
 from wattkeep.core.power.history import History
 from wattkeep.core.power.levels import SlotState
+from wattkeep.core.power.measured_fallback import MeasuredFallback
 from wattkeep.core.power.sensing.frames import check_frame, join_gpus
 from wattkeep.core.power.sensing.metering import Measured, Metering
 from wattkeep.core.power.sensing.rack_faults import rack_conditions
@@ -64,6 +66,8 @@ class DomainStage(Stage, tag="domain_stage"):
     _shared_racks: SharedRacks = stored("shared_racks")
     _unresponsive: UnresponsiveGpus = stored("unresponsive_gpus")
     _dimmer: Dimmer = stored("dimmer")
+    _heat: BreakerHeat = stored("breaker_heat")
+    _fallback: MeasuredFallback = stored("measured_fallback")
     _findings: DimmerReporter = stored("reporter")
     _thresholds: Thresholds = stored("thresholds")
     _cooling: DomainCooling | None = stored("cooling")
@@ -91,12 +95,15 @@ class DomainStage(Stage, tag="domain_stage"):
         self._window = Window(limits.real)
         rollup_s, p70_s = settings.results.rollup_for(len(site.tree)), settings.results.p70_s
         self._history = History(limits, self._metering.calibration, rollup_s, p70_s)
-        self._racks_beyond_fallback = site.beyond_fallback[np.isin(site.tree.domain, self._domains)]
+        devices = np.flatnonzero(np.isin(site.tree.domain, self._domains))
+        self._racks_beyond_fallback = site.beyond_fallback[devices]
+        self._heat = BreakerHeat(site, limits, devices, settings.dimmer)
+        self._fallback = MeasuredFallback(len(tree), len(limits.device), settings.dimmer)
         self._racks = Racks(tree, site.platforms, settings)
         self._shared_racks = SharedRacks(tree, site.host_gpus)
         self._unresponsive = UnresponsiveGpus(settings.lease.actuation_s + settings.sensors.stale_s)
         self._dimmer = Dimmer(
-            tree.is_rack[limits.device], site.platforms.platforms, settings.dimmer
+            tree.is_rack[limits.device], len(tree), site.platforms.platforms, settings.dimmer
         )
         self._findings = DimmerReporter(limits.names, self._dimmer, settings, len(limits.reserved))
         self._thresholds = Thresholds(settings.alerts.thresholds)
@@ -176,6 +183,11 @@ class DomainStage(Stage, tag="domain_stage"):
         """Then the same readings give other figures in each minute."""
         return len(self._metering.calibration.meters) > 0
 
+    @property
+    def steady_for_s(self) -> float:
+        """How long the last tick can repeat before a breaker's heat matters anew."""
+        return self._heat.steady_for_s
+
     def under_trigger(self, values: F32) -> Bools:
         """For rows of a bare site's meters: whether no device would be past its trigger."""
         power_w = self._power_of(values) + (self._bound_w - self._measured.power_w)
@@ -197,6 +209,7 @@ class DomainStage(Stage, tag="domain_stage"):
             self._racks.see_peaks(steps.power_w.max(axis=0))
         self._metering.calibration.repeat(skipped)
         self._trust.wait(len(skipped))
+        self._heat.wait(len(skipped))
         self._unresponsive.wait(len(skipped))
         self._dimmer.repeat_until(skipped.stop)
         return [*results], PowerSteps(ticks, steps.power_w[:, self._tree.heads])
@@ -292,7 +305,12 @@ class DomainStage(Stage, tag="domain_stage"):
             medians = replace(own, applied_w=median_w.astype(np.float64))
             median_w = self._racks.on_job_scale(medians).applied_w.astype(np.float32)
         steered = self._unresponsive.discount(slots, median_w, self._dimmer.lowest_demands())
-        self._dimmer.step(tick, devices, steered)
+        self._dimmer.step(tick, replace(devices, hot=self._heat.hot), steered)
+        load, mean = self._dimmer.reading_w / devices.limit_w, self._dimmer.mean_w / devices.limit_w
+        self._heat.step(load, mean, (devices.covered_s > 0) & ~unsure)
+        if self._site.fallback_share is not None:
+            dimmer = self._dimmer
+            self._fallback.step(tick, dimmer.claims, steered, dimmer.alignment, devices.limit_w)
         degraded = self._metering.degraded[self._limits.device]
         return self._findings.step(
             tick, replace(devices, blind=unsure), slots, degraded, Cause.CAPACITY
@@ -331,6 +349,7 @@ class DomainStage(Stage, tag="domain_stage"):
         platforms = self._site.platforms
         for limit, condition in (
             *self._findings.conditions,
+            *self._heat.conditions(),
             *rack_conditions(self._metering, self._dimmer, platforms, self._settings, told),
             *self._sensor_faults.conditions(measured, quiet_hosts, excused),
             *self._metering.calibration.conditions,
@@ -400,6 +419,7 @@ class DomainStage(Stage, tag="domain_stage"):
         applied_w = slots.job_max(limits_w * ~state.blind).astype(np.float32)
         throttle = slots.job_flags(state.throttle)
         ceiling_w = _whole_watts(self._dimmer.ceiling_w)
+        shares = self._fallback.job_shares(self._dimmer.claims)
         columns = measured.power_w, devices.bound_w, measured.coverage, measured.covered_s
         at_msbs = np.array([each[tree.heads] for each in (*columns, mean_7s_w)]).T.tolist()
         bounds, reports = self._racks.job_bounds, []
@@ -424,6 +444,7 @@ class DomainStage(Stage, tag="domain_stage"):
                 None if self._beyond_fallback is None else self._beyond_fallback[jobs],
                 None if slots.platforms is None else slots.platforms[jobs],
                 None if self._sizes is None else self._sizes[jobs],
+                None if self._site.fallback_share is None else shares[jobs],
             )
             report = DomainReport(
                 tick=frame.tick,

@@ -51,6 +51,7 @@ class FastForward:
             return first, []
         if self._domains.is_calibrating:
             stop = min(stop, tick - tick % MINUTE_S + MINUTE_S)
+        stop = int(min(stop, first + self._domains.steady_for_s))
         if stop - first < _LEAST_TICKS:
             return first, []
 

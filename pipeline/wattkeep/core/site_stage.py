@@ -264,7 +264,7 @@ class SiteStage(Stage, tag="site_stage"):
         if board.take(tick, reports):
             opening += arbiter.set_placement(tick, board.slots)
             opening += self._jobs.set_placement(board.slots)
-        arbiter.lower_fallback(board.beyond_fallback())
+        arbiter.lower_fallback(board.fallback_shares())
         slots, state, grid = board.slots, board.slot_state(), self._grid
         by_job = draw_w, throttle, applied_w = _by_job(slots, state)
         # Only the smoother steers by oscillations. Without it, their spectra can wait.

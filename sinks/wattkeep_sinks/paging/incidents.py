@@ -26,7 +26,9 @@ from wattkeep.schema.deployment.paging import PagingConfig
 
 MAINTENANCE = "maintenance"
 # A breaker heats whether or not somebody is at work, so only their own names silence these.
-_PROTECTIVE = frozenset({"overload", "caps-exhausted", "no-commands", "site-unsafe"})
+_PROTECTIVE = frozenset(
+    {"overload", "caps-exhausted", "breaker-heat", "no-commands", "site-unsafe"}
+)
 _CACHED_PLACES = 65_536
 
 

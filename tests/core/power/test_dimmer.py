@@ -7,6 +7,8 @@ from tests.support.sites import START, Bench, small_site
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.results import Alert, CapChange, CapConfirmed, DimmerEpisode
 
+# The trigger of a rating of 1,100 W for each GPU, less the rounding.
+FALLBACK_W = pytest.approx(0.97 * 1100 - 4, abs=4)
 ONE_JOB = {"job": (0, ["r1"])}
 
 
@@ -177,7 +179,7 @@ def test_a_silent_domain_holds_its_caps_and_then_takes_the_fallback(how):
         bench.mute = {"quiet", "r1", "r2"}
 
     assert bench.run(10).caps == before
-    assert bench.run(1).caps == before | {"top": 1100}
+    assert bench.run(1).caps == before | {"top": FALLBACK_W}
     assert [alert.subject for alert in bench.results(Alert, rule="no-data")] == ["quiet"]
 
 
@@ -195,4 +197,16 @@ def test_commands_are_leased_from_the_frame_and_carry_the_fallback():
     (command,) = Bench(one_rack()).run(1).results(CapCommand)
 
     assert (command.expires, command.origin) == (START + 20, "live")
-    assert command.fallback_w.tolist() == [1100]
+    assert command.fallback_w.tolist() == [FALLBACK_W]
+
+
+def test_the_heat_of_hidden_peaks_is_told_when_the_trip_curve_says():
+    bench = Bench(one_rack(100_000), "dimmer.enabled=false", want_w=500).run(7)
+    for second in range(200):
+        bench.want_w["job"] = 1050 if second % 7 < 5 else 500
+        bench.run(1)
+
+    # It trips after 600 s at 105%. A tenth of that takes 12 steps, and cooling adds three seconds.
+    (alert,) = bench.results(Alert, rule="breaker-heat")
+    assert alert.tick - START - 7 == pytest.approx(12 * 7 + 3, abs=2)
+    assert not bench.results(Alert, rule="overload")

@@ -39,6 +39,7 @@ class Arbiter(Processor, tag="arbiter"):
         self.run_w = self.cap_w
         self._changed_at = self.cap_w
         self._unconfirmed = {}
+        self._shares: F64 | None = None
 
     def _after_restore(self) -> None:
         self.set_placement(0, self._slots)
@@ -58,33 +59,36 @@ class Arbiter(Processor, tag="arbiter"):
         self._changed_at = carry(self._changed_at, self._slots.job_keys, slots.job_keys, -WINDOW_S)
         known = np.isfinite(slots.max_cap_w)
         self._step_w = np.ceil(highest_w * np.where(known, dimmer.max_raise, 1)).astype(np.int64)
-        fallback_w = highest_w * (1 if (share := self._site.fallback_share) is None else share)
-        self._scales: tuple[str, ...] = ()
-        if slots.platforms is not None:
-            fallback_w = np.minimum(highest_w, self._mixed_fallback_w(slots, slots.platforms))
-            self._scales = self._site.platforms.scale_names(slots.platforms)
-        self._usual_fallback_w: I32 = np.clip(fallback_w, slots.min_cap_w, run_w).astype(np.int32)
-        self.fallback_w = self._usual_fallback_w
+        mix = self._site.platforms
+        self._scales = () if slots.platforms is None else mix.scale_names(slots.platforms)
         self._no_floor_w = np.zeros(len(slots.jobs), np.int32)
         self._names = tuple(job.name for job in slots.jobs)
         self.index = slots.job_index
         self._unconfirmed = {k: v for k, v in self._unconfirmed.items() if k in self.index}
-        self._slots = slots
+        self._slots, self._shares = slots, None
+        self.lower_fallback(np.ones(len(slots.jobs)))
         return ended
 
-    def _mixed_fallback_w(self, slots: Slots, platforms: I64) -> F64:
-        """The highest cap that keeps each of a job's platforms within the site's share."""
+    def lower_fallback(self, shares: F64) -> None:
+        """Each job falls back to this share of its highest limit, or to the site's if lower."""
+        if self._shares is not None and np.array_equal(shares, self._shares):
+            return
+        self._shares, slots = shares, self._slots
+        if (of_site := self._site.fallback_share) is not None:
+            shares = np.minimum(shares, of_site)
+        highest_w = np.minimum(slots.max_cap_w, NO_LIMIT_W)
+        fallback_w = highest_w * shares
+        if slots.platforms is not None:
+            fallback_w = np.minimum(highest_w, self._mixed_fallback_w(shares, slots.platforms))
+        self.fallback_w: I32 = np.clip(fallback_w, slots.min_cap_w, self.run_w).astype(np.int32)
+
+    def _mixed_fallback_w(self, shares: F64, platforms: I64) -> F64:
+        """The highest cap that keeps each of a job's platforms within its share."""
         mix = self._site.platforms
         each = np.arange(len(mix.platforms))
-        own_w = np.tile(mix.max_cap_w * (self._site.fallback_share or 0), (len(platforms), 1))
-        scaled_w = mix.convert(own_w, each[None], slots.scale[:, None])
+        own_w = shares[:, None] * mix.max_cap_w
+        scaled_w = mix.convert(own_w, each[None], self._slots.scale[:, None])
         return np.asarray(np.where(mix.members(platforms), scaled_w, np.inf).min(axis=1))
-
-    def lower_fallback(self, jobs: Bools | None) -> None:
-        """These fall back to their lowest cap, and the others to the site's fallback."""
-        if jobs is not None:
-            lowest_w = self._slots.min_cap_w
-            self.fallback_w = np.where(jobs, lowest_w, self._usual_fallback_w).astype(np.int32)
 
     def stage(self, tick: int, new: Bools, start_w: F64) -> list[CapChange]:
         """Hold new jobs down to where their hosts started them."""

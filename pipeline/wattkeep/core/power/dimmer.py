@@ -4,8 +4,8 @@ It steers from what hosts applied, not from what it asked for. For one job under
 
     demand = min(mean7(applied) + (target × limit − mean7(power)) / slope, min7(applied) + raise)
 
-Both means span the same seconds, so a cut that is still on its way changes neither the sum nor
-the demand, and delay causes no hunting. `slope` is an upper bound, so a step falls short of the
+Both means are brought to the same seconds, so a cut that is still on its way changes neither the
+sum nor the demand. `slope` is an upper bound, so a step falls short of the
 target and never past it. With several jobs, the watts are shared out in merit order.
 
 Around that law:
@@ -15,14 +15,16 @@ Around that law:
 - Demands stand still while the power that they lead to stays within the deadband.
 - No demand rises while its device is over the trigger, or any reading behind it is missing.
 - A line, or a reserve for the loss of a feed, is a device like any other here.
+- A device whose breaker is hot cuts from any reading over its limit, and lets no demand rise.
 - A rack's limit is its PSUs', which holds at every instant, so racks cut from measured draw.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wattkeep.core.power.lags.alignment import Alignment
 from wattkeep.core.power.levels import Levels, LevelWindow, SlotState
 from wattkeep.core.power.merit import MeritOrder
 from wattkeep.core.power.sensing.window import Window
@@ -46,6 +48,7 @@ class DeviceState:
     """Seconds that the reading covers. Zero in a silent domain, whose demands stay as they are."""
     limit_w: F64
     blind: Bools
+    hot: Bools | bool = False
 
 
 class Dimmer(Processor, tag="dimmer"):
@@ -56,6 +59,7 @@ class Dimmer(Processor, tag="dimmer"):
 
     _power: Window = stored("power")
     _levels: LevelWindow = stored("levels")
+    alignment: Alignment = stored("alignment")
     _calm_s: I64 = stored("calm_s")
     claims: Claims = stored("claims")
     mean_w: F64 = stored("mean_w")
@@ -68,7 +72,7 @@ class Dimmer(Processor, tag="dimmer"):
     """The cap that each claim's device needs on its job; infinite if it needs none."""
 
     def __init__(
-        self, hard: Bools, platforms: Sequence[Platform], settings: DimmerSettings
+        self, hard: Bools, locations: int, platforms: Sequence[Platform], settings: DimmerSettings
     ) -> None:
         """`hard` marks the devices whose limit holds at every instant."""
         devices = len(hard)
@@ -78,10 +82,13 @@ class Dimmer(Processor, tag="dimmer"):
         self._fast_trigger = np.where(hard, 1.0, settings.fast_trigger)
         self._power = Window(devices)
         self._levels = LevelWindow()
+        self.alignment = Alignment(np.flatnonzero(~hard), locations)
         self._calm_s = np.zeros(devices, np.int64)
         self.merit = MeritOrder(platforms, settings)
         self.claims = NO_CLAIMS
         self.mean_w = np.full(devices, np.nan)
+        self.reading_w = np.zeros(devices)
+        """The last reading, with what a late meter has still to show."""
         self.engaged = np.zeros(devices, np.bool_)
         self.stepped = np.zeros(devices, np.bool_)
         self.exhausted = np.zeros(devices, np.bool_)
@@ -92,6 +99,8 @@ class Dimmer(Processor, tag="dimmer"):
         """For each job, how high its cap may rise."""
 
     def _after_restore(self) -> None:
+        # An older snapshot has claims, and no lags.
+        self.alignment.limits.set_placement(self.claims.slots)
         if not self._settings.enabled:
             self.engaged.fill(False)
             self.demand_w.fill(np.inf)
@@ -102,6 +111,7 @@ class Dimmer(Processor, tag="dimmer"):
         self.demand_w = carry(self.demand_w, self.claims.keys, claims.keys, np.inf)
         self.claims = claims
         self._levels.set_placement(slots)
+        self.alignment.limits.set_placement(slots)
         self.merit.set_placement(slots)
         self.run_w = np.minimum(slots.max_cap_w, self._settings.gpu_limit_w or np.inf)
         """For each job, its cap when nothing is wrong."""
@@ -119,9 +129,10 @@ class Dimmer(Processor, tag="dimmer"):
 
     @property
     def is_settled(self) -> bool:
-        """No device is counting the calm seconds before a raise."""
+        """No device is counting the calm seconds before a raise, and no lag is at work."""
         calm_s = self._calm_s[self.engaged]
-        return not ((calm_s > 0) & (calm_s < self._settings.release_s)).any()
+        counting = (calm_s > 0) & (calm_s < self._settings.release_s)
+        return self.alignment.is_settled and not counting.any()
 
     def is_idle(self, limit_w: F64) -> bool:
         """No device is cutting, or would begin to while its power stays under the trigger."""
@@ -133,15 +144,18 @@ class Dimmer(Processor, tag="dimmer"):
         self._power.repeat_until(stop)
 
     def step(self, tick: int, devices: DeviceState, slots: SlotState) -> None:
+        slots = self.alignment.in_force(tick, slots, self._levels.peak_draw_w)
         self._levels.push(tick, slots)
         self.mean_w = self._power.push(tick, devices.bound_w, devices.covered_s)
+        heard = devices.covered_s > 0
+        devices = self._up_to_date(tick, devices, slots, heard & ~devices.blind)
         self.ceiling_w, self.moved = self.run_w, []
         if not self._settings.enabled:
             return
-        heard = devices.covered_s > 0
         trigger_w = self._settings.trigger * devices.limit_w
-        fast = heard & (devices.bound_w >= self._fast_trigger * devices.limit_w)
-        starting = heard & (fast | (self.mean_w > trigger_w)) & ~self.engaged
+        fast_share = np.where(devices.hot, 1, self._fast_trigger)
+        fast = heard & (devices.bound_w >= fast_share * devices.limit_w)
+        starting = heard & (fast | (self._worse_mean_w > trigger_w)) & ~self.engaged
         self.engaged |= starting
         capped = (slots.applied_w > 0) & (slots.applied_w < self._uncapped_w)
         if not (self.engaged.any() or capped.any()):
@@ -152,16 +166,30 @@ class Dimmer(Processor, tag="dimmer"):
         next_w = self._next_level(levels, blind_jobs)
         self.ceiling_w = np.where(levels.reported, next_w, self.run_w)
         # Only devices that are cutting, or that one raise could take past the trigger, need work.
-        near = heard & (self.engaged | (self.mean_w + self._one_raise_w > trigger_w))
+        near = heard & (self.engaged | (self._worse_mean_w + self._one_raise_w > trigger_w))
         if near.any():
             rows, claims = self.claims.under(near)
             outlook = self._outlook(claims, self.demand_w[rows], levels, next_w, devices, fast)
-            held = devices.blind[claims.device] | blind_jobs[claims.job]
+            held = (devices.blind | devices.hot)[claims.device] | blind_jobs[claims.job]
             self._steer(rows, claims, outlook, devices, starting, held)
             rising_w = np.where(outlook.pressing, next_w[claims.job], outlook.free_w)
             self._guard_raises(
                 claims, outlook, np.minimum(rising_w, self.demand_w[rows]), devices.limit_w
             )
+
+    def _up_to_date(
+        self, tick: int, devices: DeviceState, slots: SlotState, read: Bools
+    ) -> DeviceState:
+        """Add what late meters have still to show. That sizes a cut, and never excuses one."""
+        self.reading_w = devices.bound_w
+        self._present_mean_w = self._worse_mean_w = self.mean_w
+        figures = devices.bound_w, devices.limit_w, read
+        if (unshown_w := self.alignment.unshown_w(tick, self.claims, slots, *figures)) is None:
+            return devices
+        self.reading_w = devices.bound_w + unshown_w[0]
+        self._present_mean_w = self.mean_w + unshown_w[1]
+        self._worse_mean_w = np.maximum(self.mean_w, self._present_mean_w)
+        return replace(devices, bound_w=self.reading_w)
 
     def _next_level(self, levels: Levels, blind_jobs: Bools) -> F64:
         """The highest cap that each job may reach in one raise. A job with no readings stays."""
@@ -198,7 +226,7 @@ class Dimmer(Processor, tag="dimmer"):
         free_w = np.where(pressing, capped_w, np.where(fast[claims.device], peak_w, level_w))
         # Move the 7 s mean by each job's change. Past the fast trigger, also move the latest
         # reading, and take the worse of the two.
-        by_mean_w = self.mean_w + self._sum(claims, free_w - level_w)
+        by_mean_w = self._present_mean_w + self._sum(claims, free_w - level_w)
         by_reading_w = devices.bound_w + self._sum(claims, free_w - peak_w)
         power_w = np.where(fast, np.maximum(by_reading_w, by_mean_w), by_mean_w)
         return _Outlook(pressing, level_w, free_w, power_w, fast)
@@ -242,7 +270,7 @@ class Dimmer(Processor, tag="dimmer"):
         old_w, free_w = self.demand_w[rows], outlook.free_w
         # The power that each device will settle at under its present demands.
         expected_w = outlook.power_w - self._sum(claims, free_w - np.minimum(old_w, free_w))
-        over = self.mean_w > settings.trigger * limit_w
+        over = self._worse_mean_w > settings.trigger * limit_w
         cutting = steering & (starting | (expected_w > settings.trigger * limit_w))
         # Raise only after `release_s` seconds in a row under the deadband.
         low_w = settings.low_share * limit_w

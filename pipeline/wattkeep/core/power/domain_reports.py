@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.slots import NO_SLOTS, Slots, mixed_slots
-from wattkeep.model.arrays import F32, F64, I32, I64, Bools
+from wattkeep.model.arrays import F32, F64, I32, I64
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition, Severity
@@ -178,15 +178,18 @@ class DomainReports(Processor, tag="domain_reports"):
         gpus, power_w = read
         return power_w / np.where(gpus > 0, gpus, np.nan)
 
-    def beyond_fallback(self) -> Bools | None:
-        """The jobs with GPUs under a device that no cap fits. None if the site has none."""
-        if not self._site.beyond_fallback.any():
-            return None
-        flags = [
-            np.zeros(len(each.jobs)) if each.beyond_fallback is None else each.beyond_fallback
-            for each in self._loads.values()
-        ]
-        return self.slots.job_any(np.concatenate([np.zeros(0), *flags]).astype(np.bool_))
+    def fallback_shares(self) -> F64:
+        """For each job, the share of its highest limit that its devices bear with no controller.
+
+        It is zero under a device that no cap fits.
+        """
+        parts: list[F32 | F64] = [np.zeros(0)]
+        for each in self._loads.values():
+            own = np.ones(len(each.jobs)) if each.fallback_share is None else each.fallback_share
+            parts.append(own if each.beyond_fallback is None else own * (each.beyond_fallback == 0))
+        shares = np.ones(len(self.slots.jobs))
+        np.minimum.at(shares, self.slots.job, np.concatenate(parts))
+        return shares
 
     def ceiling_w(self, state: SlotState) -> I64:
         lowest_w = np.full(len(self.slots.jobs), NO_LIMIT_W, np.int64)

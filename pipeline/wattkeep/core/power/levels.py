@@ -24,6 +24,8 @@ class SlotState:
     throttle: U8
     blind: Bools
     """Nothing measures the slot, and the figures are assumed."""
+    stuck: Bools | bool = False
+    """Some of its GPUs take no cap, and `applied_w` is that of the others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,11 @@ class LevelWindow(Processor, tag="level_window"):
             now[2, self._new] = 1
             self._ring[:, :, self._new] = now[:, self._new]
             self._new = None
+
+    @property
+    def peak_draw_w(self) -> F64:
+        """NaN for a slot that is new."""
+        return np.asarray(self._ring[:, 0].max(axis=0))
 
     def levels(self) -> Levels:
         slots = self._slots

@@ -134,6 +134,15 @@ class Claims:
         weighted = per_gpu[self.member_slot] * self.member_gpus
         return np.bincount(self.member_claim, weighted, len(self.device)) / self.gpus
 
+    @cached_property
+    def _member_device(self) -> I64:
+        return self.device[self.member_claim]
+
+    def by_device(self, per_gpu: F64, devices: int) -> F64:
+        """From a figure for one GPU of each slot to the sum of all under each device."""
+        weighted = per_gpu[self.member_slot] * self.member_gpus
+        return np.asarray(np.bincount(self._member_device, weighted, devices), np.float64)
+
 
 def mixed_slots(
     slots: Slots, mix: PlatformMix, platforms: I64, min_cap_w: F64, max_cap_w: F64, size: F64

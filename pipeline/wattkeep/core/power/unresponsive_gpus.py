@@ -51,4 +51,4 @@ class UnresponsiveGpus(Processor, tag="unresponsive_gpus"):
             following_w = np.where(stuck & (median_w < applied_w), median_w, following_w)
         job_w = slots.job_max(following_w)[slots.job]
         steered_w = np.where(stuck & (job_w > 0), np.minimum(job_w, applied_w), applied_w)
-        return replace(state, applied_w=steered_w)
+        return replace(state, applied_w=steered_w, stuck=stuck)

@@ -77,6 +77,8 @@ class JobLoads(msgspec.Struct, frozen=True):
     size: F32 | None = None
     """On a site with several platforms: each job's set of them in this domain, and the mean of
     `Slots.size`. Limits and demands are then in watts of that set's scale."""
+    fallback_share: F32 | None = None
+    """The share of their highest limit that is safe with no controller, by the meters."""
 
 
 @stored_as("cooling_totals")

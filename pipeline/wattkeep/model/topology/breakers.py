@@ -6,6 +6,9 @@ import numpy as np
 
 from wattkeep.model.arrays import F64
 
+COOLING_S = 300.0
+"""Assumed: the time constant with which a breaker under its rating cools."""
+
 
 @dataclass(frozen=True)
 class TripCurve:

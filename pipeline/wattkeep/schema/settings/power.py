@@ -43,6 +43,8 @@ class DimmerSettings(Schema):
     """Caps stand still until the device is this share of its limit under the target."""
     fast_trigger: float = Field(1.1, ge=1)
     """One reading over this share of the limit cuts at once, without waiting for the mean."""
+    heat_guard: float = Field(0.1, gt=0, le=1)
+    """Once short peaks take a breaker this share of the way to a trip, each such peak cuts."""
     slope: float = Field(1.05, ge=1, le=3)
     """An upper bound on watts at the device for each watt of one GPU's cap."""
     max_raise: float = Field(0.04, gt=0, le=1)

@@ -9,10 +9,10 @@ from wattkeep.model.state import Processor, stored
 WINDOW_S = 7
 
 
-def rows_since(last: int | None, tick: int) -> list[int]:
+def rows_since(last: int | None, tick: int, rows: int = WINDOW_S) -> list[int]:
     """The ring rows of the ticks skipped between the last one and this one."""
-    first = tick - WINDOW_S + 1 if last is None else max(last + 1, tick - WINDOW_S + 1)
-    return [skipped % WINDOW_S for skipped in range(first, tick)]
+    first = tick - rows + 1 if last is None else max(last + 1, tick - rows + 1)
+    return [skipped % rows for skipped in range(first, tick)]
 
 
 class Window(Processor, tag="power_window"):

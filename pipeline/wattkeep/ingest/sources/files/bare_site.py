@@ -40,7 +40,9 @@ def bare_site(channels: Sequence[Channel], used: Bools, limit_w: float) -> Wirin
         for name in names
     ]
     tree = build_tree([Device(board, Level.MSB, rating_w=limit_w, metered=False), *racks])
-    site = Site(_NAME, tree, jobs={Job(_NAME, len(racks)): tuple(rack.name for rack in racks)})
+    jobs = {Job(_NAME, len(racks)): tuple(rack.name for rack in racks)}
+    # Nothing says that its limit is a breaker's.
+    site = Site(_NAME, tree, jobs=jobs, trip_curves={})
     sensor = np.full(len(channels), UNWIRED)
     sensor[[of_device[name][-1] for name in names]] = site.sensors.meter
     paired = [of_device[name][0] for name in names if len(of_device[name]) > 1]

@@ -1,0 +1,147 @@
+"""How late a meter is, and what it would read if it were not.
+
+A meter may give an old value, or the mean of a minute, under a fresh timestamp. It is compared with
+the GPUs under it, whose draw comes by another path. Several delays and spans are tried on that
+draw, and the one whose result the meter follows is kept. What the GPUs have done since then is what
+the meter has still to show.
+
+A meter is taken to be prompt until a late one fits far better. So the GPUs' word can hold a further
+cut back for a minute at most, and never stands in for the meter's level.
+"""
+
+import numpy as np
+
+from wattkeep.core.power.sensing.window import WINDOW_S, rows_since
+from wattkeep.model.arrays import F32, F64, I64, Bools
+from wattkeep.model.state import Processor, stored
+
+_FITTED_S, _LONGEST_S = 50, 70
+_ROWS = _FITTED_S + _LONGEST_S
+_PROMPT_DELAYS_S = range(-3, 3)
+"""Sensors that are polled every few seconds differ by this much, either way."""
+_DELAY_S, _SPAN_S = np.transpose(
+    [(delay_s, 1) for delay_s in (*_PROMPT_DELAYS_S, *range(3, 20), *range(20, 61, 2))]
+    + [
+        (delay_s, span_s)
+        for span_s in (10, 15, 20, 30, 40, 50, 60)
+        for delay_s in (0, 2, 5, 10, 20)
+        if delay_s + span_s <= _LONGEST_S
+    ]
+)
+_PROMPT = len(_PROMPT_DELAYS_S)
+"""So many of those come first."""
+_LAG_S = np.maximum(_DELAY_S + (_SPAN_S - 1) / 2, 0) * (np.arange(len(_DELAY_S)) >= _PROMPT)
+_AT_ONCE = 32
+"""Devices in one fit, which bounds its memory."""
+
+# All of these are shares of the device's limit.
+_NEAR, _MOVED, _CLEAR_MISS = 0.85, 0.02, 0.03
+_GAIN_RANGE, _GAIN_FIRMNESS = (0.25, 1.25), 0.003
+"""Watts at the meter for each of the GPUs'. It leans to 1. A line may carry a third of them."""
+_TO_LEAVE_PROMPT, _TO_CHANGE = 0.3, 0.7
+"""Another lag is taken if its squared error is under this share of the present one's."""
+
+
+class MeterLag(Processor, tag="meter_lag"):
+    """Its arrays have a column for each of the `watched` devices."""
+
+    _last: int | None = stored("last")
+    _past_w: F32 = stored("past_w")
+    _kind: I64 = stored("kind")
+    _gain: F64 = stored("gain")
+
+    def __init__(self, watched: I64) -> None:
+        self.watched, self._last = watched, None
+        self._past_w = np.full((_ROWS, 2, len(watched)), np.nan, np.float32)
+        """What the meter read, and what the GPUs drew."""
+        self._kind = np.zeros(len(watched), np.int64)
+        """Its place in `_DELAY_S` and `_SPAN_S`."""
+        self._gain = np.ones(len(watched))
+        self.is_settled = True
+
+    def means_w(self) -> F64:
+        """Of the meter and of the GPUs, over two minutes. NaN if they could not be compared."""
+        return np.asarray(self._past_w.mean(axis=0, dtype=np.float64))
+
+    def push(self, tick: int, meter_w: F64, gpus_w: F64, comparable: Bools) -> None:
+        past_w, last = self._past_w, self._last or 0
+        lacking = np.isnan(past_w[last % _ROWS, 0])
+        past_w[rows_since(self._last, tick, _ROWS)] = past_w[last % _ROWS].copy()
+        past_w[tick % _ROWS], self._last = (meter_w, gpus_w), tick
+        if (anew := lacking == comparable).any():
+            past_w[:, :, anew] = np.where(comparable, past_w[tick % _ROWS], np.nan)[:, anew]
+        past_w[tick % _ROWS, :, ~comparable] = np.nan
+
+    def learn(self, limit_w: F64) -> None:
+        """Only devices near their limit, whose GPUs have moved, are worth a fit."""
+        newest_w = self._past_w[(self._last or 0) % _ROWS, 0]
+        self.is_settled = not (self._kind >= _PROMPT).any()
+        if not len(near := np.flatnonzero(newest_w > _NEAR * limit_w)):
+            return
+        shares = self._in_order(near) / limit_w[near]
+        tens = shares[:, 1].reshape(-1, 10, len(near)).mean(axis=1)
+        apart = np.ptp(shares[-_FITTED_S:, 0] - shares[-_FITTED_S:, 1], axis=0) > _CLEAR_MISS
+        moved = np.ptp(np.vstack([tens, shares[-1, 1]]), axis=0) > _MOVED
+        fitted = np.flatnonzero(moved & (apart | (self._kind[near] >= _PROMPT)))
+        self.is_settled &= not len(fitted)
+        for first in range(0, len(fitted), _AT_ONCE):
+            some = fitted[first : first + _AT_ONCE]
+            self._fit(near[some], shares[:, 0, some].T, shares[:, 1, some].T)
+
+    def unshown_w(self) -> F64 | None:
+        """What each meter's last reading and its 7 s mean lack. None if all are prompt."""
+        if not len(late := np.flatnonzero(self._kind >= _PROMPT)):
+            return None
+        gpus_w, kind = self._in_order(late)[:, 1].T, self._kind[late]
+        first, stop = _spans(kind, WINDOW_S)
+        energy_j = _energy(gpus_w)
+        shown_w = np.take_along_axis(energy_j, stop, 1) - np.take_along_axis(energy_j, first, 1)
+        lacking_w = gpus_w[:, -WINDOW_S:] - shown_w / _SPAN_S[kind, None]
+        unshown_w = np.zeros((2, len(self._kind)))
+        unshown_w[:, late] = self._gain[late] * [lacking_w[:, -1], lacking_w.mean(axis=1)]
+        return np.nan_to_num(unshown_w)
+
+    def _in_order(self, columns: I64) -> F64:
+        rows = (np.arange(_ROWS) + (self._last or 0) + 1) % _ROWS
+        return self._past_w[:, :, columns][rows].astype(np.float64)
+
+    def _fit(self, columns: I64, meter: F64, gpus: F64) -> None:
+        """Least squares with a gain and an offset, for every lag. The series are a row each."""
+        energy = _energy(gpus)
+        shown = (energy[:, _FIT_STOP] - energy[:, _FIT_FIRST]) / _SPAN_S[:, None]
+        shown -= shown.mean(axis=2, keepdims=True)
+        read = meter[:, _FIT_READ]
+        read -= read.mean(axis=2, keepdims=True)
+        both = (shown * read).sum(axis=2) + _GAIN_FIRMNESS
+        spread = (shown * shown).sum(axis=2) + _GAIN_FIRMNESS
+        gain = np.clip(both / spread, *_GAIN_RANGE)
+        unfitted = (read * read).sum(axis=2) + _GAIN_FIRMNESS
+        # Of two that fit alike, the shorter lag wins.
+        error = (unfitted - 2 * gain * both + gain**2 * spread + 1e-9) * (1 + _LAG_S / 200)
+        error[:, :_PROMPT] = error[:, :_PROMPT].min(axis=1, keepdims=True)
+
+        rows, kind, best = np.arange(len(columns)), self._kind[columns], error.argmin(axis=1)
+        now, least = error[rows, kind], error[rows, best]
+        is_better = np.where(
+            kind < _PROMPT,
+            (least < _TO_LEAVE_PROMPT * now) & (now - least > _CLEAR_MISS**2),
+            least < _TO_CHANGE * now,
+        )
+        self._kind[columns] = kind = np.where(is_better, best, kind)
+        self._gain[columns] = gain[rows, kind]
+
+
+def _energy(power: F64) -> F64:
+    """Of each row, before each second."""
+    return np.cumsum(np.hstack([np.zeros((len(power), 1)), power]), axis=1)
+
+
+def _spans(kinds: I64, seconds: int) -> tuple[I64, I64]:
+    """Kinds × the last so many seconds: from and until which second a meter then shows the mean."""
+    stop = np.arange(_ROWS - seconds, _ROWS) + 1 - np.maximum(_DELAY_S[kinds, None], 0)
+    return stop - _SPAN_S[kinds, None], stop
+
+
+_FIT_FIRST, _FIT_STOP = _spans(np.arange(len(_DELAY_S)), _FITTED_S)
+_FIT_READ = np.arange(_ROWS - _FITTED_S, _ROWS) + np.minimum(_DELAY_S[:, None], 0)
+"""A meter that leads has readings which the GPUs cannot answer yet, and those are left out."""
