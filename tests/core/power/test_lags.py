@@ -17,7 +17,7 @@ def corrected(meter_w, gpus_w):
     lag, readings_w = MeterLag(np.array([0])), []
     for tick, (read_w, drawn_w) in enumerate(zip(meter_w, gpus_w, strict=True)):
         lag.push(tick, np.array([read_w]), np.array([drawn_w]), np.array([True]))
-        lag.learn(np.array([LIMIT_W]))
+        lag.learn(np.array([LIMIT_W]), cutting=np.array([True]))
         unshown_w = lag.unshown_w()
         readings_w.append(read_w + (0 if unshown_w is None else unshown_w[0, 0]))
     return np.array(readings_w)

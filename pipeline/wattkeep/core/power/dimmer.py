@@ -183,7 +183,7 @@ class Dimmer(Processor, tag="dimmer"):
         """Add what late meters have still to show. That sizes a cut, and never excuses one."""
         self.reading_w = devices.bound_w
         self._present_mean_w = self._worse_mean_w = self.mean_w
-        figures = devices.bound_w, devices.limit_w, read
+        figures = devices.bound_w, devices.limit_w, read, self.engaged
         if (unshown_w := self.alignment.unshown_w(tick, self.claims, slots, *figures)) is None:
             return devices
         self.reading_w = devices.bound_w + unshown_w[0]

@@ -32,7 +32,14 @@ class Alignment(Processor, tag="alignment"):
         return slots if applied_w is slots.applied_w else replace(slots, applied_w=applied_w)
 
     def unshown_w(
-        self, tick: int, claims: Claims, slots: SlotState, power_w: F64, limit_w: F64, read: Bools
+        self,
+        tick: int,
+        claims: Claims,
+        slots: SlotState,
+        power_w: F64,
+        limit_w: F64,
+        read: Bools,
+        cutting: Bools,
     ) -> F64 | None:
         """What each device's last reading and its 7 s mean lack. None if all meters are prompt.
 
@@ -44,7 +51,7 @@ class Alignment(Processor, tag="alignment"):
             assumed_w = claims.by_device(slots.draw_w * slots.blind, count)
             read = read & (assumed_w <= _MOST_ASSUMED * gpus_w)
         self.meters.push(tick, power_w[watched], gpus_w[watched], read[watched])
-        self.meters.learn(limit_w[watched])
+        self.meters.learn(limit_w[watched], cutting[watched])
         if (of_watched_w := self.meters.unshown_w()) is None:
             return None
         unshown_w = np.zeros((2, count))

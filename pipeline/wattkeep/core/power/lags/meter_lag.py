@@ -31,6 +31,7 @@ _DELAY_S, _SPAN_S = np.transpose(
 _PROMPT = len(_PROMPT_DELAYS_S)
 """So many of those come first."""
 _LAG_S = np.maximum(_DELAY_S + (_SPAN_S - 1) / 2, 0) * (np.arange(len(_DELAY_S)) >= _PROMPT)
+_IDLE_FIT_S = 20
 _AT_ONCE = 32
 """Devices in one fit, which bounds its memory."""
 
@@ -72,8 +73,11 @@ class MeterLag(Processor, tag="meter_lag"):
             past_w[:, :, anew] = np.where(comparable, past_w[tick % _ROWS], np.nan)[:, anew]
         past_w[tick % _ROWS, :, ~comparable] = np.nan
 
-    def learn(self, limit_w: F64) -> None:
-        """Only devices near their limit, whose GPUs have moved, are worth a fit."""
+    def learn(self, limit_w: F64, cutting: Bools) -> None:
+        """Only devices near their limit, whose GPUs have moved, are worth a fit.
+
+        It is costly, so one that seems prompt and is not `cutting` gets it only now and then.
+        """
         newest_w = self._past_w[(self._last or 0) % _ROWS, 0]
         self.is_settled = not (self._kind >= _PROMPT).any()
         if not len(near := np.flatnonzero(newest_w > _NEAR * limit_w)):
@@ -84,6 +88,8 @@ class MeterLag(Processor, tag="meter_lag"):
         moved = np.ptp(np.vstack([tens, shares[-1, 1]]), axis=0) > _MOVED
         fitted = np.flatnonzero(moved & (apart | (self._kind[near] >= _PROMPT)))
         self.is_settled &= not len(fitted)
+        if (self._last or 0) % _IDLE_FIT_S:
+            fitted = fitted[(cutting | (self._kind >= _PROMPT))[near[fitted]]]
         for first in range(0, len(fitted), _AT_ONCE):
             some = fitted[first : first + _AT_ONCE]
             self._fit(near[some], shares[:, 0, some].T, shares[:, 1, some].T)
