@@ -7,8 +7,8 @@ from tests.support.sites import START, Bench, small_site
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.results import Alert, CapChange, CapConfirmed, DimmerEpisode
 
-# The trigger of a rating of 1,100 W for each GPU, less the rounding.
-FALLBACK_W = pytest.approx(0.97 * 1100 - 4, abs=4)
+# 97% of 1,100 W a GPU is 88.5% of 1,200 W, in steps of 0.5%. That is stored as a float32.
+FALLBACK_W = int(1200 * float(np.float32(0.885)))
 ONE_JOB = {"job": (0, ["r1"])}
 
 

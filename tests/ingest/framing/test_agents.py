@@ -116,7 +116,8 @@ def test_in_shadow_the_cap_does_not_wind_down(tmp_path):
 def test_when_every_host_falls_silent_the_site_takes_its_fallback(tmp_path):
     site = SmallSite(tmp_path)
     site.run(5, want_w=400)
-    assert 0.93 * 24_000 < 2000 + 40 * site.run(25, want_w=400, silent=HOSTS) <= 0.97 * 24_000
+    # 16 kW of GPUs, and the 5.28 kW up to the trigger ÷ 1.05, are 75% of their 28 kW.
+    assert site.run(25, want_w=400, silent=HOSTS) == 0.75 * 700
     assert ("no-data", "main") in site.firing
 
 
