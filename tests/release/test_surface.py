@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +55,8 @@ def test_with_no_controller_hosts_now_fall_back_to_a_margin_under_the_rating(tmp
 
     assert [each for each in differences(then, now) if each.endswith("is gone")] == []
     assert 0.98 < now["power"]["mean_w"] / then["power"]["mean_w"] < 1
+    pinned = json.loads(Path(__file__).with_name("controller-loss.json").read_text())
+    assert list(differences(pinned, now)) == []
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != LOST])
