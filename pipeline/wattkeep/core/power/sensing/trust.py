@@ -63,7 +63,9 @@ class Trust(Processor, tag="sensor_trust"):
         meter_w, psus_w = measured.meter_w, measured.psus_w
         rack_w = _first_known(psus_w, meter_w)
         fed_w = np.where(tree.sensorless, gpus_w, rack_w)
-        under_w = np.where(self._is_rack, psus_w, self._under(fed_w, meter_w, measured))
+        # Meters that froze together agree, so one that is disbelieved is no witness.
+        believed_w = np.where(self.disbelieved[SensorKind.METER], np.nan, meter_w)
+        under_w = np.where(self._is_rack, psus_w, self._under(fed_w, believed_w, measured))
         # A declared load is no evidence against a meter, and is gone when its board is dead.
         seen_under_w = under_w - self._declared_w
         under_w = np.where(meter_w <= 0, np.maximum(seen_under_w, 0), under_w)
