@@ -26,9 +26,9 @@ from wattkeep_generators.scenario import Scenario, load_scenario
 
 FULL = load_site("150mw")
 # A plan has to stay under Dimmer's trigger, to be safe with no controller.
-LOADS = replace(ON_A_SITE, reserve=1 - Settings().dimmer.trigger)
+LOADS = replace(ON_A_SITE, reserve=1 - Settings().dimmer.trigger_share)
 MIXED = Path(__file__).with_name("mixed.yaml")
-PUBLISHED = {"provision": "10%, later 6.6%", "validate": "1-2%", "Dimmer": "2-4%"}
+PUBLISHED = {"provision": "10%, later 6.6%", "validate": "1-2%", "tiers": "2-4%", "weights": "2-4%"}
 
 
 def built_for(cap_w: int) -> Site:
@@ -50,10 +50,12 @@ def built_for(cap_w: int) -> Site:
     return replace(site, tree=tree, networks=())
 
 
-def work(site: Site, scenario: Scenario, seed: int, cap_w: int | None) -> tuple[float, int]:
-    """In uncapped GPUs, with the breakers that tripped. With no cap, Dimmer runs."""
+def work(site: Site, scenario: Scenario, seed: int, cap_w: int | str) -> tuple[float, int]:
+    """In uncapped GPUs, with the breakers that tripped. `cap_w` may name a policy."""
     trial = Trial(site, scenario, Settings(), seed)
-    score = run_trial(trial.fixed_at(cap_w) if cap_w else trial).score()
+    score = run_trial(
+        trial.under(cap_w) if isinstance(cap_w, str) else trial.fixed_at(cap_w)
+    ).score()
     return site.gpus * score["throughput"], score["breaker_trips"]
 
 
@@ -72,7 +74,8 @@ def main(seeds: int = 3) -> None:
     for scenario in map(load_scenario, ("steady", "surge", MIXED)):
         # The cap is validated on one seed, and judged on others.
         safe_w = validated_cap_w(after, scenario, 0, planned_w)
-        steps = (before, 1200), (after, planned_w), (after, safe_w), (after, None)
+        steps = [(before, 1200), (after, planned_w), (after, safe_w)]
+        steps += [(after, "dimmer"), (after, "weights")]
         runs = np.array(
             [
                 [work(site, scenario, seed, cap) for site, cap in steps]
@@ -82,7 +85,7 @@ def main(seeds: int = 3) -> None:
         print(
             f"{scenario.name}: validated at {safe_w} W; {runs[..., 1].sum():.0f} breakers tripped"
         )
-        gains = runs[:, 1:, 0] / runs[:, :-1, 0] - 1
+        gains = runs[:, 1:, 0] / runs[:, [0, 1, 2, 2], 0] - 1
         for (phase, published), own in zip(PUBLISHED.items(), gains.T, strict=True):
             spread = f"{own.min():+.1%} to {own.max():+.1%}"
             print(f"  {phase:<10} {fmean(own):+.1%} ({spread}); published {published}", flush=True)

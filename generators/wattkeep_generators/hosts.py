@@ -73,7 +73,7 @@ class Hosts:
         workload, tree = self._workload, self._tree
         sizes = workload.job_gpus.tolist()
         jobs = [
-            Job(name, gpus, plan.priority, plan.pretraining)
+            Job(name, gpus, plan.priority, plan.pretraining, sharing=plan.sharing.stated)
             for name, plan, gpus in zip(workload.names, workload.plans, sizes, strict=False)
         ]
         jobs.append(Job(IDLE, 0))

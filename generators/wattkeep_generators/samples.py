@@ -119,13 +119,17 @@ class SampleWriter:
         self._placement_keys[frame.domain] = placement.key
         for slot, rack in enumerate(self._racks(frame)):
             job = placement.jobs[placement.job[slot]]
-            yield _Series(JOB_METRIC, rack=rack, job=job.name).at(
+            sharing = msgspec.to_builtins(job.terms)
+            curve = "/".join(f"{share}:{speed}" for share, speed in sharing.pop("speed_curve", ()))
+            tags = {"speed_curve": curve} if curve else {}
+            yield _Series(JOB_METRIC, rack=rack, job=job.name, **tags).at(
                 frame.tick * TICK_MS,
                 gpus=placement.gpus.item(slot),
                 job_gpus=job.gpus,
                 priority=job.priority,
                 pretraining=job.pretraining,
                 min_cap_w=job.min_cap_w,
+                **sharing,
             )
 
     def _hosts(self, frame: PowerFrame) -> Iterator[bytes]:

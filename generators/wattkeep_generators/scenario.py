@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import unknown
-from wattkeep.model.topology.job_classes import Priority
+from wattkeep.model.topology.job_classes import Priority, SharingTerms
 from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
 from wattkeep.model.validation import Name, Schema, Version
 from wattkeep.schema.documents import Document, builtin_names, find_document
@@ -89,7 +89,7 @@ class Bursts(Turns):
     """As a share of the job's `demand`."""
 
 
-class JobPlan(Span):
+class JobPlan(Span, SharingTerms):
     name: Name
     share: float = Field(gt=0, le=1)
     """Of the racks under each MSB."""
@@ -244,6 +244,8 @@ class Scenario:
     """For errors that show only once the site is known."""
     shapes: Mapping[str, F64] = field(default_factory=dict)
     """For each job with a trace: its power in each second, as a share of the highest."""
+    top_jobs: frozenset[str] = frozenset()
+    """Those of the highest priority in the file, which a policy may since have taken away."""
 
     def following(self, trace: Path) -> "Scenario":
         """The same, with this trace as the demand of every job. Raises InputError."""
@@ -287,6 +289,8 @@ def load_scenario(name_or_path: str | Path, folder: Path | None = None) -> Scena
     traces = {job.name: Path(document.folder or "", job.trace) for job in file.jobs if job.trace}
     read = {path: read_shape(path) for path in set(traces.values())}
     shapes = {name: read[path] for name, path in traces.items()}
+    highest = max(job.priority for job in file.jobs)
+    top = frozenset(job.name for job in file.jobs if job.priority == highest)
     return Scenario(
-        file.name, site, file.duration, file.plant, file.jobs, file.events, document, shapes
+        file.name, site, file.duration, file.plant, file.jobs, file.events, document, shapes, top
     )

@@ -22,6 +22,8 @@ class Scorer:
         self._ticks = self._over_limit_s = self._trips = self._longest_brake_s = 0
         self._peak_heat = self._work = self._offered = self._energy_j = 0.0
         self._filled_j = self._slowed = self._peak_thermal_heat = 0.0
+        self._top = np.zeros(2)
+        """The work of the highest priority, and what it would have been uncapped."""
         self._braked_s = np.zeros(len(tree.racks), np.int64)
         self._recent_load = np.zeros((_WINDOW_S, len(self._breakers)))
         self._denied: dict[int, set[int]] = {}
@@ -48,6 +50,7 @@ class Scorer:
         self._slowed += float(gpus @ workload.slowdown)
         self._filled_j += float(plant.draw.filled_w @ workload.rack_gpus)
         self._offered += gpus.sum()
+        self._top += workload.is_top * gpus @ np.transpose([workload.speed, workload.running])
         self._braked_s = (self._braked_s + 1) * plant.braked
         self._longest_brake_s = max(self._longest_brake_s, int(self._braked_s.max()))
 
@@ -74,6 +77,7 @@ class Scorer:
             "peak_thermal_heat": min(float(self._peak_thermal_heat), 1.0),
             "over_limit_s": self._over_limit_s,
             "throughput": float(self._work / self._offered) if self._offered else 1.0,
+            "top_throughput": float(self._top[0] / self._top[1]) if self._top[1] else 1.0,
             "link_precision": found / accused if accused else 1.0,
             "link_recall": found / len(faulty) if faulty else 1.0,
             "peak_7s_load": float(self.peak_7s_load),

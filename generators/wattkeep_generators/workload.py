@@ -50,10 +50,13 @@ class Workload:
             and f"{each.job}-{each.msb}" not in self.names
         )
         self.idle = len(self.plans)
+        top = scenario.top_jobs or {each.name for each in scenario.jobs}
+        self.is_top: Bools = np.array([plan.name in top for plan in self.plans] + [False])
         self.rack_gpus = tree.gpus[tree.racks]
         self.job_gpus = np.bincount(self.home, self.rack_gpus, self.idle + 1).astype(np.int64)
         self._highest_w = tree.max_cap_w[tree.racks]
         self._curve_power = 1 + scenario.plant.speed_curve * rng.uniform(-1, 1)
+        self._own_curves = [(i, p.sharing) for i, p in enumerate(self.plans) if p.speed_curve]
         self._plans = scenario.jobs
         self._plan = np.array([scenario.jobs.index(plan) for plan in self.plans], np.int64)
         self._step_s = np.array([plan.step for plan in self.plans] + [1.0])
@@ -151,6 +154,9 @@ class Workload:
 
     def _speed(self, power_w: F64) -> F64:
         speed = self._mix.speed(power_w, self._highest_w, self.platform)
+        for job, sharing in self._own_curves:
+            racks = self.job == job
+            speed[racks] = sharing.speed(power_w[racks] / self._highest_w[racks])
         return np.asarray(speed**self._curve_power)
 
 

@@ -8,10 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wattkeep.agent.leases import Leases
     from wattkeep.core.pipeline import Pipeline
     from wattkeep.ingest.formats.batch import ReadOptions
+    from wattkeep.ingest.framing.builder import FrameBuilder, GpuLoad
     from wattkeep.ingest.sources.files.trace import read_trace
     from wattkeep.model.errors import InputError
+    from wattkeep.model.jobs import Job, Sharing
     from wattkeep.model.messages.commands import CapCommand, RerouteCommand
     from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame, Readings
     from wattkeep.model.messages.results import Alert, CapChange
@@ -32,7 +35,11 @@ __all__ = [
     "Cluster",
     "Compression",
     "ErrorFeedback",
+    "FrameBuilder",
+    "GpuLoad",
     "InputError",
+    "Job",
+    "Leases",
     "NicFrame",
     "Node",
     "Origin",
@@ -42,6 +49,7 @@ __all__ = [
     "Readings",
     "RerouteCommand",
     "Settings",
+    "Sharing",
     "Task",
     "bandwidth_shares",
     "decode_gradient",
@@ -54,6 +62,9 @@ __all__ = [
 
 # Loaded on first use, so that `wattkeep --help` does not wait for numpy and pandas.
 _MODULES = {
+    "agent.leases": ["Leases"],
+    "ingest.framing.builder": ["FrameBuilder", "GpuLoad"],
+    "model.jobs": ["Job", "Sharing"],
     "core.pipeline": ["Pipeline"],
     "ingest.formats.batch": ["ReadOptions"],
     "ingest.sources.files.trace": ["read_trace"],

@@ -38,7 +38,7 @@ def test_trips_are_summed_and_the_rest_averaged(comparison):
     policies = comparison["policies"]
     first, second = (run["throughput"] for run in comparison["scores"]["dimmer"])
 
-    assert list(policies) == ["none", "static", "per-rack", "dimmer", "oracle"]
+    assert list(policies) == ["none", "static", "per-rack", "dimmer", "weights", "oracle"]
     assert (policies["none"]["breaker_trips"], policies["none"]["runs_with_a_trip"]) == (2, 2)
     assert policies["dimmer"]["breaker_trips"] == policies["static"]["breaker_trips"] == 0
     assert first != second

@@ -141,7 +141,14 @@ def test_a_share_may_be_a_percentage_or_a_fraction():
 
 def test_compare_takes_all_as_a_policy_as_schedule_run_does():
     compared = run("compare steady --site row --duration 2s --runs 1 --policy all")
-    assert list(compared["policies"]) == ["none", "static", "per-rack", "dimmer", "oracle"]
+    assert list(compared["policies"]) == [
+        "none",
+        "static",
+        "per-rack",
+        "dimmer",
+        "weights",
+        "oracle",
+    ]
 
 
 def test_notify_with_no_hook_says_so(caplog):

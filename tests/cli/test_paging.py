@@ -30,7 +30,7 @@ def test_an_overload_of_a_whole_msb_on_150mw_is_one_page_and_one_resolve(
 ):
     jobs = [{"name": "train", "share": 1, "per_msb": True, "demand": 0.55, "communication": 0}]
     surge = {"event": "demand", "job": "train", "msb": 7, "demand": 1, "at": "10s", "until": "55s"}
-    scenario = {"site": "150mw", "duration": "130s", "jobs": jobs, "events": [surge]}
+    scenario = {"site": "150mw", "duration": "250s", "jobs": jobs, "events": [surge]}
     summary, posts = paged(tmp_path, receiver, scenario, "--policy", policy)
 
     subjects = {each["subject"] for each in summary["alerts"] if each["rule"] == rule}

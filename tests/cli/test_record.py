@@ -49,7 +49,8 @@ def test_a_killed_recording_gives_the_workers_decisions_and_answers_what_if(kafk
     assert plain(only(CapCommand, outputs)) == plain(
         [replace(each, origin=Origin.REPLAYED) for each in commands]
     )
-    caps_w = [each.cap_w for each in only(CapChange, read_messages(kafka, topics.results))]
+    changes = only(CapChange, read_messages(kafka, topics.results))
+    caps_w = [each.cap_w for each in changes if each.cause != "start"]
     same = wattkeep_json("replay", path, cwd=tmp_path)
     assert (same["dimmer"]["min_cap_w"], same["what_if"]) == (min(filter(None, caps_w)), {})
 

@@ -123,7 +123,8 @@ def test_slow_data_under_a_cap_is_stepped_only_around_its_readings(tmp_path):
 @pytest.mark.parametrize("limit_w", [np.inf, 100e3])
 def test_a_site_with_psus_meters_gpus_and_jobs_gives_the_same_results(tmp_path, limit_w):
     random, lines = np.random.default_rng(0), []
-    for at_s in range(0, 900, 90):
+    # Under caps, each change is stepped through until it has left Dimmer's memory of two minutes.
+    for at_s in range(0, 2400, 400):
         gpu_w, stamp = random.uniform(300, 690), (T0 + at_s) * 10**9
         rack_w = 32 * gpu_w + LAB.tree.load_w[LAB.tree.index["r1"]]
         for host in LAB.hosts:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.support.invariants import trial
@@ -67,7 +68,9 @@ def test_a_new_trigger_or_rating_cuts_at_its_tick_and_not_before(site, overrides
     seconds, unchanged = run("steady", site, overrides), run("steady")
     assert plain(seconds[:AT]) == plain(unchanged[:AT])
     assert caps_w(seconds[AT]).min() < caps_w(unchanged[AT]).min() - 50
-    assert share - 0.04 < fullest_msb(seconds[-1]) < share < fullest_msb(unchanged[-1])
+    settled = np.mean([fullest_msb(each) for each in seconds[-30:]])
+    # The meter's mean may pass the trigger by its noise.
+    assert share - 0.01 < settled < share + 0.004 < fullest_msb(unchanged[-1])
 
 
 @pytest.mark.parametrize(
@@ -105,7 +108,8 @@ def test_new_wiring_restarts_the_domains_and_lets_no_cap_jump():
 def test_whole_parts_can_be_turned_on_and_off(first, overrides):
     (command,) = only(CapCommand, run("demo", HALL, overrides, first)[-1])
     settings = Settings().with_overrides(overrides)
-    assert (command.staging is None) == (settings.grid.profile is None)
+    ramps_down = command.staging is not None and command.staging.stop_ramp_w_per_s > 0
+    assert ramps_down == (settings.grid.profile is not None)
     assert command.expires - command.tick == settings.lease.lease_s
 
 

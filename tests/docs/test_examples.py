@@ -1,5 +1,6 @@
 """The examples in the manual's pages load and run."""
 
+import re
 import subprocess
 import sys
 
@@ -44,11 +45,22 @@ def test_every_example_of_a_deployment_file_loads(tmp_path):
 
 
 def test_the_python_example_runs(tmp_path):
-    (example,) = blocks("reference/python.md", "python")
+    example, _ = blocks("reference/python.md", "python")
 
     done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True)
 
     assert b"is capped at 604 W for total" in done.stdout, done.stderr
+
+
+def test_a_users_own_plant_is_held_under_the_trigger_and_then_falls_back(capsys):
+    _, example = blocks("reference/python.md", "python")
+
+    exec(example, {})
+
+    loads = [float(each) for each in re.findall(r"([\d.]+)%", capsys.readouterr().out)]
+    assert loads[0] > 110
+    assert 96.5 < loads[1] <= 97
+    assert 90 < loads[-1] < loads[1]
 
 
 def test_the_gradient_example_runs(capsys):

@@ -139,7 +139,7 @@ def test_check_prints_what_each_device_reads_beside_its_rating(lab):
 
 def test_one_phase_is_capped_and_released_and_a_freeze_outlasts_sigkill(lab, receiver):
     config = lab.write_files(
-        receiver=receiver, settings={"dimmer": {"release_s": 2, "max_raise": 0.2}}
+        receiver=receiver, settings={"dimmer": {"release_s": 2, "max_raise": 0.2, "memory_s": 10}}
     )
 
     def control(order):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,17 @@ from tests.support.pages import get
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.monitor import monitored
 
-LOST = "simulate-controller-loss"
+CHANGED = Path(__file__).with_name("changed")
+"""Summaries of the runs that Dimmer now decides otherwise. UPDATE_CHANGED=1 writes them anew.
+
+It holds the worst recent load just under the trigger, where the release held the mean 1% lower. It
+gives idle GPUs a start cap, and weighs full devices together. And the release's fallback filled the
+rating, so that any load which the site lacks passed it.
+"""
+OTHERWISE = [
+    *(f"simulate-{name}" for name in ("bad-sensors", "controller-loss", "curtailment", "demo")),
+    *(f"simulate-{name}" for name in ("feed-loss", "own-files", "steady", "surge")),
+]
 
 
 def stored(name):
@@ -49,17 +60,21 @@ async def test_a_service_answers_at_every_released_route():
             assert (await asyncio.to_thread(get, f"http://{HOST}:{port}{route}"))[0] == 200
 
 
-def test_with_no_controller_hosts_now_fall_back_to_a_margin_under_the_rating(tmp_path):
-    """The release's fallback filled the rating, so that any load which the site lacks passed it."""
-    then, now = stored(f"golden/{LOST}.json"), output_of(LOST, tmp_path / "run")
+@pytest.mark.parametrize("name", OTHERWISE)
+def test_a_run_that_is_decided_otherwise_has_every_key_no_trip_and_about_the_work(name, tmp_path):
+    then, now = stored(f"golden/{name}.json"), output_of(name, tmp_path / "run")
 
     assert [each for each in differences(then, now) if each.endswith("is gone")] == []
-    assert 0.98 < now["power"]["mean_w"] / then["power"]["mean_w"] < 1
-    pinned = json.loads(Path(__file__).with_name("controller-loss.json").read_text())
-    assert list(differences(pinned, now)) == []
+    assert now["score"]["breaker_trips"] == 0
+    # A job that starts with no controller keeps its start cap, since nothing may raise it.
+    lost = 0.05 if name == "simulate-controller-loss" else 0.001
+    assert now["score"]["throughput"] > then["score"]["throughput"] - lost
+    if os.environ.get("UPDATE_CHANGED"):
+        (CHANGED / f"{name}.json").write_text(json.dumps(now, indent=1) + "\n")
+    assert list(differences(json.loads((CHANGED / f"{name}.json").read_text()), now)) == []
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != LOST])
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in OTHERWISE])
 def test_each_scenario_reader_and_plan_gives_what_the_release_gave(name, tmp_path):
     now = output_of(name, tmp_path / "run")
 

@@ -31,7 +31,7 @@ def test_dimmer_keeps_its_invariants_and_trips_nothing(scenario, seed):
 )
 def test_without_its_safeguard_a_scenario_trips_and_says_how_to_repeat_it(scenario, unguarded):
     with pytest.raises(AssertionError, match=f"tripped.*simulate {scenario} --site hall --seed 1"):
-        run_checked(trial(scenario, 1, unguarded))
+        run_checked(trial(scenario, 1, unguarded, "dimmer.start_caps=false"))
 
 
 @pytest.mark.parametrize(("frozen_gap", "trips"), [(0.05, False), (1, True)])
@@ -42,6 +42,7 @@ def test_meters_that_freeze_before_a_surge_trip_nothing_if_they_are_found(frozen
     score = run_trial(replace(surge, scenario=replace(surge.scenario, events=(frozen,)))).score()
 
     assert bool(score["breaker_trips"]) == trips
+    assert trips or score["peak_breaker_heat"] < 0.25
 
 
 def test_without_caps_the_power_brake_stays_on_while_the_feed_is_out():

@@ -125,15 +125,14 @@ def test_a_stop_leaves_gpus_at_their_fallback_and_a_folder_that_reads_as_a_run(t
         async with one_process(tmp_path, SITE, plant) as run:
             await asyncio.sleep(40)
             plant.demand(0.5)
-            await asyncio.sleep(80)
+            await asyncio.sleep(200)
             assert plant.limits_w == {700}
         return run.conclude()
 
     summary = run_on_virtual_clock(watch(plant := Plant(SITE)))
 
     files = {each.name for each in (tmp_path / "state").iterdir()}
-    # The fuller first 40 s are still in the mean, so it is one step above that of half load.
-    assert plant.limits_w == {580}
+    assert plant.limits_w == {577}
     assert files == {"run.db", "state.db", "summary.json", "report.html"}
     assert (summary["origin"], summary["shadow"], summary["dimmer"]["episodes"]) == (
         "live",

@@ -18,8 +18,17 @@ QUERIES = [
     for query in vars(module).values()
     if inspect.isfunction(query) and query.__module__ == module.__name__
 ]
-# Only live racks, fast meters and a grid profile give these rows. Their views' tests make them.
-NEED_OTHER_RUNS = {"sharing", "sample_ranges", "fast_samples", "floor_changes", "highest_floors_w"}
+# Only live racks, fast meters and a grid profile give these rows, and only a long run a job's
+# steps. Their views' tests make them.
+NEED_OTHER_RUNS = {
+    "steps",
+    "latest_steps",
+    "sharing",
+    "sample_ranges",
+    "fast_samples",
+    "floor_changes",
+    "highest_floors_w",
+}
 
 
 @pytest.fixture(scope="module")

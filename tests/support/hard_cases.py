@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.outside import DATA
 from wattkeep import Settings, load_site
-from wattkeep.model.messages.results import Alert
+from wattkeep.model.messages.results import Alert, JobStep
 from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.experiments.trial_runs import run_trial
 from wattkeep_generators.scenario import load_scenario
@@ -29,6 +29,8 @@ def one_job(**keys):
 
 
 FLAT = jobs(swing=0)
+# No controller can hold back a load that is there before its first command.
+FLAT_FROM_A_MINUTE = jobs(swing=0, at=60)
 LOADS = {
     "steady": {"jobs": jobs()},
     "mixed": {"jobs": jobs({"demand": 0.65}, {"demand": 0.9})},
@@ -44,18 +46,27 @@ LOADS = {
 LOST_IN_A_LULL = {
     "jobs": one_job(swing=0),
     "events": [
-        {"event": "demand", "job": "train", "demand": 0.5, "at": 120, "until": 320},
-        {"event": "controller-loss", "at": 280},
+        {"event": "demand", "job": "train", "demand": 0.5, "at": 120, "until": 440},
+        {"event": "controller-loss", "at": 400},
     ],
-    "duration": 900,
+    "duration": 1020,
 }
 CONDITIONS = {
+    "one line 10% over the mean": {
+        "site": "mixed",
+        "jobs": one_job(swing=0, demand=0.8),
+        "events": [{"event": "line-shift", "by": 0.1, "at": 60}],
+    },
     **{
         f"limits reported {each} s early": {
             "plant": {"actuation": [each, each], "limits_reported_early": True},
-            "jobs": FLAT,
+            "jobs": FLAT_FROM_A_MINUTE,
         }
         for each in (10, 20, 40)
+    },
+    "the same 40 s, overloaded before the first command": {
+        "plant": {"actuation": [40, 40], "limits_reported_early": True},
+        "jobs": FLAT,
     },
     "meters 10 s late": {"plant": {"meter_delay": 10}, "jobs": FLAT},
     "meters with a 60 s mean": {"plant": {"meter_mean": 60}, "jobs": FLAT},
@@ -69,8 +80,26 @@ CONDITIONS = {
 }
 
 
+def timed_job(step):
+    """One job swings the site. Another fills it later, so the first runs both free and capped."""
+    return {
+        "jobs": [
+            {"name": "train", "share": 0.5, "step": step, "communication": 0.25, "swing": 0.4},
+            {"name": "other", "share": 0.5, "swing": 0, "at": 600},
+        ],
+        "duration": 1500,
+    }
+
+
+STEPS = {f"steps of {each} s": timed_job(each) for each in (7, 10, 20)}
+
+
 def hard_trial(folder, name, seed, *overrides, **changes):
-    keys = {"name": name, "site": "row", "duration": 600} | (LOADS | CONDITIONS)[name] | changes
+    keys = (
+        {"name": name, "site": "row", "duration": 600}
+        | (LOADS | CONDITIONS | STEPS)[name]
+        | changes
+    )
     (path := folder / "scenario.yaml").write_text(json.dumps(keys))
     scenario = load_scenario(path)
     site = replace(load_site(scenario.site), networks=(), cooling=None)
@@ -87,3 +116,25 @@ def watched(trial):
 
     score = run_trial(trial, watch).score()
     return score | {"swing": np.ptp(loads[SETTLED_S:]), "alerts": alerts, "loads": loads}
+
+
+def slowdowns(trial):
+    """For the job `train`, in each span that its step was read from: measured, and the truth."""
+    speeds, steps = [], []
+
+    def watch(simulator, outputs):
+        speeds.append(simulator.plant.workload.speed[simulator.plant.workload.names.index("train")])
+        read = (each for each in outputs if isinstance(each, JobStep) and each.free_step_s)
+        steps.extend((each, np.mean(speeds[-round(each.span_s) :])) for each in read)
+
+    run_trial(trial, watch)
+    return np.array([(1 - x.free_step_s / x.step_s, 1 - speed) for x, speed in steps]).reshape(
+        -1, 2
+    )
+
+
+def static_work(trial):
+    simulator = trial.under("static").simulator()
+    while simulator.elapsed_s < simulator.duration_s:
+        simulator.run_second()
+    return simulator.score()["throughput"]

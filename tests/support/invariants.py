@@ -70,7 +70,8 @@ class Invariants:
             if not FLOOR_W <= cap_w <= min(HIGHEST_W, before_w.get(job, HIGHEST_W) + STEP_W):
                 yield f"{job} went from {before_w.get(job)} W to {cap_w} W"
         for change in (each for each in outputs if isinstance(each, CapChange) and each.device):
-            if change.cap_w < before_w.get(change.job, HIGHEST_W) and change.cause != "fallback":
+            is_cut = change.cap_w < before_w.get(change.job, HIGHEST_W)
+            if is_cut and change.cause not in ("fallback", "start"):
                 yield from self._unfair(change, plant.workload)
 
     def _unfair(self, cut, workload):

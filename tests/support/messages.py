@@ -10,14 +10,17 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from wattkeep.model.jobs import Sharing
 from wattkeep.model.messages.commands import RerouteCommand
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.messages.frames import Origin, PowerFrame, Readings
 from wattkeep.model.messages.results import Alert, PowerRows, Reroute
+from wattkeep.model.speed_curves import SPEED_CURVES
 
 TICK = 1_800_000_000
 # Fields whose type allows more than the wire does.
 _NARROW = {"chunk": st.just(0), "chunks": st.just(1), "interval_ms": st.integers(1, 60_000)}
+_CURVES = [(), *SPEED_CURVES.values()]
 
 
 def plain(value):
@@ -34,6 +37,8 @@ def plain(value):
 @cache
 def any_of(kind, rows):
     """Sound messages of a type, made from its annotations, with `rows` in every array."""
+    if kind is Sharing:
+        return st.builds(Sharing, st.floats(0.5, 2), st.floats(0, 1), st.sampled_from(_CURVES))
     if get_origin(kind) is UnionType or NoneType in get_args(kind):
         return st.one_of([any_of(each, rows) for each in get_args(kind)])
     if get_origin(kind) is tuple:
@@ -52,6 +57,9 @@ def any_of(kind, rows):
         }
         if kind.__name__ == "Placement":
             fields["job"] = st.just(np.arange(rows, dtype=np.int32))
+        if kind.__name__ == "Budgets":
+            fields["device"] = fields["job"] = st.just(np.arange(rows, dtype=np.int32))
+            fields["gpus"] = arrays(np.float32, rows, elements=st.floats(1, 999, width=32))
         if kind.__name__ in ("Maintenance", "Silence"):
             fields["end"] = st.integers(2**32, 2**33)
         if kind.__name__ == "Oscillation":
@@ -69,6 +77,7 @@ def any_of(kind, rows):
         bool: st.booleans(),
         bytes: st.binary(max_size=8),
         NoneType: st.none(),
+        msgspec.UnsetType: st.just(msgspec.UNSET),
     }[kind]
 
 

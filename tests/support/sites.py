@@ -52,7 +52,7 @@ class Bench:
     def __init__(self, site, *overrides, delay_s=2, want_w=1200, hosts_report=True):
         self.site, self.pipeline = site, Pipeline(site, settings(*overrides))
         self.want_w = dict.fromkeys((job.name for job in site.jobs), want_w)
-        self.tick, self.outputs = START, []
+        self.rack_want_w, self.tick, self.outputs = {}, START, []
         self.commanded = [dict.fromkeys(self.want_w, 1200)] * (delay_s + 1)
         self.power_w = {name: [] for name in site.tree.names}
         self._hosts_report = hosts_report
@@ -79,14 +79,17 @@ class Bench:
         placement, names = self.site.placements[domain], self.site.tree.part([domain]).names
         jobs = [placement.jobs[job].name for job in placement.job]
         applied_w = [self.commanded[-1 - self._delay_s][job] for job in jobs]
-        racks_w = [GPUS * min(self.want_w[j], cap) for j, cap in zip(jobs, applied_w, strict=True)]
+        slots = zip(jobs, placement.rack.tolist(), strict=True)
+        want_w = [self.rack_want_w.get(names[rack], self.want_w[job]) for job, rack in slots]
+        racks_w = GPUS * np.minimum(want_w, applied_w)
+        tree, own_w = self.site.tree.part([domain]), np.zeros(len(names))
+        own_w[placement.rack] = racks_w
         seen_w = []
-        for name, power_w in zip(names, [sum(racks_w), *racks_w], strict=True):
+        for name, power_w in zip(names, tree.sum_up(own_w).tolist(), strict=True):
             self.power_w[name].append(power_w)
             seen_w.append(np.nan if name in self.mute else power_w)
-        gpus = GpuReadings(
-            readings(seen_w[1:]), np.array(applied_w, np.float32), np.zeros(len(jobs), np.uint8)
-        )
+        hosts = readings(np.array(seen_w)[placement.rack])
+        gpus = GpuReadings(hosts, np.array(applied_w, np.float32), np.zeros(len(jobs), np.uint8))
         gpus = gpus if self._hosts_report else None
         layout = self.site.sensors.digests[domain]
         return PowerFrame(self.tick, domain, Origin.LIVE, layout, readings(seen_w), placement, gpus)

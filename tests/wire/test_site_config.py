@@ -21,6 +21,8 @@ from wattkeep.wire.snapshots import open_snapshot, pack_snapshot, seal_snapshot
 WATTS = st.integers(200, 900_000).map("{}kW".format)
 CURVE = st.integers(2, 50).map(lambda s: [[1.2, 60 + s], [2, s]])
 TERMS = {"priority": st.integers(0, 99), "pretraining": st.booleans(), "min_cap": st.just("300W")}
+TERMS |= {"weight": st.sampled_from([1, 1.5]), "max_slowdown": st.sampled_from(["5%", 0.2])}
+TERMS |= {"speed_curve": st.sampled_from(["inference", [[0.5, 0.7]]])}
 COOLANT, FLOW = st.sampled_from(["water", "glycol-25"]), st.integers(1, 900)
 RACK = {
     "platform": st.sampled_from(["h100", "catalina"]),
@@ -59,8 +61,9 @@ def sites(every_key=False):
         }
 
     board = {"load": st.just("2kW"), "meter": st.booleans()}
+    vouched = board | {"accuracy": st.just("0.5%")}
     devices = rows(
-        entry(board, name="m", level="msb", rating=WATTS, parent="north"),
+        entry(vouched, name="m", level="msb", rating=WATTS, parent="north"),
         entry(board, name="s", level="sb", rating=WATTS, parent="m"),
         *(entry(board, name=name, level="rpp", rating=WATTS, parent="s") for name in "pq"),
         entry(

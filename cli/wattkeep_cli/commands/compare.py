@@ -29,7 +29,7 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="POLICY",
-            help="none, static, per-rack, dimmer, oracle or all. Repeat it; by default all.",
+            help="none, static, per-rack, dimmer, weights, oracle or all. Repeat it for several.",
         ),
     ] = None,
     out: options.PlotFolder = None,

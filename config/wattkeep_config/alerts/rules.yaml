@@ -146,6 +146,36 @@ rules:
       If it is critical, pause jobs under the device now. Otherwise check that its hosts apply their
       caps, and that the site file has the breaker's own curve.
 
+  hunting:
+    explains: [capping, oscillation]
+    group: Power
+    severities: [warning]
+    subject: a board, one of its lines, a building or the site
+    meaning: >-
+      Caps under it have twice risen and fallen by 3% of its limit, while its jobs asked for the
+      same. So the swing is Dimmer's own, or follows a load that is not a GPU's.
+    did: >-
+      wattkeep halves the pace of raises there with each such swing, down to a sixteenth. It cuts as
+      fast as before.
+    next: >-
+      Check how old the meter's readings are, and over how long it averages. Poll a faster register
+      if it has one.
+
+  slowdown-exceeded:
+    explains: [capping, caps-exhausted]
+    group: Power
+    severities: [warning]
+    subject: a job
+    meaning: >-
+      It draws all that its cap allows, and by its speed curve that cap slows it by more than the
+      bound that it or its class sets.
+    did: >-
+      wattkeep put protection first. It holds the job at the cap that a device needs, and raises it
+      when there is room.
+    next: >-
+      Run `wattkeep explain` for the job. Pause or move other work under the device that the alert
+      names, or give the job a higher priority.
+
   capping:
     explains: [overload, caps-exhausted]
     group: Power

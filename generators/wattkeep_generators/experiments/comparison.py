@@ -33,14 +33,29 @@ def summarise(trial: Trial, outcomes: Mapping[str, Sequence[Outcome]]) -> dict[s
             "duration_s": trial.duration_s or trial.scenario.duration,
             "seed": trial.seed,
             "runs": len(next(iter(outcomes.values()))),
-            "trigger": trial.settings.dimmer.trigger,
+            "trigger": trial.settings.dimmer.trigger_share,
             "policies": policies,
+            "tiers": _tiers(trial, policies),
             "scores": {
                 name: [{"seed": run.seed, **run.score} for run in runs]
                 for name, runs in outcomes.items()
             },
         }
     )
+
+
+def _tiers(trial: Trial, policies: Mapping[str, Any]) -> dict[str, float] | None:
+    """What strict priorities cost against weights, and what they keep for the highest."""
+    has_tiers = len({each.priority for each in trial.scenario.jobs}) > 1
+    if not (has_tiers and {"dimmer", "weights"} <= policies.keys()):
+        return None
+    tiers, weights = policies["dimmer"], policies["weights"]
+    return {
+        "work_by_tiers": tiers["throughput"],
+        "work_by_weights": weights["throughput"],
+        "top_speed_by_tiers": tiers["top_throughput"],
+        "top_speed_by_weights": weights["top_throughput"],
+    }
 
 
 def _figures(runs: Sequence[Outcome]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ POLICIES = {
     "static": "the highest single cap that keeps every breaker's 7 s mean under the trigger",
     "per-rack": "Dimmer's law with a cap for each rack, which makes stragglers",
     "dimmer": "one cap for each job",
+    "weights": "Dimmer with all jobs in one priority, so that their weights alone decide",
     "oracle": "Dimmer with perfect sensors and no delay",
 }
 
@@ -53,6 +54,10 @@ class Trial:
             return self._setting(*_NO_CONTROL)
         if policy == "static":
             return self.fixed_at(self.static_cap_w())
+        if policy == "weights":
+            equal = {"priority": 0, "pretraining": False}
+            jobs = tuple(each.model_copy(update=equal) for each in self.scenario.jobs)
+            return dataclasses.replace(self, scenario=dataclasses.replace(self.scenario, jobs=jobs))
         if policy == "oracle":
             scenario = dataclasses.replace(
                 self.scenario,
@@ -86,6 +91,6 @@ class Trial:
         simulator = self.fixed_at(cap_w).simulator()
         while simulator.elapsed_s < simulator.duration_s:
             simulator.run_second()
-            if simulator.scorer.peak_7s_load > self.settings.dimmer.trigger:
+            if simulator.scorer.peak_7s_load > self.settings.dimmer.trigger_share:
                 return False
         return True

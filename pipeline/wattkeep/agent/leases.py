@@ -18,7 +18,12 @@ from wattkeep.schema.settings.power import LeaseSettings
 
 class Leases:
     def __init__(
-        self, jobs: Sequence[str], run_w: F64, fallback_w: F64, now: float, settings: LeaseSettings
+        self,
+        jobs: Sequence[str],
+        run_w: F64 | float,
+        fallback_w: F64 | float,
+        now: float,
+        settings: LeaseSettings,
     ) -> None:
         """Jobs start at `run_w`, with one lease's time to hear from the controller."""
         self._settings = settings
@@ -30,7 +35,7 @@ class Leases:
         self._cap_w, self._floor_w, self._fallback_w, self._tick, self._expires = np.zeros((5, 0))
         self.follow(jobs, run_w, fallback_w)
 
-    def follow(self, jobs: Sequence[str], run_w: F64, fallback_w: F64) -> None:
+    def follow(self, jobs: Sequence[str], run_w: F64 | float, fallback_w: F64 | float) -> None:
         """Jobs that stay keep their leases, new ones are admitted, and the rest are forgotten."""
         before = np.array([self.index.get(job, -1) for job in jobs], np.int64)
 
@@ -38,7 +43,7 @@ class Leases:
             return np.append(amounts, -np.inf)[before]
 
         self.index = {job: i for i, job in enumerate(jobs)}
-        self._run_w = run_w
+        self._run_w = np.broadcast_to(np.asarray(run_w, np.float64), len(jobs))
         self._cap_w, self._floor_w = carried(self._cap_w), carried(self._floor_w)
         self._tick, self._expires = carried(self._tick), carried(self._expires)
         self._fallback_w = np.where(before < 0, fallback_w, carried(self._fallback_w))
@@ -54,7 +59,8 @@ class Leases:
             self._newest_tick, self._newest_expiry = command.tick, expires
             self.staging = command.staging
         job = np.array([self.index.get(name, -1) for name in command.jobs], np.int64)
-        rows = np.flatnonzero((job >= 0) & (command.tick >= self._tick[job]))
+        rows = np.flatnonzero(job >= 0)
+        rows = rows[command.tick >= self._tick[job[rows]]]
         job = job[rows]
         rival_w = np.where(self._tick[job] == command.tick, self._cap_w[job], np.inf)
         self._cap_w[job] = np.minimum(command.cap_w[rows], rival_w)
@@ -84,6 +90,7 @@ class Leases:
         return np.minimum(self._cap_w, self._fallback_w)
 
     def caps(self, now: float) -> F64:
+        """The limit of each job's GPUs, in the order of `index`."""
         if not self._settings.fallback:
             return self._cap_w.copy()
         return self._cap_w - self._lapsed(now) * np.maximum(self._cap_w - self._fallback_w, 0)

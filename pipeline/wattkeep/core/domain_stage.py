@@ -11,12 +11,17 @@ from dataclasses import replace
 import numpy as np
 
 from wattkeep.core.cooling.domain_cooling import DomainCooling
-from wattkeep.core.power.breaker_heat import BreakerHeat
-from wattkeep.core.power.dimmer import DeviceState, Dimmer
+from wattkeep.core.power.dimmer import Dimmer
 from wattkeep.core.power.dimmer_reporter import DimmerReporter
-from wattkeep.core.power.history import History
+from wattkeep.core.power.domain_reporter import DomainReporter, DomainTick
+from wattkeep.core.power.guards.breaker_heat import BreakerHeat
+from wattkeep.core.power.guards.measured_fallback import MeasuredFallback
+from wattkeep.core.power.guards.start_caps import StartCaps
+from wattkeep.core.power.guards.unresponsive_gpus import UnresponsiveGpus
 from wattkeep.core.power.levels import SlotState
-from wattkeep.core.power.measured_fallback import MeasuredFallback
+from wattkeep.core.power.outlook import DeviceState
+from wattkeep.core.power.records.history import History
+from wattkeep.core.power.records.shared_racks import SharedRacks
 from wattkeep.core.power.sensing.frames import check_frame, join_gpus
 from wattkeep.core.power.sensing.metering import Measured, Metering
 from wattkeep.core.power.sensing.rack_faults import rack_conditions
@@ -25,15 +30,12 @@ from wattkeep.core.power.sensing.sensor_faults import SensorFaults
 from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.sensing.trust import Trust
 from wattkeep.core.power.sensing.window import Window
-from wattkeep.core.power.shared_racks import SharedRacks
 from wattkeep.core.power.supply import Supply
-from wattkeep.core.power.unresponsive_gpus import UnresponsiveGpus
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
-from wattkeep.model.arrays import F32, F64, I32, I64, Bools
+from wattkeep.model.arrays import F32, F64, I64, Bools
 from wattkeep.model.jobs import Placement
-from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import (
     GpuReadings,
@@ -42,7 +44,7 @@ from wattkeep.model.messages.frames import (
     absent_readings,
     join_readings,
 )
-from wattkeep.model.messages.reports import Cause, Demand, DomainReport, JobLoads
+from wattkeep.model.messages.reports import Cause, Demand
 from wattkeep.model.messages.results import JobRacks, Result
 from wattkeep.model.state import State, stored
 from wattkeep.model.topology.cooling import CoolingLayout
@@ -68,6 +70,7 @@ class DomainStage(Stage, tag="domain_stage"):
     _dimmer: Dimmer = stored("dimmer")
     _heat: BreakerHeat = stored("breaker_heat")
     _fallback: MeasuredFallback = stored("measured_fallback")
+    _start_caps: StartCaps = stored("start_caps")
     _findings: DimmerReporter = stored("reporter")
     _thresholds: Thresholds = stored("thresholds")
     _cooling: DomainCooling | None = stored("cooling")
@@ -99,6 +102,9 @@ class DomainStage(Stage, tag="domain_stage"):
         self._racks_beyond_fallback = site.beyond_fallback[devices]
         self._heat = BreakerHeat(site, limits, devices, settings.dimmer)
         self._fallback = MeasuredFallback(len(tree), len(limits.device), settings.dimmer)
+        self._start_caps = StartCaps(site, limits, devices, settings)
+        accuracy = [each.accuracy or settings.sensors.meter_accuracy for each in tree.devices]
+        self._accuracy = np.array(accuracy)[limits.device[: limits.real]]
         self._racks = Racks(tree, site.platforms, settings)
         self._shared_racks = SharedRacks(tree, site.host_gpus)
         self._unresponsive = UnresponsiveGpus(settings.lease.actuation_s + settings.sensors.stale_s)
@@ -161,7 +167,7 @@ class DomainStage(Stage, tag="domain_stage"):
 
     def finish(self) -> list[Message]:
         outputs = self.flush(max(self._gate.pending, default=None))
-        return [*outputs, *self._close_before(None), *self._findings.finish()]
+        return [*outputs, *self._close_before(None), *self._findings.finish(), *self._heat.tell()]
 
     @property
     def is_settled(self) -> bool:
@@ -191,7 +197,7 @@ class DomainStage(Stage, tag="domain_stage"):
     def under_trigger(self, values: F32) -> Bools:
         """For rows of a bare site's meters: whether no device would be past its trigger."""
         power_w = self._power_of(values) + (self._bound_w - self._measured.power_w)
-        trigger_w = self._settings.dimmer.trigger * self._metering.limit_w
+        trigger_w = self._settings.dimmer.trigger_share * self._metering.limit_w
         return np.asarray((power_w <= trigger_w).all(axis=1))
 
     def pass_over(self, ticks: I64, values: F32 | None) -> tuple[list[Message], PowerSteps]:
@@ -211,6 +217,7 @@ class DomainStage(Stage, tag="domain_stage"):
         self._trust.wait(len(skipped))
         self._heat.wait(len(skipped))
         self._unresponsive.wait(len(skipped))
+        self._start_caps.wait(len(skipped))
         self._dimmer.repeat_until(skipped.stop)
         return [*results], PowerSteps(ticks, steps.power_w[:, self._tree.heads])
 
@@ -225,14 +232,8 @@ class DomainStage(Stage, tag="domain_stage"):
         self._racks.set_placement(self._placements)
         slots = self._racks.slots
         self._unresponsive.set_placement(slots)
-        self._job_figures = [
-            _whole_watts(column) for column in (slots.job_gpus, slots.min_cap_w, slots.max_cap_w)
-        ]
-        beyond = self._racks_beyond_fallback
-        self._beyond_fallback = (
-            slots.job_any(beyond[slots.location]).astype(np.uint8) if beyond.any() else None
-        )
-        self._sizes = None if slots.size is None else slots.job_mean(slots.size).astype(np.float32)
+        self._start_caps.set_placement(slots)
+        self._reporter = DomainReporter(self._limits, self._racks, self._racks_beyond_fallback)
         self._place_claims()
 
     def _place_claims(self) -> None:
@@ -288,9 +289,21 @@ class DomainStage(Stage, tag="domain_stage"):
                 each
             )
         unidentified = self._shared_racks.unidentified(self._placements)
-        read = self._read_by_domain(self._racks.read_gpus(gpus, slots, unidentified), slots)
-        reports = self._reports(row, measured, mean_7s_w, devices, slots, read, conditions)
-        return [*reports, *outputs]
+        has_fallback = self._site.fallback_share is not None
+        tick_found = DomainTick(
+            measured,
+            mean_7s_w,
+            devices.bound_w,
+            devices.limit_w,
+            slots,
+            self._racks.read_gpus(gpus, slots, unidentified),
+            self._fallback.job_shares(self._dimmer.claims) if has_fallback else None,
+            self._start_caps.cap_w,
+            self._demands(),
+            conditions,
+            cooling.totals if cooling else (),
+        )
+        return [*self._reporter.reports(row, tick_found, self._dimmer), *outputs]
 
     def _steer(
         self,
@@ -305,30 +318,25 @@ class DomainStage(Stage, tag="domain_stage"):
             medians = replace(own, applied_w=median_w.astype(np.float64))
             median_w = self._racks.on_job_scale(medians).applied_w.astype(np.float32)
         steered = self._unresponsive.discount(slots, median_w, self._dimmer.lowest_demands())
-        self._dimmer.step(tick, replace(devices, hot=self._heat.hot), steered)
+        accuracy = np.full(len(unsure), np.nan)
+        if self._settings.dimmer.trigger == "auto":
+            # A line has its board's meter. A reserve is a sum, and has none.
+            is_metered = self._measured.meter_ok[self._limits.device] & ~unsure
+            np.copyto(
+                accuracy[: self._limits.real], self._accuracy, where=is_metered[: self._limits.real]
+            )
+        self._dimmer.step(tick, replace(devices, hot=self._heat.hot, accuracy=accuracy), steered)
         load, mean = self._dimmer.reading_w / devices.limit_w, self._dimmer.mean_w / devices.limit_w
-        self._heat.step(load, mean, (devices.covered_s > 0) & ~unsure)
+        heat = self._heat.step(tick, load, mean, (devices.covered_s > 0) & ~unsure)
         if self._site.fallback_share is not None:
             dimmer = self._dimmer
             self._fallback.step(tick, dimmer.claims, steered, dimmer.alignment, devices.limit_w)
+            if self._settings.dimmer.enabled and self._settings.dimmer.start_caps:
+                heard = devices.covered_s[self._tree.heads] > 0
+                self._start_caps.step(tick, dimmer, steered, devices.limit_w, heard)
         degraded = self._metering.degraded[self._limits.device]
-        return self._findings.step(
-            tick, replace(devices, blind=unsure), slots, degraded, Cause.CAPACITY
-        )
-
-    def _read_by_domain(
-        self, read_gpus: F64 | None, state: SlotState
-    ) -> dict[int, tuple[F32, ...]]:
-        """For each domain with unread GPUs: how many of each job's were read, and their watts."""
-        if read_gpus is None:
-            return {}
-        slots, bounds = self._racks.slots, self._racks.job_bounds
-        by_job = [
-            np.bincount(slots.job, each, len(slots.jobs)).astype(np.float32)
-            for each in (read_gpus, read_gpus * state.draw_w)
-        ]
-        partial = set(self._tree.domain[slots.location[read_gpus < slots.gpus]].tolist())
-        return {i: tuple(each[bounds[i] : bounds[i + 1]] for each in by_job) for i in partial}
+        known = replace(devices, blind=unsure)
+        return [*self._findings.step(tick, known, slots, degraded, Cause.CAPACITY), *heat]
 
     def _head_of(self, device: str) -> str:
         tree = self._tree
@@ -395,76 +403,12 @@ class DomainStage(Stage, tag="domain_stage"):
             covered_s = np.where(blind, heard, covered_s)
         return DeviceState(bound_w, covered_s, metering.limit_w, blind)
 
-    def _reports(
-        self,
-        row: Sequence[PowerFrame | None],
-        measured: Measured,
-        mean_7s_w: F64,
-        devices: DeviceState,
-        state: SlotState,
-        read: Mapping[int, tuple[F32, ...]],
-        conditions: Mapping[int, Sequence[Condition]],
-    ) -> list[DomainReport]:
-        tree, slots = self._tree, self._racks.slots
+    def _demands(self) -> dict[int, list[Demand]]:
+        """Keyed by the domain's position in this stage."""
         demands: dict[int, list[Demand]] = defaultdict(list)
         for limit, demand in self._findings.demands:
-            demands[tree.domain.item(self._limits.device.item(limit))].append(demand)
-        totals = self._cooling.totals if self._cooling else ()
+            demands[self._tree.domain.item(self._limits.device.item(limit))].append(demand)
         if self._cooling:
-            for domain, thermal in self._cooling.protection.demands(slots).items():
+            for domain, thermal in self._cooling.protection.demands(self._racks.slots).items():
                 demands[domain] += map(self._racks.demand_on_job_scale, thermal)
-        gpus, min_cap_w, max_cap_w = self._job_figures
-        draw_w = slots.job_mean(state.draw_w).astype(np.float32)
-        limits_w = self._racks.on_job_scale(state).applied_w
-        applied_w = slots.job_max(limits_w * ~state.blind).astype(np.float32)
-        throttle = slots.job_flags(state.throttle)
-        ceiling_w = _whole_watts(self._dimmer.ceiling_w)
-        shares = self._fallback.job_shares(self._dimmer.claims)
-        columns = measured.power_w, devices.bound_w, measured.coverage, measured.covered_s
-        at_msbs = np.array([each[tree.heads] for each in (*columns, mean_7s_w)]).T.tolist()
-        bounds, reports = self._racks.job_bounds, []
-        for i, frame in enumerate(row):
-            if frame is None:
-                continue
-            jobs = slice(bounds[i], bounds[i + 1])
-            power_w, bound_w, coverage, covered_s, mean_w = at_msbs[i]
-            read_gpus, read_w = read.get(i, (None, None))
-            loads = JobLoads(
-                frame.placement.key,
-                self._placements[i].jobs,
-                gpus[jobs],
-                min_cap_w[jobs],
-                max_cap_w[jobs],
-                draw_w[jobs],
-                applied_w[jobs],
-                throttle[jobs],
-                ceiling_w[jobs],
-                read_gpus,
-                read_w,
-                None if self._beyond_fallback is None else self._beyond_fallback[jobs],
-                None if slots.platforms is None else slots.platforms[jobs],
-                None if self._sizes is None else self._sizes[jobs],
-                None if self._site.fallback_share is None else shares[jobs],
-            )
-            report = DomainReport(
-                tick=frame.tick,
-                domain=frame.domain,
-                origin=frame.origin,
-                power_w=power_w,
-                bound_w=round(bound_w),
-                coverage=coverage,
-                covered_s=covered_s,
-                loads=loads,
-                demands=tuple(demands.get(i, ())),
-                conditions=(*conditions.get(i, ()), *frame.conditions),
-                fast_w=frame.fast_w,
-                interval_ms=frame.interval_ms,
-                mean_7s_w=mean_w,
-                cooling=totals[i] if totals else None,
-            )
-            reports.append(report)
-        return reports
-
-
-def _whole_watts(power_w: F64) -> I32:
-    return np.minimum(power_w, NO_LIMIT_W).astype(np.int32)
+        return demands

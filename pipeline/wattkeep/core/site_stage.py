@@ -19,15 +19,19 @@ from wattkeep.core.grid.control import GridControl
 from wattkeep.core.grid.limits import LimitWatch
 from wattkeep.core.grid.oscillation.watch import OscillationWatch
 from wattkeep.core.jobs.accounts import JobAccounts
+from wattkeep.core.jobs.steps import JobSteps
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_reports import DomainReports, with_power
-from wattkeep.core.power.job_history import JobHistory
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.orders import Orders
+from wattkeep.core.power.records.job_history import JobHistory
+from wattkeep.core.power.records.totals import Totals
 from wattkeep.core.power.sensing.steps import PowerSteps
+from wattkeep.core.power.sharing.merit import MeritOrder
+from wattkeep.core.power.sharing.site_sharing import SiteSharing
+from wattkeep.core.power.sharing.slowdown_bounds import slowdown_conditions
 from wattkeep.core.power.site_limits import SiteLimits
 from wattkeep.core.power.slots import NO_SLOTS, Slots
-from wattkeep.core.power.totals import Totals
 from wattkeep.core.silences import Silences
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
@@ -38,7 +42,7 @@ from wattkeep.model.messages.commands import Curtail, Silence
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import Message, Origin
 from wattkeep.model.messages.reports import Deadline, DomainReport, FabricReport, SiteRecord
-from wattkeep.model.messages.results import JobTotals, Result
+from wattkeep.model.messages.results import JobStep, JobTotals, Result
 from wattkeep.model.state import State, stored
 from wattkeep.schema.site_config import SiteConfig
 
@@ -50,8 +54,10 @@ class SiteStage(Stage, tag="site_stage"):
     _orders: Orders = stored("orders")
     _limits: SiteLimits = stored("limits")
     _arbiter: Arbiter = stored("arbiter")
+    _sharing: SiteSharing = stored("sharing")
     _jobs: JobHistory = stored("job_history")
     _job_accounts: JobAccounts = stored("job_accounts")
+    _job_steps: JobSteps = stored("job_steps")
     _oscillations: OscillationWatch = stored("oscillations")
     _grid_limits: LimitWatch = stored("grid_limits")
     _grid: GridControl | None = stored("grid")
@@ -75,9 +81,14 @@ class SiteStage(Stage, tag="site_stage"):
         self._limits = SiteLimits(site, settings, self._totals, self._orders)
         self._arbiter = Arbiter(site, settings)
         self._arbiter.set_placement(0, NO_SLOTS)
+        self._merit = MeritOrder(site.platforms.platforms, settings.dimmer)
+        self._merit.set_placement(NO_SLOTS)
+        self._sharing = SiteSharing(self._merit, settings.dimmer)
+        self._slowdowns: list[Condition] = []
         self._rollup_s = settings.results.rollup_for(len(site.tree))
         self._jobs = JobHistory(self._rollup_s)
         self._job_accounts = JobAccounts(site, settings)
+        self._job_steps = JobSteps(site.platforms.platforms)
         msbs = [site.tree.names[msb] for msb in site.tree.heads]
         self._oscillations = OscillationWatch(msbs, settings.oscillation)
         self._grid_limits = LimitWatch(site.domains, settings.grid)
@@ -92,6 +103,9 @@ class SiteStage(Stage, tag="site_stage"):
         self._silences = Silences()
         self._efficiency = EfficiencyWatch(site, settings)
         self._thresholds = Thresholds(settings.alerts.thresholds)
+
+    def _after_restore(self) -> None:
+        self._merit.set_placement(self._board.slots)
 
     def _hand_over(self, tick: int, setup: SiteConfig) -> tuple[list[Message], State]:
         old, new = self.setup.settings, setup.settings
@@ -199,6 +213,7 @@ class SiteStage(Stage, tag="site_stage"):
             # Conditions can change only in the last of these ticks.
             yield from self._alerts.step(last - 1, self._conditions(last - 1))
             yield from self._oscillations.extend(self._board.heard, power_w)
+            yield from self._measure_steps(last, self._board.slot_state())
             yield from self._alerts.step(last, self._conditions(last))
             first = last + 1
 
@@ -213,7 +228,14 @@ class SiteStage(Stage, tag="site_stage"):
             for tick in range(first, stop):
                 yield from self._oscillations.step(tick, reports)
                 yield from self._grid_limits.step(tick, reports)
+                yield from self._measure_steps(tick, self._board.slot_state())
                 yield from self._alerts.step(tick, self._conditions(tick))
+
+    def _measure_steps(self, tick: int, state: SlotState) -> list[JobStep]:
+        if not state.applied_w.any():
+            return []
+        self._job_steps.follow(tick, self._board.slots, state, self._arbiter.run_w)
+        return [*self._job_steps.measure(tick, self._oscillations.job_tones, self._arbiter.run_w)]
 
     def _account_for_jobs(
         self, tick: int, by_job: tuple[F64, U8, F64], floor_w: I32 | None, seconds: int = 1
@@ -264,7 +286,7 @@ class SiteStage(Stage, tag="site_stage"):
         if board.take(tick, reports):
             opening += arbiter.set_placement(tick, board.slots)
             opening += self._jobs.set_placement(board.slots)
-        arbiter.lower_fallback(board.fallback_shares())
+            self._merit.set_placement(board.slots)
         slots, state, grid = board.slots, board.slot_state(), self._grid
         by_job = draw_w, throttle, applied_w = _by_job(slots, state)
         # Only the smoother steers by oscillations. Without it, their spectra can wait.
@@ -273,22 +295,35 @@ class SiteStage(Stage, tag="site_stage"):
 
         ceiling_w = board.ceiling_w(state)
         control += limits.step(tick, board, state, ceiling_w)
+        arbiter.lower_fallback(np.minimum(board.fallback_shares(), limits.fallback_shares))
         if grid:
             control += grid.before_caps(tick, board, draw_w, ceiling_w)
-        demands = (*board.demands(tick, arbiter.fallback_w), *limits.demands)
+        starts = list(board.start_demands(state))
+        needed = (*board.demands(tick, arbiter.fallback_w), *limits.demands, *starts)
+        demands = (*needed, *self._sharing.demands)
         control += arbiter.step(tick, demands, ceiling_w, applied_w)
         if grid:
             swing, culprits = self._grid_limits.swing, self._oscillations.culprits
             figures = draw_w, throttle
             control += grid.after_caps(tick, board, bool(limits.demands), figures, swing, culprits)
         floor_w, staging = (grid.floor_w, grid.staging) if grid else (None, None)
+        if self.setup.settings.dimmer.start_caps:
+            staging = arbiter.with_start_cap(staging, needed)
 
         def second_half() -> list[Message]:
             found = self._oscillations.step(tick, board.heard) if swings is None else swings
             results = [*opening, *found, *control]
             results.append(self._totals.step(tick, board.heard, limits.limit_w))
+            results += self._measure_steps(tick, state)
             results += self._account_for_jobs(tick, by_job, floor_w)
             results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
+            may_rise = arbiter.may_rise(tick, applied_w) & (ceiling_w > 0)
+            self._sharing.step(tick, slots, board.heard, needed, arbiter, may_rise)
+            if self._merit.bound.any() or self._slowdowns:
+                caps = self._merit.bound, arbiter, slots.job_any(state.at_limit), demands
+                self._slowdowns = [
+                    *slowdown_conditions(slots, self._site.platforms.platforms, *caps)
+                ]
             self._thresholds.see(tick, results)
             return [*results, *self._alerts.step(tick, self._conditions(tick))]
 
@@ -301,6 +336,7 @@ class SiteStage(Stage, tag="site_stage"):
     def _conditions(self, tick: int) -> Iterator[Condition]:
         yield from self._board.conditions(tick)
         yield from self._limits.conditions
+        yield from self._slowdowns
         yield from self._oscillations.conditions
         yield from self._grid_limits.conditions
         yield from self._efficiency.conditions

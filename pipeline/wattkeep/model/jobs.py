@@ -5,12 +5,52 @@ from collections.abc import Iterable
 
 import msgspec
 import numpy as np
+from msgspec.structs import force_setattr
+from numpy.typing import ArrayLike
 
-from wattkeep.model.arrays import I32
+from wattkeep.model.arrays import F64, I32
+from wattkeep.model.speed_curves import SPEED_CURVES, SpeedCurve, parse_speed_curve
 from wattkeep.model.state import stored_as
 
 LOWEST_PRIORITY = -1_000_000
 """Given to GPUs with no known job."""
+
+
+LEAST_WEIGHT, MOST_WEIGHT = 0.01, 100.0
+
+
+@stored_as("job_sharing_terms")
+class Sharing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What decides a job's share of a cut within its priority."""
+
+    weight: float = 1.0
+    """What its work is worth, GPU for GPU."""
+    max_slowdown: float = 1.0
+    speed_curve: SpeedCurve = ()
+    """Empty is that of its platform. It may be given by name, as in a file."""
+
+    def __post_init__(self) -> None:
+        if not (LEAST_WEIGHT <= self.weight <= MOST_WEIGHT and 0 <= self.max_slowdown <= 1):
+            raise ValueError(
+                f"weight is {LEAST_WEIGHT:g} to {MOST_WEIGHT:g}, and max_slowdown 0 to 1"
+            )
+        force_setattr(self, "weight", float(self.weight))
+        force_setattr(self, "max_slowdown", float(self.max_slowdown))
+        if self.speed_curve not in ((), *SPEED_CURVES.values()):
+            force_setattr(self, "speed_curve", parse_speed_curve(self.speed_curve))
+
+    @property
+    def stated(self) -> "Sharing | msgspec.UnsetType":
+        """As a `Job` holds it."""
+        return msgspec.UNSET if self == PLAIN_SHARING else self
+
+    def speed(self, cap_share: ArrayLike) -> F64:
+        """By its own curve."""
+        shares, speeds = np.transpose([(0.0, 0.0), *self.speed_curve])
+        return np.asarray(np.interp(np.asarray(cap_share, np.float64), shares, speeds))
+
+
+PLAIN_SHARING = Sharing()
 
 
 @stored_as("job")
@@ -23,6 +63,12 @@ class Job(msgspec.Struct, frozen=True):
     pretraining: bool = False
     min_cap_w: int = 0
     """The job's own floor. The platform's minimum applies too."""
+    sharing: Sharing | msgspec.UnsetType = msgspec.UNSET
+    """Unset where it is plain, which leaves it out of messages, and so out of a site's id."""
+
+    @property
+    def terms(self) -> Sharing:
+        return self.sharing or PLAIN_SHARING
 
 
 @stored_as("placement")

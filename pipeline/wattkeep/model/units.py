@@ -55,6 +55,13 @@ def parse_rating(value: object) -> Rating:
     return Rating(parse_watts(value), "W")
 
 
+def from_percent(value: object) -> object:
+    """`80%` as 0.8. Anything else stays as it is."""
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value):
+        return float(value[:-1]) / 100
+    return value
+
+
 Volts = Annotated[float, BeforeValidator(parse_volts), Field(gt=0)]
 Watts = Annotated[float, BeforeValidator(parse_watts)]
 PositiveWatts = Annotated[float, BeforeValidator(parse_watts), Field(gt=0)]
@@ -64,6 +71,8 @@ Ticks = Annotated[int, BeforeValidator(parse_seconds)]
 """A whole number of seconds."""
 PositiveTicks = Annotated[int, BeforeValidator(parse_seconds), Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Accuracy = Annotated[float, BeforeValidator(from_percent), Field(gt=0, le=0.2)]
+"""The most by which a meter is off, as a share of its reading."""
 
 
 def format_watts(power_w: float) -> str:

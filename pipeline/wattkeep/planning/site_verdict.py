@@ -11,6 +11,7 @@ from wattkeep.model.topology.limits import LIMIT_LEVELS
 from wattkeep.model.topology.site import Site
 from wattkeep.planning import breaker_safety
 from wattkeep.planning.breaker_safety import FindingSeverity
+from wattkeep.planning.tiers import tiers_against_weights
 from wattkeep.schema.settings import Settings
 
 VERDICT_VERSION = 1
@@ -39,6 +40,7 @@ def site_verdict(site: Site, settings: Settings) -> dict[str, Any]:
             "fallback_caps_w": span_w(fallback_w) if has_fallback else None,
             "fallback_after_s": lease.lease_s + lease.ramp_s + lease.actuation_s,
             "tightest": _tightest(site, breaker_safety.full_draw_w(site, run_w)),
+            "tiers": tiers_against_weights(site, settings),
             "findings": [asdict(each) for each in findings],
         }
     )

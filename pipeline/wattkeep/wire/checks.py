@@ -17,7 +17,7 @@ from wattkeep.model.messages.commands import (
     Silence,
 )
 from wattkeep.model.messages.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
-from wattkeep.model.messages.reports import DomainReport
+from wattkeep.model.messages.reports import Budgets, DomainReport
 from wattkeep.model.messages.results import Table
 
 # The last second that a signed 64-bit count of nanoseconds can hold.
@@ -109,6 +109,28 @@ def _check_report(report: DomainReport) -> None:
     if report.cooling is not None:
         _require(not any(map(math.isinf, astuple(report.cooling))), "cooling: a value is infinite")
     _finite("loads.read_gpus", report.loads.read_gpus)
+    if report.budgets is not None:
+        _check_budgets(report.budgets, len(report.loads.jobs))
+
+
+def _check_budgets(budgets: Budgets, jobs: int) -> None:
+    _same_length("budgets", budgets.devices, budgets.reading_w, budgets.limit_w, budgets.spare_w)
+    claims = budgets.device, budgets.job, budgets.gpus, budgets.level_w, budgets.wanting
+    _same_length("budgets", *claims)
+    for each in (
+        budgets.reading_w,
+        budgets.limit_w,
+        budgets.spare_w,
+        budgets.gpus,
+        budgets.level_w,
+    ):
+        _finite("budgets", each)
+    _require(
+        bool((budgets.device.view(np.uint32) < len(budgets.devices)).all())
+        and bool((budgets.job.view(np.uint32) < jobs).all() and (budgets.gpus > 0).all())
+        and bool((np.diff(budgets.device) >= 0).all()),
+        "budgets: a claim has no GPUs, is out of order, or names what is not listed",
+    )
 
 
 def _columns(values: tuple[object, ...]) -> list[Sized]:

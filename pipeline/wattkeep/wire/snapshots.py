@@ -119,7 +119,8 @@ class _Writer:
 
     def _object(self, value: Any) -> list[Any]:
         kind: type = type(value)
-        fields = {name: self.form(getattr(value, at)) for name, at in field_names(kind).items()}
+        held = ((name, getattr(value, at)) for name, at in field_names(kind).items())
+        fields = {name: self.form(each) for name, each in held if each is not msgspec.UNSET}
         return ["object", TAG_OF_CLASS[kind], fields]
 
 

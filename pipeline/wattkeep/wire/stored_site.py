@@ -7,7 +7,7 @@ needs a default, which older data then takes.
 from collections.abc import Callable
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from wattkeep.model.jobs import Job
@@ -39,6 +39,7 @@ class _Details(Struct):
     derate: float = 1.0
     trip_curve: _TripCurve | None = None
     platform: str = ""
+    accuracy: float | UnsetType = UNSET
 
 
 _NO_DETAILS = _Details()
@@ -147,7 +148,7 @@ def restore_site(stored: StoredSite) -> Site:
 
 def _store_device(device: Device) -> _Device:
     curve = device.trip_curve and _TripCurve(device.trip_curve.points)
-    details = _copy(device, _Details, trip_curve=curve)
+    details = _copy(device, _Details, trip_curve=curve, accuracy=device.accuracy or UNSET)
     stated = None if details == _NO_DETAILS else details
     return _copy(device, _Device, level=device.level.value, details=stated)
 
@@ -156,7 +157,8 @@ def _restore_device(stored: _Device) -> Device:
     fields, details = asdict(stored), stored.details or _NO_DETAILS
     del fields["details"]
     curve = details.trip_curve and TripCurve(details.trip_curve.points)
-    return _make(Device, details, **fields | {"level": Level(stored.level), "trip_curve": curve})
+    fields |= {"level": Level(stored.level), "accuracy": details.accuracy or 0.0}
+    return _make(Device, details, **fields, trip_curve=curve)
 
 
 def _store_cooling(cooling: Cooling) -> _Cooling:

@@ -20,6 +20,8 @@ from wattkeep.model.messages.results import (
     CapChange,
     DimmerEpisode,
     FloorChange,
+    HeatReached,
+    JobStep,
     JobTotals,
     LinkFault,
     Oscillation,
@@ -171,6 +173,7 @@ class SummarySink:
         self._episodes: dict[str, int] = {}
         """The start of each device's latest."""
         self._episode_count = 0
+        self._hottest: HeatReached | None = None
         self._lowest_cap_w: dict[str, int] = {}
         self._forgotten = _Forgotten()
         self._highest_floor_w: dict[str, int] = {}
@@ -204,6 +207,10 @@ class SummarySink:
                     self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
                 case FloorChange() if result.floor_w > self._highest_floor_w.get(result.job, 0):
                     self._highest_floor_w[result.job] = result.floor_w
+                case HeatReached() if not self._hottest or result.heat > self._hottest.heat:
+                    self._hottest = result
+                case JobStep():
+                    self._jobs.add_step(result)
                 case JobTotals():
                     self._jobs.add(result)
                 case Bands():
@@ -259,7 +266,7 @@ class SummarySink:
 
     def figures(self) -> dict[str, Any]:
         """The keys of the summary that follow from results alone."""
-        gone = self._forgotten
+        gone, hottest = self._forgotten, self._hottest
         complete = self._all_reporting.span_s > self._any_reporting.span_s / 2
         span = self._all_reporting if complete else self._any_reporting
         figures = {
@@ -272,6 +279,7 @@ class SummarySink:
                 "min_cap_w": min([*self._lowest_cap_w.values(), *gone.caps_w], default=None),
                 "jobs_capped": len(self._lowest_cap_w) + gone.capped,
             },
+            "hottest_breaker": hottest and {"device": hottest.device, "heat": hottest.heat},
             "jobs": self._jobs.figures(),
             "oscillations": _episodes(
                 self._oscillations,
@@ -300,8 +308,9 @@ def _drop_oldest(
 
 
 def _is_climb(change: CapChange) -> bool:
-    """A staged start is the grid's doing, so neither it nor its climb counts as Dimmer's cap."""
-    return change.cause is Cause.RAMP or (change.previous_w or math.inf) < (change.cap_w or 0)
+    """A low start answers no overload, so neither it nor its climb counts as Dimmer's cap."""
+    is_start = change.cause in (Cause.RAMP, Cause.START)
+    return is_start or (change.previous_w or math.inf) <= (change.cap_w or 0)
 
 
 def _first_repairs(lists: Iterable[Repairs]) -> list[dict[str, Any]]:

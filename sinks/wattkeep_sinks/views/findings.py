@@ -22,6 +22,7 @@ PROVENANCE = {
     "recorded power does not respond to them.",
 }
 _NAMES_SHOWN = 6
+_CRITICAL_HEAT = 0.5
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ def culprit(episode: Mapping[str, Any]) -> str:
     if not isinstance(job, str):
         return ""
     return f"from {job}" if share is None or math.isnan(share) else f"{share:.0%} from {job}"
+
+
+def tiers_sentence(tiers: Mapping[str, Any]) -> str:
+    """What strict priorities cost, for `compare` and `check`."""
+    return (
+        f"Strict priorities keep {tiers['work_by_tiers']:.1%} of the work, and the highest at "
+        f"{tiers['top_speed_by_tiers']:.1%} of its speed. Weights in one priority keep "
+        f"{tiers['work_by_weights']:.1%} and {tiers['top_speed_by_weights']:.1%}."
+    )
 
 
 def links_only(summary: Summary) -> bool:
@@ -214,7 +224,11 @@ def _dimmer(summary: Summary) -> Finding:
 
 def _breakers(summary: Summary) -> Finding | None:
     if not (score := summary.get("score")):
-        return None
+        if not (hottest := summary.get("hottest_breaker")):
+            return None
+        detail = f"of a trip, at {hottest['device']}; worked out from its trip curve"
+        tone: Tone = "critical" if hottest["heat"] >= _CRITICAL_HEAT else "warning"
+        return Finding("Breaker heat", f"{hottest['heat']:.0%}", detail, tone)
     trips = score["breaker_trips"]
     detail = (
         f"hottest at {score['peak_breaker_heat']:.0%} of a trip; "

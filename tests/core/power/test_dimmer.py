@@ -1,11 +1,21 @@
 """Timelines on a bench with no noise, where the right cap can be worked out by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from tests.support.sites import START, Bench, small_site
+from tests.support.sites import START, Bench, settings, small_site
+from wattkeep.agent.leases import Leases
 from wattkeep.model.messages.commands import CapCommand
-from wattkeep.model.messages.results import Alert, CapChange, CapConfirmed, DimmerEpisode
+from wattkeep.model.messages.results import (
+    Alert,
+    CapChange,
+    CapConfirmed,
+    DimmerEpisode,
+    HeatReached,
+)
+from wattkeep.model.topology.tree import build_tree
 
 # 97% of 1,100 W a GPU is 88.5% of 1,200 W, in steps of 0.5%. That is stored as a float32.
 FALLBACK_W = int(1200 * float(np.float32(0.885)))
@@ -41,7 +51,8 @@ def test_one_reading_far_over_the_limit_cuts_at_once():
 
     (cut,) = bench.results(CapChange)
     assert (cut.cause, cut.reading_w) == ("step", 120_000)
-    assert cut.cap_w == pytest.approx(960, abs=15)
+    # 969 W is exact, and the bound on the slope makes the first step fall short of it.
+    assert 969 <= cut.cap_w <= 969 + 0.07 * (1200 - 969)
 
 
 @pytest.mark.parametrize("delay_s", [0, 3, 6, 12])
@@ -56,9 +67,10 @@ def test_the_cap_settles_without_hunting_at_any_delay(delay_s):
 def test_where_the_cap_does_not_bind_the_cut_starts_from_the_draw():
     bench = Bench(one_rack(70_000), want_w=670).run(20)
     bench.want_w["job"] = 700
-    bench.run(3)
+    bench.run(15)
 
-    assert bench.caps["job"] == pytest.approx(672, abs=2)
+    assert 678 < bench.results(CapChange)[0].cap_w < 700
+    assert bench.caps["job"] == pytest.approx(678, abs=1)
 
 
 def test_without_host_telemetry_the_racks_draw_stands_for_the_cap():
@@ -91,7 +103,7 @@ def test_a_second_device_stays_under_its_limit_when_the_first_clears():
 def test_release_is_gradual_and_ends_uncapped():
     bench = Bench(small_site({"m": (200_000, ["r1", "r2"])}, {"a": (0, ["r1"]), "b": (9, ["r2"])}))
     bench.run(60).want_w["b"] = 300
-    bench.run(200)
+    bench.run(320)
 
     steps_w = np.diff([caps["a"] for caps in bench.commanded[60:]])
     assert (steps_w.min(), steps_w.max()) == (0, 48)
@@ -100,12 +112,13 @@ def test_release_is_gradual_and_ends_uncapped():
     assert [episode.end is None for episode in bench.results(DimmerEpisode)] == [True, False]
 
 
-def test_a_job_whose_own_draw_falls_is_let_go():
+def test_a_job_whose_own_draw_falls_is_let_go_once_its_worst_load_is_forgotten():
     bench = Bench(one_rack()).run(60)
     held_w = bench.caps["job"]
     bench.want_w["job"] = 500
 
-    assert bench.run(120).caps["job"] == 1200
+    assert bench.run(115).caps["job"] == held_w
+    assert bench.run(60).caps["job"] == 1200
     assert min(caps["job"] for caps in bench.commanded) == held_w
 
 
@@ -210,3 +223,99 @@ def test_the_heat_of_hidden_peaks_is_told_when_the_trip_curve_says():
     (alert,) = bench.results(Alert, rule="breaker-heat")
     assert alert.tick - START - 7 == pytest.approx(12 * 7 + 3, abs=2)
     assert not bench.results(Alert, rule="overload")
+
+
+def test_a_job_that_pauses_keeps_the_cap_that_it_needs_when_it_returns():
+    bench = Bench(one_rack()).run(60)
+    for want_w, seconds in [(300, 60), (1200, 100)] * 2:
+        bench.want_w["job"] = want_w
+        bench.run(seconds)
+
+    assert 0.967 * 110_000 <= max(bench.power_w["msb"][60:]) <= 0.97 * 110_000
+
+
+def test_with_no_memory_that_cap_rises_in_the_pause_and_overloads_after_it():
+    bench = Bench(one_rack(), "dimmer.memory_s=0").run(60)
+    for want_w, seconds in [(300, 60), (1200, 10)]:
+        bench.want_w["job"] = want_w
+        bench.run(seconds)
+
+    assert max(bench.power_w["msb"][60:]) == 120_000
+
+
+@pytest.mark.parametrize(
+    ("setting", "own", "line"), [(0.01, 0, 0.985), (0.005, 0, 0.99), (0.005, 0.03, 0.965)]
+)
+def test_auto_holds_the_worst_second_under_what_the_meter_can_vouch_for(setting, own, line):
+    site = one_rack()
+    board, rack = site.tree.devices
+    site = replace(site, tree=build_tree([replace(board, accuracy=own), rack]))
+    bench = Bench(site, "dimmer.trigger=auto", f"sensors.meter_accuracy={setting}")
+    for second in range(300):
+        bench.want_w["job"] = 1200 if second % 7 < 5 else 500
+        bench.run(1)
+
+    assert line - 0.003 <= max(bench.power_w["msb"][60:]) / 110_000 <= line
+
+
+def test_auto_falls_back_to_97_percent_while_the_meter_is_out():
+    bench = Bench(one_rack(), "dimmer.trigger=auto").run(60)
+    assert bench.power_w["msb"][-1] > 0.98 * 110_000
+    bench.mute = {"msb"}
+
+    assert 0.96 <= bench.run(30).power_w["msb"][-1] / 110_000 <= 0.97
+    bench.mute = set()
+    assert bench.run(60).power_w["msb"][-1] > 0.98 * 110_000
+
+
+def test_idle_gpus_wait_at_a_cap_that_the_breaker_bears_until_a_cut_could_land():
+    site = small_site({"msb": (180_000, ["r1", "r2"])}, {"busy": (0, ["r1"]), "idle": (0, ["r2"])})
+    bench = Bench(site, want_w=140)
+    bench.want_w["busy"] = 1200
+    bench.run(30)
+
+    # A tenth of a trip in 74 s is a load of 104.1%, which leaves 67.4 kW. Less the slope's 5%,
+    # that is 642 W, and caps go in steps of 48 W.
+    assert bench.caps == {"busy": 1200, "idle": 624}
+    assert {each.cause for each in bench.results(CapChange)} == {"start"}
+    bench.want_w["idle"] = 1200
+    assert bench.run(200).caps["idle"] == pytest.approx(872, abs=48)
+    assert max(bench.power_w["msb"][30:]) <= 1.041 * 180_000
+
+
+def test_a_site_with_room_for_every_gpu_has_no_start_cap():
+    assert not Bench(one_rack(118_000), want_w=140).run(30).results(CapChange)
+
+
+def test_the_whole_heat_of_an_overload_is_told_each_minute_and_at_its_end():
+    bench = Bench(one_rack(100_000), "dimmer.enabled=false", want_w=1050).run(150)
+    bench.want_w["job"] = 500
+
+    # It trips after 600 s at 105%.
+    told = [(each.tick - START, each.heat) for each in bench.run(60).results(HeatReached)]
+    assert told == [(59, pytest.approx(0.1)), (119, pytest.approx(0.2)), (149, pytest.approx(0.25))]
+
+
+def test_a_limit_on_the_site_has_its_margin_in_the_fallback_too():
+    domains = {"m1": (400_000, ["r1"]), "m2": (400_000, ["r2"])}
+    site = small_site(domains, {"job": (0, ["r1", "r2"])}, limit_w=220_000)
+
+    assert Bench(site).run(1).results(CapCommand)[0].fallback_w.tolist() == [FALLBACK_W]
+
+
+def test_a_job_that_follows_a_capped_one_starts_at_the_fallback():
+    command = Bench(one_rack()).run(30).results(CapCommand)[-1]
+    leases = Leases([], 1200, 1000, command.tick, settings().lease)
+    leases.accept(command, command.tick)
+
+    leases.follow(["next"], 1200, 1000)
+
+    assert leases.caps(command.tick).tolist() == [FALLBACK_W]
+
+
+def test_a_job_that_idles_in_one_domain_and_works_in_another_is_not_held_at_a_start_cap():
+    domains = {"tight": (70_000, ["r1"]), "loose": (400_000, ["r2"])}
+    bench = Bench(small_site(domains, {"job": (0, ["r1", "r2"])}))
+    bench.rack_want_w = {"r1": 150}
+
+    assert bench.run(120).caps == {"job": 1200}

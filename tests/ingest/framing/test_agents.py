@@ -85,7 +85,7 @@ def test_agents_alone_steer_a_site_into_its_band_and_back_up(tmp_path, text):
     assert site.run(4, want_w=700) < 550
     assert in_band(2000 + 40 * site.run(40, want_w=700))
     assert in_band(2000 + 40 * min(site.caps))
-    assert site.run(100, want_w=400) == 700
+    assert site.run(200, want_w=400) == 700
 
 
 @both_shapes
@@ -101,11 +101,11 @@ def test_silent_hosts_count_at_their_highest_limit_and_the_others_are_capped(tmp
 @both_shapes
 def test_hosts_that_take_no_cap_are_made_up_for_by_the_others(tmp_path, text):
     site, stuck = SmallSite(tmp_path, text), HOSTS[:3]
-    site.run(70, want_w=700, stuck=stuck)
+    site.run(90, want_w=700, stuck=stuck)
     assert all(
         in_band(2000 + 12 * 700 + 28 * cap_w) for cap_w in [*site.caps[-20:], min(site.caps)]
     )
-    assert in_band(2000 + 40 * site.run(60, want_w=700))
+    assert in_band(2000 + 40 * site.run(180, want_w=700))
 
 
 def test_in_shadow_the_cap_does_not_wind_down(tmp_path):

@@ -109,8 +109,8 @@ def test_a_gradual_release_leads_back_to_its_cut(keep):
     site = small_site({"msb": (200_000, ["r1", "r2"])}, {"job": (0, ["r1"]), "top": (9, ["r2"])})
     bench = Bench(site).run(60)
     bench.want_w["top"] = 300
-    caps_w = [caps["job"] for caps in bench.run(200).commanded[3:]]
-    rise = next(second for second in range(60, 180) if caps_w[second] > caps_w[second - 1])
+    caps_w = [caps["job"] for caps in bench.run(320).commanded[3:]]
+    rise = next(second for second in range(180, 300) if caps_w[second] > caps_w[second - 1])
 
     answer, words = explain(keep(bench), second=rise)
 

@@ -11,6 +11,7 @@ from wattkeep.model.topology.devices import level_noun
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.breaker_safety import FindingSeverity
 from wattkeep_cli.output.plain_text import plain, say
+from wattkeep_sinks.views.findings import tiers_sentence
 
 
 def print_verdict(
@@ -29,6 +30,10 @@ def print_verdict(
             fallback = f"The fallback is {caps}, reached within {format_seconds(after)}."
         say(console, (f"GPUs run at up to {_span(verdict['run_caps_w'])}. {fallback}", "plain"))
     console.print("", _tightest_table(verdict["tightest"], console), "")
+    if tiers := verdict["tiers"]:
+        assumed = ", with the classes on equal shares of the racks" * tiers["assumed_even_classes"]
+        say(console, (f"Modelled at full draw{assumed}: ", "dim"), (tiers_sentence(tiers), "plain"))
+        console.line()
     for label, words in live:
         say(console, (f"  {label:<14}", "dim"), (words, "plain"))
     if live:

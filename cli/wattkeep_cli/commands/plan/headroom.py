@@ -64,7 +64,7 @@ def plan_headroom(
     since, until = _bound("--start", start, opened), _bound("--end", end, opened)
     if since is not None and until is not None and until <= since:
         raise InputError(f"--end: {end} is not after --start {start}; give a later time")
-    trigger = opened.settings.with_overrides(overrides or ()).dimmer.trigger
+    trigger = opened.settings.with_overrides(overrides or ()).dimmer.trigger_share
     with new_run_folder(out, "plan headroom") as folder:
         measured, unknowns = read_measured(opened, since, until, cap_w)
         headroom = Headroom(measured, trigger)

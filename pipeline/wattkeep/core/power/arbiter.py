@@ -5,11 +5,12 @@ whole job and save only a part. The cap is the lowest demand. It falls at once, 
 step a window, no further than every domain allows.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
+from wattkeep.core.power.lags.limit_lag import LONGEST_S
 from wattkeep.core.power.sensing.window import WINDOW_S
 from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I32, I64, Bools
@@ -29,6 +30,8 @@ class Arbiter(Processor, tag="arbiter"):
     cap_w: I64 = stored("cap_w")
     run_w: I64 = stored("run_w")
     _changed_at: I64 = stored("changed_at")
+    _waiting: set[str] = stored("waiting")
+    """The jobs whose last change was to a start cap, which costs them nothing while they idle."""
     _unconfirmed: dict[str, list[tuple[int, int]]] = stored("unconfirmed")
 
     def __init__(self, site: Site, settings: Settings) -> None:
@@ -38,7 +41,7 @@ class Arbiter(Processor, tag="arbiter"):
         self.cap_w = np.zeros(0, np.int64)
         self.run_w = self.cap_w
         self._changed_at = self.cap_w
-        self._unconfirmed = {}
+        self._unconfirmed, self._waiting = {}, set()
         self._shares: F64 | None = None
 
     def _after_restore(self) -> None:
@@ -65,6 +68,7 @@ class Arbiter(Processor, tag="arbiter"):
         self._names = tuple(job.name for job in slots.jobs)
         self.index = slots.job_index
         self._unconfirmed = {k: v for k, v in self._unconfirmed.items() if k in self.index}
+        self._waiting &= self.index.keys()
         self._slots, self._shares = slots, None
         self.lower_fallback(np.ones(len(slots.jobs)))
         return ended
@@ -109,13 +113,16 @@ class Arbiter(Processor, tag="arbiter"):
         results: list[CapChange | CapConfirmed] = [*self._confirm(tick, applied_w)]
         wanted_w = self.run_w.copy()
         lowest: dict[int, Demand] = {}
+        starts: dict[str, Demand] = {}
         for demand in demands:
             job = self.index.get(demand.job)
+            if demand.cause is Cause.START:
+                starts[demand.job] = demand
             if job is not None and demand.cap_w < wanted_w[job]:
                 wanted_w[job], lowest[job] = demand.cap_w, demand
         # Hosts far under their cap have fallen back. They climb from there, and do not jump.
         fallen = (applied_w > 0) & (applied_w < self.cap_w - 2 * self._step_w)
-        if not (lowest or fallen.any() or (self.cap_w < wanted_w).any()):
+        if not (lowest or self._waiting or fallen.any() or (self.cap_w < wanted_w).any()):
             return results
         fallen &= self._settings.dimmer.enabled
         fallen_w = np.maximum(applied_w, self._slots.min_cap_w).astype(np.int64)
@@ -123,19 +130,42 @@ class Arbiter(Processor, tag="arbiter"):
         rested = tick - self._changed_at >= WINDOW_S
         raised_w = np.where(rested & ~fallen, np.minimum(ceiling_w, from_w + self._step_w), 0)
         cap_w = np.minimum(wanted_w, np.maximum(from_w, raised_w))
-        for job in np.flatnonzero(cap_w != self.cap_w).tolist():
-            new_w = int(cap_w[job])
-            if job in lowest and new_w == wanted_w[job]:
-                results.append(self._change(tick, job, new_w, lowest[job].cause, lowest[job]))
-            else:
-                cause = Cause.FALLBACK if fallen[job] else Cause.RELEASE
-                results.append(self._change(tick, job, new_w, cause))
+        # A job that has begun is told again, with what its cap now costs.
+        is_news = cap_w != self.cap_w
+        is_news[[self.index[name] for name in self._waiting - starts.keys()]] = True
+        for job in np.flatnonzero(is_news).tolist():
+            new_w, name = int(cap_w[job]), self._names[job]
+            asker = lowest.get(job) if new_w == wanted_w[job] else starts.get(name)
+            cause = asker.cause if asker else Cause.FALLBACK if fallen[job] else Cause.RELEASE
+            results.append(self._change(tick, job, new_w, cause, asker))
+            self._waiting.discard(name)
+            if cause is Cause.START:
+                self._waiting.add(name)
             if new_w < self.cap_w[job] and applied_w[job] > new_w:
                 waiting = self._unconfirmed.setdefault(self._names[job], [])
                 waiting[:] = [*waiting[-self._settings.lease.lease_s :], (tick, new_w)]
-            self._changed_at[job] = tick
+        self._changed_at[cap_w != self.cap_w] = tick
         self.cap_w = cap_w
         return results
+
+    def with_start_cap(self, staging: Staging | None, demands: Sequence[Demand]) -> Staging | None:
+        """A job that no command lists yet starts where idle GPUs wait.
+
+        It may also follow a capped job at once, and then starts at the fallback.
+        """
+        caps_w = [each.cap_w for each in demands if each.cause is Cause.START]
+        if len(caps_w) < len(demands) and (capped := self.cap_w < self.run_w).any():
+            caps_w.append(int(self.fallback_w[capped].max()))
+        if (cap_w := min(caps_w, default=NO_LIMIT_W)) >= self.run_w.max(initial=0):
+            return staging
+        if staging is None:
+            return Staging(cap_w, 0, 0, 0.0)
+        return replace(staging, start_cap_w=min(cap_w, staging.start_cap_w))
+
+    def may_rise(self, tick: int, applied_w: F64) -> Bools:
+        """All jobs but those whose hosts have long stayed under their cap."""
+        is_under: Bools = (applied_w > 0) & (applied_w < self.cap_w - self._step_w / 2)
+        return ~(is_under & (tick - self._changed_at > LONGEST_S))
 
     def command(
         self, tick: int, origin: Origin, floor_w: I32 | None = None, staging: Staging | None = None
@@ -160,7 +190,8 @@ class Arbiter(Processor, tag="arbiter"):
         lowest_by = {demand.job: demand.device for demand in highest_first}
         for job in np.flatnonzero(self.cap_w < self.run_w).tolist():
             tick, cap_w = int(self._changed_at[job]), int(self.cap_w[job])
-            change = self._change(tick, job, cap_w, Cause.RELEASE)
+            cause = Cause.START if self._names[job] in self._waiting else Cause.RELEASE
+            change = self._change(tick, job, cap_w, cause)
             yield replace(change, device=lowest_by.get(change.job))
 
     def _confirm(self, tick: int, applied_w: F64) -> Iterable[CapConfirmed]:
@@ -182,7 +213,9 @@ class Arbiter(Processor, tag="arbiter"):
         speed = None
         if mix.platforms and np.isfinite(highest_w := self._slots.max_cap_w[index]):
             speeds = mix.speed(np.array([cap_w, run_w]), highest_w, self._slots.scale[index])
-            speed = float(speeds[0] / speeds[1])
+            if job.terms.speed_curve:
+                speeds = job.terms.speed(np.array([cap_w, run_w]) / highest_w)
+            speed = 1.0 if cause is Cause.START else float(speeds[0] / speeds[1])
         return CapChange(
             tick=tick,
             job=job.name,

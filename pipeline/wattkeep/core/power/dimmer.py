@@ -12,6 +12,8 @@ Around that law:
 
 - A device starts cutting when its mean passes the trigger, or one reading the fast trigger.
   Cutting or not, it keeps jobs that are capped elsewhere from rising past its trigger.
+- Where hosts and a prompt meter both report, demands must also fit the worst recent load. That
+  figure has little noise, so it is held close to the trigger, and the mean is allowed its noise.
 - Demands stand still while the power that they lead to stays within the deadband.
 - No demand rises while its device is over the trigger, or any reading behind it is missing.
 - A line, or a reserve for the loss of a feed, is a device like any other here.
@@ -24,31 +26,38 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wattkeep.core.power.bands import find_bands
+from wattkeep.core.power.guards.hunting import Hunting
 from wattkeep.core.power.lags.alignment import Alignment
 from wattkeep.core.power.levels import Levels, LevelWindow, SlotState
-from wattkeep.core.power.merit import MeritOrder
-from wattkeep.core.power.sensing.window import Window
+from wattkeep.core.power.outlook import DeviceState, Forecaster, Outlook
+from wattkeep.core.power.raises import Raises
+from wattkeep.core.power.recent_load import RecentLoad
+from wattkeep.core.power.sensing.window import WINDOW_S, Window
+from wattkeep.core.power.sharing.joint import cut_together
+from wattkeep.core.power.sharing.merit import MeritOrder
 from wattkeep.core.power.slots import NO_CLAIMS, Claims, carry
 from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.messages.reports import BUDGET_EVERY_S
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.schema.settings.power import DimmerSettings
 
-_EDGE = 0.1
-"""How far inside the deadband a small correction aims, as a share of the band's width."""
+_WANTING_SHARE = 0.95
+"""Others are not cut for a job that is near its limit, but draws under this share of it."""
 
 
-@dataclass(slots=True)
-class DeviceState:
-    """What is known of every device on one tick."""
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """The devices that are near their trigger with jobs capped, and how their watts are spent."""
 
-    bound_w: F64
-    """Power, with each missing reading counted at its worst case."""
-    covered_s: F64
-    """Seconds that the reading covers. Zero in a silent domain, whose demands stay as they are."""
-    limit_w: F64
-    blind: Bools
-    hot: Bools | bool = False
+    claims: Claims
+    level_w: F64
+    """For each claim, the watts per GPU that its device counts on."""
+    wanting: Bools
+    """For each claim, whether it would draw more and may rise."""
+    spare_w: F64
+    """For each device, in watts of caps. Zero within its deadband."""
 
 
 class Dimmer(Processor, tag="dimmer"):
@@ -60,6 +69,9 @@ class Dimmer(Processor, tag="dimmer"):
     _power: Window = stored("power")
     _levels: LevelWindow = stored("levels")
     alignment: Alignment = stored("alignment")
+    recent: RecentLoad = stored("recent_load")
+    hunting: Hunting = stored("hunting")
+    _raises: Raises = stored("raises")
     _calm_s: I64 = stored("calm_s")
     claims: Claims = stored("claims")
     mean_w: F64 = stored("mean_w")
@@ -77,14 +89,18 @@ class Dimmer(Processor, tag="dimmer"):
         """`hard` marks the devices whose limit holds at every instant."""
         devices = len(hard)
         self._settings = settings
-        self._hard = hard
-        self._slope = np.where(hard, 1.0, settings.slope)
         self._fast_trigger = np.where(hard, 1.0, settings.fast_trigger)
         self._power = Window(devices)
         self._levels = LevelWindow()
         self.alignment = Alignment(np.flatnonzero(~hard), locations)
+        self.recent, self.hunting = RecentLoad(settings.memory_s), Hunting(devices)
+        self.bands = find_bands(settings, np.zeros(devices, np.bool_), np.full(devices, np.nan))
+        self.budget: Budget | None = None
+        self._is_replaying = False
         self._calm_s = np.zeros(devices, np.int64)
         self.merit = MeritOrder(platforms, settings)
+        self._raises = Raises(self.merit)
+        self._forecaster = Forecaster(hard, self.recent, self.alignment.meters, settings)
         self.claims = NO_CLAIMS
         self.mean_w = np.full(devices, np.nan)
         self.reading_w = np.zeros(devices)
@@ -101,6 +117,8 @@ class Dimmer(Processor, tag="dimmer"):
     def _after_restore(self) -> None:
         # An older snapshot has claims, and no lags.
         self.alignment.limits.set_placement(self.claims.slots)
+        self.recent.set_placement(self.claims.slots)
+        self._raises.set_placement(self.claims.slots)
         if not self._settings.enabled:
             self.engaged.fill(False)
             self.demand_w.fill(np.inf)
@@ -112,14 +130,16 @@ class Dimmer(Processor, tag="dimmer"):
         self.claims = claims
         self._levels.set_placement(slots)
         self.alignment.limits.set_placement(slots)
+        self.recent.set_placement(slots)
         self.merit.set_placement(slots)
+        self._raises.set_placement(slots)
         self.run_w = np.minimum(slots.max_cap_w, self._settings.gpu_limit_w or np.inf)
         """For each job, its cap when nothing is wrong."""
         self.ceiling_w = self.run_w
         known = np.isfinite(slots.max_cap_w)
         self._uncapped_w = np.where(known, np.floor(self.run_w), 0)[slots.job]
         step_w = np.where(known, slots.max_cap_w, 0) * self._settings.max_raise
-        self._one_raise_w = self._sum(claims, step_w[claims.job])
+        self._one_raise_w = self._forecaster.change_w(claims, step_w[claims.job])
 
     def lowest_demands(self) -> F64:
         """The lowest cap that any device demands of each job; infinite if none does."""
@@ -132,11 +152,15 @@ class Dimmer(Processor, tag="dimmer"):
         """No device is counting the calm seconds before a raise, and no lag is at work."""
         calm_s = self._calm_s[self.engaged]
         counting = (calm_s > 0) & (calm_s < self._settings.release_s)
-        return self.alignment.is_settled and not counting.any()
+        if self._is_replaying and not (self.recent.is_even and self.alignment.meters.is_even):
+            return False
+        parts = self.alignment, self.hunting, self._raises
+        return all(each.is_settled for each in parts) and not counting.any()
 
     def is_idle(self, limit_w: F64) -> bool:
         """No device is cutting, or would begin to while its power stays under the trigger."""
-        under = self._power.highest_w <= self._settings.trigger * limit_w
+        trigger = np.minimum(self.bands.trigger, self._settings.trigger_share)
+        under = self._power.highest_w <= trigger * limit_w
         return self._power.is_even and bool((under > self.engaged).all())
 
     def repeat_until(self, stop: int) -> None:
@@ -145,37 +169,108 @@ class Dimmer(Processor, tag="dimmer"):
 
     def step(self, tick: int, devices: DeviceState, slots: SlotState) -> None:
         slots = self.alignment.in_force(tick, slots, self._levels.peak_draw_w)
+        self.in_force_w = slots.applied_w
         self._levels.push(tick, slots)
+        self.recent.push(tick, slots)
         self.mean_w = self._power.push(tick, devices.bound_w, devices.covered_s)
         heard = devices.covered_s > 0
         devices = self._up_to_date(tick, devices, slots, heard & ~devices.blind)
-        self.ceiling_w, self.moved = self.run_w, []
+        self.ceiling_w, self.moved, self.budget, self._is_replaying = self.run_w, [], None, False
         if not self._settings.enabled:
             return
-        trigger_w = self._settings.trigger * devices.limit_w
-        fast_share = np.where(devices.hot, 1, self._fast_trigger)
-        fast = heard & (devices.bound_w >= fast_share * devices.limit_w)
-        starting = heard & (fast | (self._worse_mean_w > trigger_w)) & ~self.engaged
-        self.engaged |= starting
+        self.hunting.step(tick, self.claims, slots, devices.limit_w, self.engaged)
         capped = (slots.applied_w > 0) & (slots.applied_w < self._uncapped_w)
-        if not (self.engaged.any() or capped.any()):
+        is_active = self.engaged.any() or capped.any()
+        if is_active or self._settings.trigger == "auto":
+            self._find_bands(devices, slots)
+        fast, starting = self._triggers(devices, heard)
+        if not (is_active or starting.any()):
+            self._raises.forget()
             return
+        if not is_active:
+            self._find_bands(devices, slots)
+        self.engaged |= starting
 
         levels = self._levels.levels()
         blind_jobs = self.claims.slots.job_any(slots.blind)
         next_w = self._next_level(levels, blind_jobs)
         self.ceiling_w = np.where(levels.reported, next_w, self.run_w)
-        # Only devices that are cutting, or that one raise could take past the trigger, need work.
-        near = heard & (self.engaged | (self._worse_mean_w + self._one_raise_w > trigger_w))
-        if near.any():
-            rows, claims = self.claims.under(near)
-            outlook = self._outlook(claims, self.demand_w[rows], levels, next_w, devices, fast)
-            held = (devices.blind | devices.hot)[claims.device] | blind_jobs[claims.job]
-            self._steer(rows, claims, outlook, devices, starting, held)
-            rising_w = np.where(outlook.pressing, next_w[claims.job], outlook.free_w)
-            self._guard_raises(
-                claims, outlook, np.minimum(rising_w, self.demand_w[rows]), devices.limit_w
+        has_caps = self.claims.by_device(capped.astype(np.float64), len(heard)) > 0
+        if not (near := heard & self._near(devices.limit_w, has_caps)).any():
+            self._raises.forget()
+            return
+        rows, claims = self.claims.under(near)
+        outlook = self._outlook(claims, self.demand_w[rows], levels, next_w, devices, fast)
+        held = (devices.blind | devices.hot)[claims.device] | blind_jobs[claims.job]
+        self._steer(rows, claims, outlook, devices, starting, held)
+        level_w = np.minimum(self.demand_w[rows], outlook.free_w)
+        expected_w = self._forecaster.under(claims, outlook, level_w)
+        line_w = np.where(self.engaged, self.bands.target, self.bands.trigger) * devices.limit_w
+        room_w = (line_w - expected_w) / self._forecaster.slope
+
+        # No cap rises past what another device of this domain demands.
+        most_w = np.maximum(np.minimum(next_w, self.lowest_demands())[claims.job], level_w)
+        rising_w = np.where(outlook.pressing, np.minimum(most_w, outlook.reach_w), level_w)
+        ceiling_w = self._raises.ceiling_w(claims, level_w, rising_w, room_w, levels.settled_w)
+        self.ceiling_w = np.minimum(self.ceiling_w, ceiling_w)
+        if tick % BUDGET_EVERY_S == 0:
+            draw_w, held_at_w = self.recent.peaks_w(WINDOW_S)[:, claims.job]
+            wanting = outlook.pressing & ~held & (outlook.reach_w > level_w)
+            wanting &= draw_w >= _WANTING_SHARE * held_at_w
+            spare_w = np.where(expected_w < self.bands.low * devices.limit_w, room_w, 0)
+            rows, claims = claims.under(near & (self.engaged | has_caps))
+            self.budget = (
+                Budget(claims, level_w[rows], wanting[rows], spare_w) if len(rows) else None
             )
+
+    def _outlook(
+        self,
+        claims: Claims,
+        demand_w: F64,
+        levels: Levels,
+        next_w: F64,
+        devices: DeviceState,
+        fast: Bools,
+    ) -> Outlook:
+        """Predict each device's power if it dropped its own demands."""
+        forecaster, ours = self._forecaster, np.isfinite(demand_w)
+        # No room is set aside for a job that another device holds down.
+        settled_w = np.minimum(levels.settled_w, self.run_w)
+        capped_w = np.where(ours, next_w[claims.job], settled_w[claims.job])
+        power_w = self._present_mean_w, devices.bound_w
+        now = forecaster.by_mean(claims, ours, levels, capped_w, power_w, fast)
+        self._is_replaying = bool(self.bands.replayed[claims.device].any())
+        return forecaster.with_worst_load(
+            claims, demand_w, levels, now, self.bands, devices.limit_w
+        )
+
+    def _find_bands(self, devices: DeviceState, slots: SlotState) -> None:
+        meters, count = self.alignment.meters, len(self.engaged)
+        replayed = np.zeros(count, np.bool_)
+        if self._settings.memory_s:
+            replayed[meters.watched] = meters.is_comparable
+            if (unreported := slots.applied_w == 0).any():
+                replayed &= self.claims.by_device(unreported.astype(np.float64), count) == 0
+        accuracy = np.broadcast_to(devices.accuracy, count)
+        self.bands = find_bands(self._settings, replayed > devices.strict, accuracy)
+
+    def _triggers(self, devices: DeviceState, heard: Bools) -> tuple[Bools, Bools]:
+        """The devices past their fast trigger, and those that start cutting."""
+        by_second = self.bands.by_second
+        fast_share = np.where(devices.hot | by_second, 1, self._fast_trigger)
+        fast = heard & (devices.bound_w >= fast_share * devices.limit_w)
+        power_w = np.where(by_second, devices.bound_w, self._worse_mean_w)
+        over = power_w > self.bands.trigger * devices.limit_w
+        return fast, heard & (fast | over) & ~self.engaged
+
+    def _near(self, limit_w: F64, has_caps: Bools) -> Bools:
+        """The devices that are cutting, or that one raise could take past the trigger."""
+        power_w, meters = self._worse_mean_w.copy(), self.alignment.meters
+        if self.bands.replayed.any():
+            highest_w = np.fmax(power_w[meters.watched], meters.highest_w())
+            is_replayed = (self.bands.replayed & has_caps)[meters.watched]
+            power_w[meters.watched[is_replayed]] = highest_w[is_replayed]
+        return self.engaged | (power_w + self._one_raise_w > self.bands.trigger * limit_w)
 
     def _up_to_date(
         self, tick: int, devices: DeviceState, slots: SlotState, read: Bools
@@ -196,95 +291,44 @@ class Dimmer(Processor, tag="dimmer"):
         highest_w = self.claims.slots.max_cap_w
         scale_w = np.where(np.isfinite(highest_w), highest_w, levels.settled_w)
         step_w = np.where(blind_jobs, 0, self._settings.max_raise * scale_w)
+        if self.hunting.is_hunting.any():
+            slowed = np.ones(len(step_w))
+            np.maximum.at(slowed, self.claims.job, self.hunting.slowed[self.claims.device])
+            step_w /= slowed
         return np.minimum(self.run_w, levels.settled_w + step_w)
-
-    def _sum(self, claims: Claims, per_gpu_w: F64) -> F64:
-        """What a change in every claim's cap does to each device, at most."""
-        return self._slope * np.bincount(claims.device, claims.gpus * per_gpu_w, len(self._slope))
-
-    def _outlook(
-        self,
-        claims: Claims,
-        demand_w: F64,
-        levels: Levels,
-        next_w: F64,
-        devices: DeviceState,
-        fast: Bools,
-    ) -> "_Outlook":
-        """Predict each device's power if it dropped its own demands."""
-        hard = self._hard[claims.device]
-        # A rack's limit holds at every instant, so it works from measured draw and not from caps.
-        level_w = np.where(hard, claims.mean(levels.mean_draw_w), claims.mean(levels.mean_w))
-        peak_w = np.where(hard, claims.mean(levels.peak_draw_w), claims.mean(levels.peak_w))
-        # A job presses on its cap if the cap binds, or if it may bind and we cannot tell.
-        ours, binding = np.isfinite(demand_w), levels.binding[claims.job]
-        pressing = binding | (ours & (hard | ~levels.reported[claims.job]))
-        # No room is set aside for a job that another device holds down, or that no cap holds back.
-        capped_w = np.where(
-            ours, next_w[claims.job], np.minimum(levels.settled_w, self.run_w)[claims.job]
-        )
-        free_w = np.where(pressing, capped_w, np.where(fast[claims.device], peak_w, level_w))
-        # Move the 7 s mean by each job's change. Past the fast trigger, also move the latest
-        # reading, and take the worse of the two.
-        by_mean_w = self._present_mean_w + self._sum(claims, free_w - level_w)
-        by_reading_w = devices.bound_w + self._sum(claims, free_w - peak_w)
-        power_w = np.where(fast, np.maximum(by_reading_w, by_mean_w), by_mean_w)
-        return _Outlook(pressing, level_w, free_w, power_w, fast)
-
-    def _guard_raises(
-        self, claims: Claims, outlook: "_Outlook", rising_w: F64, limit_w: F64
-    ) -> None:
-        """Share out what room is left, in merit order, among the caps that may rise."""
-        line_w = (
-            np.where(self.engaged, self._settings.target_share, self._settings.trigger) * limit_w
-        )
-        need_w = outlook.power_w + self._sum(claims, rising_w - outlook.free_w) - line_w
-        if (need_w[claims.device] > 0).any():
-            cut_w = self.merit.cut(claims, rising_w, need_w / self._slope)
-            np.minimum.at(self.ceiling_w, claims.job[cut_w > 0], (rising_w - cut_w)[cut_w > 0])
-
-    def _aim(self, load: F64, starting: Bools) -> F64:
-        """The share of its limit that each device steers to.
-
-        That is the target, unless the load is only just outside the deadband. Noise is then the
-        likely cause, so it aims just inside the nearer edge.
-        """
-        settings = self._settings
-        margin = _EDGE * settings.deadband
-        inside = np.clip(load, settings.low_share + margin, settings.trigger - margin)
-        slight = (np.abs(load - inside) < 3 * margin) & ~starting
-        return np.where(slight, inside, settings.target_share)
 
     def _steer(
         self,
         rows: I64,
         claims: Claims,
-        outlook: "_Outlook",
+        outlook: Outlook,
         devices: DeviceState,
         starting: Bools,
         held: Bools,
     ) -> None:
         """Update the demands at `rows`. Those marked `held` may fall but not rise."""
-        settings, device, limit_w = self._settings, claims.device, devices.limit_w
+        bands, device, limit_w = self.bands, claims.device, devices.limit_w
+        release_s = self._settings.release_s * self.hunting.slowed
         steering = self.engaged & (devices.covered_s > 0)
         old_w, free_w = self.demand_w[rows], outlook.free_w
-        # The power that each device will settle at under its present demands.
-        expected_w = outlook.power_w - self._sum(claims, free_w - np.minimum(old_w, free_w))
-        over = self._worse_mean_w > settings.trigger * limit_w
-        cutting = steering & (starting | (expected_w > settings.trigger * limit_w))
+        expected_w = self._forecaster.under(claims, outlook, old_w)
+        over = self._worse_mean_w > bands.trigger * limit_w
+        cutting = steering & (starting | (expected_w > bands.trigger * limit_w))
         # Raise only after `release_s` seconds in a row under the deadband.
-        low_w = settings.low_share * limit_w
-        calm = (expected_w < low_w) & ~over & ~starting
+        calm = (expected_w < bands.low * limit_w) & ~over & ~starting
         self._calm_s = np.where(steering, (self._calm_s + 1) * calm, self._calm_s)
-        raising = steering & calm & (self._calm_s >= settings.release_s)
+        raising = steering & calm & (self._calm_s >= release_s)
 
         if (moving := cutting | raising).any():
             # Work the demands out afresh: share the watts above the aim among the jobs.
-            aim = self._aim(expected_w / limit_w, starting)
-            need_w = np.where(moving, outlook.power_w - aim * limit_w, 0)
-            cut_w = self.merit.cut(claims, free_w, need_w / self._slope)
+            aim = bands.aim(expected_w / limit_w, starting)
+            need_w = np.where(steering, outlook.power_w - aim * limit_w, 0)
+            cut_w = cut_together(self.merit, claims, free_w, need_w / self._forecaster.slope)
             floor_w = claims.slots.min_cap_w[claims.job]
-            new_w = np.where(cut_w > 0, np.maximum(np.floor(free_w - cut_w), floor_w), np.inf)
+            # Cuts come in whole milliwatts, and one of them is not worth a watt.
+            new_w = np.where(
+                cut_w > 0, np.maximum(np.floor(free_w - cut_w + 1e-3), floor_w), np.inf
+            )
             new_w = np.where(raising[device] & ~held, new_w, np.minimum(new_w, old_w))
             self.demand_w[rows] = np.where(moving[device], new_w, old_w)
             self.moved = np.unique(device[self.demand_w[rows] != old_w]).tolist()
@@ -295,19 +339,4 @@ class Dimmer(Processor, tag="dimmer"):
         has_more = outlook.level_w > claims.slots.min_cap_w[claims.job] + 1
         self.exhausted = steering & over & (np.bincount(device, has_more, count) == 0)
         # A device that has been calm and demands nothing lets go.
-        self.engaged &= ~(steering & ~demanding & ~over & (self._calm_s >= settings.release_s))
-
-
-@dataclass(frozen=True, slots=True)
-class _Outlook:
-    """Where each device is heading if it demands nothing."""
-
-    pressing: Bools
-    """For each claim, whether a higher cap would draw more."""
-    level_w: F64
-    """For each claim, its watts per GPU now."""
-    free_w: F64
-    """For each claim, the watts per GPU that it would reach."""
-    power_w: F64
-    fast: Bools
-    """The device's latest reading is over its fast trigger."""
+        self.engaged &= ~(steering & ~demanding & ~over & (self._calm_s >= release_s))

@@ -7,8 +7,9 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from wattkeep.core.power.dimmer import DeviceState, Dimmer
+from wattkeep.core.power.dimmer import Dimmer
 from wattkeep.core.power.levels import SlotState
+from wattkeep.core.power.outlook import DeviceState
 from wattkeep.model.arrays import I64, Bools
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.reports import Cause, Demand
@@ -52,6 +53,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
             self._any_over = bool(over.any())
             self._over_s = (self._over_s + 1) * over
             self.conditions += self._overloads(devices)
+        self.conditions += map(self._hunting, np.flatnonzero(dimmer.hunting.is_hunting).tolist())
         if not (self._open or dimmer.engaged.any()):
             return []
         engaged = np.flatnonzero(dimmer.engaged).tolist()
@@ -158,12 +160,20 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
 
     def _capping(self, device: int) -> Condition:
         episode = self._open[device]
-        return _capping(episode.device, episode.limit_w, self._settings.dimmer.trigger)
+        return _capping(episode.device, episode.limit_w, self._dimmer.bands.trigger.item(device))
+
+    def _hunting(self, device: int) -> tuple[int, Condition]:
+        name, slowed = self._names[device], self._dimmer.hunting.slowed[device]
+        summary = (
+            f"Caps under {name} keep rising and falling while its jobs ask for the same, so they "
+            f"now rise {slowed} times slower. Check how late its meter is."
+        )
+        return device, Condition("hunting", name, Severity.WARNING, summary)
 
     def _exhausted(self, device: int, devices: DeviceState, slots: SlotState) -> Condition:
         dimmer = self._dimmer
         _, claims = dimmer.claims.under(np.arange(len(self._names)) == device)
-        target_w = self._settings.dimmer.target_share * devices.limit_w[device]
+        target_w = dimmer.bands.target[device] * devices.limit_w[device]
         excess_w = dimmer.mean_w[device] - target_w
         draw_w = claims.mean(slots.draw_w) * claims.gpus
         order = np.lexsort((-draw_w, dimmer.merit.priority[claims.job]))
@@ -183,8 +193,8 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
 @lru_cache(maxsize=4096)
 def _capping(device: str, limit_w: int, trigger: float) -> Condition:
     summary = (
-        f"{device} passed {trigger:.0%} of its limit of {format_watts(limit_w)}, and Dimmer caps "
-        "jobs under it."
+        f"{device} passed {trigger * 100:.3g}% of its limit of {format_watts(limit_w)}, and "
+        "Dimmer caps jobs under it."
     )
     return Condition("capping", device, Severity.INFO, summary)
 

@@ -4,7 +4,7 @@ A silent domain holds its last demands and lets none of its jobs rise. If it sta
 the fallback, which is safe at full draw.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.slots import NO_SLOTS, Slots, mixed_slots
-from wattkeep.model.arrays import F32, F64, I32, I64
+from wattkeep.model.arrays import F32, F64, I32, I64, Bools
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition, Severity
@@ -77,9 +77,11 @@ class DomainReports(Processor, tag="domain_reports"):
                     self.bound_w[domain] = max(self.bound_w[domain], rating_w)
         if self._placement_changed and not self.silent:
             moved, self._placement_changed = True, False
+        self._is_new: Bools | np.bool_ = np.False_
         if moved:
             self._loads = dict(sorted(self._loads.items()))
-            self.slots = self._set_placement()
+            before, self.slots = self.slots, self._set_placement()
+            self._is_new = ~np.isin(self.slots.job_keys, before.job_keys)
         return moved
 
     def invalidate_limits(self) -> None:
@@ -138,13 +140,13 @@ class DomainReports(Processor, tag="domain_reports"):
         scales = scale_of(self._column("platforms")), slots.scale[slots.job]
         return self._site.platforms.convert(limits_w, *scales)
 
-    def _demands_of(self, report: DomainReport) -> Iterator[Demand]:
-        if report.loads.platforms is None or self.slots.platforms is None or not report.demands:
-            yield from report.demands
+    def _rescaled(self, loads: JobLoads, demands: Sequence[Demand]) -> Iterator[Demand]:
+        if loads.platforms is None or self.slots.platforms is None or not demands:
+            yield from demands
             return
-        scales = scale_of(report.loads.platforms).tolist()
-        own = {job.name: scale for job, scale in zip(report.loads.jobs, scales, strict=True)}
-        for demand in report.demands:
+        scales = scale_of(loads.platforms).tolist()
+        own = {job.name: scale for job, scale in zip(loads.jobs, scales, strict=True)}
+        for demand in demands:
             if (job := self.slots.job_index.get(demand.job)) is not None:
                 pair = own[demand.job], self.slots.scale[job]
                 cap_w = self._site.platforms.convert(np.array(demand.cap_w), *pair)
@@ -204,14 +206,32 @@ class DomainReports(Processor, tag="domain_reports"):
         last = self._last_heard.get(domain)
         return tick - (last.tick if last else (self._first_tick or tick) - 1)
 
+    def start_demands(self, state: SlotState) -> Iterator[Demand]:
+        """Of jobs that are idle or new. They name the domain, since several devices may ask."""
+        if not (self._settings.enabled and self._settings.start_caps):
+            return
+        is_held = None
+        for domain, loads in self._loads.items():
+            if loads.start_cap_w is None:
+                continue
+            if is_held is None:
+                # A job that its cap holds back in another domain is at work, and has one cap.
+                is_held = self.slots.job_any(state.at_limit) & ~self._is_new
+            name, limit_w = self._name(domain), round(min(self._rating_w(domain), 2**62))
+            figures = Cause.START, name, round(self.bound_w[domain]), limit_w
+            caps_w = zip(loads.jobs, loads.start_cap_w.tolist(), strict=True)
+            own = [Demand(job.name, cap_w, *figures) for job, cap_w in caps_w if cap_w < NO_LIMIT_W]
+            own = [each for each in own if not is_held[self.slots.job_index[each.job]]]
+            yield from self._rescaled(loads, own)
+
     def demands(self, tick: int, fallback_w: I32) -> Iterator[Demand]:
         for report in self.heard:
-            yield from self._demands_of(report)
+            yield from self._rescaled(report.loads, report.demands)
         if not (self._settings.worst_case and self._settings.enabled):
             return
         for domain in self.silent:
             last = self._last_heard.get(domain)
-            yield from self._demands_of(last) if last else ()
+            yield from self._rescaled(last.loads, last.demands) if last else ()
             if self._silent_s(tick, domain) > self._settings.silent_hold_s:
                 reading_w = last.bound_w if last else 0
                 limit_w = round(min(self._rating_w(domain), 2**62))

@@ -27,6 +27,14 @@ class SlotState:
     stuck: Bools | bool = False
     """Some of its GPUs take no cap, and `applied_w` is that of the others."""
 
+    @property
+    def at_limit(self) -> Bools:
+        return _at_limit(self.draw_w, self.applied_w, self.throttle & Throttle.CAP.value > 0)
+
+
+def _at_limit(draw_w: F64, applied_w: F64, throttled: Bools) -> Bools:
+    return (applied_w > 0) & (throttled | (draw_w >= _BINDING_SHARE * applied_w))
+
 
 @dataclass(frozen=True, slots=True)
 class Levels:
@@ -81,8 +89,8 @@ class LevelWindow(Processor, tag="level_window"):
         slots = self._slots
         draw_w, applied_w, throttled = self._ring.transpose(1, 0, 2)
         reported = applied_w > 0
-        at_limit = reported & ((throttled > 0) | (draw_w >= _BINDING_SHARE * applied_w))
-        binding = slots.job_any(np.logical_or.reduce(at_limit))
+        held = _at_limit(draw_w, applied_w, throttled > 0)
+        binding = slots.job_any(np.logical_or.reduce(held))
         level_w = np.where(reported & binding[slots.job], applied_w, draw_w)
         peak_draw_w = draw_w.max(axis=0)
         lowest_w = np.where(reported, applied_w, np.inf).min(axis=0)

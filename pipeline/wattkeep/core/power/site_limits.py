@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from wattkeep.core.power.dimmer import DeviceState, Dimmer
+from wattkeep.core.power.dimmer import Dimmer
 from wattkeep.core.power.dimmer_reporter import DimmerReporter
 from wattkeep.core.power.domain_reports import DomainReports
+from wattkeep.core.power.guards.measured_fallback import MeasuredFallback
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.orders import Orders
+from wattkeep.core.power.outlook import DeviceState
+from wattkeep.core.power.records.totals import Totals
 from wattkeep.core.power.slots import Slots, find_claims
-from wattkeep.core.power.totals import Totals
-from wattkeep.model.arrays import I64
+from wattkeep.model.arrays import F32, I64
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.reports import Cause, Demand
@@ -23,15 +25,20 @@ from wattkeep.schema.settings import Settings
 
 class SiteLimits(Processor, tag="site_limits"):
     _dimmer: Dimmer = stored("dimmer")
+    _fallback: MeasuredFallback = stored("measured_fallback")
     _findings: DimmerReporter = stored("reporter")
 
     def __init__(self, site: Site, settings: Settings, totals: Totals, orders: Orders) -> None:
-        self._trigger = settings.dimmer.trigger
+        self._trigger = settings.dimmer.trigger_share
         self._totals = totals
         self._limited = bool(np.isfinite(totals.limit_w).any())
         hard = np.zeros(len(totals.groups), np.bool_)
         self._dimmer = Dimmer(hard, site.domains, site.platforms.platforms, settings.dimmer)
         self._findings = DimmerReporter(totals.groups, self._dimmer, settings)
+        self._fallback = MeasuredFallback(site.domains, len(hard), settings.dimmer)
+        self._has_fallback = self._limited and site.fallback_share is not None
+        self.fallback_shares: F32 | float = 1.0
+        """For each job, the share of its highest limit that these bear with no controller."""
         self._placed: Slots | None = None
         self.orders = orders
         self.limit_w = totals.limit_w
@@ -70,9 +77,12 @@ class SiteLimits(Processor, tag="site_limits"):
         unsure = np.zeros(len(board.bound_w))
         unsure[[*board.silent, *(r.domain for r in board.heard if r.coverage < 1)]] = 1
         covered_s = np.full(len(bound_w), float(bool(board.heard)))
-        devices = DeviceState(bound_w, covered_s, steered_w, totals.members @ unsure > 0)
+        lowered, blind = steered_w < totals.limit_w, totals.members @ unsure > 0
+        devices = DeviceState(bound_w, covered_s, steered_w, blind, strict=lowered)
         dimmer.step(tick, devices, slots)
-        lowered = steered_w < totals.limit_w
+        if self._has_fallback:
+            self._fallback.step(tick, dimmer.claims, slots, dimmer.alignment, totals.limit_w)
+            self.fallback_shares = self._fallback.job_shares(dimmer.claims)
         episodes = self._findings.step(tick, devices, slots, lowered, Cause.CURTAILMENT)
         np.minimum(
             ceiling_w, np.minimum(dimmer.ceiling_w, NO_LIMIT_W).astype(np.int64), out=ceiling_w

@@ -35,6 +35,8 @@ class Slots:
     """On a site with several: each job's set of them. Its caps are in watts of its `scale`."""
     size: F64 | None = None
     """Then also, for each slot: its GPUs' highest limit ÷ that of its job's scale."""
+    job_domain: I64 | None = None
+    """In a domain stage, for each job: its domain's position there."""
 
     @cached_property
     def scale(self) -> I64:
@@ -57,6 +59,11 @@ class Slots:
     @cached_property
     def job_keys(self) -> I64:
         return np.array([_name_key(job.name) for job in self.jobs], np.int64)
+
+    @cached_property
+    def domain_keys(self) -> I64:
+        """Like `job_keys`, but a domain stage's jobs have one for each domain that they are in."""
+        return self.job_keys if self.job_domain is None else self.job_keys ^ self.job_domain
 
     @cached_property
     def job_index(self) -> dict[str, int]:

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from wattkeep.core.power.dimmer import DeviceState
 from wattkeep.core.power.line_watch import LineWatch
+from wattkeep.core.power.outlook import DeviceState
 from wattkeep.core.power.reserves import Reserves
 from wattkeep.core.power.sensing.dead_feeds import DeadFeeds
 from wattkeep.core.power.sensing.feed_meters import FeedMeters

@@ -128,8 +128,7 @@ class GpuJobMap:
         for name, gpus in Counter(self._labels.values()).items():
             rules = (rule for rule in self._priorities if fnmatchcase(name, rule.match))
             rule = next(rules, None) or PriorityRule(match="*")
-            job = Job(name, gpus, rule.priority, rule.pretraining, round(rule.min_cap))
-            jobs.setdefault(name, job)
+            jobs.setdefault(name, rule.job(name, gpus))
         racks: dict[int, Counter[Job]] = defaultdict(Counter)
         for gpu, name in sorted(self._labels.items(), key=lambda each: each[1]):
             racks[self._channels.gpu_rack.item(gpu)][jobs[name]] += 1

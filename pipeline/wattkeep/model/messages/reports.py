@@ -32,6 +32,10 @@ class Cause(StrEnum):
     CURTAILMENT = "curtailment"
     RAMP = "ramp"
     """A new job starts low, and climbs at the grid operator's ramp."""
+    START = "start"
+    """The job is idle or new, and its breakers could not bear more until a cut would land."""
+    SHARING = "sharing"
+    """Its watts do more work in other jobs under a full device."""
     OVERHEAT = "overheat"
     """A rack's hottest GPU is over its limit."""
     COOLANT = "coolant"
@@ -79,6 +83,29 @@ class JobLoads(msgspec.Struct, frozen=True):
     `Slots.size`. Limits and demands are then in watts of that set's scale."""
     fallback_share: F32 | None = None
     """The share of their highest limit that is safe with no controller, by the meters."""
+    start_cap_w: I32 | None = None
+    """For a job that is idle or new, and otherwise `NO_LIMIT_W`. None if no job needs one."""
+
+
+BUDGET_EVERY_S = 7
+
+
+@stored_as("budgets")
+class Budgets(msgspec.Struct, frozen=True):
+    """A domain's full devices, and how their watts are spent. Sent every `BUDGET_EVERY_S`."""
+
+    devices: tuple[str, ...]
+    reading_w: F32
+    limit_w: F32
+    spare_w: F32
+    """For each device."""
+    device: I32
+    job: I32
+    """For each claim: a place in `devices`, in order, and one in the report's jobs."""
+    gpus: F32
+    level_w: F32
+    wanting: U8
+    """The watts per GPU that the device counts on, and whether the job would draw more."""
 
 
 @stored_as("cooling_totals")
@@ -110,6 +137,7 @@ class DomainReport(Message, frozen=True, tag="domain_report"):
     interval_ms: int = 1000
     mean_7s_w: float = math.nan
     cooling: CoolingTotals | None = None
+    budgets: Budgets | None = None
 
 
 class FabricReport(Message, frozen=True, tag="fabric_report"):

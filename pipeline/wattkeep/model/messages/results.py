@@ -105,6 +105,23 @@ class JobTotals(Table, frozen=True, tag="job_total"):
     """Of the GPUs that had a reading."""
 
 
+class JobStep(Table, frozen=True, tag="job_step"):
+    """A job's step, from its swing in the `span_s` before `tick`, under one limit."""
+
+    KEY = ("job", "tick")
+    job: str
+    span_s: float
+    step_s: float
+    free_step_s: float | None
+    """Its step when caps last cost it next to nothing. With none, no slowdown is known."""
+    modelled_speed: float | None
+    measured_s: float
+    """For how long its step has been measured in all."""
+    mean_hz: float
+    mean_modelled_speed: float | None
+    """Both over that time."""
+
+
 class CapChange(Table, frozen=True, tag="cap"):
     """A job's cap changed, and why. It stands until the job's next change."""
 
@@ -121,7 +138,7 @@ class CapChange(Table, frozen=True, tag="cap"):
     reading_w: int | None
     limit_w: int | None
     speed: float | None
-    """Modelled from the platform's curve."""
+    """Modelled from the job's curve, or else its platform's."""
 
 
 class JobDevices(Table, frozen=True, tag="job_device"):
@@ -157,6 +174,14 @@ class DimmerEpisode(Table, frozen=True, tag="dimmer"):
     cause: Cause
     peak_7s_w: int
     limit_w: int
+
+
+class HeatReached(Table, frozen=True, tag="breaker_heat"):
+    """The share of the way to a trip. Sent in each minute of an overload, and at its end."""
+
+    KEY = ("device", "tick")
+    device: str
+    heat: float
 
 
 class Oscillation(Table, frozen=True, tag="oscillation"):
@@ -389,10 +414,12 @@ Result: TypeAlias = (
     | Calibrations
     | JobPower
     | JobTotals
+    | JobStep
     | CapChange
     | JobDevices
     | CapConfirmed
     | DimmerEpisode
+    | HeatReached
     | Oscillation
     | Spectrum
     | Bands

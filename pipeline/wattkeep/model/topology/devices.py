@@ -75,3 +75,5 @@ class Device:
     """Where it differs from that of its level."""
     platform: str = ""
     """Where it differs from the site's."""
+    accuracy: float = 0.0
+    """Of its meter. Zero where the site does not say."""

@@ -2,21 +2,45 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from wattkeep.model.jobs import LOWEST_PRIORITY
-from wattkeep.model.units import Watts
+from wattkeep.model.jobs import LEAST_WEIGHT, LOWEST_PRIORITY, MOST_WEIGHT, Job, Sharing
+from wattkeep.model.speed_curves import SpeedCurve, parse_speed_curve
+from wattkeep.model.units import Share, Watts, from_percent
 from wattkeep.model.validation import Name, Schema
 
 Priority = Annotated[int, Field(gt=LOWEST_PRIORITY, lt=2**40)]
 
 
-class JobTerms(Schema):
+class SharingTerms(Schema):
+    """A job's share of a cut within its priority. Defaults are never stored, so ids stay."""
+
+    weight: float = Field(1.0, ge=LEAST_WEIGHT, le=MOST_WEIGHT, exclude_if=lambda each: each == 1)
+    """What its work is worth beside that of other jobs of its priority, GPU for GPU."""
+    max_slowdown: Annotated[Share, BeforeValidator(from_percent)] = Field(
+        1.0, exclude_if=lambda each: each == 1
+    )
+    """The most speed that it loses while others of its priority have watts to give."""
+    speed_curve: Annotated[SpeedCurve, BeforeValidator(parse_speed_curve)] = Field(
+        (), exclude_if=lambda each: not each
+    )
+    """`pretraining`, `finetuning`, `inference`, or pairs of a share of the limit and a speed."""
+
+    @property
+    def sharing(self) -> Sharing:
+        return Sharing(self.weight, self.max_slowdown, self.speed_curve)
+
+
+class JobTerms(SharingTerms):
     """How a job is treated when power is short."""
 
     priority: Priority = 0
     pretraining: bool = False
     min_cap: Annotated[Watts, Field(le=1e6)] = 0.0
+
+    def job(self, name: str, gpus: int) -> Job:
+        floor_w = round(self.min_cap)
+        return Job(name, gpus, self.priority, self.pretraining, floor_w, self.sharing.stated)
 
 
 class JobClass(JobTerms):

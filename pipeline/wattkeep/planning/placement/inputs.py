@@ -52,12 +52,12 @@ def site_state(site: str | None, run: Path | None) -> SiteState | None:
         if site and load_site(site).sensors.digests != opened.site.sensors.digests:
             raise InputError(f'--site: the run is of "{opened.site.name}"; leave --site out')
         headroom = Headroom(
-            read_measured(opened, None, None, None)[0], opened.settings.dimmer.trigger
+            read_measured(opened, None, None, None)[0], opened.settings.dimmer.trigger_share
         )
         for fault in link_faults(opened):
             incidents[fault["link"]] = fault["end"] is None
     elif site:
-        headroom = Headroom(_idle(load_site(site)), Settings().dimmer.trigger)
+        headroom = Headroom(_idle(load_site(site)), Settings().dimmer.trigger_share)
     else:
         return None
     usable_w = headroom.trigger * headroom.limit_w

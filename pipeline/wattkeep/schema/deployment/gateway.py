@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from wattkeep.model.topology.job_classes import Priority
-from wattkeep.model.units import PositiveSeconds, Watts
+from wattkeep.model.topology.job_classes import JobTerms
+from wattkeep.model.units import PositiveSeconds
 from wattkeep.model.validation import Name, Schema
 
 TAG = re.compile(r"\{([^{}]+)\}")
@@ -85,12 +85,9 @@ class Rule(Schema):
         return self
 
 
-class PriorityRule(Schema):
+class PriorityRule(JobTerms):
     match: Name
     """A pattern for the job's label."""
-    priority: Priority = 0
-    pretraining: bool = False
-    min_cap: Annotated[Watts, Field(le=1e6)] = 0.0
 
 
 def _words(value: object) -> object:

@@ -48,6 +48,7 @@ def make_device(entry: DeviceEntry, platform: Platform | None, is_root: bool) ->
         w_per_a=w_per_a,
         derate=derate,
         trip_curve=TripCurve(entry.trip_curve) if entry.trip_curve else None,
+        accuracy=entry.accuracy or 0.0,
     )
     if not level.is_rack:
         return device

@@ -19,12 +19,14 @@ from wattkeep.model.topology.job_classes import JobClass, JobTerms
 from wattkeep.model.topology.limits import Redundancy
 from wattkeep.model.topology.wiring import ALL_LINES, CORDS
 from wattkeep.model.units import (
+    Accuracy,
     PositiveSeconds,
     PositiveWatts,
     Rating,
     Share,
     Volts,
     Watts,
+    from_percent,
     parse_rating,
 )
 from wattkeep.model.validation import Name, Schema, known_version
@@ -106,15 +108,9 @@ def _one_or_three(phases: int) -> int:
     return phases
 
 
-def _fraction(value: object) -> object:
-    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value):
-        return float(value[:-1]) / 100
-    return value
-
-
 AnyRating = Annotated[Rating, PlainValidator(_rating)]
 Cords = Annotated[tuple[str, ...], PlainValidator(_cords)]
-Fraction = Annotated[float, BeforeValidator(_fraction), Field(gt=0, le=1)]
+Fraction = Annotated[float, BeforeValidator(from_percent), Field(gt=0, le=1)]
 LevelName = Literal[
     "utility", "generator", "transformer", "msb", "ups", "sb", "busway", "rpp", "pdu", "branch",
     "rack", "host",
@@ -123,7 +119,7 @@ LevelName = Literal[
 
 class FeedEntry(Schema):
     device: Name
-    share: Annotated[float, BeforeValidator(_fraction), Field(ge=0, le=1e6)] | None = None
+    share: Annotated[float, BeforeValidator(from_percent), Field(ge=0, le=1e6)] | None = None
     """Against the other feeds' shares. With 0 it stands by until the others are lost."""
     rating: AnyRating | None = None
     """Of the cord or breaker between the two devices."""
@@ -153,6 +149,8 @@ class DeviceEntry(RackOptions):
     derate: Fraction | None = None
     """The share of the rating that may be used without end."""
     trip_curve: TripPoints | None = None
+    accuracy: Accuracy | None = None
+    """Of a board's meter, where it differs from `sensors.meter_accuracy`."""
     hosts: HostList | None = None
     """The names by which the scheduler and the telemetry know a rack's servers."""
 

@@ -229,6 +229,5 @@ def _jobs(file: SiteFile, tree: Tree) -> dict[Job, tuple[str, ...]]:
     jobs = {}
     for entry in file.jobs:
         gpus = sum(tree.devices[tree.index[rack]].gpus for rack in entry.racks)
-        job = Job(entry.name, gpus, entry.priority, entry.pretraining, round(entry.min_cap))
-        jobs[job] = entry.racks
+        jobs[entry.job(entry.name, gpus)] = entry.racks
     return jobs

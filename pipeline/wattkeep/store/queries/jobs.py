@@ -7,7 +7,7 @@ from typing import TypedDict
 import msgspec
 
 from wattkeep.model.messages.frames import Throttle
-from wattkeep.model.messages.results import CapChange
+from wattkeep.model.messages.results import CapChange, JobStep
 from wattkeep.store.queries.select import (
     END_OF_TIME,
     first,
@@ -50,6 +50,7 @@ class CapRow(TypedDict):
     tick: int
     gpus: int
     cap_w: int
+    cause: str
     device: str | None
     speed: float | None
 
@@ -257,3 +258,18 @@ def job_totals(run: Run, tick: int | None, job: str | None) -> list[JobTotalRow]
         f"AND {'?2 IS NULL' if job is None else 'job = ?2'} GROUP BY job"
     )
     return select(run, JobTotalRow, sql, END_OF_TIME if tick is None else tick, job)
+
+
+def latest_steps(run: Run, tick: int | None, job: str | None) -> list[JobStep]:
+    """The latest of that job, or else of each, up to a tick if one is given."""
+    sql = (
+        "SELECT *, max(tick) FROM job_step WHERE tick <= ?1 AND (?2 IS NULL OR job = ?2) "
+        "GROUP BY job"
+    )
+    rows = select(run, dict[str, object], sql, END_OF_TIME if tick is None else tick, job)
+    return msgspec.convert(rows, list[JobStep])
+
+
+def steps(run: Run, job: str) -> list[JobStep]:
+    sql = "SELECT * FROM job_step WHERE job = ? ORDER BY tick"
+    return msgspec.convert(select(run, dict[str, object], sql, job), list[JobStep])

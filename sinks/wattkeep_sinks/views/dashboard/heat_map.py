@@ -40,7 +40,7 @@ def tree_view(moment: Moment, name: str) -> dict[str, Any]:
         "groups": _groups(moment, name),
         "diagram": one_line_diagram(moment, name),
         "rollups": rollup_age(moment, under),
-        "trigger": moment.settings.dimmer.trigger,
+        "trigger": moment.settings.dimmer.trigger_share,
         "power": power_chart(moment, name),
         "alerts": alert_cards(moment, alerts, ALERTS_LISTED),
         "listings": [
@@ -96,7 +96,10 @@ def tile(moment: Moment, name: str) -> dict[str, Any]:
     for each in moment.tree.under(name):
         by_level[moment.tree.nodes[each].level].append(moment.readings[each])
     strips = [
-        {"level": LEVELS[level], "shares": _cells(by_level[level], moment.settings.dimmer.trigger)}
+        {
+            "level": LEVELS[level],
+            "shares": _cells(by_level[level], moment.settings.dimmer.trigger_share),
+        }
         for level in LEVELS
         if level in by_level
     ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from wattkeep.model.messages.reports import Cause
 from wattkeep.model.topology.site import SITE
 from wattkeep.schema.settings import Settings
 from wattkeep.store.queries.alerts import AlertRow, open_alerts
@@ -51,7 +52,7 @@ class Moment:
     @cached_property
     def caps(self) -> dict[str, CapRow]:
         """By job, the one that loses most first."""
-        rows = caps_at(self.run, self.tick)
+        rows = [each for each in caps_at(self.run, self.tick) if each["cause"] != Cause.START]
         rows.sort(key=lambda row: (-(gpus_lost(row) or 0), row["job"]))
         return {row["job"]: row for row in rows}
 
@@ -75,7 +76,7 @@ class Moment:
         return None if self.ongoing else self.tick
 
     def device(self, name: str) -> dict[str, Any]:
-        return self.tree.describe(name, self.readings[name], self.settings.dimmer.trigger)
+        return self.tree.describe(name, self.readings[name], self.settings.dimmer.trigger_share)
 
 
 def gpus_lost(cap: CapRow) -> float | None:

@@ -38,7 +38,7 @@ def _domains(moment: Moment) -> dict[str, Any]:
         "total": len(tree.msbs),
         "tiles": [tile(moment, msb) for msb in tree.msbs if msb in chosen],
         "rollups": rollup_age(moment, (name for msb in chosen for name in tree.under(msb))),
-        "trigger": moment.settings.dimmer.trigger,
+        "trigger": moment.settings.dimmer.trigger_share,
     }
 
 
@@ -53,7 +53,7 @@ def _power(moment: Moment) -> Finding:
     if not site.whole:
         value = f"≥ {format_watts(site.power_w)}"
         return Finding("Site power", value, f"partly measured; {detail}", "warning")
-    tone = site._replace(limit_w=limit_w).tone(moment.settings.dimmer.trigger)
+    tone = site._replace(limit_w=limit_w).tone(moment.settings.dimmer.trigger_share)
     return Finding("Site power", format_watts(site.power_w), detail, _quiet(tone))
 
 

@@ -69,7 +69,7 @@ def _safety(moment: Moment) -> SafetyVerdict:
         if moment.ongoing and len(moment.ticks) <= _rollup_s(moment):
             text = "The MSBs are within their limits; the first rollup under them is to come"
         return SafetyVerdict(text, "plain", detail)
-    if (reading.share or 0) > moment.settings.dimmer.trigger:
+    if (reading.share or 0) > moment.settings.dimmer.trigger_share:
         return SafetyVerdict(
             f"Close to a limit at {name}", "warning", f"{detail} {_response(moment)}"
         )

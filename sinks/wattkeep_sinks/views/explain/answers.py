@@ -1,6 +1,6 @@
 """The two answers, as plain values: which jobs were affected, and what happened to one.
 
-They claim only what the run recorded. Speed is never measured, so its keys say `modelled`.
+They claim only what the run recorded. A key of speed says whether it is `modelled` or `measured`.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from wattkeep.store.queries.jobs import (
     highest_floors_w,
     jobs_under,
     rollup_span,
+    steps,
 )
 from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.job_totals import read_job_figures
@@ -33,6 +34,7 @@ from wattkeep_sinks.views.explain.stretches import (
 )
 
 EXPLANATION_VERSION = 1
+_SAME_SPEED = 0.015
 
 
 def list_jobs(run: Run, tick: int | None = None) -> Facts:
@@ -155,8 +157,8 @@ def _cap(run: Run, job: str, stretch: Stretch, tick: int) -> Facts:
     cut = next(filter(is_cut, reversed(so_far)), first)
     last_cut = next(filter(is_cut, reversed(stretch.changes)), first)
     rising = next((each.tick for each in stretch.changes if each.tick > last_cut.tick), None)
-    # A silent domain takes no turns: all its jobs fall back. Nor does a hot rack.
-    device = None if cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES) else cut.device
+    # A silent domain takes no turns: all its jobs fall back. Nor does a start, or a hot rack.
+    device = None if cut.cause in (Cause.FALLBACK, Cause.START, *THERMAL_CAUSES) else cut.device
     now = jobs_under(run, device, tick) if device else []
     goes_on = has_rollup_after(run, stretch.stop, job)
     return {
@@ -165,10 +167,12 @@ def _cap(run: Run, job: str, stretch: Stretch, tick: int) -> Facts:
         "since": format_time(in_force.tick),
         "priority": in_force.priority,
         "modelled_slowdown": None if in_force.speed is None else 1 - in_force.speed,
+        "measured_slowdown": _measured_slowdown(run, job, stretch, tick),
         "easing": in_force is not cut,
         "held_by": in_force.device,
         "taken_from": _taken_from(run, job, cut),
-        "demand_lifted": any(each["job"] == cut.job and each["cap_w"] is None for each in now),
+        "demand_lifted": cut.cause is not Cause.SHARING
+        and any(each["job"] == cut.job and each["cap_w"] is None for each in now),
         "ended_with_job": not goes_on and has_rollup_after(run, stretch.stop),
         "cut": cuts.describe_cut(run, job, cut, stretch),
         "first_cut": cuts.describe_cut(run, job, first, stretch),
@@ -176,6 +180,24 @@ def _cap(run: Run, job: str, stretch: Stretch, tick: int) -> Facts:
         "release_began": None if rising is None else format_time(rising),
         "stretch": stretch.facts(),
     }
+
+
+def _measured_slowdown(run: Run, job: str, stretch: Stretch, tick: int) -> float | None:
+    """From the step that was read nearest to the moment, under much the same cap."""
+    read = steps(run, job)
+    speed = stretch.until(tick)[-1].speed
+    alike = [
+        each
+        for each in read
+        if stretch.start <= each.tick - each.span_s
+        and each.tick <= stretch.stop
+        and abs((each.modelled_speed or 1) - (speed or 1)) <= _SAME_SPEED
+    ]
+    if (step := min(alike, key=lambda each: abs(each.tick - tick), default=None)) is None:
+        return None
+    # A job that was capped from its start shows its free step only later.
+    free_s = next((x.free_step_s for x in read if x.tick >= step.tick and x.free_step_s), None)
+    return None if free_s is None else 1 - free_s / step.step_s
 
 
 def _taken_from(run: Run, job: str, cut: CapChange) -> Facts | None:

@@ -4,6 +4,7 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.messages.results import CapChange
 from wattkeep.model.units import format_time
+from wattkeep.schema.settings.power import auto_trigger
 from wattkeep.store.queries.jobs import confirmation, jobs_under, lowest_applied_w
 from wattkeep.store.queries.power import cutting_devices, level_of
 from wattkeep.store.reading import Run
@@ -23,6 +24,7 @@ def describe_cut(run: Run, job: str, cut: CapChange, stretch: Stretch) -> Facts:
         "reading_w": cut.reading_w,
         **_threshold(run, cut),
         **({"heat": heat} if (heat := heat_behind(run, cut)) else {}),
+        "auto": _auto_trigger(run, cut),
         "cap_w": cut.cap_w,
         "previous_w": cut.previous_w,
         "confirmation": _confirmation(run, job, cut, stretch),
@@ -40,11 +42,23 @@ def devices_sparing(run: Run, job: str, tick: int) -> list[Facts]:
     return found
 
 
+def _auto_trigger(run: Run, cut: CapChange) -> float | None:
+    """The share of its limit that the device's meter can vouch for, if that is its trigger."""
+    if run.settings.dimmer.trigger != "auto" or cut.cause not in (Cause.OVERLOAD, Cause.STEP):
+        return None
+    tree, name = run.site.tree, cut.device or ""
+    # A line is named after its board.
+    at = tree.index.get(name, tree.index.get(name.rpartition("/")[0]))
+    if at is None or tree.is_rack[at] or not tree.metered[at]:
+        return None
+    return float(auto_trigger(tree.devices[at].accuracy or run.settings.sensors.meter_accuracy))
+
+
 def _threshold(run: Run, cut: CapChange) -> Facts:
     dimmer, limit_w = run.settings.dimmer, cut.limit_w
     if limit_w is None or limit_w >= _UNLIMITED_W or cut.cause in (Cause.FALLBACK, *THERMAL_CAUSES):
         return dict.fromkeys(("limit_w", "threshold_w", "target_w"))
-    share = dimmer.trigger
+    share = dimmer.trigger_share
     if cut.cause is Cause.STEP:
         # A rack's limit is its PSUs', and holds at every instant.
         share = 1.0 if level_of(run, cut.device) in ("rack", "host") else dimmer.fast_trigger

@@ -190,6 +190,16 @@ def _reason(cut: Facts, at: str) -> str:
             f"{when} hosts reported a limit far under their cap, which wattkeep did not set: their "
             "fallback after a lease ran out, or another tool's. The cap followed, to climb from it."
         )
+    if cause == "start":
+        return (
+            f"{when} the job was new or idle. Had all such GPUs under {device} gone to their "
+            "highest limit at once, a breaker could have heated too far before a cut landed."
+        )
+    if cause == "sharing":
+        return (
+            f"{when} {device} was full. Over all full devices together, some of this job's watts "
+            "did more for a higher priority, or for the weighted work of its own."
+        )
     if "heat" in cut:
         return f"{when} {heat_reason(cut)}"
     if cut["threshold_w"] is None:
@@ -205,12 +215,17 @@ def _reason(cut: Facts, at: str) -> str:
         "curtailment": (f"{device} read {reading}", f"the curtailment's line, then at {limit}"),
     }.get(cause, (f"the 7 s mean of {device} was {reading}", None))
     threshold = threshold or f"the trigger of {line}"
+    if cut["auto"]:
+        return (
+            f"{when} {subject}. With trigger=auto, its worst recent second is held under "
+            f"{cut['auto']:.1%} of its limit of {limit} while its meter is trusted."
+        )
     if cut["reading_w"] >= cut["threshold_w"]:
         over = "just over" if reading == format_watts(cut["threshold_w"]) else "over"
         return f"{when} {subject}, {over} {threshold}."
     return (
         f"{when} {subject}, under {threshold}. It was already being held down, and Dimmer "
-        f"adjusted its jobs' caps to steer it towards {format_watts(cut['target_w'])}."
+        "adjusted its jobs' caps to keep it there."
     )
 
 
@@ -219,6 +234,8 @@ def _why_this_job(answer: Facts) -> str:
     device, jobs = cap["cut"]["device"], cap["jobs_under_device"]
     if cap["cut"]["cause"] == "fallback":
         return f"It had GPUs under {device}. Every job there falls back, whatever its priority."
+    if cap["cut"]["cause"] == "start":
+        return "Every new or idle job waits at such a cap, whatever its priority."
     if "heat" in cap["cut"]:
         return f"It had GPUs in {device}. Heat caps every job there, whatever its priority."
     mine = next((each for each in jobs if each["job"] == answer["job"]), None)
@@ -240,7 +257,7 @@ def _why_this_job(answer: Facts) -> str:
     if equal:
         words.append(
             f"At the same priority, {_gave(equal)}; among equals, watts come from where they "
-            "cost least speed, and from large pre-training jobs last."
+            "cost least weighted speed, and from large pre-training jobs last."
         )
     if higher:
         words.append(f"At higher priorities, {_gave(higher)}.")
@@ -293,10 +310,10 @@ def _cost(cap: Facts, hosts: Facts | None) -> str:
     slowdown, lost = cap["modelled_slowdown"], cap["stretch"]["modelled_gpu_hours_lost"]
     if slowdown is None or lost is None:
         return "Not modelled: the run does not know the hardware."
-    words = (
-        f"Modelled, not measured: {slowdown:.1%} slower at this cap, and {lost:,.2f} GPU-hours "
-        "lost over the stretch."
-    )
+    words = f"{slowdown:.1%} slower at this cap, and {lost:,.2f} GPU-hours lost over the stretch."
+    if (measured := cap["measured_slowdown"]) is not None:
+        return f"Measured from its step: {measured:z.1%} slower. Modelled: {words}"
+    words = f"Modelled, not measured: {words}"
     if hosts and hosts["draw_w"] is not None and hosts["draw_w"] < _BINDING_SHARE * cap["cap_w"]:
         words += " Its mean draw was well under the cap, so the real cost may be lower."
     return words

@@ -9,7 +9,7 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.names import counted
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.views.document import offline_page
-from wattkeep_sinks.views.findings import PROVENANCE, Verdict
+from wattkeep_sinks.views.findings import PROVENANCE, Verdict, tiers_sentence
 from wattkeep_sinks.views.lines import Line, line
 
 Comparison: TypeAlias = Mapping[str, Any]
@@ -67,6 +67,8 @@ def notes(comparison: Comparison) -> list[str]:
     if static := comparison["policies"].get("static"):
         cap = format_watts(static["static_cap_w"]) + " on average" * (comparison["runs"] > 1)
         said.append(f"The static cap is {cap}, found for each seed with hindsight.")
+    if tiers := comparison.get("tiers"):
+        said.append(tiers_sentence(tiers))
     return said
 
 

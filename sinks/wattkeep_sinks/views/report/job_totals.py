@@ -16,6 +16,7 @@ def job_totals_listing(
 ) -> Listing:
     """Interrupted jobs come first, so that no cut hides them."""
     spares = any(job["spare_gpus"] for job in jobs)
+    timed = any(job.get("slowdown") for job in jobs)
     listed = sorted(jobs, key=lambda job: not job["interruptions"])[:ROWS_LISTED]
     rows: list[tuple[Cell, ...]] = [
         (
@@ -27,6 +28,7 @@ def job_totals_listing(
             *(_time(job[key]) for key in ("lost_s", "restarting_s", "waiting_s")),
             effective,
             *((_percent(job["effective_gpu_share"]),) if spares else ()),
+            *((_slowdown(job.get("slowdown")),) if timed else ()),
         )
         for job, (energy, interruptions, effective) in zip(
             listed, map(brief_cells, listed), strict=True
@@ -35,6 +37,7 @@ def job_totals_listing(
     columns = (
         *("Job", "GPUs", *("Spares",) * spares, "GPU energy", "Interruptions"),
         *("Work lost", "Restarting", "Waiting", "Effective", *("Of GPU time",) * spares),
+        *("Slowdown: measured (modelled)",) * timed,
     )
     caption = f"Since each job was first seen. {_assumed(settings.model_dump())}"
     if len(jobs) > len(listed):
@@ -60,6 +63,13 @@ def job_totals_sentences(job: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     else:
         part = _covering(job["energy_coverage"])
         yield "Energy", f"Its GPUs used {_energy(job['energy_kwh'])}{part} {span}."
+    if slowdown := job.get("slowdown"):
+        span = format_seconds(slowdown["span_s"])
+        yield (
+            "Slowdown",
+            f"{slowdown['measured']:z.1%} as measured from its step, over the {span} in which that "
+            f"could be read. Modelled for the same time: {_percent(slowdown['modelled'])}.",
+        )
     if job["effective_share"] is None:
         yield "Training", "Unknown: no reading could tell its work from a stall."
         return
@@ -77,6 +87,10 @@ def job_totals_sentences(job: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             f"{_percent(job['effective_gpu_share'])} of its GPU time"
         )
     yield "Training", f"{text}. {_assumed(job['assumed'])}" if job["interruptions"] else f"{text}."
+
+
+def _slowdown(slowdown: Mapping[str, Any] | None) -> str:
+    return f"{slowdown['measured']:z.1%} ({_percent(slowdown['modelled'])})" if slowdown else "–"
 
 
 def _assumed(settings: Mapping[str, Any]) -> str:

@@ -35,7 +35,7 @@ def views(run: Run) -> dict[str, Any]:
         "cooling_listings": [asdict(each) for each in cooling_listings(run)],
         "listings": [
             asdict(each)
-            for each in (*listings(summary, tightest, run.settings.dimmer.trigger), *jobs)
+            for each in (*listings(summary, tightest, run.settings.dimmer.trigger_share), *jobs)
         ],
     }
 

@@ -54,7 +54,7 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         "start": start,
         "end": end,
         "gaps": gaps(total["tick"], total["span_s"], range(start, end), GAPS_SHADED),
-        "trigger": run.settings.dimmer.trigger,
+        "trigger": run.settings.dimmer.trigger_share,
         # The envelope shows the swing that the mean of a second hides.
         "site": _site(total) | {"envelope": sample_ranges(run, math.ceil(len(ticks) / BUCKETS))},
         "spectrogram": spectrogram_view(run, start, end, total),
@@ -72,7 +72,7 @@ def power_timeline(run: Run, device: str, start: int, end: int) -> dict[str, Any
         "start": start,
         "end": end,
         "gaps": gaps(rows["tick"], rows["span_s"], range(start, end), GAPS_SHADED),
-        "trigger": run.settings.dimmer.trigger,
+        "trigger": run.settings.dimmer.trigger_share,
         "site": _site(rows) | {"envelope": []},
         "lanes": [_lane("Dimmer", episodes, _dimmer_words, end)],
     }
@@ -162,7 +162,7 @@ def _job(run: Run, job: str, gpus: int, start: int, end: int) -> dict[str, Any]:
             end = min(end, power["tick"].iloc[-1] + power["span_s"].iloc[-1])
         # An uncapped job runs at its highest limit, which a bare trace does not tell.
         caps_w = [changes["max_cap_w"].iloc[0], *changes["cap_w"].fillna(changes["max_cap_w"])]
-        if changes["cause"].iloc[0] == Cause.RAMP:
+        if changes["cause"].iloc[0] in (Cause.RAMP, Cause.START):
             caps_w[0] = math.nan  # A staged job has never run at it.
         ticks = np.array([min(start, changes["tick"].iloc[0]), *changes["tick"]])
         cap = line(ticks, caps_w, np.diff(ticks, append=max(end, ticks[-1] + 1)))

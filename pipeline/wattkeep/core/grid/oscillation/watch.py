@@ -87,6 +87,22 @@ class OscillationWatch(Processor, tag="oscillation_watch"):
         return self._culprits
 
     @property
+    def job_tones(self) -> dict[str, tuple[float, float]]:
+        """The slowest tone of each job that makes one, if it was read in the last tick, and the
+        span that it was read from.
+        """
+        episodes = [each for tracker in self._trackers for each in tracker.episodes]
+        slowest: dict[str, Episode] = {}
+        for episode in sorted(episodes, key=lambda each: each.frequency_hz):
+            if (job := episode.blame.job) and not (episode.missing or episode.stopped):
+                slowest.setdefault(job, episode)
+        return {
+            job: (each.frequency_hz, each.window.span_s)
+            for job, each in slowest.items()
+            if each.seen == self._tick
+        }
+
+    @property
     def bands(self) -> Sequence[Band]:
         """The site's present swing in each frequency band. Empty before the first tick."""
         if self._analyser is None:

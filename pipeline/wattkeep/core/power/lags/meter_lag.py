@@ -32,6 +32,9 @@ _PROMPT = len(_PROMPT_DELAYS_S)
 """So many of those come first."""
 _LAG_S = np.maximum(_DELAY_S + (_SPAN_S - 1) / 2, 0) * (np.arange(len(_DELAY_S)) >= _PROMPT)
 _IDLE_FIT_S = 20
+_APART_S = 25
+"""A prompt meter is doubted only for a miss this recent. A step that is half out of the fitted span
+fits many lags."""
 _AT_ONCE = 32
 """Devices in one fit, which bounds its memory."""
 
@@ -64,6 +67,20 @@ class MeterLag(Processor, tag="meter_lag"):
         """Of the meter and of the GPUs, over two minutes. NaN if they could not be compared."""
         return np.asarray(self._past_w.mean(axis=0, dtype=np.float64))
 
+    @property
+    def is_comparable(self) -> Bools:
+        """The meter seems prompt, and the GPUs under it are measured too."""
+        is_measured: Bools = ~np.isnan(self._past_w[(self._last or 0) % _ROWS, 0])
+        return is_measured & (self._kind < _PROMPT)
+
+    @property
+    def is_even(self) -> bool:
+        return not (np.ptp(self._past_w, axis=0) > 0).any()
+
+    def highest_w(self) -> F64:
+        """Of each meter, in two minutes."""
+        return np.asarray(self._past_w[:, 0].max(axis=0), np.float64)
+
     def push(self, tick: int, meter_w: F64, gpus_w: F64, comparable: Bools) -> None:
         past_w, last = self._past_w, self._last or 0
         lacking = np.isnan(past_w[last % _ROWS, 0])
@@ -82,9 +99,9 @@ class MeterLag(Processor, tag="meter_lag"):
         self.is_settled = not (self._kind >= _PROMPT).any()
         if not len(near := np.flatnonzero(newest_w > _NEAR * limit_w)):
             return
-        shares = self._in_order(near) / limit_w[near]
+        shares = self.in_order(near) / limit_w[near]
         tens = shares[:, 1].reshape(-1, 10, len(near)).mean(axis=1)
-        apart = np.ptp(shares[-_FITTED_S:, 0] - shares[-_FITTED_S:, 1], axis=0) > _CLEAR_MISS
+        apart = np.ptp(shares[-_APART_S:, 0] - shares[-_APART_S:, 1], axis=0) > _CLEAR_MISS
         moved = np.ptp(np.vstack([tens, shares[-1, 1]]), axis=0) > _MOVED
         fitted = np.flatnonzero(moved & (apart | (self._kind[near] >= _PROMPT)))
         self.is_settled &= not len(fitted)
@@ -98,7 +115,7 @@ class MeterLag(Processor, tag="meter_lag"):
         """What each meter's last reading and its 7 s mean lack. None if all are prompt."""
         if not len(late := np.flatnonzero(self._kind >= _PROMPT)):
             return None
-        gpus_w, kind = self._in_order(late)[:, 1].T, self._kind[late]
+        gpus_w, kind = self.in_order(late)[:, 1].T, self._kind[late]
         first, stop = _spans(kind, WINDOW_S)
         energy_j = _energy(gpus_w)
         shown_w = np.take_along_axis(energy_j, stop, 1) - np.take_along_axis(energy_j, first, 1)
@@ -107,7 +124,8 @@ class MeterLag(Processor, tag="meter_lag"):
         unshown_w[:, late] = self._gain[late] * [lacking_w[:, -1], lacking_w.mean(axis=1)]
         return np.nan_to_num(unshown_w)
 
-    def _in_order(self, columns: I64) -> F64:
+    def in_order(self, columns: I64) -> F64:
+        """Seconds × (meter, GPUs) × these devices, from the oldest second on."""
         rows = (np.arange(_ROWS) + (self._last or 0) + 1) % _ROWS
         return self._past_w[:, :, columns][rows].astype(np.float64)
 

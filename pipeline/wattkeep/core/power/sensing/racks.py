@@ -48,7 +48,9 @@ class Racks(Processor, tag="racks"):
         max_cap_w = np.full(len(jobs), np.inf)
         np.maximum.at(min_cap_w, job, tree.min_cap_w[rack])
         np.minimum.at(max_cap_w, job, tree.max_cap_w[rack])
-        slots = Slots(jobs, np.ceil(np.minimum(min_cap_w, max_cap_w)), max_cap_w, job, rack, gpus)
+        min_cap_w = np.ceil(np.minimum(min_cap_w, max_cap_w))
+        domain = np.repeat(np.arange(len(placements)), np.diff(self.job_bounds))
+        slots = Slots(jobs, min_cap_w, max_cap_w, job, rack, gpus, job_domain=domain)
         if self._mix.is_mixed:
             slots = self._on_one_scale(slots)
         state = np.array([self._applied_w, self._peak_w])

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import asdict
 
 from wattkeep.ingest.inventory.jobs.record import JobRecord
-from wattkeep.model.jobs import Job, Placement, place, unknown_job
+from wattkeep.model.jobs import Job, Placement, Sharing, place, unknown_job
 from wattkeep.model.topology.site import Site
 
 _log = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ def place_jobs(
     for i in sorted(totals):
         record = running[i]
         name = _unique(record.name, taken)
-        jobs[i] = Job(name, totals[i], record.priority, record.pretraining, record.min_cap_w)
+        terms = record.priority, record.pretraining, record.min_cap_w
+        jobs[i] = Job(name, totals[i], *terms, Sharing(**record.sharing).stated)
     slots: dict[int, list[tuple[Job, int, int]]] = defaultdict(list)
     for rack, device in racks:
         domain = int(tree.domain[rack])
@@ -64,9 +66,12 @@ def _classed(record: JobRecord, site: Site) -> JobRecord:
     qos, partition = (name.lower() for name in record.queue)
     for each in site.job_classes:
         if (each.qos or qos).lower() == qos and (each.partition or partition).lower() == partition:
-            floor_w = round(each.min_cap)
             return replace(
-                record, priority=each.priority, pretraining=each.pretraining, min_cap_w=floor_w
+                record,
+                priority=each.priority,
+                pretraining=each.pretraining,
+                min_cap_w=round(each.min_cap),
+                sharing={**asdict(each.sharing), **record.sharing},
             )
     return record
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from difflib import get_close_matches
+from typing import Any
 
 from wattkeep.ingest.formats.tables.sheet import Sheet, find_sheet
 from wattkeep.ingest.inventory import cells as read
@@ -17,7 +18,8 @@ from wattkeep.ingest.inventory.jobs.record import (
 )
 from wattkeep.ingest.inventory.jobs.times import spreadsheet_times, unix_seconds
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.jobs import LOWEST_PRIORITY
+from wattkeep.model.jobs import LEAST_WEIGHT, LOWEST_PRIORITY, MOST_WEIGHT
+from wattkeep.model.speed_curves import parse_speed_curve
 from wattkeep.schema.documents import refuse_lines
 from wattkeep.schema.host_ranges import expand_hosts
 
@@ -34,6 +36,9 @@ _FIELDS = {
         "pretraining": "pretraining",
         "min_cap": "mincap mincapw",
         "min_cap_kw": "mincapkw",
+        "weight": "weight",
+        "max_slowdown": "maxslowdown",
+        "speed_curve": "speedcurve",
         "qos": "qos",
         "partition": "partition queue",
         "start": "start starttime started",
@@ -116,7 +121,8 @@ def _columns(table: Sheet, place: str) -> list[str | None]:
 
 
 def _misspelt(title: str, fields: Sequence[str | None]) -> str | None:
-    lacking = [field for field in ("priority", "pretraining", "min_cap") if field not in fields]
+    terms = "priority", "pretraining", "min_cap", "max_slowdown", "speed_curve"
+    lacking = [field for field in terms if field not in fields]
     close = get_close_matches(title.lower(), lacking, n=1, cutoff=0.8)
     return unknown("column", title.lower(), close) if close else None
 
@@ -146,7 +152,23 @@ def _record(cells: Mapping[str, str], zone: tzinfo, mark: str | None) -> JobReco
         start=-math.inf if start is None else start,
         end=math.inf if end is None else end,
         queue=None if own_terms else (cells.get("qos", ""), cells.get("partition", "")),
+        sharing=_sharing(cells, mark),
     )
+
+
+def _sharing(cells: Mapping[str, str], mark: str | None) -> dict[str, Any]:
+    stated: dict[str, Any] = {}
+    for field, lowest, highest in (("weight", LEAST_WEIGHT, MOST_WEIGHT), ("max_slowdown", 0, 1)):
+        if field in cells:
+            number, unit = read.amount(cells[field], mark)
+            stated[field] = number / 100 if unit == "%" else number
+            if unit not in ("", "%") or not lowest <= stated[field] <= highest:
+                raise ValueError(
+                    f'{field}: "{cells[field]}" is not between {lowest:g} and {highest:g}'
+                )
+    if "speed_curve" in cells:
+        stated["speed_curve"] = parse_speed_curve(cells["speed_curve"])
+    return stated
 
 
 def _within(cells: Mapping[str, str], field: str, lowest: int, highest: int) -> int:

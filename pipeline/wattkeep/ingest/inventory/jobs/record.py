@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.names import printable
@@ -28,6 +29,8 @@ class JobRecord:
     """Unix seconds. The job runs up to this moment, but not at it."""
     queue: tuple[str, str] | None = None
     """Its QOS and partition, if the site's `job_classes` are to say how it is treated."""
+    sharing: Mapping[str, Any] = field(default_factory=dict)
+    """Those fields of `Sharing` that it states. They go before its class's."""
 
     def runs_at(self, unix_s: float) -> bool:
         return self.start <= unix_s < self.end

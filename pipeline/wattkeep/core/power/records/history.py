@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wattkeep.core.power.highest_minutes import HighestMinutes
+from wattkeep.core.power.records.highest_minutes import HighestMinutes
 from wattkeep.core.power.sensing.calibration import Calibration
 from wattkeep.core.power.sensing.metering import Measured
 from wattkeep.core.power.sensing.minutes import MINUTE_S, Minute, MinuteFigures, whole_minute

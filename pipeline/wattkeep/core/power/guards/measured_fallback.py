@@ -40,7 +40,7 @@ class MeasuredFallback(Processor, tag="measured_fallback"):
         slots, watched = claims.slots, seen.meters.watched
         self._follow_overshoot(claims, state, seen.limits.highest_w)
         meter_w, gpus_w = seen.meters.means_w()
-        room_w = self._settings.trigger * limit_w[watched] - meter_w
+        room_w = self._settings.trigger_share * limit_w[watched] - meter_w
         allowed_w = gpus_w + np.minimum(room_w, room_w / self._settings.slope)
         each_w = slots.max_cap_w[slots.job] * self._overshoot[slots.location]
         full_w = claims.by_device(each_w, len(limit_w))[watched]

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.core.power.merit import MeritOrder
+from wattkeep.core.power.sharing.merit import MeritOrder
 from wattkeep.core.power.slots import Slots, find_claims
-from wattkeep.model.jobs import Job
+from wattkeep.model.jobs import Job, Sharing
 from wattkeep.schema.platforms import load_platform
 from wattkeep.schema.settings.power import DimmerSettings
 
@@ -21,7 +21,7 @@ def caps_after(jobs, need_w, here=None):
     merit = MeritOrder([CATALINA], DimmerSettings(soft_floor=2 / 3))
     merit.set_placement(slots)
     claims = find_claims(slots, every, device, np.ones(count))
-    return 1200 - merit.cut(claims, np.full(count, 1200.0), np.array([float(need_w)]))
+    return 1200 - merit.cut(claims, np.full(count, 1200.0), np.array([float(need_w)])).cut_w
 
 
 @pytest.mark.parametrize(
@@ -63,3 +63,33 @@ def test_within_a_priority_no_other_split_keeps_more_speed(sizes, share):
     # The curve is concave to within 0.002, so an equal cut is the best to within that.
     best = CATALINA.speed(1200 - need_w / sum(sizes))
     assert np.average(CATALINA.speed(caps_w), weights=sizes) >= best - 0.002
+
+
+def test_a_heavier_job_keeps_the_watts_that_are_worth_more_to_it():
+    jobs = [Job("heavy", 10, sharing=Sharing(weight=3)), Job("light", 10)]
+
+    # A watt costs the first 3 × 0.00028 down to 960 W, and then 3 × 0.00067. It costs the second
+    # at most 0.0008 down to 800 W, and then 0.0011.
+    assert caps_after(jobs, 4_800) == pytest.approx([1120, 800], abs=0.01)
+    assert caps_after(jobs, 7_400) == pytest.approx([960, 700], abs=0.01)
+
+
+def test_a_job_keeps_within_its_max_slowdown_while_its_equals_have_watts_to_give():
+    jobs = [Job("bound", 10, sharing=Sharing(max_slowdown=0.06)), Job("other", 10)]
+
+    assert caps_after(jobs, 9_000) == pytest.approx([960, 540], abs=0.01)
+    assert caps_after(jobs, 14_000) == pytest.approx([800, 200], abs=0.01)
+
+
+def test_max_slowdown_never_moves_a_cut_to_the_highest_priority():
+    jobs = [Job("bound", 10, sharing=Sharing(max_slowdown=0)), Job("top", 10, 9)]
+
+    assert caps_after(jobs, 9_000) == pytest.approx([300, 1200], abs=0.01)
+
+
+def test_a_job_with_a_flatter_curve_of_its_own_gives_first():
+    flat = Sharing(speed_curve=((0.5, 0.99), (1.0, 1.0)))
+
+    assert caps_after([Job("flat", 10, sharing=flat), Job("other", 10)], 6_000) == pytest.approx(
+        [600, 1200], abs=0.01
+    )

@@ -1,0 +1,1 @@
+"""What keeps breakers safe where the control law alone would not."""

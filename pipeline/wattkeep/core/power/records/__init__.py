@@ -1,0 +1,1 @@
+"""What is kept of power for the results. Nothing here decides a cap."""

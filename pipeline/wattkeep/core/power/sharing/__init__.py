@@ -1,0 +1,1 @@
+"""Which jobs give up watts, and how many."""
