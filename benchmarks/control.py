@@ -23,6 +23,7 @@ from tests.support.hard_cases import (
 )
 
 ACCURACY, AUTO_LINE = 0.005, 0.99
+EXACT_SEEDS = 20
 SAFETY = "runs with a trip | heat, by curve | thermal"
 
 
@@ -37,11 +38,11 @@ def condition(folder, name, seed, overrides):
 def load(folder, name, seed, overrides):
     fixed = static(folder, name, seed, 0.97)
     score = watched(hard_trial(folder, name, seed, *overrides))
-    exact = watched(hard_trial(folder, name, seed, *overrides, plant={"meter_error": 0}))
-    return score | {
-        "gain": score["throughput"] / fixed - 1,
-        "exact": exact["throughput"] / fixed - 1,
-    }
+    score |= {"gain": score["throughput"] / fixed - 1, "exact": np.inf}
+    if seed < EXACT_SEEDS:
+        exact = watched(hard_trial(folder, name, seed, *overrides, plant={"meter_error": 0}))
+        score["exact"] = exact["throughput"] / fixed - 1
+    return score
 
 
 def auto(folder, name, seed, overrides):
@@ -75,7 +76,7 @@ KINDS = {
     "loads": (
         LOADS,
         load,
-        f"{SAFETY} | mean gain on static | worst seed | worst with exact meters",
+        f"{SAFETY} | mean gain on static | worst seed | worst of {EXACT_SEEDS} with exact meters",
         lambda x: [
             *safety(x),
             *map("{:+.2%}".format, (x["gain"].mean(), x["gain"].min(), x["exact"].min())),
