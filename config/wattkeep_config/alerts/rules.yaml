@@ -435,6 +435,19 @@ rules:
       As the gateway's user, run the command or read the file that `gateway.jobs` names, and mend
       the error that the alert quotes.
 
+  job-unlisted:
+    group: Collectors
+    severities: [warning]
+    subject: an MSB
+    meaning: >-
+      GPUs under it have drawn over 35% of their highest limit for a minute, and the list of jobs
+      has none on them.
+    did: >-
+      wattkeep treats them as one job of the lowest priority in each rack, so they are cut first.
+    next: >-
+      As the gateway's user, run the command that `gateway.jobs` names, and make that user an
+      operator if Slurm keeps jobs private. Otherwise look for work outside the scheduler.
+
   new-device:
     group: Collectors
     severities: [warning]

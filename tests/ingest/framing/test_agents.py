@@ -205,3 +205,38 @@ def test_a_scheduler_names_whole_hosts_even_silent_ones_and_no_host_that_jobs_sh
     assert members(lab.power[0]) == {"a": ("n2",), "unknown@r1": ("n1",)}
     assert members(lab.power[1]) == {"a": ("n2",), "b": (), "unknown@r1": ()}
     assert lab.power[2].members == ()
+
+
+def test_a_gpu_that_two_jobs_share_is_the_higher_prioritys_and_a_label_goes_before_an_index():
+    lab = Lab()
+    lab.intake.jobs = JobList(
+        [
+            JobRecord("low#1", hosts={"n1": 2}, gpu_indices={"n1": (0, 1)}),
+            JobRecord("top#2", 9, hosts={"n1": 1}, gpu_indices={"n1": (1,)}),
+            JobRecord("task#3_0", hosts={"n2": 1}, gpu_indices={"n2": (0,)}, labels=("4",)),
+            JobRecord("other#5", hosts={"n2": 1}, gpu_indices={"n2": (1,)}),
+        ]
+    )
+    lab.send(*(f"gpu,host=n2,gpu={i},hpc_job={job} power_w=100" for i, job in enumerate("54"))).at(
+        3
+    )
+
+    assert members(lab.power[0]) == {
+        "top#2": ("n1/1",),
+        "low#1": ("n1/0",),
+        "task#3_0": ("n2/1",),
+        "other#5": ("n2/0",),
+    }
+
+
+@pytest.mark.parametrize(("want_w", "told"), [(500, True), (120, False)])
+def test_busy_gpus_on_which_the_list_has_no_job_raise_an_alert_after_a_minute(
+    tmp_path, want_w, told
+):
+    site = SmallSite(tmp_path)
+    site.intake.jobs = JobList([])
+
+    site.run(50, want_w)
+    assert not site.alerts
+    site.run(30, want_w)
+    assert set(site.firing) == ({("job-unlisted", "main")} if told else set())

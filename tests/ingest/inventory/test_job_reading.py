@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.ingest.inventory.jobs import SQUEUE_COMMAND, JobRecord, read_job_file, read_jobs
+from wattkeep.ingest.inventory.jobs import JobRecord, read_job_file, read_jobs
 from wattkeep.model.errors import InputError
 
 NEW_YEAR = 1_767_225_600  # 2026-01-01T00:00:00Z
@@ -54,7 +54,6 @@ def test_our_format_counts_gpus_once_and_takes_any_name():
     assert read_jobs(OURS, "squeue") == [
         JobRecord('a|"b#7', hosts={"g1": 3, "g2": 2}, queue=("high", "gpu"))
     ]
-    assert SQUEUE_COMMAND[-1].count("|") == OURS.splitlines()[0].count("|")
 
 
 @pytest.mark.parametrize(
@@ -65,6 +64,68 @@ def test_a_cluster_that_does_not_account_for_gpus_gives_them_by_node(per_node, g
     text = f"{OURS.splitlines()[0]}\n7|RUNNING|gpu|high|g[1-2]|cpu=8|{per_node}|a\n"
 
     assert places(text) == {"a#7": {"g1": gpus, "g2": gpus}}
+
+
+def reply(*jobs):
+    running = {"job_state": ["RUNNING"], "name": "a", "nodes": "g1"}
+    return json.dumps({"jobs": [running | {"job_id": i} | job for i, job in enumerate(jobs, 1)]})
+
+
+@pytest.mark.parametrize(
+    ("detail", "gpus", "indices"),
+    [
+        ("gpu:h100:3(IDX:0,3-4)", 3, (0, 3, 4)),
+        ("gpu(IDX:6-7)", 2, (6, 7)),
+        ("gpu:a100:1(IDX:0),gpu:h100:2(IDX:4-5)", 3, (0, 4, 5)),
+        ("shard:3(IDX:1)", 1, (1,)),
+        ("shard:h100:3(0/4,3/4)", 1, None),
+        ("gpu:2(IDX:N/A)", 2, None),
+        ("gpu:1g.10gb:7(IDX:0-6)", 1, None),
+        ("gpu:nvidia_a100_3g.20gb:3(IDX:0-2),gpu:a100:1(IDX:3)", 3, None),
+    ],
+)
+def test_each_nodes_devices_give_its_gpus_and_where_they_can_their_indices(detail, gpus, indices):
+    (job,) = read_jobs(reply({"gres_detail": [detail]}), "squeue")
+
+    assert (job.hosts, job.gpu_indices.get("g1")) == ({"g1": gpus}, indices)
+
+
+def test_a_job_that_asks_for_no_gpu_has_none_where_slurm_hands_them_out():
+    plain, with_gpu = {"gres_detail": []}, {"gres_detail": ["gpu:1(IDX:0)"]}
+
+    assert places(reply(plain, with_gpu)) == {"a#2": {"g1": 1}}
+    assert read_jobs(reply(plain), "squeue", has_gres=True) == []
+    assert places(reply(plain)) == {"a#1": {"g1": None}}
+
+
+def test_array_tasks_and_heterogeneous_jobs_have_one_name_live_and_in_history():
+    def number(value):
+        return {"set": value is not None, "infinite": False, "number": value or 0}
+
+    unset = {"array_job_id": number(0), "array_task_id": number(None), "het_job_id": number(0)}
+    live = reply(
+        unset | {"array_job_id": number(9), "array_task_id": number(0), "tres_per_job": "gpu:1"},
+        unset | {"het_job_id": number(2), "tres_per_task": "gres/gpu=2", "tasks": number(2)},
+        unset | {"het_job_id": number(2), "tres_per_job": "gres/gpu:8", "nodes": "g2"},
+    )
+    history = "JobID|JobName|NodeList|AllocTRES\n9_0|a|g1|gres/gpu=1\n"
+    history += "2+0|a|g1|gres/gpu=4\n2+1|a|g2|gres/gpu=8\n"
+
+    assert places(live) == places(history) == {"a#9_0": {"g1": 1}, "a#2": {"g1": 4, "g2": 8}}
+    assert [job.labels for job in read_jobs(live, "squeue")] == [("1",), ("3",)]
+
+
+def test_slices_and_shards_take_the_gpus_that_they_lie_on():
+    text = f"{OURS.splitlines()[0]}\n20|RUNNING|p|q|g1|gres/gpu=7,gres/gpu:1g.10gb=7|N/A|mig\n"
+    text += "21|RUNNING|p|q|g[2-3]|cpu=4,gres/shard=4|gres/shard:2|shards\n"
+
+    assert places(text) == {"mig#20": {"g1": 1}, "shards#21": {"g2": 1, "g3": 1}}
+
+
+def test_a_name_with_a_line_break_and_a_separator_costs_no_other_job():
+    text = f"{OURS.splitlines()[0]}\n6|RUNNING|p|q|g1|cpu=1|gpu:1|two\nlines|x\n"
+
+    assert places(text + "7|RUNNING|p|q|g2|cpu=1|gpu:1|b\n").keys() == {"two#6", "b#7"}
 
 
 def test_an_idle_cluster_has_no_jobs():

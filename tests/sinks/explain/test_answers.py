@@ -307,3 +307,10 @@ def test_a_run_from_before_grid_control_is_still_explained(tmp_path):
 
     assert (answer["state"], answer["floors"], answer["floor"]) == ("capped", [], None)
     assert answers.list_jobs(run)["jobs"][0]["max_floor_w"] is None
+
+
+def test_a_slurm_job_can_be_asked_for_by_its_id_alone(keep):
+    jobs = {"train#4711": (0, ["r1"]), "eval#711": (9, ["r2"])}
+    run = keep(Bench(small_site({"msb": (200_000, ["r1", "r2"])}, jobs)).run(30))
+
+    assert [explain(run, job)[0]["job"] for job in ("4711", "711")] == [*jobs]

@@ -25,6 +25,7 @@ from wattkeep.ingest.framing.ports import Ports
 from wattkeep.ingest.framing.sampling import Sampling
 from wattkeep.ingest.framing.sensor_row import SensorRow
 from wattkeep.ingest.framing.series_merge import SeriesMerge
+from wattkeep.ingest.framing.unlisted_jobs import UnlistedJobs
 from wattkeep.ingest.mapping.channels import NO_ROWS, Channels, Rows
 from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
 from wattkeep.model.arrays import F32, I64
@@ -58,6 +59,7 @@ class Framer:
         self._sensor_row = SensorRow(len(site.sensors), stale_s, max(sampling.steps, default=1))
         self._gpu_row = SensorRow(site.gpus, stale_s)
         self._gpus = Gpus(site.tree, channels, stale_s)
+        self._unlisted = UnlistedJobs(site.tree)
         self._missing = MissingFields(site, channels, stale_s, origin is Origin.REPLAYED)
         self._ports = Ports(site, channels, origin) if has_ports else None
         cooling = site.cooling_layout
@@ -115,6 +117,8 @@ class Framer:
                 self._missing.hear_alive(own.within(channels.alive))
             missing = self._missing.conditions(tick, is_last and tick == ticks[-1])
             conditions = [*missing, *((0, each) for each in self.jobs.trouble), *faults]
+            if self.jobs.records is not None and self._origin is Origin.LIVE:
+                conditions += self._unlisted.conditions(tick, self._gpu_jobs.placements, slots)
             frames = self._power_frames(tick, own, readings, fast_w, slots, conditions)
             yield tick, [*frames, *(self._ports.frames(tick, own) if self._ports else ())]
 

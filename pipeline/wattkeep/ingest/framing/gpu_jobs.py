@@ -14,6 +14,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from wattkeep.ingest.inventory.jobs import JobRecord, place_jobs
+from wattkeep.ingest.inventory.jobs.placing import in_order
 from wattkeep.ingest.mapping.channels import Channels
 from wattkeep.ingest.mapping.sensor_names import known_host
 from wattkeep.model.arrays import I64
@@ -158,22 +159,33 @@ class GpuJobMap:
             for job, rack in zip(placement.job.tolist(), placement.rack.tolist(), strict=True):
                 slots[msb + rack][placement.jobs[job].name] = number
                 number += 1
-        on_host = self._jobs_by_host(self._running or ())
+        running = in_order(self._site, self._running or ())
+        on_host, owners = self._jobs_by_host(running), self._owners(running)
+        named = {label: record.name for record in running for label in record.labels}
         spoken_for = {name for names in on_host.values() for name in names}
         if self._running is None:
             spoken_for = {*self._labels.values()} - {job.name for job in self._site.jobs}
 
-        def slot_of(rack: int, host: str, label: str | None) -> int:
+        def slot_of(rack: int, host: str, label: str | None, index: str | None = None) -> int:
             of_rack = slots[rack]
-            names = _with_label(of_rack, label) or on_host.get(host)
+            names = _with_label(of_rack, label and named.get(label, label))
+            if not names and host in owners and index is not None:
+                names = [owners[host][index]] if index in owners[host] else []
+            else:
+                names = names or on_host.get(host, [])
             names = names or [name for name in of_rack if name not in spoken_for]
             names = list(of_rack) if len(of_rack) == 1 else names
             return of_rack.get(names[0], NO_SLOT) if len(names) == 1 else NO_SLOT
 
         shared: dict[str, dict[str, int]] = defaultdict(dict)
+        for host, own in owners.items():
+            if host in self._site.hosts and len(slots[rack := self._rack_of(host)]) > 1:
+                shared[host] = {index: slot_of(rack, host, None, index) for index in own}
         for gpu, (host, index) in self._channels.gpu_names.items():
             rack = self._channels.gpu_rack.item(gpu)
-            self.slot[gpu] = slot = slot_of(rack, host, self._labels.get(gpu))
+            # A GPU may also go by its UUID, which the scheduler does not know.
+            known = index if index.isdecimal() else None
+            self.slot[gpu] = slot = slot_of(rack, host, self._labels.get(gpu), known)
             if len(slots[rack]) > 1:
                 shared[host][index] = slot
         # A scheduler speaks for a host even while that host is silent.
@@ -183,6 +195,22 @@ class GpuJobMap:
             if len(slots[rack := self._site.tree.index[name]]) > 1
         }
         self._list_members(shared, scheduled)
+
+    def _rack_of(self, host: str) -> int:
+        return self._site.tree.index[self._site.hosts[host]]
+
+    def _owners(self, running: Iterable[JobRecord]) -> dict[str, dict[str, str]]:
+        """For each host on which every job's GPUs are known by index: the job of each of them."""
+        owners: dict[str, dict[str, str]] = defaultdict(dict)
+        unsure = set()
+        for record in running:
+            for given in record.hosts:
+                host = known_host(self._site, given) or given
+                if given in record.gpu_indices:
+                    owners[host] |= dict.fromkeys(map(str, record.gpu_indices[given]), record.name)
+                else:
+                    unsure.add(host)
+        return {host: own for host, own in owners.items() if host not in unsure}
 
     def _list_members(
         self, heard: Mapping[str, Mapping[str, int]], scheduled: Mapping[str, int]

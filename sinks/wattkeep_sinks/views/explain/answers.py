@@ -9,6 +9,7 @@ from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.messages.results import CapChange
+from wattkeep.model.names import first_few
 from wattkeep.model.units import format_time
 from wattkeep.store.queries.jobs import (
     all_jobs,
@@ -71,7 +72,7 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
 
     Raises InputError for an unknown job.
     """
-    ticks = run_ticks(run)
+    ticks, job = run_ticks(run), _full_name(run, job)
     # While a run goes on, a job can be capped before its first rollup.
     if (seen := rollup_span(run, job) or cap_span(run, job)) is None:
         raise InputError(
@@ -96,6 +97,16 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
     if tick is None:
         return answer | {"at": None, "state": "never_capped", "cap": None, "floor": None}
     return answer | _moment(run, job, tick, stretches)
+
+
+def _full_name(run: Run, job: str) -> str:
+    """A Slurm job is called `name#id`, and may be asked for by its id alone. Raises InputError."""
+    if rollup_span(run, job) or cap_span(run, job):
+        return job
+    names = [row["job"] for row in all_jobs(run) if row["job"].endswith(f"#{job}")]
+    if len(names) > 1:
+        raise InputError(f"{run.path}: {first_few(names, 5)} all have the id {job}; name one")
+    return names[0] if names else job
 
 
 def _job_totals(run: Run, job: str, tick: int | None) -> Facts | None:

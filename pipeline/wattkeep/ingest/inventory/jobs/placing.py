@@ -32,9 +32,7 @@ def place_jobs(
 
     `report` gets one sentence for each kind of disagreement with the site.
     """
-    running = [_classed(record, site) for record in records if record.runs_at(at)]
-    # The order decides who keeps contested GPUs, and must not depend on the scheduler's listing.
-    running.sort(key=lambda record: (-record.priority, record.name, record.start))
+    running = in_order(site, (record for record in records if record.runs_at(at)))
     for sentence in unknown_places(site, running):
         report(sentence)
     held = _share_out(site, running, report)
@@ -58,6 +56,26 @@ def place_jobs(
         if spare := device.gpus - holders.total():
             slots[domain].append((unknown_job(device.name, spare), position, spare))
     return tuple(place(slots[domain]) for domain in range(site.domains))
+
+
+def in_order(site: Site, running: Iterable[JobRecord]) -> list[JobRecord]:
+    """With their classes' terms. A GPU that several share is left to the highest priority alone."""
+    records = [_classed(record, site) for record in running]
+    # The order decides who keeps contested GPUs, and must not depend on the scheduler's listing.
+    records.sort(key=lambda record: (-record.priority, record.name, record.start))
+    taken: dict[str, set[int]] = defaultdict(set)
+    for i, record in enumerate(records):
+        if not record.gpu_indices:
+            continue
+        own = {
+            host: tuple(each for each in indices if each not in taken[host])
+            for host, indices in record.gpu_indices.items()
+        }
+        for host, indices in own.items():
+            taken[host].update(indices)
+        counts = {host: len(indices) for host, indices in own.items()}
+        records[i] = replace(record, hosts={**record.hosts, **counts}, gpu_indices=own)
+    return records
 
 
 def _classed(record: JobRecord, site: Site) -> JobRecord:

@@ -31,6 +31,10 @@ class JobRecord:
     """Its QOS and partition, if the site's `job_classes` are to say how it is treated."""
     sharing: Mapping[str, Any] = field(default_factory=dict)
     """Those fields of `Sharing` that it states. They go before its class's."""
+    gpu_indices: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Which GPUs it has, on those of its `hosts` where the scheduler says."""
+    labels: tuple[str, ...] = ()
+    """What an exporter may call it, where its name does not end in that."""
 
     def runs_at(self, unix_s: float) -> bool:
         return self.start <= unix_s < self.end

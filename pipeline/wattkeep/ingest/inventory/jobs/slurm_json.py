@@ -11,6 +11,13 @@ from wattkeep.ingest.inventory.jobs.slurm_job import (
 )
 from wattkeep.model.errors import InputError
 
+SQUEUE_JSON_COMMAND = ("squeue", "--all", "--json")
+
+
+class _Number(msgspec.Struct):
+    set: bool = False
+    number: int = 0
+
 
 class _Job(msgspec.Struct):
     job_id: int
@@ -21,6 +28,13 @@ class _Job(msgspec.Struct):
     partition: str | None = None
     tres_alloc_str: str | None = None
     tres_per_node: str | None = None
+    tres_per_job: str | None = None
+    tres_per_task: str | None = None
+    gres_detail: list[str] | None = None
+    tasks: int | _Number | None = None
+    array_job_id: int | _Number | None = None
+    array_task_id: int | _Number | None = None
+    het_job_id: int | _Number | None = None
 
 
 class _Reply(msgspec.Struct):
@@ -28,7 +42,7 @@ class _Reply(msgspec.Struct):
     errors: list[dict[str, object]] = []
 
 
-def read_slurm_json(text: str, source: str) -> list[JobRecord]:
+def read_slurm_json(text: str, source: str, has_gres: bool = False) -> list[JobRecord]:
     try:
         reply = msgspec.json.decode(text.encode(errors="replace"), type=_Reply)
         jobs = [_slurm_job(job) for job in reply.jobs if _is_active(job)]
@@ -40,7 +54,7 @@ def read_slurm_json(text: str, source: str) -> list[JobRecord]:
     if reply.errors:
         cause = reply.errors[0].get("description") or reply.errors[0].get("error")
         raise InputError(f"{source}: squeue failed: {cause!r}; run it again")
-    return job_records([job for job in jobs if job.hosts], source)
+    return job_records([job for job in jobs if job.hosts], source, has_gres)
 
 
 def _is_active(job: _Job) -> bool:
@@ -49,12 +63,29 @@ def _is_active(job: _Job) -> bool:
 
 
 def _slurm_job(job: _Job) -> SlurmJob:
+    job_id, task = str(job.job_id), _plain(job.array_task_id)
+    if (array := _plain(job.array_job_id)) and task is not None:
+        job_id = f"{array}_{task}"
+    elif leader := _plain(job.het_job_id):
+        job_id = f"{leader}+{job.job_id - leader}"
+    says_all = job.tres_per_job is not None or job.gres_detail is not None
     return SlurmJob(
-        str(job.job_id),
+        job_id,
         job.name or "",
         allocated_hosts(job.nodes or ""),
         job.qos or "",
         job.partition or "",
         job.tres_alloc_str or "",
         job.tres_per_node or "",
+        per_job=(job.tres_per_job or "") if says_all else None,
+        per_task=job.tres_per_task or "",
+        tasks=_plain(job.tasks) or 1,
+        detail=job.gres_detail,
+        raw_id=str(job.job_id),
     )
+
+
+def _plain(value: int | _Number | None) -> int | None:
+    if isinstance(value, _Number):
+        return value.number if value.set else None
+    return value

@@ -22,10 +22,11 @@ SQUEUE_COMMAND = (
     "squeue",
     "--all",
     "--states=RUNNING,COMPLETING",
-    "--Format=JobID:|,State:|,Partition:|,QOS:|,NodeList:|,tres-alloc:|,tres-per-node:|,Name:",
+    "--Format=JobID:|,JobArrayID:|,State:|,Partition:|,QOS:|,NodeList:|,tres-alloc:|,"
+    "tres-per-node:|,tres-per-job:|,tres-per-task:|,NumTasks:|,Name:",
 )
 _SACCT_COMMAND = (
-    "sacct --allusers --parsable2 "
+    "sacct --allusers --duplicates --parsable2 --starttime=DAY --endtime=DAY "
     "--format=JobID,State,Partition,QOS,NodeList,AllocTRES,Start,End,JobName"
 )
 # squeue's START_TIME and END_TIME are left out: what it lists runs now, and the end is a forecast.
@@ -40,6 +41,10 @@ _FIELDS = {
         "nodes": "nodelist nodelist(reason)",
         "allocated": "alloctres tres_alloc tres",
         "per_node": "tres_per_node tres_per_n gres",
+        "per_job": "tres_per_job",
+        "per_task": "tres_per_task",
+        "tasks": "tasks ntasks",
+        "het_id": "het_job_id",
         "start": "start",
         "end": "end",
     }.items()
@@ -69,7 +74,9 @@ def find_slurm_table(text: str, source: str) -> Sheet | None:
     return Sheet(table.separator, table.header, tuple(rows))
 
 
-def read_slurm_table(table: Sheet, source: str, zone: tzinfo) -> list[JobRecord]:
+def read_slurm_table(
+    table: Sheet, source: str, zone: tzinfo, has_gres: bool = False
+) -> list[JobRecord]:
     fields = [_field(title) for title in table.header.cells]
     padded = table.separator == " " and ("start" in fields or "JobName" in table.header.cells)
     if "nodes" not in fields or padded:
@@ -78,12 +85,18 @@ def read_slurm_table(table: Sheet, source: str, zone: tzinfo) -> list[JobRecord]
             f"{source}:{table.header.line}: {cause}; run plain `squeue`, or `{_SACCT_COMMAND}`"
         )
     jobs: dict[tuple[str, float], SlurmJob] = {}
-    problems = []
+    problems, has_rows = [], False
     for row in table.rows:
-        # Where two columns give one field, as JobID and JobIDRaw do, the first counts.
         cells = {f: cell for f, cell in reversed([*zip(fields, row.cells, strict=False)]) if f}
-        if fields[-1] == "name" and jobs and len(row.cells) == 1 and not row.cells[0].isdigit():
+        # Of two columns of ids, one may have the plain number, and one its place in an array.
+        ids = [cell for f, cell in zip(fields, row.cells, strict=False) if f == "id"]
+        cells["raw_id"] = next(filter(str.isdigit, ids), "")
+        if longer := [each for each in ids if "_" in each or "+" in each]:
+            cells["id"] = longer[0]
+        is_short = len(row.cells) < len(fields) and not _JOB_ID.fullmatch(row.cells[0])
+        if fields[-1] == "name" and has_rows and is_short:
             continue  # the rest of a name that has a line break in it
+        has_rows = True
         try:
             if len(row.cells) < len(fields) or table.overflow(row):
                 if cells.get("state", "").upper() in ("PD", "PENDING"):
@@ -97,7 +110,7 @@ def read_slurm_table(table: Sheet, source: str, zone: tzinfo) -> list[JobRecord]
         except ValueError as error:
             problems.append(f"{source}:{row.line}: {error}")
     refuse_lines(problems)
-    return job_records(list(jobs.values()), source)
+    return job_records(list(jobs.values()), source, has_gres)
 
 
 def _is_header(line: str) -> bool:
@@ -145,5 +158,14 @@ def _job(cells: Mapping[str, str], zone: tzinfo) -> SlurmJob | None:
         cells.get(field, "") for field in ("name", "qos", "partition", "allocated", "per_node")
     )
     end = math.inf if end is None else end
-    job = SlurmJob(job_id[0], name, hosts, qos, partition, allocated, per_node, start, end)
+    whole_id, tasks = job_id[0], cells.get("tasks", "")
+    if (leader := cells.get("het_id", "")).isdecimal() and int(leader) and whole_id.isdecimal():
+        whole_id = f"{leader}+{int(whole_id) - int(leader)}"
+    job = SlurmJob(
+        *(whole_id, name, hosts, qos, partition, allocated, per_node, start, end),
+        per_job=cells.get("per_job"),
+        per_task=cells.get("per_task", ""),
+        tasks=int(tasks) if tasks.isdecimal() and len(tasks) < 10 else 1,
+        raw_id=cells["raw_id"],
+    )
     return job if hosts else None
