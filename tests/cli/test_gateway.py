@@ -146,7 +146,7 @@ def test_a_topic_that_does_not_exist_is_named(kafka, tmp_path):
         ("rules:\n    - {reads: power}", ':4: gateway.rules: "device" is missing'),
         ("rules:\n    - {reads: power, device: '{a'}", ":4: gateway.rules.device: the braces"),
         ("scrape:\n    - urls: [gpu001]", ":4: gateway.scrape.urls: this is not a URL"),
-        ("jobs: {scheduler: slurm, file: a}", ":3: gateway.jobs: give only one"),
+        ("jobs: {file: a, priorities: [{match: x}]}", ":3: gateway.jobs: priorities are for job"),
         ("topic: [a]", ':3: key "gateway.topic" is unknown; did you mean "gateway.topics"?'),
         ("topics: []", ":2: gateway: there is nothing to read"),
     ],

@@ -55,7 +55,11 @@ def sites(every_key=False):
             "limit": WATTS,
             "trip_curves": entry(dict.fromkeys(("msb", "sb", "rpp"), CURVE)),
             "jobs": rows(entry(TERMS, name=st.sampled_from(["a", "é, b=1"]), racks=[rack])),
-            "job_classes": rows(entry(TERMS | {"qos": st.just("q"), "partition": st.just("p")})),
+            "job_classes": rows(
+                entry(TERMS | {"qos": st.just("q"), "partition": st.just("p")}),
+                entry({"priority_class": st.just("high"), "namespace": st.just("n")}),
+                entry({"unlisted": st.booleans()}),
+            ),
             "fabric": entry(fabric),
             "cooling": entry(cooling | {"board_it_share": st.floats(0, 1)}, kind="facility liquid"),
         }

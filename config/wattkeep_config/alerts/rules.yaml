@@ -443,10 +443,11 @@ rules:
       GPUs under it have drawn over 35% of their highest limit for a minute, and the list of jobs
       has none on them.
     did: >-
-      wattkeep treats them as one job of the lowest priority in each rack, so they are cut first.
+      wattkeep treats them as one job in each rack. Unless a class of the site is marked for them, it
+      has the lowest priority and is cut first.
     next: >-
       As the gateway's user, run the command that `gateway.jobs` names, and make that user an
-      operator if Slurm keeps jobs private. Otherwise look for work outside the scheduler.
+      operator if Slurm keeps jobs private. Otherwise look for work outside the listed schedulers.
 
   new-device:
     group: Collectors

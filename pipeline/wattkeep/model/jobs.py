@@ -94,9 +94,12 @@ def place(slots: Iterable[tuple[Job, int, int]]) -> Placement:
     return Placement(digest(msgspec.json.encode(jobs), columns.tobytes()), jobs, *columns)
 
 
+UNKNOWN_PREFIX = "unknown@"
+
+
 def unknown_job(rack: str, gpus: int) -> Job:
     """What stands in for the GPUs of a rack that no known job holds."""
-    return Job(f"unknown@{rack}", gpus, LOWEST_PRIORITY)
+    return Job(UNKNOWN_PREFIX + rack, gpus, LOWEST_PRIORITY)
 
 
 def digest(*parts: bytes) -> int:

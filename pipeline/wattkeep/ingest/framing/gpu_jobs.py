@@ -160,19 +160,28 @@ class GpuJobMap:
                 slots[msb + rack][placement.jobs[job].name] = number
                 number += 1
         running = in_order(self._site, self._running or ())
-        on_host, owners = self._jobs_by_host(running), self._owners(running)
-        named = {label: record.name for record in running for label in record.labels}
-        spoken_for = {name for names in on_host.values() for name in names}
+        owners = self._owners(running)
+        on_host = self._jobs_by_host(running, owners)
+        named: dict[str, list[str]] = defaultdict(list)
+        for record in running:
+            for alias in record.labels:
+                named[alias].append(record.name)
+        spoken_for = {record.name for record in running}
         if self._running is None:
             spoken_for = {*self._labels.values()} - {job.name for job in self._site.jobs}
 
         def slot_of(rack: int, host: str, label: str | None, index: str | None = None) -> int:
-            of_rack = slots[rack]
-            names = _with_label(of_rack, label and named.get(label, label))
-            if not names and host in owners and index is not None:
-                names = [owners[host][index]] if index in owners[host] else []
-            else:
-                names = names or on_host.get(host, [])
+            """`index` is None for a whole host."""
+            of_rack, owner = slots[rack], owners.get(host, {})
+            names = [name for name in named.get(label or "", ()) if name in of_rack]
+            names = names or _with_label(of_rack, label)
+            if not names and index in owner:
+                names = [owner[index]]
+            elif not names and owner and not (index or "").isdecimal():
+                # A GPU that goes by its UUID, or the host as a whole, may be any of their jobs'.
+                is_whole = len(owner) >= self._site.host_gpus.get(host, 0)
+                names = [*set(owner.values()), *[""] * (not is_whole)]
+            names = names or on_host.get(host, [])
             names = names or [name for name in of_rack if name not in spoken_for]
             names = list(of_rack) if len(of_rack) == 1 else names
             return of_rack.get(names[0], NO_SLOT) if len(names) == 1 else NO_SLOT
@@ -183,9 +192,7 @@ class GpuJobMap:
                 shared[host] = {index: slot_of(rack, host, None, index) for index in own}
         for gpu, (host, index) in self._channels.gpu_names.items():
             rack = self._channels.gpu_rack.item(gpu)
-            # A GPU may also go by its UUID, which the scheduler does not know.
-            known = index if index.isdecimal() else None
-            self.slot[gpu] = slot = slot_of(rack, host, self._labels.get(gpu), known)
+            self.slot[gpu] = slot = slot_of(rack, host, self._labels.get(gpu), index)
             if len(slots[rack]) > 1:
                 shared[host][index] = slot
         # A scheduler speaks for a host even while that host is silent.
@@ -200,17 +207,13 @@ class GpuJobMap:
         return self._site.tree.index[self._site.hosts[host]]
 
     def _owners(self, running: Iterable[JobRecord]) -> dict[str, dict[str, str]]:
-        """For each host on which every job's GPUs are known by index: the job of each of them."""
+        """For each host, the job of every GPU whose index a scheduler gives."""
         owners: dict[str, dict[str, str]] = defaultdict(dict)
-        unsure = set()
         for record in running:
-            for given in record.hosts:
+            for given, indices in record.gpu_indices.items():
                 host = known_host(self._site, given) or given
-                if given in record.gpu_indices:
-                    owners[host] |= dict.fromkeys(map(str, record.gpu_indices[given]), record.name)
-                else:
-                    unsure.add(host)
-        return {host: own for host, own in owners.items() if host not in unsure}
+                owners[host] |= dict.fromkeys(map(str, indices), record.name)
+        return dict(owners)
 
     def _list_members(
         self, heard: Mapping[str, Mapping[str, int]], scheduled: Mapping[str, int]
@@ -231,14 +234,28 @@ class GpuJobMap:
         rows = [tuple(tuple(members[slot]) for slot in range(*span)) for span in pairwise(bounds)]
         self.members = [row if any(row) else () for row in rows]
 
-    def _jobs_by_host(self, running: Iterable[JobRecord]) -> dict[str, list[str]]:
-        """A job on part of a host shares it with an empty name."""
+    def _jobs_by_host(
+        self, running: Iterable[JobRecord], owners: Mapping[str, Mapping[str, str]]
+    ) -> dict[str, list[str]]:
+        """The jobs that may hold a GPU with no label and no known index.
+
+        One that leaves part of those GPUs shares them with an empty name.
+        """
+        labels: dict[str, list[str]] = defaultdict(list)
+        for gpu, label in self._labels.items():
+            labels[self._channels.gpu_names[gpu][0]].append(label)
         names: dict[str, list[str]] = defaultdict(list)
         for record in running:
+            aliases = {record.name, record.name.rpartition("#")[2], *record.labels}
             for given, gpus in record.hosts.items():
                 host = known_host(self._site, given) or given
-                whole = gpus is None or gpus >= self._site.host_gpus.get(host, 0)
-                names[host] += [record.name] if whole else [record.name, ""]
+                room = self._site.host_gpus.get(host, 0) - len(owners.get(host, ()))
+                if given in record.gpu_indices:
+                    continue
+                if gpus is None or gpus >= room:
+                    names[host].append(record.name)
+                elif sum(label in aliases for label in labels[host]) < gpus:
+                    names[host] += [record.name, ""]
         return dict(names)
 
 

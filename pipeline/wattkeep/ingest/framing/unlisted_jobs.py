@@ -1,6 +1,6 @@
 """Notices GPUs that are at work though the list of jobs has none on them.
 
-Such GPUs have the lowest priority, and are cut first. Slurm with `PrivateData=jobs` leaves other
+Unless a class says otherwise, such GPUs are cut first. Slurm with `PrivateData=jobs` leaves other
 users' jobs out of its list without an error, and so does a second scheduler that nobody asks.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattkeep.model.jobs import LOWEST_PRIORITY, Placement
+from wattkeep.model.jobs import UNKNOWN_PREFIX, Placement
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import GpuReadings
 from wattkeep.model.names import first_few
@@ -41,7 +41,7 @@ class UnlistedJobs:
             if read is None:
                 continue
             racks = placement.rack + tree.heads[domain]
-            unlisted = np.array([job.priority == LOWEST_PRIORITY for job in placement.jobs])
+            unlisted = np.array([job.name.startswith(UNKNOWN_PREFIX) for job in placement.jobs])
             busy = read.power.values > _BUSY * placement.gpus * tree.max_cap_w[racks]
             busy &= unlisted[placement.job] & (read.power.covered_ms > 0)
             since = {rack: before.get(rack, tick) for rack in racks[busy].tolist()}
@@ -49,7 +49,7 @@ class UnlistedJobs:
             if names := [tree.names[x] for x, at in since.items() if tick - at >= _PATIENCE_S]:
                 summary = (
                     f"GPUs in {first_few(names, _NAMES_SHOWN)} are busy, but the list of jobs has "
-                    "none on them, so they are cut first. Check that it has every user's jobs."
+                    "none on them. Check that it has every user's jobs."
                 )
                 head = tree.names[tree.heads[domain]]
                 alert = Condition("job-unlisted", head, Severity.WARNING, summary)

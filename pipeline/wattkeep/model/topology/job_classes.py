@@ -1,8 +1,8 @@
 """The terms on which a site runs a job: its priority, and how far it may be capped."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from wattkeep.model.jobs import LEAST_WEIGHT, LOWEST_PRIORITY, MOST_WEIGHT, Job, Sharing
 from wattkeep.model.speed_curves import SpeedCurve, parse_speed_curve
@@ -10,6 +10,10 @@ from wattkeep.model.units import Share, Watts, from_percent
 from wattkeep.model.validation import Name, Schema
 
 Priority = Annotated[int, Field(gt=LOWEST_PRIORITY, lt=2**40)]
+
+
+def _is_unset(value: object) -> bool:
+    return not value
 
 
 class SharingTerms(Schema):
@@ -22,7 +26,7 @@ class SharingTerms(Schema):
     )
     """The most speed that it loses while others of its priority have watts to give."""
     speed_curve: Annotated[SpeedCurve, BeforeValidator(parse_speed_curve)] = Field(
-        (), exclude_if=lambda each: not each
+        (), exclude_if=_is_unset
     )
     """`pretraining`, `finetuning`, `inference`, or pairs of a share of the limit and a speed."""
 
@@ -44,7 +48,31 @@ class JobTerms(SharingTerms):
 
 
 class JobClass(JobTerms):
-    """The terms of a scheduler's jobs that match. With neither key, every job matches."""
+    """The terms of a scheduler's jobs that match. With no key to match by, every job does."""
 
     qos: Name | None = None
     partition: Name | None = None
+    """Of a Slurm job."""
+    priority_class: Name | None = Field(None, exclude_if=_is_unset)
+    namespace: Name | None = Field(None, exclude_if=_is_unset)
+    """Of a Kubernetes pod."""
+    unlisted: bool = Field(False, exclude_if=_is_unset)
+    """It is the class of the GPUs on which the list has no job, and of nothing else."""
+
+    @model_validator(mode="after")
+    def _one_scheduler(self) -> Self:
+        kinds = self.qos or self.partition, self.priority_class or self.namespace, self.unlisted
+        if sum(map(bool, kinds)) > 1:
+            raise ValueError(
+                "no job has all of these; give Slurm's keys, Kubernetes' keys and `unlisted` "
+                "each a class of their own"
+            )
+        return self
+
+    def matches(self, **names: str) -> bool:
+        """`names` are a job's own, under the keys of its scheduler."""
+        keys = "qos", "partition", "priority_class", "namespace"
+        stated = {key: value for key in keys if (value := getattr(self, key))}
+        return not self.unlisted and all(
+            value.lower() == names.get(key, "").lower() for key, value in stated.items()
+        )

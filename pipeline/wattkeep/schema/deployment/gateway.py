@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from wattkeep.model.topology.job_classes import JobTerms
 from wattkeep.model.units import PositiveSeconds
 from wattkeep.model.validation import Name, Schema
+from wattkeep.schema.deployment.http_access import HttpAccess
+from wattkeep.schema.deployment.pollers import PlainUrl
 
 TAG = re.compile(r"\{([^{}]+)\}")
 """A tag's place in a rule's `device`."""
@@ -94,22 +96,29 @@ def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+class KubernetesConfig(HttpAccess):
+    url: PlainUrl
+    """Of the API server. Inside the cluster it is `https://kubernetes.default.svc`."""
+
+
 class JobsConfig(Schema):
-    """With no scheduler, command or file, jobs come from the labels on GPU metrics."""
+    """The jobs of all its sources count. With none, they come from the labels on GPU metrics."""
 
     scheduler: Literal["slurm"] | None = None
     command: Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(_words)] | None = None
     file: Name | None = None
+    kubernetes: KubernetesConfig | None = None
     refresh_s: PositiveSeconds = Field(10.0, ge=0.05, le=3600)
     label: Name | None = None
     """The tag that names a GPU's job, where it is none of the usual ones."""
     priorities: tuple[PriorityRule, ...] = ()
 
+    @property
+    def has_source(self) -> bool:
+        return any((self.scheduler, self.command, self.file, self.kubernetes))
+
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        sources = sum(map(bool, (self.scheduler, self.command, self.file)))
-        if sources > 1:
-            raise ValueError("give only one of scheduler, command and file")
-        if sources and self.priorities:
+    def _labels_or_sources(self) -> Self:
+        if self.has_source and self.priorities:
             raise ValueError("priorities are for job labels; a scheduler or file gives its own")
         return self

@@ -27,5 +27,5 @@ class GatewaySources:
             Listener.of(listen, deployment.document.place(("gateway", "listen")))
             if listen
             else None,
-            JobSource(deployment) if jobs.scheduler or jobs.command or jobs.file else None,
+            JobSource(deployment) if jobs.has_source else None,
         )

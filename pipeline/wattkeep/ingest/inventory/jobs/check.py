@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from wattkeep.ingest.inventory.jobs import JobRecord, place_jobs, unknown_places
-from wattkeep.model.jobs import LOWEST_PRIORITY
+from wattkeep.model.jobs import UNKNOWN_PREFIX
 from wattkeep.model.names import counted
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_time
@@ -24,7 +24,7 @@ def check_jobs(site: Site, records: Sequence[JobRecord]) -> tuple[Site, dict[str
     racks = defaultdict(list)
     for first, placement in zip(site.tree.heads, placements, strict=True):
         for job, rack in zip(placement.job, placement.rack, strict=True):
-            if placement.jobs[job].priority > LOWEST_PRIORITY:
+            if not placement.jobs[job].name.startswith(UNKNOWN_PREFIX):
                 racks[placement.jobs[job]].append(site.tree.names[first + rack])
     jobs = {job: tuple(names) for job, names in racks.items()}
     figures = {

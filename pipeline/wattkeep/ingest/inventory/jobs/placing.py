@@ -54,7 +54,7 @@ def place_jobs(
         position, holders = rack - tree.domain_bounds[domain], held[device.name]
         slots[domain] += [(jobs[i], position, gpus) for i, gpus in sorted(holders.items())]
         if spare := device.gpus - holders.total():
-            slots[domain].append((unknown_job(device.name, spare), position, spare))
+            slots[domain].append((unlisted_job(site, device.name, spare), position, spare))
     return tuple(place(slots[domain]) for domain in range(site.domains))
 
 
@@ -78,20 +78,30 @@ def in_order(site: Site, running: Iterable[JobRecord]) -> list[JobRecord]:
     return records
 
 
+def unlisted_job(site: Site, rack: str, gpus: int) -> Job:
+    """For the GPUs of a rack on which the list has no job."""
+    job = unknown_job(rack, gpus)
+    return next((each.job(job.name, gpus) for each in site.job_classes if each.unlisted), job)
+
+
 def _classed(record: JobRecord, site: Site) -> JobRecord:
-    if record.queue is None:
+    if record.pod:
+        names = {"priority_class": record.pod[0], "namespace": record.pod[1]}
+    elif record.queue:
+        names = {"qos": record.queue[0], "partition": record.queue[1]}
+    else:
         return record
-    qos, partition = (name.lower() for name in record.queue)
-    for each in site.job_classes:
-        if (each.qos or qos).lower() == qos and (each.partition or partition).lower() == partition:
-            return replace(
-                record,
-                priority=each.priority,
-                pretraining=each.pretraining,
-                min_cap_w=round(each.min_cap),
-                sharing={**asdict(each.sharing), **record.sharing},
-            )
-    return record
+    if (terms := next((x for x in site.job_classes if x.matches(**names)), None)) is None:
+        return record
+    # A class for every job must not take a pod's PriorityClass from it.
+    is_own = record.pod and record.pod[0] and not (terms.priority_class or terms.namespace)
+    return replace(
+        record,
+        priority=record.priority if is_own else terms.priority,
+        pretraining=terms.pretraining,
+        min_cap_w=record.min_cap_w or round(terms.min_cap),
+        sharing={**asdict(terms.sharing), **record.sharing},
+    )
 
 
 def _share_out(

@@ -31,6 +31,8 @@ class JobRecord:
     """Its QOS and partition, if the site's `job_classes` are to say how it is treated."""
     sharing: Mapping[str, Any] = field(default_factory=dict)
     """Those fields of `Sharing` that it states. They go before its class's."""
+    pod: tuple[str, str] | None = None
+    """The PriorityClass and the namespace of its pods, for `job_classes` likewise."""
     gpu_indices: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Which GPUs it has, on those of its `hosts` where the scheduler says."""
     labels: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ _COUNT = re.compile(
 _ITEM = re.compile(r"(?:[^,(]|\([^()]*\))+")
 _INDICES = re.compile(r"IDX:[0-9]{1,4}(?:-[0-9]{1,4})?(?:,[0-9]{1,4}(?:-[0-9]{1,4})?){0,255}")
 _MIG_SLICE = re.compile(r"(?:^|_|c\.)([1-7])g\.[0-9]+gb")
-_SLICES_PER_GPU = 7
+SLICES_PER_GPU = 7
 
 
 def gpu_count(resources: str) -> int | None:
@@ -27,7 +27,7 @@ def gpu_count(resources: str) -> int | None:
     total = sum(map(_count, [each for each in gpus if not each["type"]] or gpus))
     mig = [(_count(x), int(size[1])) for x in gpus if (size := _MIG_SLICE.search(x["type"] or ""))]
     slices = sum(count * size for count, size in mig)
-    return max(total - sum(count for count, _ in mig), 0) + math.ceil(slices / _SLICES_PER_GPU)
+    return max(total - sum(count for count, _ in mig), 0) + math.ceil(slices / SLICES_PER_GPU)
 
 
 def has_mig(resources: str) -> bool:
