@@ -1,7 +1,8 @@
 // Lays out a comparison of policies: their table, their spread over seeds, and one seed's load.
 
 const POLICY_COLOURS = {
-  none: "series-4", static: "series-1", "per-rack": "series-3", dimmer: "series-0", oracle: "series-2",
+  none: "series-4", static: "series-1", "per-rack": "series-3", dimmer: "series-0",
+  weights: "series-5", oracle: "series-2",
 };
 const PERCENT = { tickformat: ".1~%", hoverformat: ".1%" };
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
