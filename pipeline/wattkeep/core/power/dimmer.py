@@ -340,3 +340,6 @@ class Dimmer(Processor, tag="dimmer"):
         self.exhausted = steering & over & (np.bincount(device, has_more, count) == 0)
         # A device that has been calm and demands nothing lets go.
         self.engaged &= ~(steering & ~demanding & ~over & (self._calm_s >= release_s))
+        # So does one whose replay shows that only its meter's noise passed the trigger.
+        fits = bands.replayed & (expected_w <= bands.trigger * limit_w)
+        self.engaged &= ~(starting & fits & ~demanding)
