@@ -31,6 +31,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdSpoolDir={folder}/spool-%n
 SlurmdPidFile={folder}/%n.pid
 GresTypes=gpu,shard
+PrivateData=jobs
 {nodes}
 PartitionName=train Nodes=ALL Default=YES
 PartitionName=scavenge Nodes=ALL

@@ -8,6 +8,7 @@ import pytest
 
 from tests.servers.kubernetes import kubernetes_cluster
 from tests.servers.slurm import NODES, slurm_cluster
+from tests.support.outside import wattkeep_json
 from wattkeep import CapCommand, Origin, Pipeline, Settings, load_site
 from wattkeep.ingest.inventory.jobs import SQUEUE_COMMAND, read_jobs
 from wattkeep.ingest.sources import kubernetes
@@ -214,3 +215,14 @@ def test_a_source_that_refuses_keeps_its_last_jobs_and_holds_up_no_other(api, tm
     assert jobs.trouble[0].summary.endswith("the API answered 401; check the token")
     api.access(tmp_path)
     assert refreshed().trouble == ()
+
+
+def test_check_asks_slurm_and_warns_that_it_keeps_jobs_private(slurm, tmp_path):
+    slurm.start("--gpus=1")
+    (tmp_path / "site.yaml").write_text(SITE.replace("9kW", "19kW"))
+    (tmp_path / "live.yaml").write_text("site: site.yaml\ngateway: {jobs: {scheduler: slurm}}")
+
+    verdict = wattkeep_json("check", "--config", "live.yaml", cwd=tmp_path)
+
+    assert verdict["live"]["jobs"] == {"listed": 1}
+    assert sum("PrivateData=jobs" in each["message"] for each in verdict["findings"]) == 1

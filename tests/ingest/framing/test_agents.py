@@ -1,6 +1,7 @@
 """The host agent's telemetry, from its lines to caps and alerts."""
 
 from collections import deque
+from dataclasses import replace
 
 import pytest
 
@@ -240,3 +241,23 @@ def test_busy_gpus_on_which_the_list_has_no_job_raise_an_alert_after_a_minute(
     assert not site.alerts
     site.run(30, want_w)
     assert set(site.firing) == ({("job-unlisted", "main")} if told else set())
+
+
+@pytest.mark.parametrize("first", [JobRecord("train#x"), JobRecord("prod/x", labels=("x",))])
+def test_a_label_means_a_job_of_that_host_though_another_in_the_rack_has_it_too(first):
+    lab, second = Lab(), JobRecord("dev/x", hosts={"n2": 2}, labels=("x",))
+    lab.intake.jobs = JobList([replace(first, hosts={"n1": 2}), second])
+
+    lab.send(*(f"gpu,host={h},gpu={i},pod=x power_w=100" for h, i in LAB_GPUS)).at(3)
+
+    assert members(lab.power[0]) == {first.name: ("n1",), "dev/x": ("n2",)}
+
+
+def test_the_label_of_a_shared_gpu_does_not_take_it_from_the_higher_priority():
+    lab, shard = Lab(), {"hosts": {"n1": 1}, "gpu_indices": {"n1": (0,)}}
+    wide = {"hosts": {"n1": 1, "n2": 2}, "gpu_indices": {"n1": (0,), "n2": (0, 1)}}
+    lab.intake.jobs = JobList([JobRecord("top#1", 9, **shard), JobRecord("low#2", **wide)])
+
+    lab.send("gpu,host=n1,gpu=0,hpc_job=2 power_w=100").at(3)
+
+    assert members(lab.power[0])["top#1"] == ("n1/0",)

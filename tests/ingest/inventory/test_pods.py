@@ -5,7 +5,7 @@ import pytest
 
 from wattkeep import load_site
 from wattkeep.ingest.inventory.jobs import JobRecord, place_jobs
-from wattkeep.ingest.inventory.jobs.pods import Pod, pod_jobs
+from wattkeep.ingest.inventory.jobs.pods import Pod, ResourceClaim, pod_jobs
 from wattkeep.model.topology.job_classes import JobClass
 
 ROW = load_site("row")
@@ -91,3 +91,27 @@ def test_one_set_of_classes_serves_pods_slurm_jobs_and_unlisted_gpus():
         "batch/b": (-5, 0),
         f"unknown@{RACK}": (7, 0),
     }
+
+
+def test_a_monitors_claim_takes_no_gpu():
+    device = {"driver": "gpu.nvidia.com", "device": "gpu-0", "adminAccess": True}
+    status = {"allocation": {"devices": {"results": [device]}}, "reservedFor": [{"uid": "m"}]}
+    claim = msgspec.convert({"metadata": {}, "status": status}, ResourceClaim)
+
+    assert pod_jobs([pod("monitor", {"cpu": "1"}, uid="m")], [claim], pytest.fail) == []
+
+
+def test_pods_with_slices_take_only_what_whole_gpus_leave():
+    slices = [pod(f"s{i}", {"nvidia.com/mig-1g.10gb": "1"}, {"priority": 9}) for i in range(7)]
+    records = jobs(*slices, pod("whole", {"nvidia.com/gpu": "35"})).values()
+
+    (placement,) = place_jobs(ROW, records, 0, pytest.fail)
+
+    assert [(job.name, job.gpus) for job in placement.jobs[:2]] == [("ns/s0", 1), ("ns/whole", 35)]
+
+
+def test_a_job_of_several_parts_takes_the_highest_of_their_classes():
+    site = replace(ROW, job_classes=(JobClass(partition="train", priority=50), JobClass()))
+    parts = JobRecord("het", racks={RACK: 2}, queue=("", "viz"), other_queues=(("", "train"),))
+
+    assert place_jobs(site, [parts], 0)[0].jobs[0].priority == 50

@@ -100,8 +100,9 @@ def check(
     ]
     verdict["live"], lines = None, []
     with_kafka = bool(live) or "kafka" in deployment.document.data
-    has_pollers = deployment.gateway.polled or deployment.gateway.listen
-    if live is not False and (with_kafka or deployment.influxdb or has_pollers):
+    gateway = deployment.gateway
+    has_sources = gateway.polled or gateway.listen or gateway.jobs.has_source
+    if live is not False and (with_kafka or deployment.influxdb or has_sources):
         from wattkeep_cli.commands.check.live import describe_live, live_verdict
 
         verdict["live"], findings = live_verdict(deployment, chosen, settings, with_kafka)

@@ -14,6 +14,7 @@ from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.breaker_safety import FindingSeverity
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.schema.settings import Settings
+from wattkeep.services.preflight.jobs import check_job_sources
 from wattkeep.services.preflight.kafka import check_kafka
 from wattkeep.services.preflight.pollers import check_pollers
 from wattkeep.services.preflight.report import Report
@@ -42,7 +43,9 @@ def live_verdict(
         reports["influxdb"] = asyncio.run(check_influx(deployment, deployment.influxdb))
     if deployment.gateway.polled or deployment.gateway.listen:
         reports["pollers"] = asyncio.run(check_pollers(deployment, site, settings))
-    figures = dict.fromkeys(("kafka", "signing", "influxdb", "pollers"))
+    if deployment.gateway.jobs.has_source:
+        reports["jobs"] = asyncio.run(check_job_sources(deployment, site, settings))
+    figures = dict.fromkeys(("kafka", "signing", "influxdb", "pollers", "jobs"))
     figures.update({name: report.figures for name, report in reports.items()})
     findings = [each for report in reports.values() for each in report.findings]
     findings.sort(key=lambda each: each.severity is not FindingSeverity.ERROR)
@@ -60,6 +63,8 @@ def describe_live(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if (signing := live["signing"]) and signing["trusted"]:
         own = f"key {signing['key_id']}" if signing["key_id"] else "no private key"
         yield "signing", f"{own}; {counted(len(signing['trusted']), 'trusted key')}"
+    if live["jobs"] and (listed := live["jobs"]["listed"]) is not None:
+        yield "jobs", f"{listed:,} listed"
     for poll in live["pollers"]["polls"] if live["pollers"] else ():
         if poll["answered"] and not poll["values"]:
             yield "scraped", f"{poll['name']}: {counted(poll['readings'], 'reading')}"

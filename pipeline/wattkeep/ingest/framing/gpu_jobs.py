@@ -162,10 +162,13 @@ class GpuJobMap:
         running = in_order(self._site, self._running or ())
         owners = self._owners(running)
         on_host = self._jobs_by_host(running, owners)
-        named: dict[str, list[str]] = defaultdict(list)
-        for record in running:
-            for alias in record.labels:
-                named[alias].append(record.name)
+        named = self._by_label(running)
+        claimed = {
+            (known_host(self._site, host), str(index), record.name)
+            for record in self._running or ()
+            for host, indices in record.gpu_indices.items()
+            for index in indices
+        }
         spoken_for = {record.name for record in running}
         if self._running is None:
             spoken_for = {*self._labels.values()} - {job.name for job in self._site.jobs}
@@ -173,9 +176,10 @@ class GpuJobMap:
         def slot_of(rack: int, host: str, label: str | None, index: str | None = None) -> int:
             """`index` is None for a whole host."""
             of_rack, owner = slots[rack], owners.get(host, {})
-            names = [name for name in named.get(label or "", ()) if name in of_rack]
-            names = names or _with_label(of_rack, label)
-            if not names and index in owner:
+            names = named.get((host, label or "")) or _with_label(of_rack, label)
+            # A label that fits several jobs says nothing, and one of a shared GPU names any of its.
+            names = names if len(names) == 1 else []
+            if index in owner and (not names or (host, index, names[0]) in claimed):
                 names = [owner[index]]
             elif not names and owner and not (index or "").isdecimal():
                 # A GPU that goes by its UUID, or the host as a whole, may be any of their jobs'.
@@ -205,6 +209,20 @@ class GpuJobMap:
 
     def _rack_of(self, host: str) -> int:
         return self._site.tree.index[self._site.hosts[host]]
+
+    def _by_label(self, running: Iterable[JobRecord]) -> dict[tuple[str, str], list[str]]:
+        """The jobs that each label can mean on each host."""
+        names: dict[tuple[str, str], list[str]] = defaultdict(list)
+        labelled = {(self._channels.gpu_names[gpu][0], x) for gpu, x in self._labels.items()}
+        hosts_of: dict[str, set[str]] = defaultdict(set)
+        for host, label in labelled:
+            hosts_of[label].add(host)
+        for record in running:
+            hosts = {known_host(self._site, each) or each for each in record.hosts}
+            for label in _aliases(record):
+                for host in hosts_of.get(label, set()) & hosts:
+                    names[host, label].append(record.name)
+        return dict(names)
 
     def _owners(self, running: Iterable[JobRecord]) -> dict[str, dict[str, str]]:
         """For each host, the job of every GPU whose index a scheduler gives."""
@@ -246,7 +264,7 @@ class GpuJobMap:
             labels[self._channels.gpu_names[gpu][0]].append(label)
         names: dict[str, list[str]] = defaultdict(list)
         for record in running:
-            aliases = {record.name, record.name.rpartition("#")[2], *record.labels}
+            aliases = _aliases(record)
             for given, gpus in record.hosts.items():
                 host = known_host(self._site, given) or given
                 room = self._site.host_gpus.get(host, 0) - len(owners.get(host, ()))
@@ -257,6 +275,10 @@ class GpuJobMap:
                 elif sum(label in aliases for label in labels[host]) < gpus:
                     names[host] += [record.name, ""]
         return dict(names)
+
+
+def _aliases(record: JobRecord) -> set[str]:
+    return {record.name, record.name.rpartition("#")[2], *record.labels}
 
 
 def _with_label(names: Collection[str], label: str | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,10 @@ class JobCommands:
                 log.warning("jobs come from squeue's table, with no indices: %r", str(error)[:300])
             self._lacks_json = True
             return records
+
+    async def slurm_keeps_jobs_private(self) -> bool:
+        config = await self._run(("scontrol", "show", "config"))
+        return bool(re.search(r"^PrivateData\s*=.*\bjobs\b", config, re.MULTILINE))
 
     async def ask(self, command: Sequence[str], has_gres: bool = False) -> list[JobRecord]:
         text = await self._run(command)

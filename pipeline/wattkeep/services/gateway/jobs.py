@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.inventory.jobs import JobRecord, read_job_file
@@ -13,12 +14,15 @@ from wattkeep.ingest.sources.kubernetes import KubernetesJobs
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.schema.deployment.file import Deployment
-from wattkeep.services.gateway.intake import GatewayIntake
 from wattkeep.system.programs import is_program
 
 log = logging.getLogger(__name__)
 
 _PATIENCE_S = 10.0
+
+
+class HoldsJobs(Protocol):
+    jobs: JobList
 
 
 class JobSource:
@@ -29,7 +33,7 @@ class JobSource:
         self._config = config = deployment.gateway.jobs
         self._folder = folder = Path(deployment.folder or "").absolute()
         self._document = deployment.document
-        commands = JobCommands(folder, max(_PATIENCE_S, config.refresh_s))
+        self.commands = commands = JobCommands(folder, max(_PATIENCE_S, config.refresh_s))
         self._readers: dict[str, Callable[[], Awaitable[list[JobRecord]]]] = {}
         if config.scheduler:
             self._readers["scheduler"] = commands.ask_slurm
@@ -47,7 +51,7 @@ class JobSource:
     def _place(self, key: str) -> str:
         return self._document.place(("gateway", "jobs", key))
 
-    async def start(self, intake: GatewayIntake) -> None:
+    async def start(self, intake: HoldsJobs) -> None:
         """Raises InputError for a wrong file or program. A scheduler that is down is no error."""
         config = self._config
         programs = {
@@ -66,7 +70,7 @@ class JobSource:
                 raise InputError(f"{self._place('file')}: {error}") from None
         await self.refresh(intake)
 
-    async def follow(self, intake: GatewayIntake) -> None:
+    async def follow(self, intake: HoldsJobs) -> None:
         """Each source at its own pace, so that one which hangs delays no other."""
 
         async def keep_reading(key: str) -> None:
@@ -76,10 +80,10 @@ class JobSource:
 
         await asyncio.gather(*map(keep_reading, self._readers))
 
-    async def refresh(self, intake: GatewayIntake) -> None:
+    async def refresh(self, intake: HoldsJobs) -> None:
         await asyncio.gather(*(self._read(key, intake) for key in self._readers))
 
-    async def _read(self, key: str, intake: GatewayIntake) -> None:
+    async def _read(self, key: str, intake: HoldsJobs) -> None:
         try:
             self._records[key] = await self._readers[key]()
         except InputError as error:

@@ -5,6 +5,7 @@ the site must not leave a GPU uncapped, or count one twice.
 """
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -70,6 +71,8 @@ def in_order(site: Site, running: Iterable[JobRecord]) -> list[JobRecord]:
         own = {
             host: tuple(each for each in indices if each not in taken[host])
             for host, indices in record.gpu_indices.items()
+            # A host with MIG slices has more indices than GPUs, and they name other things.
+            if max(indices, default=0) < site.host_gpus.get(_host(site, host) or "", math.inf)
         }
         for host, indices in own.items():
             taken[host].update(indices)
@@ -85,13 +88,12 @@ def unlisted_job(site: Site, rack: str, gpus: int) -> Job:
 
 
 def _classed(record: JobRecord, site: Site) -> JobRecord:
+    queues = filter(None, (record.queue, *record.other_queues))
+    names = [{"qos": qos, "partition": partition} for qos, partition in queues]
     if record.pod:
-        names = {"priority_class": record.pod[0], "namespace": record.pod[1]}
-    elif record.queue:
-        names = {"qos": record.queue[0], "partition": record.queue[1]}
-    else:
-        return record
-    if (terms := next((x for x in site.job_classes if x.matches(**names)), None)) is None:
+        names = [{"priority_class": record.pod[0], "namespace": record.pod[1]}]
+    found = (next((x for x in site.job_classes if x.matches(**each)), None) for each in names)
+    if (terms := max(filter(None, found), key=lambda each: each.priority, default=None)) is None:
         return record
     # A class for every job must not take a pod's PriorityClass from it.
     is_own = record.pod and record.pod[0] and not (terms.priority_class or terms.namespace)
@@ -113,7 +115,12 @@ def _share_out(
     crowded = set()
 
     def grant(rack: str, claims: list[tuple[int, int | None]], room: int) -> None:
-        if sum(1 if gpus is None else gpus for _, gpus in claims) > room:
+        # Jobs with slices may lie on one GPU together, so they take what whole GPUs leave.
+        claims = sorted(claims, key=lambda each: running[each[0]].has_slices)
+        if (
+            sum(1 if gpus is None else gpus for i, gpus in claims if not running[i].has_slices)
+            > room
+        ):
             crowded.add(rack)
         for job, gpus in _allot(claims, room):
             if gpus:

@@ -27,6 +27,8 @@ _TERMS = "weight", "max_slowdown", "speed_curve", "min_cap"
 _WHOLE_GPU = re.compile(r"(?:nvidia|amd)\.com/gpu")
 _MIG_SLICE = re.compile(r"nvidia\.com/mig-([1-7])g\.[0-9]+gb.*")
 _GPU_DRIVERS = "gpu.nvidia.com", "gpu.amd.com"
+_MADE_OF_A_LIMIT = "resource.kubernetes.io/extended-resource-claim"
+_LONGEST_NAME = 253
 _WHOLE_DEVICE = re.compile(r"gpu-([0-9]{1,4})")
 
 
@@ -59,9 +61,11 @@ class Pod(msgspec.Struct):
     spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
 
 
-class _Device(msgspec.Struct):
+class _Device(msgspec.Struct, rename="camel"):
     driver: str
     device: str
+    admin_access: bool | None = None
+    """Monitors claim GPUs in this way, beside the jobs that use them."""
 
 
 class _Devices(msgspec.Struct):
@@ -88,7 +92,11 @@ def pod_jobs(
     """From the running pods. `report` is told of each annotation that cannot be used."""
     devices: dict[str, list[_Device]] = defaultdict(list)
     for claim in claims:
-        gpus = [x for x in claim.status.allocation.devices.results if x.driver in _GPU_DRIVERS]
+        # The scheduler makes such a claim of a pod's limit, which is counted already.
+        if _MADE_OF_A_LIMIT in claim.metadata.annotations:
+            continue
+        results = claim.status.allocation.devices.results
+        gpus = [each for each in results if each.driver in _GPU_DRIVERS and not each.admin_access]
         for user in claim.status.reserved_for:
             devices[user.uid] += gpus
     gangs: dict[tuple[str, str, str], list[Pod]] = defaultdict(list)
@@ -108,12 +116,12 @@ def _gang(pod: Metadata) -> tuple[str, str]:
     marks = pod.annotations | pod.labels
     for kind, keys in _GANGS.items():
         if all(marks.get(key) for key in keys):
-            return "-".join(marks[key] for key in keys), kind
+            return "-".join(marks[key] for key in keys)[:_LONGEST_NAME], kind
     return pod.name, "pod"
 
 
 def _asked_gpus(pod: Pod) -> float:
-    """From a device plugin. A MIG slice is a part of one."""
+    """From a device plugin. A MIG slice is a part of one, and a time slice counts as the least."""
     total = 0.0
     for container in pod.spec.containers:
         for resource, count in container.resources.limits.items():
@@ -121,6 +129,8 @@ def _asked_gpus(pod: Pod) -> float:
                 total += int(count)
             elif count.isdecimal() and (size := _MIG_SLICE.fullmatch(resource)):
                 total += int(count) * int(size[1]) / SLICES_PER_GPU
+            elif resource == "nvidia.com/gpu.shared" and count != "0":
+                total += 1 / SLICES_PER_GPU
     return total
 
 
@@ -152,6 +162,7 @@ def _record(
         sharing=terms,
         pod=(top.spec.priority_class_name, top.metadata.namespace),
         gpu_indices=indices,
+        has_slices=any(round(each, 6) % 1 for each in asked.values()),
         labels=tuple(pod.metadata.name for pod in pods),
     )
 

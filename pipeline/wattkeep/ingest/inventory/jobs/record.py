@@ -31,10 +31,14 @@ class JobRecord:
     """Its QOS and partition, if the site's `job_classes` are to say how it is treated."""
     sharing: Mapping[str, Any] = field(default_factory=dict)
     """Those fields of `Sharing` that it states. They go before its class's."""
+    other_queues: tuple[tuple[str, str], ...] = ()
+    """Those of its other parts. It takes the class with the highest priority."""
     pod: tuple[str, str] | None = None
     """The PriorityClass and the namespace of its pods, for `job_classes` likewise."""
     gpu_indices: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Which GPUs it has, on those of its `hosts` where the scheduler says."""
+    has_slices: bool = False
+    """It holds parts of GPUs, so its numbers are rounded up."""
     labels: tuple[str, ...] = ()
     """What an exporter may call it, where its name does not end in that."""
 

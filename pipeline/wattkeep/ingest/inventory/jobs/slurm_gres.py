@@ -10,6 +10,8 @@ _COUNT = re.compile(
 )
 _ITEM = re.compile(r"(?:[^,(]|\([^()]*\))+")
 _INDICES = re.compile(r"IDX:[0-9]{1,4}(?:-[0-9]{1,4})?(?:,[0-9]{1,4}(?:-[0-9]{1,4})?){0,255}")
+_SHARES = re.compile(r"[0-9]+/[0-9]+(?:,[0-9]+/[0-9]+){0,255}")
+"""A newer Slurm gives shards as `1/4,0/4`: what it holds of each GPU."""
 _MIG_SLICE = re.compile(r"(?:^|_|c\.)([1-7])g\.[0-9]+gb")
 SLICES_PER_GPU = 7
 
@@ -38,7 +40,10 @@ def gpu_indices(detail: str) -> tuple[int, ...] | None:
     """From one node's `gres_detail`, like `gpu:h100:2(IDX:3-4)`. None if it does not say."""
     indices: set[int] = set()
     for each in filter(_count, _matches(detail)):
-        if not _INDICES.fullmatch(listed := each["detail"] or ""):
+        if _SHARES.fullmatch(listed := each["detail"] or ""):
+            indices.update(i for i, x in enumerate(listed.split(",")) if not x.startswith("0/"))
+            continue
+        if not _INDICES.fullmatch(listed):
             return None
         for span in listed.removeprefix("IDX:").split(","):
             first, _, last = span.partition("-")
@@ -51,4 +56,5 @@ def _matches(resources: str) -> list[re.Match[str]]:
 
 
 def _count(match: re.Match[str]) -> int:
-    return int(match["count"] or 1)
+    in_detail = re.fullmatch(r"CNT:([0-9]{1,9})", match["detail"] or "")
+    return int(match["count"] or (in_detail[1] if in_detail else 1))

@@ -79,6 +79,7 @@ def job_records(jobs: Sequence[SlurmJob], source: str, has_gres: bool = False) -
             end=job.end,
             queue=(job.qos, job.partition),
             gpu_indices={k: v for k, v in _indices_by_host(job).items() if k not in with_mig},
+            has_slices=any(map(has_mig, [job.allocated, job.per_node, *(job.detail or ())])),
             labels=(job.raw_id,) if job.raw_id not in ("", job_id) else (),
         )
         key = job_id, job.start
@@ -120,5 +121,11 @@ def _joined(job: JobRecord, part: JobRecord) -> JobRecord:
         hosts[host] = None if before is None or gpus is None else before + gpus
     for host, own in part.gpu_indices.items():
         indices[host] = tuple(sorted({*indices.get(host, ()), *own}))
-    labels = *job.labels, *part.labels
-    return replace(job, hosts=hosts, gpu_indices=indices, labels=labels, end=max(job.end, part.end))
+    return replace(
+        job,
+        hosts=hosts,
+        end=max(job.end, part.end),
+        other_queues=(*job.other_queues, *filter(None, [part.queue])),
+        gpu_indices=indices,
+        labels=(*job.labels, *part.labels),
+    )

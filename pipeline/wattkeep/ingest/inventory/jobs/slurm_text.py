@@ -17,13 +17,13 @@ from wattkeep.ingest.inventory.jobs.times import unix_seconds
 from wattkeep.model.errors import InputError
 from wattkeep.schema.documents import refuse_lines
 
-# No widths, so that nothing is cut short. The name comes last, because users choose it freely.
+# No widths, so that nothing is cut short. No name, which could hold a line that reads as a row.
 SQUEUE_COMMAND = (
     "squeue",
     "--all",
     "--states=RUNNING,COMPLETING",
     "--Format=JobID:|,JobArrayID:|,State:|,Partition:|,QOS:|,NodeList:|,tres-alloc:|,"
-    "tres-per-node:|,tres-per-job:|,tres-per-task:|,NumTasks:|,Name:",
+    "tres-per-node:|,tres-per-job:|,tres-per-task:|,NumTasks:",
 )
 _SACCT_COMMAND = (
     "sacct --allusers --duplicates --parsable2 --starttime=DAY --endtime=DAY "
