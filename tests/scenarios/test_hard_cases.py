@@ -68,8 +68,10 @@ def test_with_exact_meters_it_does_the_work_of_the_best_static_cap(tmp_path, nam
     assert "hunting" not in score["alerts"]
 
 
-def test_the_slowdown_that_is_measured_from_a_step_is_near_the_truth(tmp_path):
-    measured, true = slowdowns(hard_trial(tmp_path, "steps of 10 s", 0)).T
+# In the second, a meter that reads every 3 s shows a step of 7.5 s as one of 15 s.
+@pytest.mark.parametrize(("name", "seed"), [("steps of 10 s", 0), ("steps of 7 s", 8)])
+def test_the_slowdown_that_is_measured_from_a_step_is_near_the_truth(tmp_path, name, seed):
+    measured, true = slowdowns(hard_trial(tmp_path, name, seed)).T
 
     assert true.max() > 0.04
     assert np.abs(measured - true).max() < 0.02

@@ -24,8 +24,9 @@ _STILL = 0.06
 _NEARLY_FREE = 0.98
 """From this modelled speed on, the model is trusted for the little that is left."""
 _ROUNDING_W = 2
-_PLAUSIBLE = 0.2, 1.25
-"""The speeds that a cap can explain. Any other tone is a harmonic, or the job has changed."""
+_PLAUSIBLE = 0.8, 1.25
+"""The speeds that a cap can explain. The lowest is a multiple of the share of its limit that the
+job keeps. Any other tone is a harmonic, or a slow meter's alias of one, or the job has changed."""
 
 
 @stored_as("step_sums")
@@ -83,7 +84,9 @@ class JobSteps(Processor, tag="job_steps"):
                 continue
             modelled = 1.0 if is_free else self._modelled_speed(job, run_w.item(job))
             is_free |= modelled >= _NEARLY_FREE
-            if not _PLAUSIBLE[0] < frequency_hz / (sums.free_hz or frequency_hz) < _PLAUSIBLE[1]:
+            kept = 1.0 if is_free else min(self._limit_w[job] / max(run_w.item(job), 1), 1)
+            speed = frequency_hz / (sums.free_hz or frequency_hz)
+            if not _PLAUSIBLE[0] * kept < speed < _PLAUSIBLE[1]:
                 if not is_free:
                     continue
                 sums = self._sums[name] = _Sums()
