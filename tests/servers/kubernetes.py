@@ -110,7 +110,7 @@ def kubernetes_cluster(folder):
 
     with started("etcd", etcd), started("kube-apiserver", api) as server:
         server.wait_for(cluster.is_ready, "the API")
-        for thing in yaml.safe_load_all((ROOT / "docs/examples/kubernetes-rbac.yaml").read_text()):
+        for thing in yaml.safe_load_all((ROOT / "docker/kubernetes-rbac.yaml").read_text()):
             cluster.create(thing)
         yield cluster
 
