@@ -4,6 +4,7 @@ from collections import deque
 from itertools import pairwise
 
 import numpy as np
+from msgspec import UNSET
 
 from wattkeep.agent.leases import Leases
 from wattkeep.model.arrays import F64, I64
@@ -73,7 +74,15 @@ class Hosts:
         workload, tree = self._workload, self._tree
         sizes = workload.job_gpus.tolist()
         jobs = [
-            Job(name, gpus, plan.priority, plan.pretraining, sharing=plan.sharing.stated)
+            Job(
+                name,
+                gpus,
+                plan.priority,
+                plan.pretraining,
+                round(plan.min_cap),
+                plan.sharing.stated,
+                plan.shed or UNSET,
+            )
             for name, plan, gpus in zip(workload.names, workload.plans, sizes, strict=False)
         ]
         jobs.append(Job(IDLE, 0))

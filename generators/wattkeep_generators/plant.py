@@ -22,7 +22,9 @@ class Plant:
         self._tree, self._overshoot = site.tree, scenario.plant.overshoot
         self._is_reported_early = scenario.plant.limits_reported_early
         work_rng, fault_rng, host_rng = rng.spawn(3)
-        self.workload = Workload(site.tree, site.platforms, scenario, work_rng)
+        self.workload = Workload(
+            site.tree, site.platforms, scenario, work_rng, settings.jobs.restart_s
+        )
         self.electrics = Electrics(site, scenario, fault_rng)
         shortest_s, longest_s = scenario.plant.actuation
         self.delay_s = int(host_rng.integers(shortest_s, longest_s + 1))
@@ -30,7 +32,7 @@ class Plant:
 
     def step(self, tick: int, elapsed_s: int, bandwidth: F64) -> None:
         tree, workload, electrics = self._tree, self.workload, self.electrics
-        if workload.advance(elapsed_s) or elapsed_s == 0:
+        if workload.advance(tick, elapsed_s) or elapsed_s == 0:
             self.hosts.set_placement(
                 tick, self.draw.mean_w if elapsed_s else np.zeros(len(tree.racks))
             )

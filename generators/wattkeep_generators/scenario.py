@@ -12,8 +12,9 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import unknown
+from wattkeep.model.jobs import ShedMethod
 from wattkeep.model.topology.job_classes import Priority, SharingTerms
-from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
+from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks, Watts
 from wattkeep.model.validation import Name, Schema, Version
 from wattkeep.schema.documents import Document, builtin_names, find_document
 from wattkeep.schema.settings import Settings
@@ -97,6 +98,8 @@ class JobPlan(Span, SharingTerms):
     """A separate job under each MSB, not one across the site."""
     priority: Priority = 0
     pretraining: bool = False
+    min_cap: Annotated[Watts, Field(le=1e6)] = 0.0
+    shed: ShedMethod | None = None
     demand: float = Field(1.0, gt=0, le=1)
     """What a GPU draws while computing and uncapped, as a share of its highest limit."""
     step: PositiveSeconds = 1.0

@@ -45,12 +45,13 @@ class Scorer:
             self._peak_thermal_heat, electrics.breakers.thermal_heat.max()
         )
         self._energy_j += electrics.power_w[self._tree.heads].sum()
-        gpus = workload.job_gpus * workload.running
-        self._work += float(gpus @ workload.speed)
+        gpus = workload.job_gpus * workload.wanted
+        speed = workload.speed * (workload.running & ~workload.scheduler.restarting)
+        self._work += float(gpus @ speed)
         self._slowed += float(gpus @ workload.slowdown)
         self._filled_j += float(plant.draw.filled_w @ workload.rack_gpus)
         self._offered += gpus.sum()
-        self._top += workload.is_top * gpus @ np.transpose([workload.speed, workload.running])
+        self._top += workload.is_top * gpus @ np.transpose([speed, workload.wanted])
         self._braked_s = (self._braked_s + 1) * plant.braked
         self._longest_brake_s = max(self._longest_brake_s, int(self._braked_s.max()))
 

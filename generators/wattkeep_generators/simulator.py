@@ -9,6 +9,7 @@ from wattkeep.model.messages.commands import (
     Command,
     Curtail,
     Freeze,
+    JobCommand,
     Maintenance,
     Order,
     Resume,
@@ -116,6 +117,8 @@ class Simulator:
             return
         if isinstance(command, CapCommand):
             self.plant.hosts.obey(command)
+        elif isinstance(command, JobCommand):
+            self.plant.workload.scheduler.obey(command)
         else:
             self.nics[command.network].obey(command)
             self.scorer.note(command, command.tick - self.start)

@@ -10,6 +10,7 @@ from wattkeep.model.topology.platform_mix import PlatformMix
 from wattkeep.model.topology.tree import Tree
 from wattkeep_generators.job_rhythms import JobRhythms
 from wattkeep_generators.scenario import DemandChange, JobFault, JobPlan, Scenario
+from wattkeep_generators.scheduler import Scheduler
 
 # Assumptions. A power brake throttles far more crudely than a cap that saves the same power.
 _BRAKED_SPEED = 0.5
@@ -35,7 +36,9 @@ class Draw:
 class Workload:
     """Arrays are by job, or by rack in the order of `tree.racks`. The last job is the idle one."""
 
-    def __init__(self, tree: Tree, mix: PlatformMix, scenario: Scenario, rng: Generator) -> None:
+    def __init__(
+        self, tree: Tree, mix: PlatformMix, scenario: Scenario, rng: Generator, restart_s: int = 0
+    ) -> None:
         self._mix, self.platform = mix, mix.of_devices(tree)[tree.racks]
         self._idle_w = mix.idle_w[self.platform]
         self._rng = rng
@@ -68,7 +71,10 @@ class Workload:
         self._swing[:-1] *= ~self._rhythms.is_traced
         self._phase = rng.random(self.idle + 1)
         self._stride = self._computing = np.ones(self.idle + 1)
+        self.scheduler = Scheduler(self.names, self.home[self.rack_gpus > 0], restart_s)
         self.running = np.zeros(self.idle + 1, np.bool_)
+        self.wanted = self.running
+        """For each job, whether it would run if the scheduler let it."""
         self.job: I64 = np.full(len(self.home), self.idle)
         """For each rack, the job on it now."""
         self.speed = np.ones(self.idle + 1)
@@ -76,7 +82,7 @@ class Workload:
         self.slowdown: F64 = np.zeros(self.idle + 1)
         """For each job, the share of its speed that filling gaps costs."""
 
-    def advance(self, elapsed_s: int) -> bool:
+    def advance(self, tick: int, elapsed_s: int) -> bool:
         """Follow the timeline, and say whether any job has started or stopped."""
         demand = {plan.name: plan.demand for plan in self._plans}
         changes = [each for each in self._changes if each.active(elapsed_s)]
@@ -100,9 +106,11 @@ class Workload:
                 self._hung |= struck
             else:
                 active[struck] = 0
-        if np.array_equal(active > 0, self.running):
+        self.wanted = active > 0
+        allowed = self.scheduler.allow(tick, self.wanted, self.running)
+        if np.array_equal(allowed, self.running):
             return False
-        self.running = active > 0
+        self.running = allowed
         self.job = np.where(self.running[self.home], self.home, self.idle)
         return True
 

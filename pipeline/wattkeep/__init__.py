@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wattkeep.ingest.sources.files.trace import read_trace
     from wattkeep.model.errors import InputError
     from wattkeep.model.jobs import Job, Sharing
-    from wattkeep.model.messages.commands import CapCommand, RerouteCommand
+    from wattkeep.model.messages.commands import CapCommand, JobCommand, RerouteCommand
     from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame, Readings
     from wattkeep.model.messages.results import Alert, CapChange
     from wattkeep.model.tasks import Node, Task
@@ -39,6 +39,7 @@ __all__ = [
     "GpuLoad",
     "InputError",
     "Job",
+    "JobCommand",
     "Leases",
     "NicFrame",
     "Node",
@@ -68,7 +69,7 @@ _MODULES = {
     "core.pipeline": ["Pipeline"],
     "ingest.formats.batch": ["ReadOptions"],
     "ingest.sources.files.trace": ["read_trace"],
-    "model.messages.commands": ["CapCommand", "RerouteCommand"],
+    "model.messages.commands": ["CapCommand", "JobCommand", "RerouteCommand"],
     "model.errors": ["InputError"],
     "model.messages.frames": ["NicFrame", "Origin", "PowerFrame", "Readings"],
     "model.messages.results": ["Alert", "CapChange"],

@@ -16,6 +16,7 @@ CASES = [
     ("controller-loss",),
     ("coolant-loss",),
     ("curtailment",),
+    ("shedding", "mixed"),
     ("link-faults",),
     ("oscillation", "hall", "grid.profile=ieso"),
 ]

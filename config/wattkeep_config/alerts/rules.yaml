@@ -27,10 +27,50 @@ rules:
       Every job under it is at the lowest cap that it may have, and it is still over its target.
     did: >-
       wattkeep can cut no further, since no job under the device draws more than its lowest allowed
-      cap. It never pauses a job.
+      cap. It stops a job only with `scheduling.enabled`, and only if the job's class allows it.
     next: >-
       Pause the jobs that the alert names, or shed other load if it names none. Afterwards check
       whether a job's minimum cap is set too high.
+
+  no-room:
+    group: Power
+    severities: [info]
+    subject: a device, a line or a building, or the site
+    meaning: >-
+      It has no power to spare for new jobs, or had none a moment ago. It fires only with
+      `scheduling.enabled`.
+    did: >-
+      wattkeep commands that no new job starts under it, which `wattkeep schedule agent --enforce`
+      carries out. Its racks open in stages once it has room.
+    next: >-
+      Nothing, unless jobs wait too long. A lower `scheduling.lowest_cap` admits more jobs, which
+      then all run under caps.
+
+  jobs-shed:
+    explains: [caps-exhausted, no-room]
+    group: Power
+    severities: [warning]
+    subject: a device, a line or a building, or the site
+    meaning: >-
+      It would be over its limit, or over a curtailment, with every job at its floor.
+    did: >-
+      wattkeep chose jobs whose class has `shed`, and commands that they are warned and stopped. It
+      lets them back in stages once there is power for them.
+    next: >-
+      Check that `wattkeep schedule agent --enforce` runs, and mend what took the power away.
+      `wattkeep explain --job NAME` tells a job's owner why it stopped.
+
+  shed-ignored:
+    group: Power
+    severities: [warning]
+    subject: the word `jobs`
+    meaning: >-
+      A job still ran `scheduling.patience_s` after it was due to stop. In shadow that is expected.
+    did: >-
+      wattkeep passes it over for ten minutes, and chooses other jobs if power is still short.
+    next: >-
+      Read the log of `wattkeep schedule agent`. The job may lie outside its scope, have a
+      disruption budget, refuse a requeue, or take longer to end than its notice.
 
   feed-lost:
     explains: [capacity-lost, drain-rack, overload, capping, sensor-missing]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.messages.commands import CapCommand, RerouteCommand
+from wattkeep.model.messages.commands import Command
 from wattkeep.model.messages.frames import Message
 from wattkeep_generators.experiments.policies import Trial
 from wattkeep_generators.simulator import Simulator
@@ -17,7 +17,7 @@ def run_trial(
     for given in simulator:
         outputs = pipeline.step(given.tick, given.frames, given.orders)
         for output in outputs:
-            if isinstance(output, CapCommand | RerouteCommand):
+            if isinstance(output, Command):
                 simulator.obey(output)
         if watch:
             watch(simulator, outputs)

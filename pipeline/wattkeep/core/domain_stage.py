@@ -31,6 +31,7 @@ from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.sensing.trust import Trust
 from wattkeep.core.power.sensing.window import Window
 from wattkeep.core.power.supply import Supply
+from wattkeep.core.scheduling.domain_room import DomainRoom
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
@@ -44,7 +45,7 @@ from wattkeep.model.messages.frames import (
     absent_readings,
     join_readings,
 )
-from wattkeep.model.messages.reports import Cause, Demand
+from wattkeep.model.messages.reports import Cause, Demand, Room
 from wattkeep.model.messages.results import JobRacks, Result
 from wattkeep.model.state import State, stored
 from wattkeep.model.topology.cooling import CoolingLayout
@@ -234,6 +235,10 @@ class DomainStage(Stage, tag="domain_stage"):
         self._unresponsive.set_placement(slots)
         self._start_caps.set_placement(slots)
         self._reporter = DomainReporter(self._limits, self._racks, self._racks_beyond_fallback)
+        self._room, scheduling = None, self._settings.scheduling
+        if scheduling.enabled:
+            mix = self._site.platforms
+            self._room = DomainRoom(self._limits, self._racks, mix, scheduling.lowest_cap)
         self._place_claims()
 
     def _place_claims(self) -> None:
@@ -274,8 +279,12 @@ class DomainStage(Stage, tag="domain_stage"):
         self._history.add(tick, self._measured, mean_7s_w, devices.limit_w[: self._limits.real])
         if supply:
             supply.watch_lines(mean_7s_w, self._routes)
-        if self._has_limits or gpus is not None:
+        rooms: Sequence[Room] = ()
+        if self._has_limits or gpus is not None or self._room:
             outputs += self._steer(tick, devices, unsure, slots, gpus)
+        if self._room:
+            known = replace(devices, blind=unsure)
+            rooms = self._room.rooms(self._dimmer, known, slots, self._findings.over_s)
         self._trust.judge(measured, hosts_w)
         reporting = self._shared_racks.reporting(row, self._placements)
         conditions = self._conditions(measured, self._racks.quiet(gpus, reporting))
@@ -302,6 +311,7 @@ class DomainStage(Stage, tag="domain_stage"):
             self._demands(),
             conditions,
             cooling.totals if cooling else (),
+            rooms,
         )
         return [*self._reporter.reports(row, tick_found, self._dimmer), *outputs]
 

@@ -70,6 +70,8 @@ class FastForward:
         # These judge every tick, or every row of results.
         if setup.settings.grid.profile or setup.settings.alerts.thresholds or setup.site.cooling:
             return False
+        if setup.settings.scheduling.enabled:
+            return False
         return self._undecided_s > WINDOW_S and self._domains.is_settled and self._site.is_settled
 
     def _quiet_until(self, block: FrameBlock, row: int) -> int:

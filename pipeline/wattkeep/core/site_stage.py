@@ -32,6 +32,7 @@ from wattkeep.core.power.sharing.site_sharing import SiteSharing
 from wattkeep.core.power.sharing.slowdown_bounds import slowdown_conditions
 from wattkeep.core.power.site_limits import SiteLimits
 from wattkeep.core.power.slots import NO_SLOTS, Slots
+from wattkeep.core.scheduling.control import JobControl
 from wattkeep.core.silences import Silences
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
@@ -61,6 +62,7 @@ class SiteStage(Stage, tag="site_stage"):
     _oscillations: OscillationWatch = stored("oscillations")
     _grid_limits: LimitWatch = stored("grid_limits")
     _grid: GridControl | None = stored("grid")
+    _job_control: JobControl | None = stored("job_control")
     _alerts: AlertBook = stored("alerts")
     _network_alerts: list[AlertBook] = stored("network_alerts")
     _network_ticks: dict[int, int] = stored("network_ticks")
@@ -94,6 +96,8 @@ class SiteStage(Stage, tag="site_stage"):
         self._grid_limits = LimitWatch(site.domains, settings.grid)
         profile = settings.grid.profile
         self._grid = GridControl(site, settings, profile, self._arbiter) if profile else None
+        schedules = settings.scheduling.enabled and site.gpus
+        self._job_control = JobControl(site, settings, self._totals) if schedules else None
         self._alerts = AlertBook(settings.alerts.resolve_s)
         # Networks keep their own time, so that a late one neither delays caps nor changes alerts.
         self._network_alerts = [AlertBook(settings.alerts.resolve_s) for _ in site.networks]
@@ -116,6 +120,9 @@ class SiteStage(Stage, tag="site_stage"):
             closed += self._grid.release(tick)
         self._board.invalidate_limits()
         state = self.snapshot()
+        if not (self._job_control and self._job_control.suits(setup)):
+            closed += self._job_control.release(tick, self._origin) if self._job_control else ()
+            state = state.without("job_control")
         if new.grid.profile != old.grid.profile:
             state = state.without("grid_limits")
         return closed, state.without("grid") if new.grid.profile is None else state
@@ -124,6 +131,8 @@ class SiteStage(Stage, tag="site_stage"):
         for book in (self._alerts, *self._network_alerts):
             yield from book.firing
         yield from self._limits.finish()
+        if self._job_control:
+            yield from self._job_control.shedding.open_results(since)
         yield from self._arbiter.caps_in_force(self._board.last_demands())
 
     @property
@@ -294,7 +303,9 @@ class SiteStage(Stage, tag="site_stage"):
         control: list[Message] = [*self._grid_limits.step(tick, board.heard)]
 
         ceiling_w = board.ceiling_w(state)
-        control += limits.step(tick, board, state, ceiling_w)
+        may_shed = None if self._orders.idle else self._job_control
+        sheddable_w = may_shed.sheddable_w(board.heard) if may_shed else 0
+        control += limits.step(tick, board, state, ceiling_w, sheddable_w)
         arbiter.lower_fallback(np.minimum(board.fallback_shares(), limits.fallback_shares))
         if grid:
             control += grid.before_caps(tick, board, draw_w, ceiling_w)
@@ -314,6 +325,8 @@ class SiteStage(Stage, tag="site_stage"):
             found = self._oscillations.step(tick, board.heard) if swings is None else swings
             results = [*opening, *found, *control]
             results.append(self._totals.step(tick, board.heard, limits.limit_w))
+            if self._job_control:
+                results += self._job_control.step(tick, self._origin, board, limits)
             results += self._measure_steps(tick, state)
             results += self._account_for_jobs(tick, by_job, floor_w)
             results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
@@ -342,6 +355,8 @@ class SiteStage(Stage, tag="site_stage"):
         yield from self._efficiency.conditions
         yield from self._silences.conditions(tick)
         yield from self._thresholds.conditions(tick)
+        if self._job_control:
+            yield from self._job_control.conditions()
         if self._grid:
             yield from self._grid.conditions(tick)
 

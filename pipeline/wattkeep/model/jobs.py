@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from enum import StrEnum
 
 import msgspec
 import numpy as np
@@ -53,6 +54,15 @@ class Sharing(msgspec.Struct, frozen=True, omit_defaults=True):
 PLAIN_SHARING = Sharing()
 
 
+@stored_as("shed_method")
+class ShedMethod(StrEnum):
+    """How a job may be stopped when caps cannot free enough power."""
+
+    SUSPEND = "suspend"
+    REQUEUE = "requeue"
+    EVICT = "evict"
+
+
 @stored_as("job")
 class Job(msgspec.Struct, frozen=True):
     name: str
@@ -65,6 +75,8 @@ class Job(msgspec.Struct, frozen=True):
     """The job's own floor. The platform's minimum applies too."""
     sharing: Sharing | msgspec.UnsetType = msgspec.UNSET
     """Unset where it is plain, which leaves it out of messages, and so out of a site's id."""
+    shed: ShedMethod | msgspec.UnsetType = msgspec.UNSET
+    """Unset, it is never stopped."""
 
     @property
     def terms(self) -> Sharing:

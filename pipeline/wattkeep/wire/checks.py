@@ -12,12 +12,13 @@ from wattkeep.model.messages.commands import (
     CapCommand,
     Curtail,
     JobAssignment,
+    JobCommand,
     Maintenance,
     RerouteCommand,
     Silence,
 )
 from wattkeep.model.messages.frames import TICK_MS, Message, NicFrame, PowerFrame, Readings
-from wattkeep.model.messages.reports import Budgets, DomainReport
+from wattkeep.model.messages.reports import Budgets, DomainReport, Room
 from wattkeep.model.messages.results import Table
 
 # The last second that a signed 64-bit count of nanoseconds can hold.
@@ -41,6 +42,9 @@ def check(message: Message) -> None:
             _same_length("caps", message.jobs, message.scales or message.jobs)
         case JobAssignment():
             _same_length("seats", message.rack, message.job, message.members)
+        case JobCommand():
+            _same_length("room", message.line_w, message.room_w)
+            _require(bool((message.closed_by < len(message.room_w)).all()), "closed_by: no limit")
         case RerouteCommand():
             _check_reroute(message)
         case Maintenance() | Silence():
@@ -111,6 +115,24 @@ def _check_report(report: DomainReport) -> None:
     _finite("loads.read_gpus", report.loads.read_gpus)
     if report.budgets is not None:
         _check_budgets(report.budgets, len(report.loads.jobs))
+    if report.room is not None:
+        _check_room(report.room, report.loads.jobs)
+
+
+def _check_room(room: Room, jobs: Sized) -> None:
+    _same_length("room", room.line_w, room.room_w, room.floor_room_w)
+    _same_length("room", jobs, room.job_floor_w, room.job_freed_w)
+    for figure in (room.yield_w, room.job_floor_w, room.job_freed_w):
+        _finite("room", figure)
+    for each in room.shortages:
+        _same_length("shortages", each.job, each.freed_w)
+        _finite("shortages", each.freed_w)
+        _finite("shortages", each.margin_w)
+        _require(
+            0 <= each.limit < len(room.room_w)
+            and bool((each.job.view(np.uint32) < len(jobs)).all()),
+            "shortages: one names what is not listed",
+        )
 
 
 def _check_budgets(budgets: Budgets, jobs: int) -> None:

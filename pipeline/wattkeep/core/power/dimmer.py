@@ -43,6 +43,7 @@ from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.schema.settings.power import DimmerSettings
 
+_AT_WORK_SHARE = 0.9
 _WANTING_SHARE = 0.95
 """Others are not cut for a job that is near its limit, but draws under this share of it."""
 
@@ -146,6 +147,12 @@ class Dimmer(Processor, tag="dimmer"):
         lowest_w = np.full(len(self.run_w), np.inf)
         np.minimum.at(lowest_w, self.claims.job, self.demand_w)
         return lowest_w
+
+    def holding(self, kept_w: F64) -> I64:
+        """The devices that hold a job at work under this cap. A cap on idle GPUs holds nothing."""
+        job, demand_w = self.claims.job, self.demand_w
+        is_at_work = self.recent.peaks_w(WINDOW_S)[0, job] >= _AT_WORK_SHARE * demand_w
+        return np.asarray(self.claims.device[is_at_work & (demand_w < kept_w[job])])
 
     @property
     def is_settled(self) -> bool:

@@ -26,7 +26,8 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
     """After `step`, each demand and condition is paired with the index of its device."""
 
     _open: dict[int, DimmerEpisode] = stored("open")
-    _over_s: I64 = stored("over_s")
+    over_s: I64 = stored("over_s")
+    """For how long each device's mean has been over its limit."""
     _any_over: bool = stored("any_over")
 
     def __init__(
@@ -37,7 +38,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
         self._dimmer = dimmer
         self._settings = settings
         self._open = {}
-        self._over_s = np.zeros(len(names), np.int64)
+        self.over_s = np.zeros(len(names), np.int64)
         self._any_over = False
         self.demands: list[tuple[int, Demand]] = []
         self.conditions: list[tuple[int, Condition]] = []
@@ -51,7 +52,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
         over = dimmer.mean_w > devices.limit_w
         if self._any_over or over.any():
             self._any_over = bool(over.any())
-            self._over_s = (self._over_s + 1) * over
+            self.over_s = (self.over_s + 1) * over
             self.conditions += self._overloads(devices)
         self.conditions += map(self._hunting, np.flatnonzero(dimmer.hunting.is_hunting).tolist())
         if not (self._open or dimmer.engaged.any()):
@@ -70,7 +71,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
     @property
     def is_settled(self) -> bool:
         """Dimmer is settled, and no device is on its way to an overload alert."""
-        waiting = (self._over_s > 0) & (self._over_s <= self._settings.alerts.overload_s)
+        waiting = (self.over_s > 0) & (self.over_s <= self._settings.alerts.overload_s)
         return self._dimmer.is_settled and not waiting.any()
 
     def _shares(self, tick: int, device: int) -> JobDevices:
@@ -142,7 +143,7 @@ class DimmerReporter(Processor, tag="dimmer_reporter"):
             yield device, Demand(names[0], int(cap_w), causes[device], names[1], *figures)
 
     def _overloads(self, devices: DeviceState) -> Iterator[tuple[int, Condition]]:
-        lasting = self._over_s > self._settings.alerts.overload_s
+        lasting = self.over_s > self._settings.alerts.overload_s
         for device in np.flatnonzero(lasting & ~devices.blind).tolist():
             name = self._names[device]
             if device >= self._real:

@@ -15,7 +15,14 @@ from wattkeep.model.arrays import F32, F64, I32, Bools
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import PowerFrame
-from wattkeep.model.messages.reports import Budgets, CoolingTotals, Demand, DomainReport, JobLoads
+from wattkeep.model.messages.reports import (
+    Budgets,
+    CoolingTotals,
+    Demand,
+    DomainReport,
+    JobLoads,
+    Room,
+)
 from wattkeep.model.topology.limits import Limits
 
 
@@ -35,6 +42,7 @@ class DomainTick:
     demands: Mapping[int, Sequence[Demand]]
     conditions: Mapping[int, Sequence[Condition]]
     cooling: Sequence[CoolingTotals | None]
+    rooms: Sequence[Room]
 
 
 class DomainReporter:
@@ -95,6 +103,7 @@ class DomainReporter:
                 mean_7s_w=mean_w,
                 cooling=found.cooling[i] if found.cooling else None,
                 budgets=budgets.get(i),
+                room=found.rooms[i] if found.rooms else None,
             )
             reports.append(report)
         return reports

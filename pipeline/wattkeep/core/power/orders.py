@@ -75,8 +75,10 @@ class Orders(Processor, tag="cap_orders"):
         self._line_w = max(planned_w, from_w - step_w)
         return self._line_w
 
-    def conditions(self, lowest_w: float) -> Iterator[Condition]:
-        """`lowest_w` is what the site would draw with every job at its floor."""
+    def conditions(self, lowest_w: float, sheddable_w: float = 0) -> Iterator[Condition]:
+        """`lowest_w` is what the site would draw with every job at its floor, and `sheddable_w`
+        what stopping jobs may take off that.
+        """
         if self.frozen:
             summary = "Caps are frozen: none rises, though cuts still happen. Resume to end this."
             yield Condition("frozen", SITE, Severity.INFO, summary)
@@ -86,7 +88,7 @@ class Orders(Processor, tag="cap_orders"):
         summary = f"The site is curtailed to {wanted} until {format_time(order.end)}."
         yield Condition("curtailment", SITE, Severity.INFO, summary)
         refusal = self._refusal
-        if lowest_w > order.power_w and (self._last or 0) < order.end:
+        if lowest_w - sheddable_w > order.power_w and (self._last or 0) < order.end:
             refusal = (
                 f"with every job at its floor the site draws {format_watts(lowest_w)}. "
                 f"Pause jobs worth {format_watts(lowest_w - order.power_w)}."
@@ -94,6 +96,11 @@ class Orders(Processor, tag="cap_orders"):
         if refusal:
             summary = f"Caps cannot hold the site to {wanted}: {refusal}"
             yield Condition("curtailment-infeasible", SITE, Severity.CRITICAL, summary)
+
+    @property
+    def curtailment(self) -> Curtail | None:
+        """From when it is ordered until its line has risen out of reach."""
+        return self._curtail
 
     @property
     def idle(self) -> bool:

@@ -47,7 +47,7 @@ class SiteLimits(Processor, tag="site_limits"):
         self.conditions: list[Condition] = []
 
     def step(
-        self, tick: int, board: DomainReports, slots: SlotState, ceiling_w: I64
+        self, tick: int, board: DomainReports, slots: SlotState, ceiling_w: I64, sheddable_w: float
     ) -> list[DimmerEpisode | JobDevices]:
         """Lowers `ceiling_w` in place where these devices need that."""
         dimmer, totals = self._dimmer, self._totals
@@ -91,8 +91,14 @@ class SiteLimits(Processor, tag="site_limits"):
             ceiling_w.fill(0)
         self.demands = [demand for _, demand in self._findings.demands]
         self.conditions = [condition for _, condition in self._findings.conditions]
-        self.conditions += self.orders.conditions(lowest_w)
+        self.conditions += self.orders.conditions(lowest_w, sheddable_w)
         return episodes
+
+    def holding(self, share: float) -> list[int]:
+        """The groups that hold a job at work under this share of its limit."""
+        if not self.demands:
+            return []
+        return [*self._dimmer.holding(share * np.minimum(self._dimmer.run_w, NO_LIMIT_W)).tolist()]
 
     @property
     def is_settled(self) -> bool:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import msgspec
 
 from wattkeep.model.arrays import F32, I32
+from wattkeep.model.jobs import ShedMethod
 from wattkeep.model.messages.frames import Message, Origin
 
 NO_LIMIT_W = 2**31 - 1
@@ -55,7 +56,38 @@ class RerouteCommand(Message, frozen=True, tag="reroute_command"):
     """The share of its traffic that a NIC sends on each plane that it can use."""
 
 
-Command: TypeAlias = CapCommand | RerouteCommand
+class Shed(msgspec.Struct, frozen=True):
+    """A job that is to be warned now, and stopped at a moment."""
+
+    job: str
+    method: ShedMethod
+    at: int
+    device: str
+    """What lacks the power."""
+
+
+OPEN = -1
+
+
+class JobCommand(Message, frozen=True, tag="job_command"):
+    """Where jobs may start, and which must stop. A job that it does not list may run.
+
+    Its arrays follow the site's `RoomLayout`.
+    """
+
+    origin: Origin
+    expires: int
+    layout: int
+    """That layout's digest."""
+    line_w: F32
+    room_w: F32
+    """For each limit: where Dimmer would cut, and what new jobs may add. NaN is unknown."""
+    closed_by: I32
+    """For each rack: the limit that lets no job start there, or `OPEN`."""
+    shed: tuple[Shed, ...] = ()
+
+
+Command: TypeAlias = CapCommand | RerouteCommand | JobCommand
 
 
 class JobAssignment(Message, frozen=True, tag="seats"):

@@ -108,6 +108,37 @@ class Budgets(msgspec.Struct, frozen=True):
     """The watts per GPU that the device counts on, and whether the job would draw more."""
 
 
+@stored_as("shortage")
+class Shortage(msgspec.Struct, frozen=True):
+    """A device or line that is over its limit with every job at its floor."""
+
+    limit: int
+    """A place in the arrays of its `Room`."""
+    margin_w: float
+    """From Dimmer's target to the limit."""
+    job: I32
+    freed_w: F32
+    """For each job under it: a place in the report's jobs, and what a stop would take off it."""
+
+
+@stored_as("room")
+class Room(msgspec.Struct, frozen=True):
+    """What a domain could still take, for its devices and then its lines. NaN is unknown."""
+
+    line_w: F32
+    """Where Dimmer would begin to cut."""
+    room_w: F32
+    """What new jobs may add."""
+    floor_room_w: F32
+    """What would be left under Dimmer's target, with every job at its floor."""
+    yield_w: float
+    """What the domain's jobs may be made to give up for new ones."""
+    job_floor_w: F32
+    job_freed_w: F32
+    """For each of the report's jobs: its watts at its floor, and those that a stop would free."""
+    shortages: tuple[Shortage, ...] = ()
+
+
 @stored_as("cooling_totals")
 class CoolingTotals(msgspec.Struct, frozen=True):
     """One sample of one domain. NaN is unknown."""
@@ -138,6 +169,7 @@ class DomainReport(Message, frozen=True, tag="domain_report"):
     mean_7s_w: float = math.nan
     cooling: CoolingTotals | None = None
     budgets: Budgets | None = None
+    room: Room | None = None
 
 
 class FabricReport(Message, frozen=True, tag="fabric_report"):

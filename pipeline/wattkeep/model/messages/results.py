@@ -9,6 +9,7 @@ NaN and None mean unknown. Times are Unix seconds.
 from typing import ClassVar, TypeAlias
 
 from wattkeep.model.arrays import F32, I32, I64, U8
+from wattkeep.model.jobs import ShedMethod
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.messages.frames import Message
 from wattkeep.model.messages.reports import Cause
@@ -120,6 +121,27 @@ class JobStep(Table, frozen=True, tag="job_step"):
     mean_hz: float
     mean_modelled_speed: float | None
     """Both over that time."""
+
+
+class JobShed(Table, frozen=True, tag="shed"):
+    """A job was told to stop, since caps were not enough. Sent when that begins, acts and ends."""
+
+    KEY = ("job", "start")
+    job: str
+    start: int
+    due: int
+    """When its notice runs out."""
+    stopped: int | None
+    end: int | None
+    outcome: str
+    """`warned` or `stopped` while it lasts, and then `released`, `withdrawn`, `ignored` or
+    `restarted`."""
+    method: ShedMethod
+    gpus: int
+    device: str
+    excess_w: int
+    """What the device had to lose beyond all caps."""
+    freed_w: int
 
 
 class CapChange(Table, frozen=True, tag="cap"):
@@ -415,6 +437,7 @@ Result: TypeAlias = (
     | JobPower
     | JobTotals
     | JobStep
+    | JobShed
     | CapChange
     | JobDevices
     | CapConfirmed

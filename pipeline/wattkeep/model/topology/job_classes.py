@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from wattkeep.model.jobs import LEAST_WEIGHT, LOWEST_PRIORITY, MOST_WEIGHT, Job, Sharing
+from wattkeep.model.jobs import LEAST_WEIGHT, LOWEST_PRIORITY, MOST_WEIGHT, Job, Sharing, ShedMethod
 from wattkeep.model.speed_curves import SpeedCurve, parse_speed_curve
 from wattkeep.model.units import Share, Watts, from_percent
 from wattkeep.model.validation import Name, Schema
@@ -58,6 +58,8 @@ class JobClass(JobTerms):
     """Of a Kubernetes pod."""
     unlisted: bool = Field(False, exclude_if=_is_unset)
     """It is the class of the GPUs on which the list has no job, and of nothing else."""
+    shed: ShedMethod | None = Field(None, exclude_if=_is_unset)
+    """How its jobs may be stopped when caps are not enough. Unset, they never are."""
 
     @model_validator(mode="after")
     def _one_scheduler(self) -> Self:
@@ -67,6 +69,8 @@ class JobClass(JobTerms):
                 "no job has all of these; give Slurm's keys, Kubernetes' keys and `unlisted` "
                 "each a class of their own"
             )
+        if self.unlisted and self.shed:
+            raise ValueError("GPUs with no listed job have none to stop; leave out `shed`")
         return self
 
     def matches(self, **names: str) -> bool:

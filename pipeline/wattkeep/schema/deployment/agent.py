@@ -73,3 +73,6 @@ class AgentConfig(Schema):
     stop_s: PositiveSeconds = Field(15.0, le=600)
     """How long a stopping agent tries to reach the safe limits."""
     lock_folder: Name = "/run/wattkeep"
+    slurm_signal: Literal["URG", "USR1", "USR2", "TERM", "INT", "HUP"] = "URG"
+    """Warns a Slurm job that it will be stopped. Any but `URG` ends a process that does not catch
+    it."""

@@ -19,6 +19,7 @@ from wattkeep.schema.settings.power import (
     SensorSettings,
 )
 from wattkeep.schema.settings.results import AlertSettings, ResultSettings
+from wattkeep.schema.settings.scheduling import SchedulingSettings
 
 
 class Settings(Schema):
@@ -31,6 +32,7 @@ class Settings(Schema):
     smoother: SmootherSettings = SmootherSettings()
     fabric: FabricSettings = FabricSettings()
     jobs: JobSettings = JobSettings()
+    scheduling: SchedulingSettings = SchedulingSettings()
     cooling: CoolingSettings = CoolingSettings()
     alerts: AlertSettings = AlertSettings()
     results: ResultSettings = ResultSettings()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from wattkeep.core.pipeline import Pipeline
-from wattkeep.model.messages.commands import CapCommand, RerouteCommand
+from wattkeep.model.messages.commands import Command
 from wattkeep.model.messages.frames import Message
 from wattkeep.model.messages.results import Result, Table
 from wattkeep.services.heap import settled_heap
@@ -102,7 +102,7 @@ def _deliver(
     outputs: Sequence[Message], source: Source | BlockSource, sinks: Sequence[Sink]
 ) -> None:
     for output in outputs:
-        if isinstance(output, CapCommand | RerouteCommand):
+        if isinstance(output, Command):
             source.obey(output)
     results = [cast(Result, output) for output in outputs if isinstance(output, Table)]
     for sink in sinks:

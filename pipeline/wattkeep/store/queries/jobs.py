@@ -7,7 +7,7 @@ from typing import TypedDict
 import msgspec
 
 from wattkeep.model.messages.frames import Throttle
-from wattkeep.model.messages.results import CapChange, JobStep
+from wattkeep.model.messages.results import CapChange, JobShed, JobStep
 from wattkeep.store.queries.select import (
     END_OF_TIME,
     first,
@@ -209,6 +209,12 @@ def cap_changes(run: Run, job: str | None) -> list[CapChange]:
     where, names = ("", ()) if job is None else ("WHERE job = ?", (job,))
     rows = run.rows(f"SELECT * FROM cap {where} ORDER BY job, tick", *names)
     return msgspec.convert(rows, list[CapChange])
+
+
+def sheds(run: Run, job: str | None = None) -> list[JobShed]:
+    """Of that job, or else of all, in time order."""
+    rows = run.rows("SELECT * FROM shed WHERE ?1 IS NULL OR job = ?1 ORDER BY start, job", job)
+    return msgspec.convert(rows, list[JobShed])
 
 
 def confirmation(run: Run, job: str, decided: int) -> ConfirmationRow | None:

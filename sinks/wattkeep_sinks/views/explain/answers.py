@@ -26,6 +26,7 @@ from wattkeep_sinks.views.explain import circumstances, cuts, floors
 from wattkeep_sinks.views.explain.heat import THERMAL_CAUSES
 from wattkeep_sinks.views.explain.moments import run_ticks
 from wattkeep_sinks.views.explain.shared_racks import shared_rack
+from wattkeep_sinks.views.explain.sheds import job_sheds
 from wattkeep_sinks.views.explain.stretches import (
     Facts,
     Stretch,
@@ -88,6 +89,7 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
         "first_throttled": circumstances.first_throttled(run, job),
         "stretches": [stretch.facts() for stretch in stretches],
         "floors": floors.floor_changes(run, job),
+        "sheds": job_sheds(run, job),
         "totals": _job_totals(run, job, tick),
     }
     if tick is None and stretches:

@@ -7,6 +7,7 @@ from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.names import first_few
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.views.explain.heat import heat_reason
+from wattkeep_sinks.views.explain.sheds import is_stopped_at, shed_sentences
 from wattkeep_sinks.views.explain.stretches import Facts
 from wattkeep_sinks.views.report.job_totals import job_totals_sentences
 
@@ -47,6 +48,8 @@ class Sentence(NamedTuple):
 
 def headline(answer: Facts) -> str:
     job, at, state = answer["job"], answer["at"], answer["state"]
+    if any(is_stopped_at(each, at or "") for each in answer["sheds"]):
+        return f"At {at}, {job} had been stopped for lack of power."
     if state == "capped":
         verb = "would have been" if answer["open_loop"] else "was"
         cap = answer["cap"]
@@ -88,6 +91,7 @@ def sentences(answer: Facts) -> list[Sentence]:
     totals = (
         [*map(Sentence._make, job_totals_sentences(answer["totals"]))] if answer["totals"] else []
     )
+    totals[:0] = (Sentence("Shed", text) for text in shed_sentences(answer))
     if answer["at"] is None:
         hosts = Sentence("Hosts", "They reported no other slowdown.")
         return [Sentence("Seen", _seen(answer)), *_floors(answer), hosts, *totals]

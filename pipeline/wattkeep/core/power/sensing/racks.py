@@ -80,7 +80,7 @@ class Racks(Processor, tag="racks"):
         draw_w, applied_w = self._mix.convert(np.array([state.draw_w, state.applied_w]), *scales)
         return replace(state, draw_w=draw_w, applied_w=applied_w)
 
-    def _on_own_scale(self, job_w: F64) -> F64:
+    def on_own_scale(self, job_w: F64) -> F64:
         """From a cap for each job to the limit of each slot's GPUs."""
         slots = self.slots
         if not self._mix.is_mixed:
@@ -184,11 +184,11 @@ class Racks(Processor, tag="racks"):
                 others_w = self.on_job_scale(
                     SlotState(draw_w, applied_w, throttle, blind)
                 ).applied_w
-                applied_w = np.where(heard, applied_w, self._on_own_scale(slots.job_max(others_w)))
+                applied_w = np.where(heard, applied_w, self.on_own_scale(slots.job_max(others_w)))
         if blind.any():
-            highest_w = np.nan_to_num(self._on_own_scale(slots.max_cap_w), posinf=0)
+            highest_w = np.nan_to_num(self.on_own_scale(slots.max_cap_w), posinf=0)
             last_w = np.where(self._applied_w > 0, self._applied_w, highest_w)
-            assumed_w = np.minimum(last_w, self._on_own_scale(demands()))
+            assumed_w = np.minimum(last_w, self.on_own_scale(demands()))
             applied_w = np.where(blind & (applied_w == 0), assumed_w, applied_w)
             draw_w = np.where(blind, np.where(applied_w > 0, applied_w, self._peak_w), draw_w)
         self._applied_w = applied_w

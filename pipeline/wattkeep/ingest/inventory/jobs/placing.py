@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import asdict
 
 from wattkeep.ingest.inventory.jobs.record import JobRecord
@@ -48,7 +49,8 @@ def place_jobs(
         record = running[i]
         name = _unique(record.name, taken)
         terms = record.priority, record.pretraining, record.min_cap_w
-        jobs[i] = Job(name, totals[i], *terms, Sharing(**record.sharing).stated)
+        sharing = Sharing(**record.sharing).stated
+        jobs[i] = Job(name, totals[i], *terms, sharing, record.shed or UNSET)
     slots: dict[int, list[tuple[Job, int, int]]] = defaultdict(list)
     for rack, device in racks:
         domain = int(tree.domain[rack])
@@ -95,7 +97,7 @@ def _classed(record: JobRecord, site: Site) -> JobRecord:
     found = (next((x for x in site.job_classes if x.matches(**each)), None) for each in names)
     if (terms := max(filter(None, found), key=lambda each: each.priority, default=None)) is None:
         return record
-    # A class for every job must not take a pod's PriorityClass from it.
+    # A class for every job must not take a pod's PriorityClass from it, nor let it be evicted.
     is_own = record.pod and record.pod[0] and not (terms.priority_class or terms.namespace)
     return replace(
         record,
@@ -103,6 +105,7 @@ def _classed(record: JobRecord, site: Site) -> JobRecord:
         pretraining=terms.pretraining,
         min_cap_w=record.min_cap_w or round(terms.min_cap),
         sharing={**asdict(terms.sharing), **record.sharing},
+        shed=None if is_own else terms.shed,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wattkeep.model.errors import InputError
+from wattkeep.model.jobs import ShedMethod
 from wattkeep.model.names import printable
 from wattkeep.schema.host_ranges import count_hosts
 
@@ -41,6 +42,8 @@ class JobRecord:
     """It holds parts of GPUs, so its numbers are rounded up."""
     labels: tuple[str, ...] = ()
     """What an exporter may call it, where its name does not end in that."""
+    shed: ShedMethod | None = None
+    """Only its class gives this."""
 
     def runs_at(self, unix_s: float) -> bool:
         return self.start <= unix_s < self.end

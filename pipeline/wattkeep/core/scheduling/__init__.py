@@ -1,0 +1,1 @@
+"""Where jobs may start, and which are stopped when caps are not enough."""
