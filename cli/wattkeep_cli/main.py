@@ -31,6 +31,7 @@ from wattkeep_cli.commands.plan.spares import plan_spares
 from wattkeep_cli.commands.record import record
 from wattkeep_cli.commands.replay.command import replay
 from wattkeep_cli.commands.run import run
+from wattkeep_cli.commands.schedule.live import schedule_agent, schedule_release, schedule_serve
 from wattkeep_cli.commands.schedule.run import schedule_run
 from wattkeep_cli.commands.schedule.train import schedule_train
 from wattkeep_cli.commands.simulate import simulate
@@ -89,7 +90,14 @@ _add_group(
     spares=plan_spares,
 )
 _add_group(
-    _SET_UP, "schedule", "Place tasks that share GPUs.", run=schedule_run, train=schedule_train
+    _SET_UP,
+    "schedule",
+    "Place tasks that share GPUs, and let power decide what Slurm and Kubernetes run.",
+    run=schedule_run,
+    train=schedule_train,
+    serve=schedule_serve,
+    agent=schedule_agent,
+    release=schedule_release,
 )
 
 

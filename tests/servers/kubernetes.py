@@ -1,11 +1,12 @@
-"""A real kube-apiserver on etcd, from conda-forge. With no kubelet, tests set pods' states."""
+"""A real Kubernetes control plane, from conda-forge. With no kubelet, tests set pods' states."""
 
 import json
 import secrets
 import ssl
 import subprocess
+import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,16 @@ from tests.servers.programs import HOST, find_program, free_ports, running
 from tests.support.outside import ROOT, require
 
 HOME = ROOT / ".cache" / "kubernetes"
+MANIFESTS = ROOT / "docker/kubernetes"
 _PLURALS = {"PriorityClass": "priorityclasses"}
+
+_RUNNING = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def pod_spec(limits):
+    return {
+        "containers": [{"name": "main", "image": "none", "resources": {"limits": limits or {}}}]
+    }
 
 
 @dataclass(frozen=True)
@@ -35,33 +45,101 @@ class Kubernetes:
         with urllib.request.urlopen(request, context=tls, timeout=30) as reply:
             return json.load(reply)
 
-    def create(self, thing):
+    def create(self, thing, query=""):
         """Gives its path, and the object as it was stored."""
         version, kind, names = thing["apiVersion"], thing["kind"], thing["metadata"]
         path = f"/api/{version}" if version == "v1" else f"/apis/{version}"
         path += f"/namespaces/{names['namespace']}" if "namespace" in names else ""
         path += "/" + _PLURALS.get(kind, f"{kind.lower()}s")
-        return f"{path}/{names['name']}", self.call("POST", path, thing)
+        return f"{path}/{names['name']}", self.call("POST", path + query, thing)
+
+    def add_node(self, name, gpus=8):
+        amounts = {"cpu": "64", "memory": "512Gi", "pods": "110", "nvidia.com/gpu": str(gpus)}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}
+        path, _ = self.create(node | {"status": {"allocatable": amounts, "capacity": amounts}})
+        self.call("PATCH", path, {"spec": {"taints": None}})
+
+    def taints(self):
+        """The keys of each tainted node."""
+        nodes = self.call("GET", "/api/v1/nodes")["items"]
+        keys = {
+            x["metadata"]["name"]: [y["key"] for y in x["spec"].get("taints", ())] for x in nodes
+        }
+        return {name: own for name, own in keys.items() if own}
+
+    def pods(self):
+        pods = self.call("GET", "/api/v1/namespaces/default/pods")["items"]
+        return {pod["metadata"]["name"]: pod for pod in pods}
+
+    def add_pod(self, name, limits=None, spec=(), **metadata):
+        pod = {"apiVersion": "v1", "kind": "Pod", "spec": pod_spec(limits) | dict(spec)}
+        return self.create(pod | {"metadata": {"name": name, "namespace": "default"} | metadata})
 
     def run_pod(self, name, node, limits=None, spec=(), **metadata):
         """One that is bound to its node, and running."""
-        container = {"name": "main", "image": "none", "resources": {"limits": limits or {}}}
-        pod = {"apiVersion": "v1", "kind": "Pod"}
-        pod["metadata"] = {"name": name, "namespace": "default"} | metadata
-        path, made = self.create(
-            pod | {"spec": {"nodeName": node, "containers": [container], **dict(spec)}}
-        )
-        self.call("PATCH", f"{path}/status", {"status": {"phase": "Running"}})
+        path, made = self.add_pod(name, limits, {"nodeName": node, **dict(spec)}, **metadata)
+        self.call("PATCH", f"{path}/status", {"status": _RUNNING})
         return path, made
 
-    def delete_pods(self):
-        self.call("DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0})
+    def act_as_kubelet(self):
+        """Once: start the pods that are bound, and end those that are told to."""
+        for name, pod in self.pods().items():
+            path = f"/api/v1/namespaces/default/pods/{name}"
+            with suppress(urllib.error.HTTPError):
+                if "deletionTimestamp" in pod["metadata"]:
+                    self.call("PATCH", f"{path}/status", {"status": {"phase": "Failed"}})
+                    self.call("DELETE", path, {"gracePeriodSeconds": 0})
+                elif pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
+                    self.call("PATCH", f"{path}/status", {"status": _RUNNING})
 
-    def access(self, folder):
-        """A deployment's `kubernetes` section, for the account of the shipped RBAC."""
-        path = "/api/v1/namespaces/wattkeep/serviceaccounts/gateway/token"
-        (folder / "token").write_text(self.call("POST", path, {"spec": {}})["status"]["token"])
-        return {"url": self.url, "ca_file": str(self.ca_file), "token_file": str(folder / "token")}
+    @contextmanager
+    def controllers(self, folder):
+        flags = "--secure-port=0", "--leader-elect=false", "--controllers=job,disruption"
+        command = HOME / "bin/kube-controller-manager", f"--kubeconfig={self._kubeconfig(folder)}"
+        with running([*command, *flags], folder / "controllers.log"):
+            yield
+
+    @contextmanager
+    def scheduler(self, folder, extender=None):
+        """With the URL of an `extender`, it has the shipped configuration."""
+        config = yaml.safe_load((MANIFESTS / "scheduler-config.yaml").read_text())
+        config["extenders"] = [x | {"urlPrefix": extender} for x in config["extenders"] if extender]
+        config["clientConnection"] = {"kubeconfig": str(self._kubeconfig(folder))}
+        config |= {"leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}
+        (path := folder / "scheduler.json").write_text(json.dumps(config))
+        command = HOME / "bin/kube-scheduler", f"--config={path}", "--secure-port=0"
+        with running(command, folder / "scheduler.log"):
+            yield
+
+    def _kubeconfig(self, folder):
+        server = {"server": self.url, "certificate-authority": str(self.ca_file)}
+        config = {
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": "test", "user": {"token": self.token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        }
+        if not (path := folder / "kubeconfig").exists():
+            path.write_text(json.dumps(config))
+        return path
+
+    def clear(self):
+        for path in (
+            "/apis/batch/v1/namespaces/default/jobs",
+            "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
+            "/api/v1/namespaces/default/pods",
+            "/api/v1/nodes",
+        ):
+            self.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
+
+    def access(self, folder, account="gateway"):
+        """A deployment's `kubernetes` section, for an account of the shipped RBAC."""
+        path, file = (
+            f"/api/v1/namespaces/wattkeep/serviceaccounts/{account}/token",
+            folder / account,
+        )
+        file.write_text(self.call("POST", path, {"spec": {}})["status"]["token"])
+        return {"url": self.url, "ca_file": str(self.ca_file), "token_file": str(file)}
 
     def is_ready(self):
         try:
@@ -110,8 +188,10 @@ def kubernetes_cluster(folder):
 
     with started("etcd", etcd), started("kube-apiserver", api) as server:
         server.wait_for(cluster.is_ready, "the API")
-        for thing in yaml.safe_load_all((ROOT / "docker/kubernetes-rbac.yaml").read_text()):
+        for thing in yaml.safe_load_all((MANIFESTS / "rbac.yaml").read_text()):
             cluster.create(thing)
+        protected = {"metadata": {"name": "protected"}, "value": 1000}
+        cluster.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"} | protected)
         yield cluster
 
 

@@ -1,6 +1,7 @@
 """A real slurmctld with two slurmd, on 127.0.0.1. Its GPUs are device files that do nothing."""
 
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -51,12 +52,25 @@ class Slurm:
         options = {"env": os.environ | self.variables, "cwd": self.folder, "text": True}
         return subprocess.run(command, capture_output=True, check=True, **options).stdout
 
-    def start(self, *options):
-        """A job that sleeps. Gives its id, once it runs."""
-        job = self.ask("sbatch", "--parsable", *options, "--wrap", "sleep 600").strip()
-        states = lambda: set(self.ask("squeue", "--noheader", "--format=%T").split())  # noqa: E731
-        wait_for(lambda: states() == {"RUNNING"}, f"job {job} to run")
+    def submit(self, *options, script="sleep 600"):
+        return self.ask("sbatch", "--parsable", *options, "--wrap", script).strip()
+
+    def start(self, *options, script="sleep 600"):
+        """Gives the job's id, once every job runs."""
+        job = self.submit(*options, script=script)
+        wait_for(lambda: set(self.states().values()) == {"RUNNING"}, f"job {job} to run")
         return job
+
+    def states(self):
+        return dict(map(str.split, self.ask("squeue", "--noheader", "--format=%i %T").splitlines()))
+
+    def reserved(self):
+        """The nodes of each reservation that is in force, as Slurm writes them."""
+        text = self.ask("scontrol", "--oneliner", "show", "reservation")
+        return dict(re.findall(r"ReservationName=(\S+) .*? Nodes=(\S+) .* State=ACTIVE", text))
+
+    def comment(self, job):
+        return self.ask("squeue", "--noheader", f"--job={job}", "--Format=admin_comment:").strip()
 
     def cancel_all(self):
         self.ask("scancel", "--user=root")

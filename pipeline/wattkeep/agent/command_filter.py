@@ -8,21 +8,25 @@ is that commands are refused and GPUs fall back: no lease outlasts its own lengt
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.jobs import digest
-from wattkeep.model.messages.commands import CapCommand, JobAssignment
+from wattkeep.model.messages.commands import CapCommand, ForHosts, JobAssignment
 from wattkeep.model.messages.frames import Origin
 from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import SIGNATURE_HEADER, TrustedKeys
+
+M = TypeVar("M", bound=ForHosts)
+_FOR_GPUS: tuple[type[Any], ...] = CapCommand, JobAssignment
 
 AHEAD_S = 5
 """A tick further ahead is refused. Taken, it would outrank every true command until its time."""
 
 
 @dataclass(frozen=True, slots=True)
-class Admitted:
-    message: CapCommand | JobAssignment
+class Admitted(Generic[M]):
+    message: M
     left_s: float
 
 
@@ -32,18 +36,18 @@ class Refusal:
     detail: str
 
 
-class CommandFilter:
-    def __init__(self, keys: TrustedKeys | None) -> None:
+class CommandFilter(Generic[M]):
+    def __init__(self, keys: TrustedKeys | None, kinds: tuple[type[M], ...] = _FOR_GPUS) -> None:
         """With no keys nothing is verified, which only shadow mode allows."""
-        self._keys = keys
+        self._keys, self._kinds = keys, kinds
         # For commands (key None), and for each domain's job assignments: the highest tick, and the
         # payloads seen with it.
         self._newest: dict[int | None, tuple[int, set[int]]] = {}
 
     def check(
         self, payload: bytes, headers: Mapping[str, str], wall: float
-    ) -> Admitted | Refusal | None:
-        """None for what is sound and not meant for GPUs."""
+    ) -> Admitted[M] | Refusal | None:
+        """None for what is sound, and of another kind."""
         try:
             if self._keys is not None:
                 self._keys.verify(payload, headers)
@@ -53,12 +57,12 @@ class CommandFilter:
             message = decode(payload)
         except InputError as error:
             return Refusal("malformed", str(error))
-        if not isinstance(message, CapCommand | JobAssignment):
+        if not isinstance(message, self._kinds):
             return None
         refusal = _not_current(message, wall) or self._not_new(message, payload)
         return refusal or Admitted(message, message.expires - max(wall, message.tick))
 
-    def _not_new(self, message: CapCommand | JobAssignment, payload: bytes) -> Refusal | None:
+    def _not_new(self, message: ForHosts, payload: bytes) -> Refusal | None:
         stream = message.domain if isinstance(message, JobAssignment) else None
         tick, heard = self._newest.get(stream, (-1, set()))
         if message.tick > tick:
@@ -69,7 +73,7 @@ class CommandFilter:
         return None
 
 
-def _not_current(message: CapCommand | JobAssignment, wall: float) -> Refusal | None:
+def _not_current(message: ForHosts, wall: float) -> Refusal | None:
     if message.origin is not Origin.LIVE:
         return Refusal(message.origin.value, "only live data may steer hardware")
     if message.expires <= wall:

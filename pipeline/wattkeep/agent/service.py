@@ -24,7 +24,7 @@ from wattkeep.agent.telemetry import printable, problem_line
 from wattkeep.bus.protocol import Bus
 from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
-from wattkeep.model.messages.commands import JobAssignment
+from wattkeep.model.messages.commands import CapCommand, JobAssignment
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.schema.settings import Settings
@@ -56,7 +56,7 @@ class Agent:
         )
         self._config = deployment.agent
         self._quiet_s = settings.lease.lease_s / 2
-        self._filter = CommandFilter(keys)
+        self._filter = CommandFilter[CapCommand | JobAssignment](keys)
         self._targets = Targets(site, hosts, settings, time.monotonic())
         self._locks = GpuLocks(Path(deployment.folder or "") / self._config.lock_folder)
         self._connection = BusConnection(

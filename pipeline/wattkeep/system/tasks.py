@@ -1,4 +1,4 @@
-"""Running endless jobs side by side."""
+"""Running jobs side by side."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -19,6 +19,13 @@ async def until_first_ends(*jobs: Coroutine[Any, Any, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def all_to_their_end(*jobs: Awaitable[object]) -> None:
+    """Side by side. The first error is raised only once every job has ended."""
+    for outcome in await asyncio.gather(*jobs, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
 
 
 async def with_graceful_shutdown(

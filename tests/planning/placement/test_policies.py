@@ -1,8 +1,10 @@
 """The policies against plain loops that follow the papers' words, on random clusters."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -153,3 +155,23 @@ def test_a_wrong_call_changes_nothing_and_a_failed_node_takes_no_task():
     assert (cluster.allocated, policy.choose(task), policy.choose(Task(0, 0))) == (0, None, None)
     cluster.repair("a")
     assert policy.choose(task).node == "a"
+
+
+@pytest.mark.parametrize("placed", [0, 150, 400])
+def test_gfgds_costs_for_every_node_are_those_that_it_chooses_by(placed):
+    tasks = synthetic_tasks(placed + 40, seed=1)
+    cluster = Cluster(synthetic_nodes(60, seed=1), tasks)
+    policy, nodes = placement_policy("gfgd", cluster), np.arange(60)
+    for task in tasks[:placed]:
+        if choice := policy.choose(task):
+            cluster.place(task, choice)
+    whole = [task for task in tasks[placed:] if task.gpus and task.gpu_milli == 1000]
+
+    for task in whole:
+        pool = policy._new_pool(task)
+        pool.level = bisect_right(policy._bounds, cluster.load)
+        for node_state in cluster.node_states:
+            policy._consider(node_state, task, pool)
+        one_by_one = [pool.offers.get(i, [math.inf])[0] for i in nodes]
+        assert policy.costs(task, nodes).tolist() == pytest.approx(one_by_one)
+    assert whole

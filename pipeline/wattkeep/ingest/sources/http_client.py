@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -46,6 +46,13 @@ class HttpClient:
 
     async def fetch(self, path: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
         """The status and the body. Raises InputError or RunError."""
+        return await self._request("GET", path, params=parameters)
+
+    async def send(self, method: str, path: str, body: bytes, media: str) -> tuple[int, bytes]:
+        """Like `fetch`."""
+        return await self._request(method, path, data=body, headers={"Content-Type": media})
+
+    async def _request(self, method: str, path: str, **options: Any) -> tuple[int, bytes]:
         self._session = self._session or aiohttp.ClientSession(
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(self._timeout_s),
@@ -53,7 +60,9 @@ class HttpClient:
         )
         url, body = self._url.rstrip("/") + path if path else self._url, bytearray()
         try:
-            async with self._session.get(url, params=parameters, allow_redirects=False) as reply:
+            async with self._session.request(
+                method, url, allow_redirects=False, **options
+            ) as reply:
                 async for piece in reply.content.iter_any():
                     body += piece
                     if len(body) > MAX_REPLY_BYTES:

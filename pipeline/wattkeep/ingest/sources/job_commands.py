@@ -31,7 +31,7 @@ class JobCommands:
         if self._has_gres is None:
             # Without an answer, the list's own jobs have to show it.
             with suppress(InputError):
-                self._has_gres = "gpu" in await self._run(_SINFO_COMMAND)
+                self._has_gres = "gpu" in await self.run(_SINFO_COMMAND)
         try:
             return await self.ask(SQUEUE_JSON_COMMAND, bool(self._has_gres))
         except InputError as error:
@@ -43,15 +43,16 @@ class JobCommands:
             return records
 
     async def slurm_keeps_jobs_private(self) -> bool:
-        config = await self._run(("scontrol", "show", "config"))
+        config = await self.run(("scontrol", "show", "config"))
         return bool(re.search(r"^PrivateData\s*=.*\bjobs\b", config, re.MULTILINE))
 
     async def ask(self, command: Sequence[str], has_gres: bool = False) -> list[JobRecord]:
-        text = await self._run(command)
+        text = await self.run(command)
         # In a thread, because a long list must not delay a tick.
         return await asyncio.to_thread(read_jobs, text, command[0], tzlocal(), None, has_gres)
 
-    async def _run(self, command: Sequence[str]) -> str:
+    async def run(self, command: Sequence[str]) -> str:
+        """What it prints."""
         program = command[0]
         try:
             done = await run_program(command, self._folder, self._timeout_s)

@@ -91,6 +91,8 @@ class Cluster:
         self.released: deque[NodeState] = deque(maxlen=_RELEASES_KEPT)
         """The nodes of the latest releases and repairs, of which there have been `releases`."""
         self.model: I64 = np.array([node_state.model for node_state in self.node_states])
+        self.gpus: I64 = np.array([each.node.gpus for each in self.node_states])
+        self.cpu_milli: I64 = np.array([each.node.cpu_milli for each in self.node_states])
         self.cpu, self.memory, self.whole, self.roomiest, self.free_total = np.zeros(
             (5, len(nodes)), np.int64
         )

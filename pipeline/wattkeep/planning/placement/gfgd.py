@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from wattkeep.model.arrays import I64
+from wattkeep.model.arrays import F64, I64
 from wattkeep.model.tasks import WHOLE, Task
 from wattkeep.planning.placement.cluster import (
     SOCKET_FULL_W,
@@ -110,6 +110,35 @@ class Gfgd:
             )
         gpus = (gpu,) if task.gpus == 1 else tightest_gpus(node_state, task) if task.gpus else ()
         return Choice(node_state.node.name, gpus, why, figures)
+
+    def costs(self, task: Task, nodes: I64) -> F64:
+        """What `_consider` would find on each of these nodes, for a task that takes whole GPUs.
+
+        It is for a scheduler that has every node scored. A node with no room costs infinitely much.
+        """
+        cluster, tables = self._cluster, self._cluster.fragmentation
+        cpu, gpus, taken = task.cpu_milli, task.gpus, task.gpus * WHOLE
+        weights = self._levels[bisect_right(self._bounds, cluster.load)]
+        free_cpu, whole, total = cluster.cpu[nodes], cluster.whole[nodes], cluster.free_total[nodes]
+        row = cluster.model[nodes] * tables.rows_per_model
+        row += np.searchsorted(tables.cpu_levels, free_cpu - cpu, "right")
+        usable = tables.by_free[row[:, None], cluster.free[nodes]].sum(axis=1)
+        usable += (
+            tables.by_whole[row, np.maximum(whole - gpus, 0)] - gpus * tables.by_free[row, WHOLE]
+        )
+        rise = total - taken - usable - cluster.fragments[nodes]
+        short = total - free_cpu * tables.gpu_per_cpu
+        stranded = np.maximum(short - taken + cpu * tables.gpu_per_cpu, 0) - np.maximum(short, 0)
+
+        states = map(cluster.node_states.__getitem__, nodes.tolist())
+        tasks, count = np.array([each.tasks for each in states]), cluster.gpus[nodes]
+        unused, busy = free_cpu - cluster.cpu_milli[nodes], count - whole
+        added_w = (unused // SOCKET_MILLI - (unused - cpu) // SOCKET_MILLI) * _SOCKET_W
+        added_w = added_w + gpus * cluster.busy_gpu_w[nodes]
+        hotter = ((tasks + 1) * (busy + gpus) ** 2 - tasks * busy**2) / np.maximum(count, 1) ** 2
+        risk = (1 + cluster.faults[nodes] * self._per_fault) * (1 + self._heat * hotter)
+        cost = np.dot(weights[:4], [rise, stranded, added_w, risk])
+        return np.where(np.isin(nodes, cluster.fitting(task)), cost, np.inf)
 
     def _new_pool(self, task: Task) -> _Pool:
         if len(self._pools) >= _MAX_POOLS:

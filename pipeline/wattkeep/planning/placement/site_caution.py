@@ -6,7 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
+from wattkeep.model.arrays import F64
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.tasks import WHOLE, Node
 from wattkeep.model.topology.places import Places
@@ -20,6 +22,14 @@ _OPEN_INCIDENT, _PAST_INCIDENT = 50.0, 2.0
 # Of a host that the site does not describe.
 _GPUS, _CORES_PER_GPU, _MIB_PER_GPU = 4, 32, 240 * 1024
 _IDLE_BELOW = 0.15
+
+
+_Loads = TypeVar("_Loads", float, F64)
+
+
+def tightness_cost(load: _Loads) -> _Loads:
+    """Of a device at this share of its trigger."""
+    return _AT_TRIGGER * ((load - _TIGHT_FROM) / (1 - _TIGHT_FROM)) ** 2 * (load > _TIGHT_FROM)
 
 
 @dataclass(frozen=True)
@@ -86,8 +96,7 @@ class SiteCaution:
         cost = float(self._sickness[node_state.index])
         for device, share in self._feeding[node_state.index]:
             load = (self._power_w[device] + share * added_w) / self._usable_w[device]
-            if load > _TIGHT_FROM:
-                cost += _AT_TRIGGER * ((load - _TIGHT_FROM) / (1 - _TIGHT_FROM)) ** 2
+            cost += tightness_cost(load)
         return cost
 
     def gpus_over_trigger(self) -> int:

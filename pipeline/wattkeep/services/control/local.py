@@ -42,9 +42,10 @@ async def serving_orders(
     client_for: Callable[[float], ControlClient],
     adjust: Callable[[OperatorOrder], OperatorOrder],
     store: Callable[[], Awaitable[None]],
+    job_command: Callable[[], Awaitable[bytes]],
 ) -> AsyncIterator[None]:
     """`client_for` is given how long to wait, each order goes through `adjust`, and `store` puts
-    what was sent on disk. Raises RunError.
+    what was sent on disk. `job_command` gives the latest, or nothing. Raises RunError.
     """
 
     async def present(_: web.Request) -> web.Response:
@@ -68,8 +69,13 @@ async def serving_orders(
             raise web.HTTPInsufficientStorage(text=text) from None
         return web.json_response(answer | {"key_id": None})
 
+    async def jobs(_: web.Request) -> web.Response:
+        return web.Response(body=await job_command())
+
     app = web.Application(client_max_size=2 * MAX_MESSAGE_BYTES)
-    app.add_routes([web.get("/present", present), web.post("/orders", order)])
+    app.add_routes(
+        [web.get("/present", present), web.post("/orders", order), web.get("/jobs", jobs)]
+    )
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -94,6 +100,10 @@ class LocalControlClient:
     async def send(self, orders: Sequence[OperatorOrder], effect: str) -> dict[str, Any]:
         request = msgspec.json.encode(_Orders(list(map(encode, orders)), effect, self._wait_s))
         return msgspec.json.decode(await self._ask("POST", "/orders", request), type=dict[str, Any])
+
+    async def job_command(self) -> bytes:
+        """The latest, or nothing."""
+        return await self._ask("GET", "/jobs")
 
     async def _ask(self, method: str, route: str, body: bytes | None = None) -> bytes:
         timeout = aiohttp.ClientTimeout(self._wait_s + _SPARE_S)

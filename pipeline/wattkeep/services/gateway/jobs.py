@@ -10,7 +10,7 @@ from typing import Protocol
 from wattkeep.ingest.framing.gpu_jobs import JobList
 from wattkeep.ingest.inventory.jobs import JobRecord, read_job_file
 from wattkeep.ingest.sources.job_commands import JobCommands
-from wattkeep.ingest.sources.kubernetes import KubernetesJobs
+from wattkeep.ingest.sources.kubernetes.jobs import KubernetesJobs
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.schema.deployment.file import Deployment

@@ -18,8 +18,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from wattkeep.agent.service import Agent
 from wattkeep.agent.systemd import notify
 from wattkeep.bus.memory import MemoryBus
+from wattkeep.bus.reading import last_records
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import RunError
+from wattkeep.model.messages.commands import JobCommand
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Result
@@ -42,6 +44,7 @@ from wattkeep.services.worker.service_alerts import ServiceAlerts
 from wattkeep.services.worker.sink_dispatch import SinksFor
 from wattkeep.system.retry import despite_bugs
 from wattkeep.system.tasks import until_first_ends
+from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import Signer, TrustedKeys
 
 _DISK_FAILED = "disk-failed"
@@ -51,6 +54,7 @@ _JOURNAL_SHARE = 0.25
 """Of the folder's bound."""
 _NO_NEW_SERIES_S = 1.1
 _WATCH_S = 1.0
+_COMMANDS_SEARCHED = 64
 
 
 class LiveSite:
@@ -103,7 +107,9 @@ class LiveSite:
                 show((await current_results(bus_log, self.topics, int(time.time())))[Origin.LIVE])
             client = partial(ControlClient, self.bus, self.setup, self._signer)
             await stack.enter_async_context(
-                serving_orders(self.folder, client, self._adjust, self._journal.write)
+                serving_orders(
+                    self.folder, client, self._adjust, self._journal.write, self._job_command
+                )
             )
             yield
 
@@ -128,6 +134,11 @@ class LiveSite:
             self._keep_watch(alerts),
             *more,
         )
+
+    async def _job_command(self) -> bytes:
+        records = await last_records(self.bus, self.topics.commands, _COMMANDS_SEARCHED)
+        payloads = (each.value for each in reversed(records))
+        return next((each for each in payloads if isinstance(decode(each), JobCommand)), b"")
 
     async def _decide(self, sinks: Mapping[str, SinksFor], alerts: ServiceAlerts) -> None:
         """The stages start with the first whole frames. Earlier ones would look like a blind site,

@@ -24,12 +24,18 @@ _GANGS = {
     "job": ("batch.kubernetes.io/job-name",),
 }
 _TERMS = "weight", "max_slowdown", "speed_curve", "min_cap"
-_WHOLE_GPU = re.compile(r"(?:nvidia|amd)\.com/gpu")
+WHOLE_GPU = re.compile(r"(?:nvidia|amd)\.com/gpu")
 _MIG_SLICE = re.compile(r"nvidia\.com/mig-([1-7])g\.[0-9]+gb.*")
 _GPU_DRIVERS = "gpu.nvidia.com", "gpu.amd.com"
 _MADE_OF_A_LIMIT = "resource.kubernetes.io/extended-resource-claim"
 _LONGEST_NAME = 253
 _WHOLE_DEVICE = re.compile(r"gpu-([0-9]{1,4})")
+
+
+class Owner(msgspec.Struct, rename="camel"):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
 
 
 class Metadata(msgspec.Struct, rename="camel"):
@@ -39,10 +45,17 @@ class Metadata(msgspec.Struct, rename="camel"):
     resource_version: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    owner_references: list[Owner] = []
+    deletion_timestamp: str | None = None
+
+
+class KubernetesObject(msgspec.Struct):
+    metadata: Metadata
 
 
 class _Resources(msgspec.Struct):
     limits: dict[str, str] = {}
+    requests: dict[str, str] = {}
 
 
 class _Container(msgspec.Struct):
@@ -54,10 +67,10 @@ class _PodSpec(msgspec.Struct, rename="camel"):
     priority: int = 0
     priority_class_name: str = ""
     containers: list[_Container] = []
+    resource_claims: list[dict[str, Any]] = []
 
 
-class Pod(msgspec.Struct):
-    metadata: Metadata
+class Pod(KubernetesObject):
     spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
 
 
@@ -81,8 +94,7 @@ class _ClaimStatus(msgspec.Struct, rename="camel"):
     reserved_for: list[Metadata] = []
 
 
-class ResourceClaim(msgspec.Struct):
-    metadata: Metadata
+class ResourceClaim(KubernetesObject):
     status: _ClaimStatus = msgspec.field(default_factory=_ClaimStatus)
 
 
@@ -101,7 +113,7 @@ def pod_jobs(
             devices[user.uid] += gpus
     gangs: dict[tuple[str, str, str], list[Pod]] = defaultdict(list)
     for pod in sorted(pods, key=lambda each: each.metadata.name):
-        if pod.spec.node_name and (_asked_gpus(pod) or devices[pod.metadata.uid]):
+        if pod.spec.node_name and (asked_gpus(pod) or devices[pod.metadata.uid]):
             gangs[pod.metadata.namespace, *_gang(pod.metadata)].append(pod)
     records: dict[str, JobRecord] = {}
     for (namespace, gang, kind), members in sorted(gangs.items()):
@@ -120,12 +132,12 @@ def _gang(pod: Metadata) -> tuple[str, str]:
     return pod.name, "pod"
 
 
-def _asked_gpus(pod: Pod) -> float:
+def asked_gpus(pod: Pod) -> float:
     """From a device plugin. A MIG slice is a part of one, and a time slice counts as the least."""
     total = 0.0
     for container in pod.spec.containers:
         for resource, count in container.resources.limits.items():
-            if count.isdecimal() and _WHOLE_GPU.fullmatch(resource):
+            if count.isdecimal() and WHOLE_GPU.fullmatch(resource):
                 total += int(count)
             elif count.isdecimal() and (size := _MIG_SLICE.fullmatch(resource)):
                 total += int(count) * int(size[1]) / SLICES_PER_GPU
@@ -143,7 +155,7 @@ def _record(
     asked: dict[str, float] = defaultdict(float)
     claimed: dict[str, set[str]] = defaultdict(set)
     for pod in pods:
-        asked[pod.spec.node_name] += _asked_gpus(pod)
+        asked[pod.spec.node_name] += asked_gpus(pod)
         claimed[pod.spec.node_name].update(each.device for each in devices[pod.metadata.uid])
     indices = {}
     for host, names in claimed.items():

@@ -42,6 +42,17 @@ class SlurmJob:
     raw_id: str = ""
     """The plain number that its processes see, and by which exporters label it."""
 
+    @property
+    def whole_id(self) -> str:
+        """The parts of a heterogeneous job are one workload."""
+        return self.id.partition("+")[0]
+
+    @property
+    def full_name(self) -> str:
+        """With its id, a job keeps one name while others of that name come and go."""
+        name = printable_name(self.name)
+        return f"{name}#{self.whole_id}" if name else self.whole_id
+
 
 def allocated_hosts(node_list: str) -> str:
     """In place of nodes, a waiting job has `(Priority)` or `None assigned`. Raises ValueError."""
@@ -69,20 +80,17 @@ def job_records(jobs: Sequence[SlurmJob], source: str, has_gres: bool = False) -
         would_say = (accounted and job.allocated) or (has_gres and job.per_job is not None)
         if not (held := {k: v for k, v in held.items() if v or (v is None and not would_say)}):
             continue
-        # The parts of a heterogeneous job are one workload. With its id, a job keeps one name while
-        # others of that name come and go.
-        job_id, name = job.id.partition("+")[0], printable_name(job.name)
         part = JobRecord(
-            f"{name}#{job_id}" if name else job_id,
+            job.full_name,
             hosts=held,
             start=job.start,
             end=job.end,
             queue=(job.qos, job.partition),
             gpu_indices={k: v for k, v in _indices_by_host(job).items() if k not in with_mig},
             has_slices=any(map(has_mig, [job.allocated, job.per_node, *(job.detail or ())])),
-            labels=(job.raw_id,) if job.raw_id not in ("", job_id) else (),
+            labels=(job.raw_id,) if job.raw_id not in ("", job.whole_id) else (),
         )
-        key = job_id, job.start
+        key = job.whole_id, job.start
         records[key] = _joined(records[key], part) if key in records else part
     return list(records.values())
 

@@ -1,5 +1,7 @@
 """The reply of `squeue --json`. Newer versions wrap numbers in objects and states in lists."""
 
+from dataclasses import dataclass
+
 import msgspec
 
 from wattkeep.ingest.inventory.jobs.record import JobRecord
@@ -35,6 +37,9 @@ class _Job(msgspec.Struct):
     array_job_id: int | _Number | None = None
     array_task_id: int | _Number | None = None
     het_job_id: int | _Number | None = None
+    admin_comment: str | None = None
+    batch_flag: bool = True
+    requeue: bool = True
 
 
 class _Reply(msgspec.Struct):
@@ -42,10 +47,30 @@ class _Reply(msgspec.Struct):
     errors: list[dict[str, object]] = []
 
 
+@dataclass(frozen=True)
+class QueueEntry:
+    job: SlurmJob
+    states: frozenset[str]
+    admin_comment: str
+    may_requeue: bool
+
+
 def read_slurm_json(text: str, source: str, has_gres: bool = False) -> list[JobRecord]:
+    active = (each.job for each in read_queue(text, source, ACTIVE_STATES))
+    return job_records([job for job in active if job.hosts], source, has_gres)
+
+
+def read_queue(text: str, source: str, states: frozenset[str]) -> list[QueueEntry]:
+    """The jobs that are in any of these states. Raises InputError."""
     try:
         reply = msgspec.json.decode(text.encode(errors="replace"), type=_Reply)
-        jobs = [_slurm_job(job) for job in reply.jobs if _is_active(job)]
+        entries = [
+            QueueEntry(
+                _slurm_job(job), own, job.admin_comment or "", job.batch_flag and job.requeue
+            )
+            for job in reply.jobs
+            if (own := _states(job)) & states
+        ]
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(
             f"{source}: not a whole reply of `squeue --json`: {error}; for sacct, use --parsable2"
@@ -54,12 +79,11 @@ def read_slurm_json(text: str, source: str, has_gres: bool = False) -> list[JobR
     if reply.errors:
         cause = reply.errors[0].get("description") or reply.errors[0].get("error")
         raise InputError(f"{source}: squeue failed: {cause!r}; run it again")
-    return job_records([job for job in jobs if job.hosts], source, has_gres)
+    return entries
 
 
-def _is_active(job: _Job) -> bool:
-    states = [job.job_state] if isinstance(job.job_state, str) else job.job_state
-    return not ACTIVE_STATES.isdisjoint(states)
+def _states(job: _Job) -> frozenset[str]:
+    return frozenset([job.job_state] if isinstance(job.job_state, str) else job.job_state)
 
 
 def _slurm_job(job: _Job) -> SlurmJob:

@@ -4,14 +4,12 @@ import asyncio
 import json
 from types import SimpleNamespace
 
-import pytest
-
-from tests.servers.kubernetes import kubernetes_cluster
-from tests.servers.slurm import NODES, slurm_cluster
+from tests.servers.slurm import NODES
 from tests.support.outside import wattkeep_json
 from wattkeep import CapCommand, Origin, Pipeline, Settings, load_site
 from wattkeep.ingest.inventory.jobs import SQUEUE_COMMAND, read_jobs
-from wattkeep.ingest.sources import kubernetes
+from wattkeep.ingest.sources.kubernetes import api as kubernetes
+from wattkeep.ingest.sources.kubernetes.jobs import KubernetesJobs
 from wattkeep.ingest.sources.live.intake import Intake
 from wattkeep.schema.deployment.file import GatewayConfig, load_deployment
 from wattkeep.schema.deployment.gateway import KubernetesConfig
@@ -27,33 +25,6 @@ devices:
      load: 1kW}
 job_classes: [{partition: train, priority: 9}, {priority: -1}]
 """
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with slurm_cluster() as slurm:
-        yield slurm
-
-
-@pytest.fixture
-def slurm(cluster, monkeypatch):
-    monkeypatch.setenv(*cluster.variables.popitem())
-    yield cluster
-    cluster.cancel_all()
-
-
-@pytest.fixture(scope="module")
-def control_plane(tmp_path_factory):
-    with kubernetes_cluster(tmp_path_factory.mktemp("kubernetes")) as api:
-        protected = {"metadata": {"name": "protected"}, "value": 1000}
-        api.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"} | protected)
-        yield api
-
-
-@pytest.fixture
-def api(control_plane):
-    yield control_plane
-    control_plane.delete_pods()
 
 
 def follower(folder, **jobs):
@@ -160,7 +131,7 @@ def test_pods_are_listed_in_pages_and_then_followed_by_a_watch(api, tmp_path, mo
         ("default/train", {"gpu01": 4, "gpu02": 2})
     ]
 
-    monkeypatch.setattr(kubernetes._Objects, "_list", None)
+    monkeypatch.setattr(kubernetes.Watched, "list_anew", None)
     api.call("PATCH", f"{paths[0]}/status", {"status": {"phase": "Succeeded"}})
     api.call("DELETE", paths[1], {"gracePeriodSeconds": 0})
     api.run_pod("new", "gpu02", {"amd.com/gpu": "1"}, annotations={"wattkeep/weight": "2"})
@@ -172,9 +143,9 @@ def test_pods_are_listed_in_pages_and_then_followed_by_a_watch(api, tmp_path, mo
 
 
 def test_a_watch_from_a_version_that_is_gone_lists_anew(api, tmp_path):
-    source = kubernetes.KubernetesJobs(KubernetesConfig(**api.access(tmp_path)), "jobs")
+    source = KubernetesJobs(KubernetesConfig(**api.access(tmp_path)), "jobs")
     api.run_pod("serve", "gpu01", {"nvidia.com/gpu": "1"})
-    source._pods._version = "1"
+    source.pods._version = "1"
 
     assert [job.name for job in asyncio.run(source.read())] == ["default/serve"]
 
@@ -206,7 +177,7 @@ def test_a_source_that_refuses_keeps_its_last_jobs_and_holds_up_no_other(api, tm
     (table := tmp_path / "jobs.csv").write_text("job,hosts\nfirst,gpu02\n")
     refreshed = follower(tmp_path, kubernetes=api.access(tmp_path), file="jobs.csv")
     refreshed()
-    (tmp_path / "token").write_text("a-secret-that-has-lapsed")
+    (tmp_path / "gateway").write_text("a-secret-that-has-lapsed")
     table.write_text("job,hosts\nsecond,gpu02\n")
 
     jobs = refreshed()

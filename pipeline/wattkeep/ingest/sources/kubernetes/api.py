@@ -1,27 +1,46 @@
-"""Follows the running pods and the resource claims of a Kubernetes cluster. It only reads.
+"""Lists and watches the objects of a Kubernetes cluster.
 
 Each kind is listed once, a page at a time. From then on a short watch brings what has changed,
 so a refresh costs what happened and not the size of the cluster.
 """
 
-import asyncio
-import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Generic, TypeVar
 
 import msgspec
 
-from wattkeep.ingest.inventory.jobs.pods import Pod, ResourceClaim, pod_jobs
-from wattkeep.ingest.inventory.jobs.record import JobRecord
+from wattkeep.ingest.inventory.jobs.pods import KubernetesObject
 from wattkeep.ingest.sources.http_client import HttpClient, TooMuchError
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.schema.deployment.gateway import KubernetesConfig
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T", Pod, ResourceClaim)
+T = TypeVar("T", bound=KubernetesObject)
 _PAGE, _WATCH_S, _TIMEOUT_S = 500, 1, 20.0
+
+
+class KubernetesApi:
+    def __init__(self, config: KubernetesConfig, place: str) -> None:
+        """Nothing is contacted. Raises InputError."""
+        self._config, self.place, self._tls = config, place, config.tls(place)
+        config.headers(place)
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[HttpClient]:
+        """Whatever goes wrong with the server is raised as InputError."""
+        config, place = self._config, self.place
+        # A service account's token is replaced every hour or so.
+        client = HttpClient(config.url, config.headers(place), self._tls, place, _TIMEOUT_S)
+        try:
+            async with client:
+                yield client
+        except RunError as error:
+            raise InputError(str(error)) from None
+        except msgspec.DecodeError:
+            raise InputError(
+                f"{place}: {client.name} is no Kubernetes API; check the URL"
+            ) from None
 
 
 class _ListMetadata(msgspec.Struct):
@@ -39,11 +58,11 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
-class _RefusedError(InputError):
+class RefusedError(InputError):
     """The cluster has no such kind, or does not show it to this account."""
 
 
-class _Objects(Generic[T]):
+class Watched(Generic[T]):
     """All of one kind, by their ids."""
 
     def __init__(self, kind: type[T], path: str, selector: Mapping[str, str], place: str) -> None:
@@ -54,9 +73,9 @@ class _Objects(Generic[T]):
 
     async def refresh(self, client: HttpClient) -> None:
         if self._version is None or not await self._watch(client, self._version):
-            await self._list(client)
+            await self.list_anew(client)
 
-    async def _list(self, client: HttpClient) -> None:
+    async def list_anew(self, client: HttpClient) -> None:
         found: dict[str, T] = {}
         asked = {"limit": str(_PAGE)}
         while True:
@@ -95,40 +114,5 @@ class _Objects(Generic[T]):
             return body
         cause = f"{self._place}: asked for {self._path}, the API answered {status}"
         if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-            raise _RefusedError(f"{cause}; check the URL, and let its account list and watch that")
+            raise RefusedError(f"{cause}; check the URL, and let its account list and watch that")
         raise InputError(cause + "; check the token" * (status == HTTPStatus.UNAUTHORIZED))
-
-
-class KubernetesJobs:
-    def __init__(self, config: KubernetesConfig, place: str) -> None:
-        """Nothing is contacted. Raises InputError."""
-        self._config, self._place, self._tls = config, place, config.tls(place)
-        config.headers(place)
-        self._pods = _Objects(Pod, "/api/v1/pods", {"fieldSelector": "status.phase=Running"}, place)
-        self._claims = _Objects(ResourceClaim, "/apis/resource.k8s.io/v1/resourceclaims", {}, place)
-        self._said: set[str] = set()
-
-    async def read(self) -> list[JobRecord]:
-        """Raises InputError."""
-        config, place, notes = self._config, self._place, list[str]()
-        # A service account's token is replaced every hour or so.
-        client = HttpClient(config.url, config.headers(place), self._tls, place, _TIMEOUT_S)
-        try:
-            async with client:
-                await self._pods.refresh(client)
-                try:
-                    await self._claims.refresh(client)
-                except _RefusedError as error:
-                    notes.append(f"GPUs that pods hold by resource claims are not seen: {error}")
-        except RunError as error:
-            raise InputError(str(error)) from None
-        except msgspec.DecodeError:
-            raise InputError(
-                f"{place}: {client.name} is no Kubernetes API; check the URL"
-            ) from None
-        objects = [*self._pods.by_id.values()], [*self._claims.by_id.values()]
-        records = await asyncio.to_thread(pod_jobs, *objects, notes.append)
-        for note in sorted(set(notes) - self._said):
-            log.warning("%r", note)
-        self._said = set(notes)
-        return records

@@ -1,0 +1,1 @@
+"""What closes nodes and stops jobs, for each scheduler."""

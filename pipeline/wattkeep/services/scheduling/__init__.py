@@ -1,0 +1,1 @@
+"""The services that act through schedulers: the job agent, and the extender for Kubernetes."""
