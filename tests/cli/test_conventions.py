@@ -14,8 +14,14 @@ from tests.support.outside import wattkeep
 from wattkeep.model.errors import InputError
 from wattkeep_cli.main import app
 
-NEVER_FINISH = {"wattkeep dashboard", "wattkeep worker"}
-SERVICES = ["wattkeep agent", "wattkeep gateway", "wattkeep worker"]
+NEVER_FINISH = {"wattkeep dashboard", "wattkeep schedule serve", "wattkeep worker"}
+SERVICES = [
+    "wattkeep agent",
+    "wattkeep gateway",
+    "wattkeep worker",
+    "wattkeep schedule agent",
+    "wattkeep schedule serve",
+]
 
 
 def walk(name, command):

@@ -61,7 +61,7 @@ EXPLAINED_IN = {
         "guides/operate.md#orders-to-a-running-deployment",
     ],
     "gateway": ["guides/collect.md", "guides/poll.md"],
-    "agent": ["guides/enforce.md#the-host-agent"],
+    "agent": ["guides/enforce.md#the-host-agent", "guides/schedulers.md#the-job-agent"],
     "run": ["guides/run.md"],
 }
 KEYS = keys(DeploymentFile)

@@ -60,6 +60,10 @@ def any_of(kind, rows):
         if kind.__name__ == "Budgets":
             fields["device"] = fields["job"] = st.just(np.arange(rows, dtype=np.int32))
             fields["gpus"] = arrays(np.float32, rows, elements=st.floats(1, 999, width=32))
+        if kind.__name__ == "Shortage":
+            fields["limit"], fields["job"] = st.just(0), st.just(np.arange(rows, dtype=np.int32))
+        if kind.__name__ == "JobCommand":
+            fields["closed_by"] = st.just(np.arange(rows, dtype=np.int32) - 1)
         if kind.__name__ in ("Maintenance", "Silence"):
             fields["end"] = st.integers(2**32, 2**33)
         if kind.__name__ == "Oscillation":

@@ -58,6 +58,7 @@ def sites(every_key=False):
             "job_classes": rows(
                 entry(TERMS | {"qos": st.just("q"), "partition": st.just("p")}),
                 entry({"priority_class": st.just("high"), "namespace": st.just("n")}),
+                entry({"shed": st.just("requeue")}),
                 entry({"unlisted": st.booleans()}),
             ),
             "fabric": entry(fabric),

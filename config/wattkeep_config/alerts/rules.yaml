@@ -54,7 +54,7 @@ rules:
     meaning: >-
       It would be over its limit, or over a curtailment, with every job at its floor.
     did: >-
-      wattkeep chose jobs whose class has `shed`, and commands that they are warned and stopped. It
+      wattkeep chose jobs whose class allows it, and commands that they are warned and stopped. It
       lets them back in stages once there is power for them.
     next: >-
       Check that `wattkeep schedule agent --enforce` runs, and mend what took the power away.

@@ -213,8 +213,8 @@ def cap_changes(run: Run, job: str | None) -> list[CapChange]:
 
 def sheds(run: Run, job: str | None = None) -> list[JobShed]:
     """Of that job, or else of all, in time order."""
-    rows = run.rows("SELECT * FROM shed WHERE ?1 IS NULL OR job = ?1 ORDER BY start, job", job)
-    return msgspec.convert(rows, list[JobShed])
+    sql = "SELECT * FROM shed WHERE ?1 IS NULL OR job = ?1 ORDER BY start, job"
+    return msgspec.convert(select(run, dict, sql, job), list[JobShed])
 
 
 def confirmation(run: Run, job: str, decided: int) -> ConfirmationRow | None:
