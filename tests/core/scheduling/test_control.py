@@ -45,9 +45,9 @@ events:
 """
 
 
-def pair(folder, scenario, rating, *overrides, plant=""):
+def pair(folder, scenario, rating, *overrides, plant="", site=SITE):
     (folder / "scenario.yaml").write_text(scenario.replace("PLANT", plant))
-    site = site_in({"site.yaml": SITE.replace("RATING", rating)})
+    site = site_in({"site.yaml": site.replace("RATING", rating)})
     settings = Settings().with_overrides(["scheduling.enabled=true", *overrides])
     return Trial(site, load_scenario(folder / "scenario.yaml"), settings)
 
@@ -127,7 +127,7 @@ def test_a_job_that_does_not_stop_is_passed_over_for_another(tmp_path, monkeypat
 
     monkeypatch.setattr(Scheduler, "obey", spare_narrow)
 
-    run = watch(short_panel(tmp_path))
+    run = watch(short_panel(tmp_path, "scheduling.max_shed=0.75"))
 
     assert run.sheds("ignored")["narrow"] == run.sheds("warned")["narrow"] + 10 + 45 + 1
     assert run.sheds("stopped").keys() == {"wide"}
@@ -156,6 +156,77 @@ def test_jobs_come_back_by_themselves_when_the_controller_is_gone(tmp_path):
     run = watch(replace(pair(tmp_path, scenario, "70kW", "scheduling.hold_s=30"), duration_s=160))
 
     assert "narrow" not in run.running[140] and "narrow" in run.running[151]
+
+
+def with_events(scenario, *events):
+    return scenario.partition("events:")[0] + "events:\n" + "".join(f"  - {x}\n" for x in events)
+
+
+def curtail(to, at, until, ramp=10, notice="0s"):
+    """`to` is a share of main's 500 kW."""
+    terms = f"to: {to}, ramp_per_min: {ramp}, notice: {notice}, at: {at}, until: {until}"
+    return f"{{event: curtail, {terms}}}"
+
+
+LOSE_A = "{{event: feed-loss, device: a, at: {}, until: {}}}".format
+FOUR_JOBS = FEED_LOSS.replace(
+    "{name: wide, share: 0.5,",
+    "{name: b, share: 0.25, shed: suspend, min_cap: 500W, swing: 0}\n  - {name: c, share: 0.25,",
+)
+
+
+def test_an_overload_brings_forward_the_stops_planned_for_a_later_order(tmp_path):
+    order = curtail(0.08, "900s", "30m", ramp=0.01, notice="900s")
+    scenario = with_events(FOUR_JOBS, LOSE_A("390s", "15m"), order)
+
+    run = watch(
+        replace(pair(tmp_path, scenario, "52kW", "scheduling.max_shed=0.8"), duration_s=600)
+    )
+
+    assert sum(390 < second < 430 for second in run.sheds("stopped").values()) == 2
+    assert run.simulator.score()["breaker_trips"] == 0
+
+
+def test_jobs_that_are_slow_to_stop_do_not_pass_the_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr("wattkeep_generators.scheduler._STOP_S", 60)
+
+    run = watch(pair(tmp_path, FOUR_JOBS, "70kW", "scheduling.max_shed=0.25"))
+
+    assert len(run.sheds("warned")) == 1
+    assert run.sheds("warned").keys() == run.sheds("stopped").keys() == run.sheds("ignored").keys()
+
+
+def test_the_ramp_of_an_order_with_no_notice_also_paces_its_stops(tmp_path):
+    """From 97.6 kW at 5 kW a minute, the line meets the floors' 72 kW after 307 s."""
+    scenario = with_events(FEED_LOSS, curtail(0.07, "1m", "20m", ramp=0.01))
+
+    run = watch(pair(tmp_path, scenario, "200kW", "scheduling.max_shed=0.8"))
+
+    assert min(run.sheds("stopped").values()) == pytest.approx(60 + 307 - 15, abs=20)
+
+
+def test_a_job_shed_for_a_device_does_not_come_back_into_a_curtailment(tmp_path):
+    scenario = with_events(FEED_LOSS, LOSE_A("1m", "4m"), curtail(0.13, "2m", "10m"))
+
+    run = watch(pair(tmp_path, scenario, "70kW"))
+
+    assert run.sheds("stopped").keys() == {"narrow"} and run.sheds("released") == {}
+
+
+def test_silent_hosts_shed_nothing_for_a_curtailment_that_the_meters_show_is_met(tmp_path):
+    jobs = """name: light
+duration: 6m
+plant: {job_mix: 0}
+jobs:
+  - {name: low, share: 0.5, shed: requeue, min_cap: 500W, swing: 0}
+  - {name: light, share: 0.5, min_cap: 500W, demand: 0.25, swing: 0}
+"""
+    scenario = with_events(
+        jobs, curtail(0.125, "2m", "6m"), "{event: sensors-out, hosts: 1, at: 4m}"
+    )
+    site = SITE.replace("psus: 0", "psus: 0, meter: false")
+
+    assert watch(pair(tmp_path, scenario, "200kW", site=site)).sheds("warned") == {}
 
 
 QUEUE = """

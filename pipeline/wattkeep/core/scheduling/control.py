@@ -62,15 +62,15 @@ class JobControl(Processor, tag="job_control"):
         results = [*shedding.follow(tick, running, room)]
         # A device with few jobs has little choice, and its jobs' stops count for those above it.
         for need in sorted(room.needs, key=lambda each: len(each.freed_w)):
-            shedding.meet(tick, need, running, self._forecast(tick, need, order))
+            shedding.meet(tick, need, running, self._forecast(tick, need, order, limits))
         results += shedding.warn(tick)
         # A job comes back above its floor, which would break a curtailment for some seconds.
-        held = self._layout.first_group if order else None
+        is_held = order is not None
         full = room.room_w <= 0
-        full[shedding.short_limits(room, held)] = True
+        full[shedding.short_limits(room, is_held)] = True
         admission.close(tick, full)
         if tick >= self._next_stage and not limits.orders.frozen:
-            released = [*shedding.release_stage(tick, room, held)]
+            released = [] if is_held else [*shedding.release_stage(tick, room)]
             if admission.open_stage(self._settings.stage * self._layout.site.gpus) or released:
                 self._next_stage = tick + self._settings.stage_s
             results += released
@@ -115,14 +115,23 @@ class JobControl(Processor, tag="job_control"):
         is_near = tick >= order.start - _AHEAD_S - ramp_s - self._settings.notice_s
         return order if is_near or order == self._planned_for else None
 
-    def _forecast(self, tick: int, need: Need, order: Curtail | None) -> Forecast:
+    def _forecast(
+        self, tick: int, need: Need, order: Curtail | None, limits: SiteLimits
+    ) -> Forecast:
         if order is None or need.limit != self._layout.first_group:
             return Forecast(lambda _: tick, _OVERLOAD_LASTS_S)
 
         def due(freed_w: float) -> float:
             """When the order's ramp passes what caps and the other stops can reach."""
-            early_s = max(self._room.floor_w - freed_w - order.power_w, 0) / order.ramp_w_per_s
-            return order.start - _AHEAD_S - math.ceil(early_s)
+            reach_w, line_w = self._room.floor_w - freed_w, limits.limit_w.item(0)
+            if reach_w > line_w:
+                return tick
+            early_s = max(reach_w - order.power_w, 0) / order.ramp_w_per_s
+            planned = order.start - _AHEAD_S - math.ceil(early_s)
+            if math.isinf(line_w):
+                return planned
+            # The line of an order that came late is still above its plan.
+            return max(planned, tick + (line_w - reach_w) // order.ramp_w_per_s - LEAD_S)
 
         return Forecast(due, order.end - max(order.start, tick))
 

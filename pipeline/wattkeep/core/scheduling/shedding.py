@@ -4,7 +4,8 @@
 2. It is warned first: early if the need is known early, and otherwise briefly.
 3. Its watts count as freed until the readings have had time to show its stop. So no excess is shed
    twice.
-4. A job that has not stopped when it should is passed over for a while, and others are chosen.
+4. A job that has not stopped when it should is no longer counted on, and others are chosen. It may
+   yet stop, so its order stands while the need does, and its GPUs count against the bound.
 5. It comes back once its device would bear it with every job at its floor.
 """
 
@@ -55,6 +56,15 @@ class ShedJob:
     """For how long its limit has had room for it."""
     credit_w: dict[int, float] = field(default_factory=dict)
     """What its stop takes off each limit that has been short."""
+    is_overdue: bool = False
+    unknown_s: int = 0
+    """For how long a silent domain has hidden the room of its site or building."""
+
+    @property
+    def outcome(self) -> str:
+        if self.stopped is not None:
+            return "stopped"
+        return "ignored" if self.is_overdue else "warned"
 
 
 class Shedding(Processor, tag="shedding"):
@@ -82,26 +92,43 @@ class Shedding(Processor, tag="shedding"):
         self._passed_over = {k: until for k, until in self._passed_over.items() if until > tick}
         for name, each in list(self._shed.items()):
             room_w, runs = room.floor_room_w[each.limit], name in running
+            is_barred = runs and running[name].shed is None
             if each.start is None:
-                if room_w >= 0 or not runs:
+                if room_w >= 0 or is_barred or not runs:
                     del self._shed[name]
             elif each.stopped is not None:
                 each.room_s = (each.room_s + 1) * bool(room_w >= each.freed_w)
+                is_hidden = each.limit >= self._layout.first_group and bool(np.isnan(room_w))
+                each.unknown_s = (each.unknown_s + 1) * is_hidden
                 if runs:
                     yield self._end(tick, each, "restarted")
             elif not runs:
-                each.stopped = tick
+                each.stopped, each.is_overdue = tick, False
+                self._passed_over.pop(name, None)
                 yield self._row(tick, each)
-            elif tick < each.due and self._has_shrunk(each, room_w):
+            elif is_barred or (tick < each.due and self._has_shrunk(each, room_w)):
                 yield self._end(tick, each, "withdrawn")
             elif tick > each.due + self._settings.patience_s:
                 self._passed_over[name] = tick + _PASSED_OVER_S
-                yield self._end(tick, each, "ignored")
+                was_overdue, each.is_overdue = each.is_overdue, True
+                if room_w >= 0:
+                    yield self._end(tick, each, "ignored")
+                elif not was_overdue:
+                    yield self._row(tick, each)
 
     def meet(self, tick: int, need: Need, running: Mapping[str, Job], forecast: Forecast) -> None:
         """Choose the jobs that this need takes beyond those already chosen."""
-        freed_w = sum(self._credit_w(tick, each, need) for each in self._shed.values())
-        if freed_w >= need.excess_w - need.margin_w:
+        freed_w, enough_w = 0.0, need.excess_w - need.margin_w
+        soonest = tick + self._settings.urgent_notice_s
+        for each in sorted(self._shed.values(), key=lambda each: each.due):
+            own_w = self._credit_w(tick, each, need)
+            due = int(max(forecast.due(freed_w), soonest))
+            # A stop that is planned for a later need counts for this one only if it comes in time.
+            if own_w and freed_w < enough_w and each.limit != need.limit and due < each.due:
+                each.limit, each.due = need.limit, due
+                each.excess_w, each.freed_w = need.excess_w, own_w
+            freed_w += own_w
+        if freed_w >= enough_w:
             return
         left_gpus = self._settings.max_shed * self._layout.site.gpus
         left_gpus -= sum(each.job.gpus for each in self._shed.values())
@@ -116,7 +143,7 @@ class Shedding(Processor, tag="shedding"):
         )
         for job in (jobs[each] for each in chosen.tolist()):
             if job.shed and job.gpus <= left_gpus:
-                due = int(max(forecast.due(freed_w), tick + self._settings.urgent_notice_s))
+                due = int(max(forecast.due(freed_w), soonest))
                 own_w = need.freed_w[job.name]
                 self._shed[job.name] = ShedJob(job, job.shed, need.limit, due, need.excess_w, own_w)
                 self._shed[job.name].credit_w[need.limit] = own_w
@@ -130,14 +157,12 @@ class Shedding(Processor, tag="shedding"):
         left_gpus -= sum(each.job.gpus for each in self._shed.values() if each.stopped is not None)
         return sum(w for _, w in own) * min(max(left_gpus, 0) / max(gpus, 1), 1)
 
-    def short_limits(self, room: SiteRoom, held: int | None) -> list[int]:
+    def short_limits(self, room: SiteRoom, is_held: bool) -> list[int]:
         """Those that cannot take their jobs back yet. Such watts are not for new jobs."""
         return [
             each.limit
             for each in self.warned
-            if each.stopped is None
-            or each.limit == held
-            or room.floor_room_w[each.limit] < each.freed_w
+            if each.stopped is None or is_held or not room.floor_room_w[each.limit] >= each.freed_w
         ]
 
     def forget_plans(self) -> None:
@@ -151,16 +176,24 @@ class Shedding(Processor, tag="shedding"):
                 each.start = tick
                 yield self._row(tick, each)
 
-    def release_stage(self, tick: int, room: SiteRoom, held: int | None) -> Iterator[JobShed]:
-        """The highest priorities first. Those of the limit `held` stay, whatever its room."""
-        room_w, stage_s = room.floor_room_w.copy(), self._settings.stage_s
-        ready = [x for x in self._shed.values() if x.room_s >= stage_s and x.limit != held]
-        most_gpus, gpus = self._settings.stage * self._layout.site.gpus, 0
+    def release_stage(self, tick: int, room: SiteRoom) -> Iterator[JobShed]:
+        """The highest priorities first.
+
+        A job whose room is hidden comes back after `hold_s`, as it would with no controller.
+        """
+        room_w, settings = room.floor_room_w.copy(), self._settings
+        ready = [
+            each
+            for each in self._shed.values()
+            if each.room_s >= settings.stage_s or each.unknown_s >= settings.hold_s
+        ]
+        most_gpus, gpus = settings.stage * self._layout.site.gpus, 0
         for each in sorted(ready, key=lambda each: (-each.job.priority, each.due)):
             if gpus and gpus + each.job.gpus > most_gpus:
                 return
-            if room_w[each.limit] >= each.freed_w:
-                room_w[each.limit] -= each.freed_w
+            limits = sorted({*each.credit_w, self._layout.first_group})
+            if not (room_w[limits] < each.freed_w).any():
+                room_w[limits] -= each.freed_w
                 gpus += each.job.gpus
                 # Those that stay wait until this one shows in the readings.
                 for other in self._shed.values():
@@ -204,7 +237,7 @@ class Shedding(Processor, tag="shedding"):
             shed.credit_w[need.limit] = own_w
         lag_s = _METER_LAG_S if need.limit < self._layout.first_group else _HOST_LAG_S
         is_shown = shed.stopped is not None and tick >= shed.stopped + lag_s
-        return 0.0 if is_shown else shed.credit_w.get(need.limit, 0.0)
+        return 0.0 if is_shown or shed.is_overdue else shed.credit_w.get(need.limit, 0.0)
 
     def _gpu_seconds(self, job: Job, lasts_s: float) -> float:
         restart_s = 0 if job.shed is ShedMethod.SUSPEND else self._restart_s
@@ -222,7 +255,7 @@ class Shedding(Processor, tag="shedding"):
             due=shed.due,
             stopped=shed.stopped,
             end=None,
-            outcome="warned" if shed.stopped is None else "stopped",
+            outcome=shed.outcome,
             method=shed.method,
             gpus=shed.job.gpus,
             device=self._layout.names[shed.limit],

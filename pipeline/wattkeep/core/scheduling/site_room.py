@@ -113,6 +113,9 @@ class SiteRoom(Processor, tag="site_room"):
         seen = np.count_nonzero(~np.isnan(self._other_w), axis=1)
         # NaN sorts last.
         median_w = np.sort(self._other_w)[np.arange(len(seen)), seen // 2]
+        # Their floors are worst cases at once, so the median must not lag behind them.
+        unread = [each.domain for each, _ in rooms if each.loads.read_gpus is not None]
+        median_w[unread] = np.minimum(median_w, other_w)[unread]
         return mean_w, np.where(seen >= _LEAST_S, median_w + gpus_w, np.nan)
 
     def _by_group(self, domain_w: F64) -> F64:

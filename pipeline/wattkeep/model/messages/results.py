@@ -134,8 +134,8 @@ class JobShed(Table, frozen=True, tag="shed"):
     stopped: int | None
     end: int | None
     outcome: str
-    """`warned` or `stopped` while it lasts, and then `released`, `withdrawn`, `ignored` or
-    `restarted`."""
+    """`warned`, `ignored` or `stopped` while it lasts, and then `released`, `withdrawn`,
+    `ignored` or `restarted`."""
     method: ShedMethod
     gpus: int
     device: str

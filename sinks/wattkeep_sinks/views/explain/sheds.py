@@ -14,7 +14,7 @@ _OUTCOMES = {
     "stopped": "It stopped at {stopped}, and waits for room.",
     "released": "It stopped at {stopped}, and was let back at {end}.",
     "withdrawn": "The need ended at {end}, before it was due to stop.",
-    "ignored": "It still ran at {end}, and was passed over. The job agent may be in shadow.",
+    "ignored": "It did not stop when due, at {due}. The job agent may be in shadow.",
     "restarted": "It stopped at {stopped}, and ran again from {end} without being let back.",
 }
 
