@@ -51,7 +51,7 @@ def job_command(layout=None, closed=(), room_w=(), hold_s=300, age_s=0, due_s=0,
     )
 
 
-def add_batch_job(api, name, pods, gpus, labels=(), **spec):
+def add_batch_job(api, name, pods, gpus, labels=(), terms=(), **spec):
     template = {
         "metadata": {"labels": dict(labels)},
         "spec": pod_spec({GPU: str(gpus)}) | {"restartPolicy": "Never"} | spec,
@@ -61,4 +61,4 @@ def add_batch_job(api, name, pods, gpus, labels=(), **spec):
         "kind": "Job",
         "metadata": {"name": name, "namespace": "default"},
     }
-    return api.create(job | {"spec": {"parallelism": pods, "template": template}})[0]
+    return api.create(job | {"spec": {"parallelism": pods, "template": template, **dict(terms)}})[0]

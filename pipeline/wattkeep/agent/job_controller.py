@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Collection
 from dataclasses import dataclass, field, replace
 
 from wattkeep.agent.actuators.jobs.protocol import JobActuator, Mark, Phase, SchedulerState, SeenJob
+from wattkeep.ingest.inventory.jobs.placing import classed
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import OPEN, JobCommand, Shed
 from wattkeep.model.names import counted, first_few, printable
@@ -82,10 +83,14 @@ class JobController:
         await self._admit(state, command, authority)
         wanted = {each.job: each for each in command.shed}
         for job in state.jobs:
-            if (shed := wanted.get(job.name)) and job.mark is None:
+            shed = next(filter(None, map(wanted.get, (job.name, *job.part_names))), None)
+            if shed and job.mark is None:
                 await self._warn(job, shed, command, authority)
             elif job.mark and authority.scope:
-                await (self._go_on(job, job.mark, shed, command) if shed else self._release(job))
+                if shed:
+                    await self._go_on(job, job.mark, shed, command, authority)
+                else:
+                    await self._release(job)
 
     async def release(self, lapsed_by: float) -> None:
         """Undo all that lapses by then, whichever process did it."""
@@ -144,27 +149,34 @@ class JobController:
         if not (job.is_running and is_meant and _is_fresh(command, authority)):
             return
         deed = f"{shed.method} {job.name} for {shed.device}"
+        if job.record and classed(job.record, authority.layout.site).shed is None:
+            self._fail(deed, InputError("no class lets the job that now has this name be shed"))
+            return
         if not all(map(authority.covers, job.hosts)):
             self._say(logging.INFO, f"Would {deed}")
             return
-        due = max(shed.at, int(time.time()) + authority.settings.scheduling.urgent_notice_s)
+        due = _due(shed, authority)
         mark = Mark(Phase.WARNED, due, command.expires)
         if await self._write(deed, self._actuator.warn(job.name, shed.method, mark)):
             self._summary.warned_jobs += 1
             self._say(logging.WARNING, f"Warned, and will {deed} at {format_time(due)}")
 
-    async def _go_on(self, job: SeenJob, mark: Mark, shed: Shed, command: JobCommand) -> None:
-        phase, actuator = mark.phase, self._actuator
+    async def _go_on(
+        self, job: SeenJob, mark: Mark, shed: Shed, command: JobCommand, authority: Authority
+    ) -> None:
+        phase, due, actuator = mark.phase, mark.due, self._actuator
         # If someone else stopped it or let it run, it is no longer ours.
         if phase is Phase.OVERRULED or phase is (Phase.STOPPED if job.is_running else Phase.WARNED):
             await self._release(job)
             return
         if phase is Phase.WARNED:
-            self.is_busy = True
-            phase = Phase.STOPPING if time.time() >= mark.due else phase
+            if _is_fresh(command, authority):
+                # A need that is more urgent may have brought the stop forward.
+                self.is_busy, due = True, min(due, _due(shed, authority))
+                phase = Phase.STOPPING if time.time() >= due else phase
         elif not job.is_running:
             phase = Phase.STOPPED
-        new = replace(mark, phase=phase, until=int(_renewed(mark.until, command)))
+        new = Mark(phase, due, int(_renewed(mark.until, command)))
         is_marked = new == mark or await self._write(
             f"mark {job.name}", actuator.set_mark(job.name, new)
         )
@@ -210,6 +222,10 @@ class JobController:
 
 def _is_fresh(command: JobCommand, authority: Authority) -> bool:
     return time.time() < command.tick + authority.settings.lease.lease_s
+
+
+def _due(shed: Shed, authority: Authority) -> int:
+    return max(shed.at, int(time.time()) + authority.settings.scheduling.urgent_notice_s)
 
 
 def _renewed(until: float, command: JobCommand) -> float:

@@ -129,6 +129,32 @@ def test_what_an_operator_does_to_a_slurm_job_is_never_undone(slurm, on_slurm):
     assert "JobHeldAdmin" in slurm.ask("squeue", f"--job={held}", "--format=%r")
 
 
+def test_an_operators_start_time_on_a_requeued_job_stands(slurm, on_slurm):
+    job = slurm.start("-Jx", "--gpus=1")
+    on_slurm.follow(job_command(closed=BOTH, hold_s=30, shed={f"x#{job}": "requeue"}))
+    wait_for(lambda: slurm.states()[job] == "PENDING", "the requeue")
+    slurm.ask("scontrol", "update", f"JobId={job}", "StartTime=2099-01-01")
+
+    on_slurm.follow(job_command(closed=BOTH, shed={f"x#{job}": "requeue"}))
+    assert on_slurm.follow(job_command()) == []
+
+    assert "EligibleTime=2099-01-01" in slurm.ask("scontrol", "show", "job", job)
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_a_heterogeneous_job_is_one_job_by_the_name_of_any_part(slurm, on_slurm, name):
+    job = slurm.submit("-Jx", "--gpus=1", "-wgpu01", ":", "-Jy", "--gpus=1", "-wgpu02")
+    wait_for(lambda: [*slurm.states().values()] == ["RUNNING"] * 2, "both parts")
+    command = job_command(closed=BOTH, shed={f"{name}#{job}": "suspend"})
+
+    on_slurm.follow(command, scope=["gpu01"])
+    assert set(slurm.states().values()) == {"RUNNING"}
+    assert on_slurm.follow(command) == []
+    assert set(slurm.states().values()) == {"SUSPENDED"}
+    assert on_slurm.follow(job_command()) == []
+    assert set(slurm.states().values()) == {"RUNNING"}
+
+
 def test_a_slurm_job_is_left_if_it_cannot_be_requeued_is_out_of_scope_or_the_command_is_old(
     slurm, on_slurm, caplog
 ):
@@ -220,3 +246,30 @@ def test_jobs_are_suspended_within_one_budget_and_resumed_but_not_an_operators(a
     assert suspended() == [False, False, True]
     wait_for(lambda: running_pods(api) == 4, "the pods to be back")
     assert "wattkeep/shed" not in api.call("GET", paths[0])["metadata"]["labels"]
+
+
+def test_a_jobs_pods_are_evicted_only_if_that_cannot_fail_it(api, on_kubernetes):
+    rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    add_batch_job(api, "plain", 1, 1, nodeName="gpu01")
+    add_batch_job(
+        api, "hardy", 1, 1, terms={"podFailurePolicy": {"rules": [rule]}}, nodeName="gpu01"
+    )
+    wait_for(lambda: running_pods(api) == 2, "the pods")
+
+    methods = {"default/plain": "evict", "default/hardy": "evict"}
+    (failure,) = on_kubernetes.follow(job_command(closed=BOTH, due_s=60, shed=methods))
+
+    assert "default/plain" in failure and "podFailurePolicy" in failure
+    leaving = [name for name, x in api.pods().items() if "deletionTimestamp" in x["metadata"]]
+    assert [name.partition("-")[0] for name in leaving] == ["hardy"]
+
+
+def test_a_protected_pod_that_has_taken_a_shed_jobs_name_is_left(api, on_kubernetes):
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1000}
+    api.create(kind | {"metadata": {"name": "vital"}})
+    api.run_pod("llm", "gpu01", {GPU: "1"}, {"priorityClassName": "vital"})
+
+    (failure,) = on_kubernetes.follow(job_command(closed=BOTH, shed={"default/llm": "evict"}))
+
+    assert "no class lets" in failure
+    assert "deletionTimestamp" not in api.pods()["llm"]["metadata"]

@@ -38,8 +38,27 @@ _REMEDIES: dict[int, str] = {
 }
 
 
-class _JobSpec(msgspec.Struct):
+class _FailureRule(msgspec.Struct, rename="camel"):
+    action: str = ""
+    on_pod_conditions: list[dict[str, str]] | None = None
+
+
+class _FailurePolicy(msgspec.Struct):
+    rules: list[_FailureRule] = []
+
+
+class _JobSpec(msgspec.Struct, rename="camel"):
     suspend: bool = False
+    pod_failure_policy: _FailurePolicy | None = None
+
+    @property
+    def bears_eviction(self) -> bool:
+        """Otherwise each evicted pod counts against `backoffLimit`, and may fail it for good."""
+        return any(
+            rule.action == "Ignore" and condition.get("type") == "DisruptionTarget"
+            for rule in (self.pod_failure_policy.rules if self.pod_failure_policy else ())
+            for condition in rule.on_pod_conditions or ()
+        )
 
 
 class _BatchJob(KubernetesObject):
@@ -71,7 +90,7 @@ class KubernetesActuator:
                 x for x in own if not x.metadata.deletion_timestamp
             ]
             if staying:
-                jobs[record.name] = SeenJob(record.name, record.hosts, True, None)
+                jobs[record.name] = SeenJob(record.name, record.hosts, True, None, record)
         for name, job in self._marked.items():
             mark = Mark.found_in(job.metadata.annotations.get(SHED, ""))
             jobs[name] = SeenJob(name, (), not job.spec.suspend, mark)
@@ -101,14 +120,19 @@ class KubernetesActuator:
         owner = None if method is ShedMethod.EVICT else _owning_job(job, pods)
         if method is ShedMethod.SUSPEND and owner is None:
             raise InputError("only a batch Job can be suspended; give its class `shed: evict`")
+        owners = [x for name in _batch_owners(pods) for x in await self._find(namespace, name)]
+        if owner is None and not all(each.spec.bears_eviction for each in owners):
+            raise InputError(
+                "eviction could fail its batch Job for good; give that Job a podFailurePolicy "
+                "that ignores DisruptionTarget"
+            )
         path = f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
         spend_budgets(await self._list(DisruptionBudget, path), pods, self._spent)
         if owner is None:
             await self._evict(pods, max(math.ceil(mark.due - time.time()), 1))
             return
-        path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
-        for found in await self._list(_BatchJob, path, fieldSelector=f"metadata.name={owner}"):
-            if not found.spec.suspend:
+        for found in owners:
+            if found.metadata.name == owner and not found.spec.suspend:
                 await self._write(found, Mark(Phase.STOPPED, mark.due, mark.until), suspend=True)
 
     async def stop(self, job: str, method: ShedMethod) -> None:
@@ -142,6 +166,10 @@ class KubernetesActuator:
         async with self._api.connected() as client:
             await _patch(client, path, names, spec, marks)
 
+    async def _find(self, namespace: str, name: str) -> list[_BatchJob]:
+        path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
+        return await self._list(_BatchJob, path, fieldSelector=f"metadata.name={name}")
+
     async def _list(self, kind: type[T], path: str, **selector: str) -> list[T]:
         found = Watched(kind, path, selector, self._api.place)
         async with self._api.connected() as client:
@@ -159,11 +187,13 @@ def _closed_until(node: KubernetesNode) -> float | None:
 
 def _owning_job(job: str, pods: list[Pod]) -> str | None:
     """The batch Job that is all of this gang. The controller of a wider one would resume it."""
-    names = pods[0].metadata
-    owners = (
-        x.name for x in names.owner_references if (x.api_version, x.kind) == ("batch/v1", "Job")
-    )
-    return next((name for name in owners if job == f"{names.namespace}/{name}"), None)
+    namespace = pods[0].metadata.namespace
+    return next((name for name in _batch_owners(pods) if job == f"{namespace}/{name}"), None)
+
+
+def _batch_owners(pods: list[Pod]) -> set[str]:
+    owners = (each for pod in pods for each in pod.metadata.owner_references)
+    return {each.name for each in owners if (each.api_version, each.kind) == ("batch/v1", "Job")}
 
 
 async def _patch(

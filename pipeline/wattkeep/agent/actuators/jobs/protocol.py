@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, Self
 
+from wattkeep.ingest.inventory.jobs.record import JobRecord
 from wattkeep.model.jobs import ShedMethod
 
 
@@ -46,6 +47,10 @@ class SeenJob:
     hosts: Collection[str]
     is_running: bool
     mark: Mark | None
+    record: JobRecord | None = None
+    """Where a name can pass to another job, what now bears it."""
+    part_names: Collection[str] = ()
+    """A command may name a heterogeneous job by any of its parts."""
 
 
 @dataclass(frozen=True)

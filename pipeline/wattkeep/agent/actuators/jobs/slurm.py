@@ -24,6 +24,7 @@ _RESERVED_NODES = re.compile(
     rf"^ReservationName={RESERVATION} .*? Nodes=(\S+) .* State=ACTIVE", re.M
 )
 _STATES = frozenset({"RUNNING", "SUSPENDED", "PENDING", "COMPLETING"})
+_REQUEUE_WAIT_S = 180
 
 
 class SlurmActuator:
@@ -46,14 +47,19 @@ class SlurmActuator:
         self._is_reserved = reserved is not None
         # One that another process made is left to lapse, or is renewed at once.
         until = max(self._reserved_until, time.time() + 1)
-        hosts: dict[str, set[str]] = defaultdict(set)
-        self._entries = {}
+        parts: dict[str, list[QueueEntry]] = defaultdict(list)
         for entry in sorted(queue, key=lambda each: each.job.id):
-            self._entries.setdefault(entry.job.full_name, entry)
-            hosts[entry.job.full_name].update(expand_hosts(entry.job.hosts))
+            parts[entry.job.whole_id].append(entry)
+        self._entries = {own[0].job.full_name: own[0] for own in parts.values()}
         jobs = [
-            SeenJob(name, hosts[name], "RUNNING" in each.states, Mark.found_in(each.admin_comment))
-            for name, each in self._entries.items()
+            SeenJob(
+                own[0].job.full_name,
+                {host for each in own for host in expand_hosts(each.job.hosts)},
+                "RUNNING" in own[0].states,
+                Mark.found_in(own[0].admin_comment),
+                part_names=[each.job.full_name for each in own],
+            )
+            for own in parts.values()
         ]
         return SchedulerState(
             {node for line in nodes.split() for node in expand_hosts(line)},
@@ -92,7 +98,7 @@ class SlurmActuator:
 
     async def set_mark(self, job: str, mark: Mark) -> None:
         entry = self._entries[job]
-        if mark.phase is Phase.STOPPED and "SUSPENDED" not in entry.states:
+        if mark.phase is Phase.STOPPED and _is_ours_to_start(entry):
             await self._update(entry, f"StartTime={_from_now(mark.until)}")
         comment = f"{MARK.sub('', entry.admin_comment)} {mark}".strip()
         await self._update(entry, f"AdminComment={comment}")
@@ -101,7 +107,7 @@ class SlurmActuator:
         entry = self._entries[job]
         if resume and "SUSPENDED" in entry.states:
             await self._scontrol("resume", entry.job.whole_id)
-        elif resume:
+        elif resume and _is_ours_to_start(entry):
             await self._update(entry, "StartTime=now")
         await self._update(entry, f"AdminComment={MARK.sub('', entry.admin_comment)}")
 
@@ -110,6 +116,13 @@ class SlurmActuator:
 
     async def _scontrol(self, *words: str) -> None:
         await self._commands.run(("scontrol", *words))
+
+
+def _is_ours_to_start(entry: QueueEntry) -> bool:
+    """A start time beyond its mark's, and beyond Slurm's wait after a requeue, is an operator's."""
+    mark = Mark.found_in(entry.admin_comment)
+    latest = max(mark.until if mark else 0, time.time()) + _REQUEUE_WAIT_S
+    return "SUSPENDED" not in entry.states and entry.eligible <= latest
 
 
 def _from_now(unix_s: float) -> str:

@@ -63,7 +63,7 @@ def place_jobs(
 
 def in_order(site: Site, running: Iterable[JobRecord]) -> list[JobRecord]:
     """With their classes' terms. A GPU that several share is left to the highest priority alone."""
-    records = [_classed(record, site) for record in running]
+    records = [classed(record, site) for record in running]
     # The order decides who keeps contested GPUs, and must not depend on the scheduler's listing.
     records.sort(key=lambda record: (-record.priority, record.name, record.start))
     taken: dict[str, set[int]] = defaultdict(set)
@@ -89,12 +89,13 @@ def unlisted_job(site: Site, rack: str, gpus: int) -> Job:
     return next((each.job(job.name, gpus) for each in site.job_classes if each.unlisted), job)
 
 
-def _classed(record: JobRecord, site: Site) -> JobRecord:
+def classed(record: JobRecord, site: Site) -> JobRecord:
+    """With its class's terms. It may be shed only if the classes of all its parts allow that."""
     queues = filter(None, (record.queue, *record.other_queues))
     names = [{"qos": qos, "partition": partition} for qos, partition in queues]
     if record.pod:
         names = [{"priority_class": record.pod[0], "namespace": record.pod[1]}]
-    found = (next((x for x in site.job_classes if x.matches(**each)), None) for each in names)
+    found = [next((x for x in site.job_classes if x.matches(**each)), None) for each in names]
     if (terms := max(filter(None, found), key=lambda each: each.priority, default=None)) is None:
         return record
     # A class for every job must not take a pod's PriorityClass from it, nor let it be evicted.
@@ -105,7 +106,7 @@ def _classed(record: JobRecord, site: Site) -> JobRecord:
         pretraining=terms.pretraining,
         min_cap_w=record.min_cap_w or round(terms.min_cap),
         sharing={**asdict(terms.sharing), **record.sharing},
-        shed=None if is_own else terms.shed,
+        shed=terms.shed if not is_own and all(each and each.shed for each in found) else None,
     )
 
 

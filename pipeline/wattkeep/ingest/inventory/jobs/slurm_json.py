@@ -37,6 +37,7 @@ class _Job(msgspec.Struct):
     array_job_id: int | _Number | None = None
     array_task_id: int | _Number | None = None
     het_job_id: int | _Number | None = None
+    eligible_time: int | _Number | None = None
     admin_comment: str | None = None
     batch_flag: bool = True
     requeue: bool = True
@@ -53,6 +54,8 @@ class QueueEntry:
     states: frozenset[str]
     admin_comment: str
     may_requeue: bool
+    eligible: int
+    """When it may start, or zero."""
 
 
 def read_slurm_json(text: str, source: str, has_gres: bool = False) -> list[JobRecord]:
@@ -66,7 +69,11 @@ def read_queue(text: str, source: str, states: frozenset[str]) -> list[QueueEntr
         reply = msgspec.json.decode(text.encode(errors="replace"), type=_Reply)
         entries = [
             QueueEntry(
-                _slurm_job(job), own, job.admin_comment or "", job.batch_flag and job.requeue
+                _slurm_job(job),
+                own,
+                job.admin_comment or "",
+                job.batch_flag and job.requeue,
+                _plain(job.eligible_time) or 0,
             )
             for job in reply.jobs
             if (own := _states(job)) & states
