@@ -17,7 +17,10 @@ from wattkeep_cli.commands.alerts_test import alerts_test
 from wattkeep_cli.commands.check.command import check
 from wattkeep_cli.commands.compare import compare
 from wattkeep_cli.commands.compliance import compliance
-from wattkeep_cli.commands.control.commands import curtail, freeze, maintenance, reload, resume
+from wattkeep_cli.commands.control.commands import freeze, reload, resume
+from wattkeep_cli.commands.control.grid import curtail, openadr
+from wattkeep_cli.commands.control.quiet import acknowledge, maintenance, silence
+from wattkeep_cli.commands.control.status import status
 from wattkeep_cli.commands.dashboard import dashboard
 from wattkeep_cli.commands.explain import explain
 from wattkeep_cli.commands.gateway import gateway
@@ -71,10 +74,14 @@ _add_group(
     _EMBEDDED,
     "control",
     "Give orders to `wattkeep run`, or to a deployment on Kafka.",
+    status=status,
     freeze=freeze,
     resume=resume,
     curtail=curtail,
+    openadr=openadr,
     maintenance=maintenance,
+    silence=silence,
+    acknowledge=acknowledge,
     reload=reload,
 )
 _add_group(_SET_UP, "site", "Make site files.", **{"import": site_import})

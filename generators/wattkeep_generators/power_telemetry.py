@@ -144,7 +144,8 @@ class PowerTelemetry:
 
     def _read_hosts(self, elapsed_s: int) -> Readings:
         plant, slots = self._plant, self._plant.hosts.slots
-        power = self._hosts.read(elapsed_s, (plant.draw.mean_w * plant.workload.rack_gpus)[slots])
+        gpus_w = (plant.draw.mean_w * plant.workload.rack_gpus)[slots]
+        power = self._hosts.read(elapsed_s, gpus_w, ~plant.electrics.dark[slots])
         at_cap = plant.draw.at_cap & ~plant.braked
         throttle = (at_cap * Throttle.CAP.value | plant.braked * Throttle.BRAKE.value)[slots]
         updated = self._hosts.updated

@@ -29,6 +29,8 @@ class Scorer:
         self._denied: dict[int, set[int]] = {}
         self._found: set[InjectedFault] = set()
         self._wrong = 0
+        self.tripped_s: dict[str, int] = {}
+        """When each breaker did, from the start."""
         self.peak_7s_load = 0.0
         """The highest 7 s mean of any breaker, as a share of its rating."""
 
@@ -39,7 +41,10 @@ class Scorer:
         self.peak_7s_load = max(self.peak_7s_load, self._recent_load.sum(axis=0).max() / _WINDOW_S)
         self._ticks += 1
         self._over_limit_s += bool(load.max() > 1)
-        self._trips = int(electrics.tripped.sum())
+        if (trips := int(electrics.tripped.sum())) > self._trips:
+            for device in np.flatnonzero(electrics.tripped).tolist():
+                self.tripped_s.setdefault(self._tree.names[device], self._ticks - 1)
+        self._trips = trips
         self._peak_heat = max(self._peak_heat, electrics.breakers.curve_heat.max())
         self._peak_thermal_heat = max(
             self._peak_thermal_heat, electrics.breakers.thermal_heat.max()

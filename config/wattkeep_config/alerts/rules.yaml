@@ -72,6 +72,23 @@ rules:
       Read the log of `wattkeep schedule agent`. The job may lie outside its scope, have a
       disruption budget, refuse a requeue, or take longer to end than its notice.
 
+  power-lost:
+    explains:
+      [overload, breaker-heat, caps-exhausted, capping, capacity-lost, drain-rack, feed-lost,
+       sensor-missing, sensor-frozen, sensor-contradicted, link-fault, swap-node]
+    group: Power
+    severities: [critical]
+    subject: the highest board that is dark
+    meaning: >-
+      It carries nothing, and racks under it have no feed left, as when its breaker has tripped. One
+      alert stands for all of them.
+    did: >-
+      wattkeep can do nothing for those racks. It counts their jobs as waiting, and blames none of
+      their sensors.
+    next: >-
+      Find out why it is dark before anyone closes its breaker, and look for an `overload` just
+      before. Bring the racks back a few at a time.
+
   feed-lost:
     explains: [capacity-lost, drain-rack, overload, capping, sensor-missing]
     group: Power
@@ -282,7 +299,7 @@ rules:
       wattkeep ramps the site's limit down to the ordered power, and back up after the end. Unless
       `dimmer.enabled` is off, it commands caps to stay under that limit.
     next: >-
-      Nothing is needed if the order is right. `wattkeep control curtail` replaces it, and
+      Nothing is needed if the order is right. `wattkeep control status` lists all, and
       `wattkeep control curtail --end` ends it early.
 
   curtailment-infeasible:
@@ -300,6 +317,28 @@ rules:
       Pause jobs worth the power that the alert gives or, if the ramp is too slow, give
       the order again as `wattkeep control curtail --to POWER --duration TIME --ramp RAMP`, with a
       steeper ramp. Tell the grid operator if the order will be missed.
+
+  silence:
+    group: Orders
+    severities: [info]
+    subject: a rule at a place
+    meaning: >-
+      An operator has silenced these alerts with `wattkeep control silence`.
+    did: >-
+      wattkeep still raises and shows them, and tells no receiver until the silence ends.
+    next: >-
+      Nothing. To end it early, name the same rules and places to `wattkeep control silence --end`.
+
+  acknowledged:
+    group: Orders
+    severities: [info]
+    subject: the id of an alert
+    meaning: >-
+      Someone has taken that alert on with `wattkeep control acknowledge`.
+    did: >-
+      wattkeep pages about its incident again only if that grows graver, and tells of its end.
+    next: >-
+      Nothing. `wattkeep control status` says who took it on.
 
   maintenance:
     group: Orders

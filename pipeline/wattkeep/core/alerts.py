@@ -10,6 +10,9 @@ from wattkeep.model.messages.results import Alert
 from wattkeep.model.state import Processor, stored
 
 _RANK = {severity: rank for rank, severity in enumerate(Severity)}
+_RESTATED = frozenset({"link-fault", "curtailment"})
+"""Their words change only with what they tell of. Those of other rules hold readings, and are kept
+as they were when the alert fired."""
 
 
 class AlertBook(Processor, tag="alert_book"):
@@ -33,7 +36,8 @@ class AlertBook(Processor, tag="alert_book"):
             rule, subject = key = condition.rule, condition.subject
             self._seen[key] = tick
             alert = self._firing.get(key)
-            if alert is None or _RANK[condition.severity] > _RANK[alert.severity]:
+            is_restated = alert and rule in _RESTATED and condition.summary != alert.summary
+            if alert is None or is_restated or _RANK[condition.severity] > _RANK[alert.severity]:
                 start = alert.start if alert else tick
                 name = f"{digest(rule.encode(), subject.encode(), b'%d' % start):016x}"
                 severity, summary = condition.severity, condition.summary

@@ -22,6 +22,7 @@ from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.outlook import DeviceState
 from wattkeep.core.power.records.history import History
 from wattkeep.core.power.records.shared_racks import SharedRacks
+from wattkeep.core.power.sensing.dark_boards import DarkBoards
 from wattkeep.core.power.sensing.frames import check_frame, join_gpus
 from wattkeep.core.power.sensing.metering import Measured, Metering
 from wattkeep.core.power.sensing.rack_faults import rack_conditions
@@ -63,6 +64,7 @@ class DomainStage(Stage, tag="domain_stage"):
     _metering: Metering = stored("metering")
     _trust: Trust = stored("trust")
     _sensor_faults: SensorFaults = stored("sensor_faults")
+    _dark: DarkBoards = stored("dark_boards")
     _window: Window = stored("window")
     _history: History = stored("history")
     _racks: Racks = stored("racks")
@@ -94,6 +96,7 @@ class DomainStage(Stage, tag="domain_stage"):
         self._metering = Metering(tree, settings)
         self._trust = Trust(tree, settings.sensors)
         self._sensor_faults = SensorFaults(self._metering, self._trust, settings.sensors)
+        self._dark = DarkBoards(tree, settings.sensors.stale_s)
         self._limits = limits = site.limits if tree is site.tree else Limits(tree, site.redundancy)
         self._supply = Supply(site, limits, self._metering, settings) if site.redundancy else None
         self._window = Window(limits.real)
@@ -173,7 +176,7 @@ class DomainStage(Stage, tag="domain_stage"):
     @property
     def is_settled(self) -> bool:
         """No timer is running, so the last tick's frames would bring no new condition."""
-        parts = self._findings, self._sensor_faults, self._trust, self._supply
+        parts = self._findings, self._sensor_faults, self._trust, self._supply, self._dark
         return all(each.is_settled for each in parts if each) and self._window.is_even
 
     @property
@@ -265,6 +268,7 @@ class DomainStage(Stage, tag="domain_stage"):
         hosts_w, supply = self._racks.hosts_w(gpus), self._supply
         if supply:
             supply.find_dead_feeds(measured, hosts_w)
+        self._dark.step(measured, metering.shelf_down, metering.dead)
         metering.climb(measured)
         if metering.shares is not self._shares:
             self._place_claims()
@@ -287,7 +291,7 @@ class DomainStage(Stage, tag="domain_stage"):
             rooms = self._room.rooms(self._dimmer, known, slots, self._findings.over_s)
         self._trust.judge(measured, hosts_w)
         reporting = self._shared_racks.reporting(row, self._placements)
-        conditions = self._conditions(measured, self._racks.quiet(gpus, reporting))
+        conditions = self._conditions(tick, measured, self._racks.quiet(gpus, reporting))
         if cooling := self._cooling:
             outputs += cooling.step(tick, row, measured, self._racks.slots, slots)
             for domain, found in cooling.conditions.items():
@@ -312,6 +316,7 @@ class DomainStage(Stage, tag="domain_stage"):
             conditions,
             cooling.totals if cooling else (),
             rooms,
+            self._dark.gone,
         )
         return [*self._reporter.reports(row, tick_found, self._dimmer), *outputs]
 
@@ -357,19 +362,20 @@ class DomainStage(Stage, tag="domain_stage"):
         return str(tree.names[tree.heads[tree.domain[at]]])
 
     def _conditions(
-        self, measured: Measured, quiet_hosts: Bools | None
+        self, tick: int, measured: Measured, quiet_hosts: Bools | None
     ) -> dict[int, list[Condition]]:
         """Keyed by the domain's position in this stage."""
         by_domain, supply = defaultdict(list), self._supply
-        told, excused = (
-            (supply.dead_feeds.explained, supply.needs_no_meter) if supply else (None, None)
-        )
+        told, excused = self._dark.explained, None
+        if supply:
+            told, excused = told | supply.dead_feeds.explained, supply.needs_no_meter
         platforms = self._site.platforms
         for limit, condition in (
             *self._findings.conditions,
             *self._heat.conditions(),
             *rack_conditions(self._metering, self._dimmer, platforms, self._settings, told),
-            *self._sensor_faults.conditions(measured, quiet_hosts, excused),
+            *self._sensor_faults.conditions(measured, quiet_hosts, excused, self._dark.gone),
+            *self._dark.conditions(tick),
             *self._metering.calibration.conditions,
             *(supply.conditions() if supply else ()),
         ):

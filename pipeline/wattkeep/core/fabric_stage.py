@@ -69,6 +69,10 @@ class FabricStage(Stage, tag="fabric_stage"):
         yield from (each.told for each in self._incidents.open.values() if each.told)
         yield from self._capacity.open_results(since)
 
+    def standing_orders(self, tick: int) -> list[Maintenance]:
+        """Those that are in force, or booked."""
+        return self._maintenance.standing(tick, self._number)
+
     def push(self, message: NicFrame | Maintenance) -> list[Message]:
         if isinstance(message, Maintenance):
             self._maintenance.add(message)

@@ -22,9 +22,10 @@ from wattkeep.core.jobs.accounts import JobAccounts
 from wattkeep.core.jobs.steps import JobSteps
 from wattkeep.core.power.arbiter import Arbiter
 from wattkeep.core.power.domain_reports import DomainReports, with_power
+from wattkeep.core.power.feasibility import CurtailmentForecast, forecast_curtailment
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.orders import Orders
-from wattkeep.core.power.records.job_history import JobHistory
+from wattkeep.core.power.records.job_history import JobHistory, new_priorities
 from wattkeep.core.power.records.totals import Totals
 from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.sharing.merit import MeritOrder
@@ -39,11 +40,11 @@ from wattkeep.core.thresholds import Thresholds
 from wattkeep.core.tick_gate import TickGate
 from wattkeep.model.arrays import F32, F64, I32, U8
 from wattkeep.model.errors import InputError
-from wattkeep.model.messages.commands import Curtail, Silence
+from wattkeep.model.messages.commands import Acknowledge, Curtail, Silence, SiteOrder
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import Message, Origin
 from wattkeep.model.messages.reports import Deadline, DomainReport, FabricReport, SiteRecord
-from wattkeep.model.messages.results import JobStep, JobTotals, Result
+from wattkeep.model.messages.results import Alert, JobStep, JobTotals, Result
 from wattkeep.model.state import State, stored
 from wattkeep.schema.site_config import SiteConfig
 
@@ -128,12 +129,25 @@ class SiteStage(Stage, tag="site_stage"):
         return closed, state.without("grid") if new.grid.profile is None else state
 
     def open_results(self, since: int) -> Iterator[Result]:
-        for book in (self._alerts, *self._network_alerts):
-            yield from book.firing
+        yield from self.firing
+        yield from self._orders.open_results(since)
         yield from self._limits.finish()
         if self._job_control:
             yield from self._job_control.shedding.open_results(since)
         yield from self._arbiter.caps_in_force(self._board.last_demands())
+
+    @property
+    def firing(self) -> Iterator[Alert]:
+        for book in (self._alerts, *self._network_alerts):
+            yield from book.firing
+
+    def standing_orders(self, tick: int) -> list[SiteOrder]:
+        """Those that are in force, or booked."""
+        return [*self._orders.standing(tick), *self._silences.standing(tick)]
+
+    def forecast(self, order: Curtail) -> CurtailmentForecast | None:
+        """At the load that was last heard. None if some domain has never been."""
+        return forecast_curtailment(order, self._board, self._merit, self.setup)
 
     @property
     def decided(self) -> int | None:
@@ -170,6 +184,9 @@ class SiteStage(Stage, tag="site_stage"):
             return self._take_network(record)
         if isinstance(record, Silence):
             self._silences.add(record)
+            return []
+        if isinstance(record, Acknowledge):
+            self._silences.acknowledge(record, self.firing)
             return []
         if isinstance(record, Curtail) and not (
             record.ramp_w_per_s > 0 and record.power_w > 0 and record.start < record.end
@@ -292,9 +309,11 @@ class SiteStage(Stage, tag="site_stage"):
         earlier = self.conclude()
         opening: list[Message] = [*self._jobs.close_before(tick), *self._reload_if_due(tick)]
         board, limits, arbiter = self._board, self._limits, self._arbiter
+        placed = board.slots
         if board.take(tick, reports):
             opening += arbiter.set_placement(tick, board.slots)
             opening += self._jobs.set_placement(board.slots)
+            opening += new_priorities(tick, placed, board.slots)
             self._merit.set_placement(board.slots)
         slots, state, grid = board.slots, board.slot_state(), self._grid
         by_job = draw_w, throttle, applied_w = _by_job(slots, state)
@@ -353,7 +372,7 @@ class SiteStage(Stage, tag="site_stage"):
         yield from self._oscillations.conditions
         yield from self._grid_limits.conditions
         yield from self._efficiency.conditions
-        yield from self._silences.conditions(tick)
+        yield from self._silences.conditions(tick, self.firing)
         yield from self._thresholds.conditions(tick)
         if self._job_control:
             yield from self._job_control.conditions()

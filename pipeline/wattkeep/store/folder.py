@@ -144,9 +144,9 @@ def _may_fill(path: Path) -> bool:
 
 
 def _is_answer(file: Path) -> bool:
-    """`compare`, `plan` and `schedule` leave a page, and figures beside it that name it."""
+    """`compare`, `plan`, `report` and `schedule` leave a page, and figures that name it."""
     page, figures = file.with_suffix(".html"), file.with_suffix(".json")
-    if file in (page, figures) and page.is_file() and figures.is_file():
+    if file in (page, figures, file.with_suffix(".csv")) and page.is_file() and figures.is_file():
         with suppress(OSError, ValueError, KeyError, TypeError):
             return Path(json.loads(figures.read_bytes())["plot"]).name == page.name
     return False
@@ -155,6 +155,10 @@ def _is_answer(file: Path) -> bool:
 def _publish(folder: RunFolder) -> None:
     try:
         if folder.path.is_dir() and _may_fill(folder.path):
+            if (folder.draft / DATABASE).exists():
+                # They were written about the run that is being replaced.
+                for file in [*folder.path.glob("compliance-*")]:
+                    file.replace(file.with_name(f"stale-{file.name}"))
             for file in sorted(folder.draft.iterdir()):
                 file.replace(folder.path / file.name)
             folder.draft.rmdir()

@@ -22,6 +22,8 @@ _MENTION = re.compile(r"@(?=everyone|here|channel|all|room)|(?<=<)[@!#]", re.IGN
 
 
 class Chat(Receiver):
+    TAKES_ACKNOWLEDGEMENTS = True
+
     def __init__(self, url: str, timeout_s: float) -> None:
         try:
             import apprise
@@ -50,6 +52,9 @@ class Chat(Receiver):
         is_over = notice["status"] == "resolved"
         service: Any = self._apprise[0]
         if service.service_name == "Pager Duty":
+            # Apprise cannot acknowledge there, and a second trigger could page again.
+            if "acknowledged" in notice and not is_over:
+                return
             service.dedup = f"wattkeep/{notice['origin']}/{notice['id']}/{notice['site']}"[:255]
             service.action = "resolve" if is_over else "trigger"
             title, text = "", f"{title}: {text}"[:_PAGERDUTY_SUMMARY]
@@ -68,12 +73,15 @@ class Chat(Receiver):
 def words(notice: dict[str, Any]) -> tuple[str, str]:
     """A title and a text, in which no name can call a whole channel."""
     state = "RESOLVED" if notice["status"] == "resolved" else notice["severity"].upper()
+    state = "ACKNOWLEDGED" if "acknowledged" in notice and state != "RESOLVED" else state
     not_live = f", {notice['origin']}" * (notice["origin"] != "live")
     title = f"{state} {notice['rule']} at {notice['subject']} ({notice['site']}{not_live})"
     if notice["status"] == "resolved":
         lines = [
             f"It lasted from {notice['start']} to {notice['end']}. It was: {notice['summary']}"
         ]
+    elif "acknowledged" in notice:
+        lines = [notice["acknowledged"]]
     else:
         lines = [
             notice["summary"],

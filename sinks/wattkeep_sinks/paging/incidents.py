@@ -9,6 +9,7 @@
 4. A mild alert in common is no common cause. So only an incident's gravest alerts count for one
    that explains them, and for a critical one if they are critical too.
 5. An incident lasts until its last alert has ended.
+6. One that someone has acknowledged is told of again only if it grows graver than it then was.
 
 Joining hides nothing: a receiver is told again whenever an incident's severity rises.
 """
@@ -18,16 +19,16 @@ from functools import lru_cache
 
 import msgspec
 
-from wattkeep.model.messages.conditions import Severity
+from wattkeep.model.messages.conditions import Severity, silenced_by
 from wattkeep.model.messages.results import Alert
 from wattkeep.model.topology.places import Places, matches
 from wattkeep.schema.alert_rules import RULES
 from wattkeep.schema.deployment.paging import PagingConfig
 
-MAINTENANCE = "maintenance"
+MAINTENANCE, SILENCE, ACKNOWLEDGED = "maintenance", "silence", "acknowledged"
 # A breaker heats whether or not somebody is at work, so only their own names silence these.
 _PROTECTIVE = frozenset(
-    {"overload", "caps-exhausted", "breaker-heat", "no-commands", "site-unsafe"}
+    {"overload", "caps-exhausted", "breaker-heat", "power-lost", "no-commands", "site-unsafe"}
 )
 _CACHED_PLACES = 65_536
 
@@ -47,6 +48,10 @@ class Books(msgspec.Struct):
     incidents: dict[str, Incident] = {}
     windows: dict[str, str] = {}
     """The place of each open `maintenance` alert."""
+    silences: dict[str, tuple[str, str]] = {}
+    """The rule and the place of each open `silence` alert."""
+    acknowledgements: dict[str, str] = {}
+    """For each alert that someone has taken on, the words that say who."""
 
 
 def _explains(cause: str, effect: str) -> bool:
@@ -63,6 +68,18 @@ class Incidents:
 
     def take(self, alert: Alert) -> None:
         books = self.books
+        if alert.rule == ACKNOWLEDGED:
+            books.acknowledgements[alert.subject] = alert.summary
+            if alert.end is not None:
+                del books.acknowledgements[alert.subject]
+            if incident := self._home.get(alert.subject):
+                self._changed[incident.id] = incident
+            return
+        if alert.rule == SILENCE:
+            books.silences[alert.id] = silenced_by(alert.subject)
+            if alert.end is not None:
+                del books.silences[alert.id]
+            return
         if alert.rule == MAINTENANCE:
             books.windows[alert.id] = alert.subject
             if alert.end is not None:
@@ -101,6 +118,12 @@ class Incidents:
         changed, self._changed = self._changed, {}
         return iter(changed.values())
 
+    def acknowledgement(self, incident: Incident) -> str | None:
+        """Who is seeing to it. It counts only from one of its gravest alerts."""
+        gravest = max((rank(each.severity) for each in incident.open.values()), default=0)
+        own = (x.id for x in incident.open.values() if rank(x.severity) == gravest)
+        return next(filter(None, map(self.books.acknowledgements.get, own)), None)
+
     def _join(self, alert: Alert, incident: Incident) -> None:
         incident.open[alert.id] = self.books.waiting.pop(alert.id)
         incident.start = min(incident.start, alert.start)
@@ -131,10 +154,15 @@ class Incidents:
 
     def _silenced(self, alert: Alert, tick: int) -> bool:
         lineage, named_only = self.lineage(alert.subject), alert.rule in _PROTECTIVE
-        for each in self._config.silences:
-            by_rule = alert.rule in each.rules if named_only else matches(alert.rule, each.rules)
-            in_force = by_rule and each.start.timestamp() <= tick < each.end.timestamp()
-            if in_force and any(matches(place, each.places) for place in lineage):
+        silences = [
+            (each.rules, each.places)
+            for each in self._config.silences
+            if each.start.timestamp() <= tick < each.end.timestamp()
+        ]
+        silences += [((rule,), (place,)) for rule, place in self.books.silences.values()]
+        for rules, places in silences:
+            by_rule = alert.rule in rules if named_only else matches(alert.rule, rules)
+            if by_rule and any(matches(place, places) for place in lineage):
                 return True
         windows = self.books.windows.values()
         if named_only or alert.rule == MAINTENANCE or not windows:

@@ -53,6 +53,8 @@ class AlertNotice(NoticeSource, frozen=True, kw_only=True, tag="alert"):
     alerts: tuple[Listed, ...] = ()
     replaces: Head | None = None
     """What the receiver was told before, if the incident has grown graver."""
+    acknowledged: str | msgspec.UnsetType = msgspec.UNSET
+    """Who is seeing to it, in a sentence."""
 
 
 class Notices:

@@ -167,7 +167,7 @@ class Notifier:
             self._tell(incident, tick)
 
     def _tell(self, incident: Incident, tick: int) -> None:
-        lineage = self._incidents.lineage
+        lineage, taken = self._incidents.lineage, self._incidents.acknowledgement(incident)
         alerts = sorted(
             incident.open.values(),
             key=lambda a: (-rank(a.severity), len(lineage(a.subject)), a.start, a.subject, a.rule),
@@ -176,7 +176,9 @@ class Notifier:
             own = [each for each in alerts if route.wants(each, lineage(each.subject))]
             place = self._places.common([lineage(each.subject) for each in own]) if own else SITE
             firing = partial(self._notices.firing, incident.id, own, place, tick)
-            if notice := route.news(incident.id, own, firing, incident.last_end or tick, tick):
+            if notice := route.news(
+                incident.id, own, firing, incident.last_end or tick, tick, taken
+            ):
                 self._put(route, "alert", msgspec.json.encode(notice))
 
     def _put(self, route: Route, event: Event, body: bytes) -> None:

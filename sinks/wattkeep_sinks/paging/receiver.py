@@ -23,6 +23,8 @@ class Receiver:
 
     REPEAT_S: ClassVar[float | None] = None
     """How often it must hear again of what is still firing."""
+    TAKES_ACKNOWLEDGEMENTS: ClassVar[bool] = False
+    """It is told when someone takes an incident on. Another would take that for a new page."""
 
     async def send(self, body: bytes) -> None:
         """`body` is a notice. Raises TryAgain, Failed or Refused."""

@@ -29,6 +29,8 @@ class Told(msgspec.Struct):
     notice: AlertNotice
     rank: int
     """Of the incident now, which may have eased since. A new rise is told again."""
+    acknowledged_rank: int = -1
+    """Up to this, a rise is not."""
 
 
 class RouteMemory(msgspec.Struct):
@@ -73,15 +75,20 @@ class Route:
         firing: Callable[[], AlertNotice],
         end: int,
         tick: int,
+        acknowledgement: str | None = None,
     ) -> AlertNotice | None:
         """For an incident that has changed. `own` are its alerts for this route, gravest first."""
         told = self.told.get(name)
         if not own:
             return resolved(self.told.pop(name).notice, end, tick) if told else None
         now = rank(own[0].severity)
-        if told and now <= told.rank:
+        if told and now <= max(told.rank, told.acknowledged_rank):
             told.rank = now
-            return None
+            if acknowledgement is None or now <= told.acknowledged_rank:
+                return None
+            told.acknowledged_rank = now
+            told.notice = msgspec.structs.replace(told.notice, acknowledged=acknowledgement)
+            return told.notice if self.receiver.TAKES_ACKNOWLEDGEMENTS else None
         notice = firing()
         if told:
             old = told.notice

@@ -193,3 +193,28 @@ def test_a_critical_alert_of_another_cause_pages_and_keeps_no_other_page_open(to
         (100, "resolved", "overload", "msb-1"),
         (200, "resolved", "curtailment-infeasible", "site"),
     ]
+
+
+def test_an_ordered_silence_holds_back_its_rule_and_no_other(told):
+    found = told(
+        span("silence", f"sensor-missing at {BOARD}", "info", 0, 100),
+        span("silence", "* at msb-2", "info", 0),
+        span("sensor-missing", RACK, "warning", 5),
+        span("overload", "msb-2", "critical", 5),
+    )
+
+    assert [each[::2] for each in found] == [(8, "overload"), (100, "sensor-missing")]
+
+
+@pytest.mark.parametrize(("is_taken", "pages"), [(False, 2), (True, 1)])
+def test_an_acknowledged_incident_that_eases_and_returns_pages_once(told, is_taken, pages):
+    taken = [span("acknowledged", "overload:msb-1:0", "info", 10, 50)] * is_taken
+
+    found = told(
+        span("overload", "msb-1", "critical", 0, 50),
+        span("capping", "msb-1", "info", 0, 200),
+        span("overload", "msb-1", "critical", 100, 150),
+        *taken,
+    )
+
+    assert [each[1] for each in found] == ["firing"] * pages + ["resolved"]

@@ -10,6 +10,7 @@ from wattkeep.services.control.orders import Span
 from wattkeep_cli.options import seconds, watts
 
 _SECONDS_IN = {"s": 1, "min": 60, "h": 3600}
+_LONGEST_ID = 300
 _LONGEST_S = 366 * 86400
 
 
@@ -59,3 +60,9 @@ def read_ramp(text: str | None) -> float | None:
     if per not in _SECONDS_IN:
         raise InputError(f"--ramp: {quoted(text)} is not a rate; write it like 5MW/min or 80kW/s")
     return watts("--ramp", power) / _SECONDS_IN[per]
+
+
+def read_id(text: str) -> str:
+    if len(text) > _LONGEST_ID or not text.isprintable():
+        raise InputError(f"--id: it takes up to {_LONGEST_ID} printable characters, like dr-0115")
+    return text.strip()

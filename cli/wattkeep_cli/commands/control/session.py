@@ -1,12 +1,18 @@
 """What the `control` commands share: read the files, send an order and print the answer."""
 
+import getpass
 import logging
-from collections.abc import Callable
+import os
+import socket
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.names import printable
 from wattkeep.model.units import format_seconds
 from wattkeep.schema.deployment.file import load_deployment
 from wattkeep.schema.site_config import SiteConfig
@@ -23,6 +29,8 @@ from wattkeep_cli.signals import run_until_signal
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 class ControlSession:
     def __init__(
@@ -34,6 +42,7 @@ class ControlSession:
         as_json: bool,
         run: Path | None,
         overrides: list[str] | None = None,
+        signs: bool = True,
     ) -> None:
         """Read the deployment's files and the key. Raises InputError."""
         self._wait_s, self._as_json = seconds("--wait", wait), as_json
@@ -41,12 +50,15 @@ class ControlSession:
         settings = deployment.settings.with_overrides(overrides or ())
         self.setup = SiteConfig(choose_site(deployment, site), settings)
         self._folder = run or self._running_folder(config)
-        self._client: ControlClient | LocalControlClient
+        self.client: ControlClient | LocalControlClient
         if self._folder:
-            self._client = LocalControlClient(self._folder, self._wait_s)
+            self.client = LocalControlClient(self._folder, self._wait_s)
         else:
-            bus, signer = KafkaBus(deployment.kafka), order_signer(deployment, key)
-            self._client = ControlClient(bus, self.setup, signer, self._wait_s)
+            bus, signer = (
+                KafkaBus(deployment.kafka),
+                order_signer(deployment, key) if signs else None,
+            )
+            self.client = ControlClient(bus, self.setup, signer, self._wait_s)
 
     def _running_folder(self, config: Path | None) -> Path | None:
         """That of `wattkeep run`, unless the order is for Kafka. Raises InputError."""
@@ -62,16 +74,26 @@ class ControlSession:
         is_there = config and (deployment.run.folder or is_running(usual))
         return found[0] if found else usual if is_there else None
 
-    def send(self, make: Callable[[int, SiteConfig], Orders]) -> None:
-        """`make` is given the present tick and the workers' set-up. Raises RunError."""
-        answer: dict[str, Any] = {}
+    def ask(self, question: Callable[[], Awaitable[T]]) -> T:
+        """Raises RunError."""
+        answers: list[T] = []
 
         async def run() -> None:
-            answer.update(await self._client.send(*make(*await self._client.present())))
+            answers.append(await question())
 
         run_until_signal(run())
-        if not answer:
-            raise RunError("stopped before an answer; the order may have been sent")
+        if not answers:
+            raise RunError("stopped before an answer; an order may have been sent")
+        return answers[0]
+
+    def send(self, make: Callable[[int, SiteConfig], Orders]) -> None:
+        """`make` is given the present tick and the workers' set-up. Raises RunError."""
+
+        async def give() -> dict[str, Any]:
+            orders, effect = make(*await self.client.present())
+            return await self.client.send([replace(each, by=_giver()) for each in orders], effect)
+
+        answer = self.ask(give)
         if self._as_json:
             print(json_line(answer))
         if answer["refusals"]:
@@ -89,3 +111,12 @@ class ControlSession:
         if not self._as_json:
             signed = f"signed by key {answer['key_id']}" if answer["key_id"] else "unsigned"
             print(f"{answer['effect']} ({f'in {self._folder}' if self._folder else signed}).")
+
+
+def _giver() -> str:
+    """A container's user may have no name."""
+    try:
+        user = os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        user = str(os.getuid())
+    return printable(f"{user}@{socket.gethostname()}")

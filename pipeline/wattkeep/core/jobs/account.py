@@ -22,6 +22,7 @@ class Activity(IntEnum):
     UNSEEN = 0
     IDLE = 1
     WORKING = 2
+    UNPOWERED = 3
 
 
 @stored_as("job_account")
@@ -59,6 +60,7 @@ class JobAccount:
             return
         working = activity is Activity.WORKING
         short = self.gpus < self.full_gpus - self.spare_gpus(settings)
+        short |= activity is Activity.UNPOWERED
         if self.down:
             self._spend(working, short, span_s, settings)
         elif working and not short:

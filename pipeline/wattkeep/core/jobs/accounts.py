@@ -68,7 +68,11 @@ class JobAccounts(Processor, tag="job_accounts"):
         read_gpus, read_w = board.read_gpus() or (gpus, draw_w * gpus)
         self._sums[0] += read_w * seconds
         self._sums[1] += read_gpus * seconds
-        self._turn(tick, self._judge(read_gpus, read_w, throttle, floor_w))
+        activity = self._judge(read_gpus, read_w, throttle, floor_w)
+        for job in board.dark_jobs():
+            if activity[job] != Activity.WORKING:
+                activity[job] = Activity.UNPOWERED
+        self._turn(tick, activity)
         self._next = tick + seconds
         if self._next % self._rollup_s == 0:
             results += self.finish()

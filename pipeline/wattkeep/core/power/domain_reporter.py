@@ -43,6 +43,8 @@ class DomainTick:
     conditions: Mapping[int, Sequence[Condition]]
     cooling: Sequence[CoolingTotals | None]
     rooms: Sequence[Room]
+    dark: Bools | None
+    """The devices that have no feed."""
 
 
 class DomainReporter:
@@ -73,6 +75,11 @@ class DomainReporter:
         )
         optional = self._beyond_fallback, slots.platforms, self._sizes, found.fallback_shares
         start_cap_w = _whole_watts(found.start_cap_w)
+        dark = (
+            None
+            if found.dark is None
+            else slots.job_any(found.dark[slots.location]).astype(np.uint8)
+        )
         starting = set(self._domains_of(start_cap_w < NO_LIMIT_W))
         read, budgets = self._read_by_domain(found), self._budgets(found, dimmer)
         columns = measured.power_w, found.bound_w, measured.coverage, measured.covered_s
@@ -87,6 +94,7 @@ class DomainReporter:
             own += read.get(i, (None, None))
             own += [None if each is None else each[jobs] for each in optional]
             own.append(start_cap_w[jobs] if i in starting else None)
+            own.append(dark[jobs] if dark is not None and dark[jobs].any() else None)
             report = DomainReport(
                 tick=frame.tick,
                 domain=frame.domain,

@@ -55,6 +55,12 @@ class DomainReports(Processor, tag="domain_reports"):
         """Those of each domain's newest report that had readings."""
         return [demand for report in self._last_heard.values() for demand in report.demands]
 
+    def last_power_w(self) -> float | None:
+        """The site's 7 s mean, by each domain's newest readings. None if one has never had any."""
+        reports = self._last_heard.values()
+        means_w = [x.mean_7s_w if np.isfinite(x.mean_7s_w) else x.power_w for x in reports]
+        return sum(means_w) if len(means_w) == self._site.domains else None
+
     def take(self, tick: int, reports: Mapping[int, DomainReport]) -> bool:
         """Take one tick's reports, and say whether the jobs have changed."""
         if self._first_tick is None:
@@ -172,6 +178,15 @@ class DomainReports(Processor, tag="domain_reports"):
         by_slot = np.concatenate(parts, axis=1) * ~np.isin(slots.location, self.silent)
         gpus, power_w = (np.bincount(slots.job, each, len(slots.jobs)) for each in by_slot)
         return gpus.astype(np.float64), power_w.astype(np.float64)
+
+    def dark_jobs(self) -> list[int]:
+        """Those with GPUs that have lost their power."""
+        return [
+            self.slots.job_index[each.jobs[job].name]
+            for each in self._loads.values()
+            if each.dark is not None
+            for job in np.flatnonzero(each.dark).tolist()
+        ]
 
     def read_draw_w(self, draw_w: F64) -> F64:
         """Each job's mean without the worst cases that `draw_w` holds. NaN if nothing was read."""

@@ -17,7 +17,7 @@ from wattkeep.model.arrays import F32, I64
 from wattkeep.model.messages.commands import NO_LIMIT_W
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.reports import Cause, Demand
-from wattkeep.model.messages.results import DimmerEpisode, JobDevices
+from wattkeep.model.messages.results import Curtailment, DimmerEpisode, JobDevices
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.settings import Settings
@@ -48,7 +48,7 @@ class SiteLimits(Processor, tag="site_limits"):
 
     def step(
         self, tick: int, board: DomainReports, slots: SlotState, ceiling_w: I64, sheddable_w: float
-    ) -> list[DimmerEpisode | JobDevices]:
+    ) -> list[DimmerEpisode | JobDevices | Curtailment]:
         """Lowers `ceiling_w` in place where these devices need that."""
         dimmer, totals = self._dimmer, self._totals
         if not (self._limited or dimmer.engaged.any()) and self.orders.idle:
@@ -92,7 +92,7 @@ class SiteLimits(Processor, tag="site_limits"):
         self.demands = [demand for _, demand in self._findings.demands]
         self.conditions = [condition for _, condition in self._findings.conditions]
         self.conditions += self.orders.conditions(lowest_w, sheddable_w)
-        return episodes
+        return [*episodes, *self.orders.results]
 
     def holding(self, share: float) -> list[int]:
         """The groups that hold a job at work under this share of its limit."""

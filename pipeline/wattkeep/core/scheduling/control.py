@@ -108,12 +108,15 @@ class JobControl(Processor, tag="job_control"):
         yield from self.shedding.conditions()
 
     def _near_order(self, tick: int, limits: SiteLimits) -> Curtail | None:
-        """The curtailment that is in force, or so near that jobs may have to be warned of it."""
-        if (order := limits.orders.curtailment) is None or tick >= order.end:
-            return None
-        ramp_s = max(np.nan_to_num(self._room.floor_w) - order.power_w, 0) / order.ramp_w_per_s
-        is_near = tick >= order.start - _AHEAD_S - ramp_s - self._settings.notice_s
-        return order if is_near or order == self._planned_for else None
+        """The deepest curtailment that is in force, or so near that jobs may have to be warned."""
+        floor_w, ahead_s = np.nan_to_num(self._room.floor_w), _AHEAD_S + self._settings.notice_s
+
+        def is_near(order: Curtail) -> bool:
+            ramp_s = max(floor_w - order.power_w, 0) / order.ramp_w_per_s
+            return bool(tick >= order.start - ahead_s - ramp_s) or order == self._planned_for
+
+        near = (each for each in limits.orders.curtailments if tick < each.end and is_near(each))
+        return min(near, key=lambda each: each.power_w, default=None)
 
     def _forecast(
         self, tick: int, need: Need, order: Curtail | None, limits: SiteLimits

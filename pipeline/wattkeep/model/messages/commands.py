@@ -112,6 +112,8 @@ ForHosts: TypeAlias = Command | JobAssignment
 class OperatorOrder(Message, frozen=True, kw_only=True):
     issued_ms: int = 0
     """By the sender's clock. It is signed with the rest, so a copy cannot be sent again later."""
+    by: str = ""
+    """Who gave it, in the sender's own words. The stage that takes it adds the key that signed."""
 
 
 class Freeze(OperatorOrder, frozen=True, tag="freeze"):
@@ -125,6 +127,9 @@ class Resume(OperatorOrder, frozen=True, tag="resume"):
 class EndCurtail(OperatorOrder, frozen=True, tag="end_curtail"):
     """Ends a curtailment early, at its own ramp."""
 
+    id: str = ""
+    """With none: those with none that have begun, or else the next such."""
+
 
 class Curtail(OperatorOrder, frozen=True, tag="curtail"):
     """Hold the site at or under a power from `start` to `end`, ramping before and after."""
@@ -133,6 +138,12 @@ class Curtail(OperatorOrder, frozen=True, tag="curtail"):
     start: int
     end: int
     ramp_w_per_s: float
+    id: str = ""
+    """It replaces the one with this id. With none, it replaces those with none that it overlaps."""
+
+    def replaces(self, other: "Curtail") -> bool:
+        overlaps = self.start < other.end and other.start < self.end
+        return self.id == other.id and (bool(self.id) or overlaps)
 
 
 class Maintenance(OperatorOrder, frozen=True, tag="maintenance"):
@@ -151,6 +162,15 @@ class Silence(OperatorOrder, frozen=True, tag="silence"):
     start: int
     end: int
     match: tuple[str, ...]
+    rules: tuple[str, ...] = ()
+    """Only alerts of these, with `*` for any text. With none, it is a maintenance window."""
+
+
+class Acknowledge(OperatorOrder, frozen=True, tag="acknowledge"):
+    """Someone is seeing to this alert, so its incident is quiet until it worsens or ends."""
+
+    alert: str
+    """Its id, or a rule or a subject for all of theirs that are firing."""
 
 
 class Reload(OperatorOrder, frozen=True, tag="reload"):
@@ -170,5 +190,5 @@ class Receipt(Message, frozen=True, tag="receipt"):
     refusal: str | None
 
 
-SiteOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail | Silence
+SiteOrder: TypeAlias = Freeze | Resume | Curtail | EndCurtail | Silence | Acknowledge
 Order: TypeAlias = SiteOrder | Maintenance

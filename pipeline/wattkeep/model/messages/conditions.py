@@ -22,3 +22,14 @@ class Condition(msgspec.Struct, frozen=True):
     subject: str
     severity: Severity
     summary: str
+
+
+def silence_subject(rule: str, place: str) -> str:
+    """That of the alert which stands for a silence."""
+    return f"{rule} at {place}"
+
+
+def silenced_by(subject: str) -> tuple[str, str]:
+    """The rule and the place."""
+    rule, _, place = subject.partition(" at ")
+    return rule, place

@@ -85,6 +85,8 @@ class JobLoads(msgspec.Struct, frozen=True):
     """The share of their highest limit that is safe with no controller, by the meters."""
     start_cap_w: I32 | None = None
     """For a job that is idle or new, and otherwise `NO_LIMIT_W`. None if no job needs one."""
+    dark: U8 | None = None
+    """1 for a job with GPUs that have lost their power. None if there is no such job."""
 
 
 BUDGET_EVERY_S = 7

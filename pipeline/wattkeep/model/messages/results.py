@@ -198,6 +198,28 @@ class DimmerEpisode(Table, frozen=True, tag="dimmer"):
     limit_w: int
 
 
+class Curtailment(Table, frozen=True, tag="curtailment"):
+    """An order to hold the site under a power. Sent when it is booked, and if it is cut short."""
+
+    KEY = ("id", "start")
+    id: str
+    """Empty for an order that was given none."""
+    start: int
+    end: int
+    """Its start, if it was withdrawn before then."""
+    power_w: int
+    ramp_w_per_s: float
+    by: str
+
+
+class JobPriorities(Table, frozen=True, tag="job_priority"):
+    """Sent when a job appears, and when its priority changes."""
+
+    KEY = ("job", "tick")
+    job: tuple[str, ...]
+    priority: I64
+
+
 class HeatReached(Table, frozen=True, tag="breaker_heat"):
     """The share of the way to a trip. Sent in each minute of an overload, and at its end."""
 
@@ -418,7 +440,7 @@ class Advice(Table, frozen=True, tag="advice"):
 
 
 class Alert(Table, frozen=True, tag="alert"):
-    """Sent when it fires, when its severity rises, and with `end` when it resolves."""
+    """Sent when it fires, grows graver or is restated, and with `end` when it resolves."""
 
     KEY = ("id",)
     id: str
@@ -442,6 +464,8 @@ Result: TypeAlias = (
     | JobDevices
     | CapConfirmed
     | DimmerEpisode
+    | Curtailment
+    | JobPriorities
     | HeatReached
     | Oscillation
     | Spectrum

@@ -25,6 +25,7 @@ from wattkeep.model.validation import Name, Schema, Version
 from wattkeep.schema.deployment.agent import AgentConfig
 from wattkeep.schema.deployment.gateway import JobsConfig, Rule
 from wattkeep.schema.deployment.kafka_security import SaslConfig, TlsConfig, tls_switch
+from wattkeep.schema.deployment.openadr import OpenAdrConfig
 from wattkeep.schema.deployment.paging import PagingConfig, ReceiverConfig
 from wattkeep.schema.deployment.pollers import (
     ListenerConfig,
@@ -185,6 +186,7 @@ class DeploymentFile(Schema):
     gateway: GatewayConfig = GatewayConfig()
     agent: AgentConfig = AgentConfig()
     run: RunConfig = RunConfig()
+    openadr: OpenAdrConfig | None = None
 
     @field_validator("signing", mode="before")
     @classmethod
@@ -225,6 +227,7 @@ class Deployment:
     agent: AgentConfig
     run: RunConfig
     document: Document
+    openadr: OpenAdrConfig | None = None
 
     @property
     def folder(self) -> Path | None:
@@ -302,4 +305,5 @@ def load_deployment(path: Path | None) -> Deployment:
         file.agent,
         file.run,
         document,
+        file.openadr,
     )

@@ -6,13 +6,16 @@ from typing import Any
 
 from wattkeep.bus.protocol import Bus
 from wattkeep.bus.topics import Topics
-from wattkeep.model.messages.commands import OperatorOrder, Receipt, Reload
+from wattkeep.core.power.feasibility import CurtailmentForecast
+from wattkeep.core.site_stage import SiteStage
+from wattkeep.model.messages.commands import Curtail, OperatorOrder, Receipt, Reload
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.units import format_time
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.control.sending import send_orders
+from wattkeep.services.control.status import Status, read_status
 from wattkeep.services.source_publisher import first_free_tick
-from wattkeep.services.worker.recovery import WorkersView, workers_view
+from wattkeep.services.worker.recovery import WorkersView, newest_stored, workers_view
 from wattkeep.wire.signing import Signer
 from wattkeep.wire.site_config import encode_setup
 
@@ -36,6 +39,16 @@ class ControlClient:
         # A fast simulation is ahead of the clock, and its present is its newest frame.
         now = int(time.time()) if is_live else await first_free_tick(bus, topics)
         return now, view.latest if view else self._own
+
+    async def status(self) -> Status:
+        """Raises RunError."""
+        return await read_status(self._bus, self._topics, (await self.present())[0])
+
+    async def forecast(self, order: Curtail) -> CurtailmentForecast | None:
+        """None until the whole site has been heard. Raises RunError."""
+        async with self._bus.log() as bus_log:
+            state = await newest_stored(bus_log, self._topics, self._topics.stages[0])
+        return state.stage.forecast(order) if state and isinstance(state.stage, SiteStage) else None
 
     async def send(self, orders: Sequence[OperatorOrder], effect: str) -> dict[str, Any]:
         """Call `present` first. Raises RunError."""

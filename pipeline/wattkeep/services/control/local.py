@@ -12,10 +12,12 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
+from wattkeep.core.power.feasibility import CurtailmentForecast
 from wattkeep.model.errors import InputError, RunError, os_cause
-from wattkeep.model.messages.commands import OperatorOrder
+from wattkeep.model.messages.commands import Curtail, OperatorOrder
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.control.client import ControlClient
+from wattkeep.services.control.status import Status
 from wattkeep.wire.chunks import MAX_MESSAGE_BYTES
 from wattkeep.wire.codec import decode, encode
 from wattkeep.wire.site_config import decode_setup, encode_setup
@@ -69,6 +71,13 @@ async def serving_orders(
             raise web.HTTPInsufficientStorage(text=text) from None
         return web.json_response(answer | {"key_id": None})
 
+    async def status(_: web.Request) -> web.Response:
+        return web.Response(body=msgspec.json.encode(await client_for(0).status()))
+
+    async def forecast(request: web.Request) -> web.Response:
+        order = msgspec.json.decode(await request.read(), type=Curtail)
+        return web.Response(body=msgspec.json.encode(await client_for(0).forecast(order)))
+
     async def jobs(_: web.Request) -> web.Response:
         return web.Response(body=await job_command())
 
@@ -76,6 +85,7 @@ async def serving_orders(
     app.add_routes(
         [web.get("/present", present), web.post("/orders", order), web.get("/jobs", jobs)]
     )
+    app.add_routes([web.get("/status", status), web.post("/forecast", forecast)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -100,6 +110,13 @@ class LocalControlClient:
     async def send(self, orders: Sequence[OperatorOrder], effect: str) -> dict[str, Any]:
         request = msgspec.json.encode(_Orders(list(map(encode, orders)), effect, self._wait_s))
         return msgspec.json.decode(await self._ask("POST", "/orders", request), type=dict[str, Any])
+
+    async def status(self) -> Status:
+        return msgspec.json.decode(await self._ask("GET", "/status"), type=Status)
+
+    async def forecast(self, order: Curtail) -> CurtailmentForecast | None:
+        answer = await self._ask("POST", "/forecast", msgspec.json.encode(order))
+        return None if answer == b"null" else msgspec.json.decode(answer, type=CurtailmentForecast)
 
     async def job_command(self) -> bytes:
         """The latest, or nothing."""

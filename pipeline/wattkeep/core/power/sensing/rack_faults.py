@@ -15,15 +15,14 @@ from wattkeep.schema.settings import Settings
 
 
 def rack_conditions(
-    metering: Metering, dimmer: Dimmer, mix: PlatformMix, settings: Settings, told: Bools | None
+    metering: Metering, dimmer: Dimmer, mix: PlatformMix, settings: Settings, told: Bools
 ) -> Iterator[tuple[int, Condition]]:
     """The PSUs of the shelves in `told` are left to another alert."""
     if not metering.psu_failed.any():
         return
     layout, claims = metering.layout, dimmer.claims
     failed = np.flatnonzero(metering.psu_failed)
-    if told is not None:
-        failed = failed[~told[layout.tree.psu_shelf[failed]]]
+    failed = failed[~told[layout.tree.psu_shelf[failed]]]
     for rack in np.unique(layout.psu_rack[failed]).tolist():
         name = layout.tree.names[rack]
         psus = [

@@ -44,10 +44,15 @@ class SensorFaults(Processor, tag="sensor_faults"):
         return not ((self._absent_s > 0) & (self._absent_s <= self._missing_after_s)).any()
 
     def conditions(
-        self, measured: Measured, quiet_hosts: Bools | None, excused: Bools | None = None
+        self,
+        measured: Measured,
+        quiet_hosts: Bools | None,
+        excused: Bools | None = None,
+        dark: Bools | None = None,
     ) -> Iterator[tuple[int, Condition]]:
-        """The meters of `excused` devices are not missed."""
+        """The meters of `excused` devices are not missed, and no sensor of a `dark` one is."""
         tree, trust = self._tree, self._trust
+        lit = np.True_ if dark is None else ~dark
         if self._any_absent or not measured.all_fresh or quiet_hosts is not None:
             absent = np.zeros(self._absent_s.shape, np.bool_)
             absent[SensorKind.METER] = tree.metered & np.isnan(measured.meter_w)
@@ -60,10 +65,12 @@ class SensorFaults(Processor, tag="sensor_faults"):
             if missing.any():
                 # A wholly silent domain has an alert of its own.
                 heard = (measured.coverage[tree.heads] > 0)[tree.domain]
-                yield from self._gather("sensor-missing", missing & heard, self._missing_names)
+                yield from self._gather(
+                    "sensor-missing", missing & heard & lit, self._missing_names
+                )
         if trust.disbelieved.any():
-            yield from self._gather("sensor-frozen", trust.frozen, self._label)
-            yield from self._gather("sensor-contradicted", trust.contradicted, self._label)
+            yield from self._gather("sensor-frozen", trust.frozen & lit, self._label)
+            yield from self._gather("sensor-contradicted", trust.contradicted & lit, self._label)
 
     def _gather(
         self, rule: str, faulty: Bools, describe: Callable[[SensorKind, int], str]

@@ -1,0 +1,1 @@
+"""Curtailments from a utility, by OpenADR 2.0b."""
