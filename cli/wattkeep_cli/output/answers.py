@@ -53,6 +53,8 @@ def print_answer(answer: Answer, whole: Mapping[str, Any], as_json: bool) -> Non
                 say(console, (f"  - {point}", "plain"))
     console.line()
     say(console, ("Plot: ", "plain"), (whole["plot"], "strong"))
+    if "csv" in whole:
+        say(console, ("CSV: ", "plain"), (whole["csv"], "strong"))
 
 
 def _table(listing: Listing, console: Console) -> Table:

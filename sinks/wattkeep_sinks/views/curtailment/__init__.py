@@ -1,0 +1,1 @@
+"""Proof for a utility that a curtailment was held."""
