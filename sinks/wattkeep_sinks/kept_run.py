@@ -19,6 +19,7 @@ from wattkeep.store.reading import open_run
 from wattkeep.store.writing import RunWriter, save_summary
 from wattkeep_sinks.summary.sink import SUMMARY_VERSION, SummarySink
 from wattkeep_sinks.views.report.page import write_report
+from wattkeep_sinks.views.run_verdict import verdict_figures
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ def whole_summary(
     figures: Mapping[str, Any],
 ) -> dict[str, Any]:
     head = {"version": SUMMARY_VERSION, "title": title, "origin": origin, "run": str(folder)}
-    return strict_json(head | {"interrupted": interrupted, "site": _describe_site(site), **figures})
+    summary: dict[str, Any] = strict_json(
+        head | {"interrupted": interrupted, "site": _describe_site(site), **figures}
+    )
+    return summary | {"verdict": verdict_figures(summary)}
 
 
 def _describe_site(site: Site) -> dict[str, Any]:

@@ -76,7 +76,11 @@ def simulate(
             "duration_s": simulator.elapsed_s,
             "assumed": assumed,
         }
-        return {"input": given, "score": simulator.score()}
+        tripped = [
+            {"device": device, "time": format_time(simulator.start + after_s)}
+            for device, after_s in simulator.scorer.tripped_s.items()
+        ]
+        return {"input": given, "score": simulator.score(), "tripped": tripped}
 
     title = trial.scenario.name
     run = partial(

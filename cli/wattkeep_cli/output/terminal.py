@@ -15,7 +15,7 @@ from rich.table import Table
 
 from wattkeep.store.layout import REPORT
 from wattkeep_cli.output.plain_text import plain, say
-from wattkeep_sinks.views import findings
+from wattkeep_sinks.views import findings, run_verdict
 
 _REFRESH_S = 0.1
 _FAULTS_LISTED = 10
@@ -53,7 +53,7 @@ def progress_bar(
 
 
 def print_summary(summary: findings.Summary, console: Console) -> None:
-    verdict = findings.verdict(summary)
+    verdict = run_verdict.verdict(summary)
     say(console, (summary["title"], "strong"), (f"  {findings.scope(summary)}", "dim"))
     say(console, (findings.provenance(summary), "dim"))
     console.line()

@@ -169,6 +169,7 @@ class SummarySink:
         self._all_reporting = self._any_reporting = _PowerSpan()
         # A lone switchboard carries the whole site, so its rating limits the total too.
         self._limit_w = site.tree.devices[0].rating_w if site.domains == 1 else math.inf
+        self._rating_w, self._highest_limit_w, self._peak_share = self._limit_w, 0.0, 0.0
         self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
         self._episodes: dict[str, int] = {}
         """The start of each device's latest."""
@@ -249,6 +250,10 @@ class SummarySink:
         if limit_w < self._limit_w:
             self._limit_w = limit_w
         if math.isfinite(power_w) and covered_s > 0 and coverage > 0:
+            in_force_w = limit_w if limit_w < self._rating_w else self._rating_w
+            self._highest_limit_w = max(self._highest_limit_w, in_force_w)
+            if in_force_w > 0 and (share := windows.peak_7s_w.item(row) / in_force_w) > 0:
+                self._peak_share = max(self._peak_share, share)
             figures = windows.tick, windows.span_s, power_w, covered_s, coverage
             # The two are one for as long as every device has reported.
             if coverage < FULL_COVERAGE and self._any_reporting is self._all_reporting:
@@ -269,8 +274,10 @@ class SummarySink:
         gone, hottest = self._forgotten, self._hottest
         complete = self._all_reporting.span_s > self._any_reporting.span_s / 2
         span = self._all_reporting if complete else self._any_reporting
+        share = self._peak_share if self._highest_limit_w > self._limit_w else None
+        limits = {"limit_w": self._limit_w, "peak_7s_share": share}
         figures = {
-            "power": span.figures() | {"all_reporting": complete, "limit_w": self._limit_w},
+            "power": span.figures() | {"all_reporting": complete, **limits},
             "calibration": [
                 {"device": device} | sums.figures() for device, sums in self._calibrations.items()
             ],

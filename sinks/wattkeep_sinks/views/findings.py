@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -83,58 +83,6 @@ def fault_words(fault: Mapping[str, Any]) -> str:
     return "; ".join(parts)
 
 
-def verdict(summary: Summary) -> Verdict:
-    """The one sentence to read first."""
-    power, score = summary["power"], summary.get("score") or {}
-    episodes = summary["dimmer"]["episodes"]
-    if links_only(summary):
-        return _link_verdict(summary["link_faults"])
-    cooling = summary.get("efficiency") or {}
-    if power["mean_w"] is None and (heat_w := cooling.get("heat_w")) is not None:
-        return Verdict(f"Coolant removed {format_watts(heat_w)}; no power was measured", "plain")
-    if power["mean_w"] is None:
-        return Verdict("No power was measured", "warning")
-    if trips := score.get("breaker_trips"):
-        return Verdict(f"{counted(trips, 'breaker')} tripped", "critical")
-    if hot := cooling.get("racks_capped"):
-        return Verdict(f"{counted(hot, 'rack')} needed a cap to stay cool", "warning")
-    if episodes and (summary["origin"] == Origin.REPLAYED or summary.get("shadow")):
-        times = "once" if episodes == 1 else counted(episodes, "time")
-        return Verdict(f"Dimmer would have acted {times}", "warning")
-    if episodes and summary["dimmer"]["min_cap_w"] is not None:
-        outcome = ", and no breaker tripped" if score else ""
-        return Verdict(f"Dimmer capped the load{outcome}", "good" if score else "warning")
-    if over_s := score.get("over_limit_s"):
-        return Verdict(f"Over a limit for {format_seconds(over_s)}, with no trip", "warning")
-    if critical := sum(alert["severity"] == "critical" for alert in summary["alerts"]):
-        return Verdict(f"{counted(critical, 'critical alert')} fired", "critical")
-    if not summary["site"]["has_limits"]:
-        return Verdict(
-            f"Power peaked at {format_watts(power['peak_7s_w'])}, with no limit set", "plain"
-        )
-    if power["limit_w"] and power["peak_7s_w"] > power["limit_w"]:
-        return Verdict("Power went over the limit, and nothing was capped", "critical")
-    if floored := (summary.get("smoother") or {}).get("jobs"):
-        return Verdict(f"The smoother gave {counted(floored, 'job')} a floor", "plain")
-    if summary["link_faults"]:
-        return _link_verdict(summary["link_faults"])
-    return Verdict("Dimmer did not act", "good" if power["all_reporting"] else "plain")
-
-
-def _link_verdict(faults: Sequence[Mapping[str, Any]]) -> Verdict:
-    if not faults:
-        return Verdict("No link fault was found", "good")
-    places = {fault["link"] for fault in faults}
-    text = counted(len(faults), "link fault")
-    if len(places) == 1:
-        text += f" on {faults[0]['link']}"
-    elif len(places) < len(faults):
-        text += f" in {len(places):,} places"
-    if rerouted := sum(fault["action"] == "rerouted" for fault in faults):
-        text += f", {rerouted:,} routed around"
-    return Verdict(text, "warning")
-
-
 def findings(summary: Summary) -> list[Finding]:
     """One figure for each subject on which the run has something to say."""
     if links_only(summary):
@@ -200,15 +148,26 @@ def _spelt(value: Any) -> str:
     return ", ".join(map(_spelt, value)) if isinstance(value, list) else str(value)
 
 
+def peak_share(summary: Summary) -> float | None:
+    """The highest 7 s mean of the total, as a share of the limit that was then in force."""
+    power = summary["power"]
+    if power["peak_7s_w"] is None or not power["limit_w"]:
+        return None
+    share: float = power.get("peak_7s_share") or power["peak_7s_w"] / power["limit_w"]
+    return share
+
+
 def _power(summary: Summary) -> Finding:
     power = summary["power"]
     if power["mean_w"] is None:
         return Finding("Peak power", "unknown", "no readings", "warning")
     peak_w, limit_w = power["peak_7s_w"], power["limit_w"]
     detail = f"over 7 s; mean {format_watts(power['mean_w'])}"
-    if limit_w:
-        detail += f"; {peak_w / limit_w:.1%} of the {format_watts(limit_w)} limit"
-    tone: Tone = "warning" if limit_w and peak_w > limit_w else "plain"
+    if (share := peak_share(summary)) and summary["power"].get("peak_7s_share"):
+        detail += f"; at most {share:.1%} of the limit then in force"
+    elif share is not None:
+        detail += f"; {share:.1%} of the {format_watts(limit_w)} limit"
+    tone: Tone = "warning" if (share or 0) > 1 else "plain"
     return Finding("Peak power", format_watts(peak_w), detail, tone)
 
 

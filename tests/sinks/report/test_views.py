@@ -17,9 +17,10 @@ from tests.support.runs import (
 )
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.messages.reports import Cause
-from wattkeep_sinks.views.findings import findings, verdict
+from wattkeep_sinks.views.findings import findings
 from wattkeep_sinks.views.report.devices import tightest_devices
 from wattkeep_sinks.views.report.page import views
+from wattkeep_sinks.views.run_verdict import verdict
 
 SAFE = {"breaker_trips": 0, "peak_breaker_heat": 0.1, "over_limit_s": 0, "throughput": 0.9}
 CAPPED = [power(0, 5), episode(1, 2), cap(1, "llm", 900)]

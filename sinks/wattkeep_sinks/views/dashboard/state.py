@@ -14,7 +14,7 @@ from wattkeep.model.units import format_seconds
 from wattkeep.store.queries.power import tightest_second
 from wattkeep.store.reading import Run
 from wattkeep.store.recent import RecentRun
-from wattkeep_sinks.views import findings
+from wattkeep_sinks.views import findings, run_verdict
 from wattkeep_sinks.views.dashboard.moment import Moment, recorded_ticks
 from wattkeep_sinks.views.dashboard.power_tree import PowerTree
 from wattkeep_sinks.views.dashboard.verdict import SafetyVerdict, verdict
@@ -119,6 +119,6 @@ class DashboardState:
 
 def _finished(run: Run) -> dict[str, Any]:
     return {
-        "verdict": findings.verdict(run.summary) if run.summary else None,
+        "verdict": run_verdict.verdict(run.summary) if run.summary else None,
         "tightest": tightest_second(run),
     }

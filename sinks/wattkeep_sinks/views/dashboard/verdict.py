@@ -22,6 +22,10 @@ def verdict(moment: Moment) -> SafetyVerdict:
 
 def _danger(moment: Moment) -> SafetyVerdict | None:
     readings, tree = moment.readings, moment.tree
+    if dark := [alert for alert in moment.alerts if alert["rule"] == "power-lost"]:
+        return SafetyVerdict(
+            f"Power lost: {dark[0]['subject']} is dark", "critical", dark[0]["summary"]
+        )
     if over := [name for name in _over(moment) if tree.is_kept_each_second(name)]:
         text = f"Overload: {over[0]} is at {readings[over[0]].share:.1%} of its limit"
         return SafetyVerdict(text, "critical", f"{_others(over)}{_response(moment)}")
@@ -63,16 +67,16 @@ def _safety(moment: Moment) -> SafetyVerdict:
     detail = f"The tightest device is {name}, at {reading.share:.1%} of its limit."
     if warnings := sum(alert["severity"] == "warning" for alert in moment.alerts):
         detail += f" {counted(warnings, 'warning')} {'is' if warnings == 1 else 'are'} open."
+    if (reading.share or 0) > moment.settings.dimmer.trigger_share:
+        return SafetyVerdict(
+            f"Close to a limit at {name}", "warning", f"{detail} {_response(moment)}"
+        )
     rolled_up = [r for each, r in moment.readings.items() if each in moment.tree.msb_of]
     if unseen := sum(not reading.whole for reading in rolled_up):
         text = f"Within limits where measured; no full reading of {counted(unseen, 'device')}"
         if moment.ongoing and len(moment.ticks) <= _rollup_s(moment):
             text = "The MSBs are within their limits; the first rollup under them is to come"
         return SafetyVerdict(text, "plain", detail)
-    if (reading.share or 0) > moment.settings.dimmer.trigger_share:
-        return SafetyVerdict(
-            f"Close to a limit at {name}", "warning", f"{detail} {_response(moment)}"
-        )
     if moment.caps and moment.run.origin is not Origin.REPLAYED:
         return SafetyVerdict(
             f"Within every limit, by capping {counted(len(moment.caps), 'job')}", "good", detail

@@ -14,6 +14,7 @@ from wattkeep_sinks.views.report.devices import tightest_devices
 from wattkeep_sinks.views.report.job_totals import job_totals_listing
 from wattkeep_sinks.views.report.spectrum import spectrum_view
 from wattkeep_sinks.views.report.timeline import timeline_view
+from wattkeep_sinks.views.run_verdict import verdict
 
 
 def views(run: Run) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def views(run: Run) -> dict[str, Any]:
         "provenance": findings.provenance(summary),
         "scope": findings.scope(summary),
         "written_by": run.metadata["written_by"],
-        "verdict": asdict(findings.verdict(summary)),
+        "verdict": asdict(verdict(summary)),
         "findings": [asdict(each) for each in findings.findings(summary)],
         "notes": findings.notes(summary),
         "timeline": timeline_view(run, tightest),
