@@ -14,9 +14,15 @@ from tests.support.outside import wattkeep
 from wattkeep.model.errors import InputError
 from wattkeep_cli.main import app
 
-NEVER_FINISH = {"wattkeep dashboard", "wattkeep schedule serve", "wattkeep worker"}
+NEVER_FINISH = {
+    "wattkeep control openadr",
+    "wattkeep dashboard",
+    "wattkeep schedule serve",
+    "wattkeep worker",
+}
 SERVICES = [
     "wattkeep agent",
+    "wattkeep control openadr",
     "wattkeep gateway",
     "wattkeep worker",
     "wattkeep schedule agent",

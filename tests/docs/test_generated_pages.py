@@ -61,6 +61,7 @@ EXPLAINED_IN = {
         "guides/operate.md#orders-to-a-running-deployment",
     ],
     "gateway": ["guides/collect.md", "guides/poll.md"],
+    "openadr": ["guides/grid-events.md#openadr"],
     "agent": ["guides/enforce.md#the-host-agent", "guides/schedulers.md#the-job-agent"],
     "run": ["guides/run.md"],
 }
