@@ -20,8 +20,8 @@ CHANGED = Path(__file__).with_name("changed")
 
 It holds the worst recent load just under the trigger, where the release held the mean 1% lower. It
 gives idle GPUs a start cap, and weighs full devices together. And the release's fallback filled the
-rating, so that any load which the site lacks passed it. Its alerts named no dark panel, and called a
-flapping link down.
+rating, so that any load which the site lacks passed it. Its alerts named no dark panel, and called
+a flapping link down.
 """
 OTHERWISE = [
     *(f"simulate-{name}" for name in ("bad-sensors", "controller-loss", "curtailment", "demo")),
