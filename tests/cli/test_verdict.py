@@ -35,7 +35,13 @@ def test_all_say_the_same_and_a_dark_board_is_one_alert(
     assert (status["verdict"]["text"] == "Power lost: msb-1 is dark") == (policy == "none")
     rules = [each["rule"] for each in summary["alerts"]]
     assert [each for each in rules if each in ("power-lost", "feed-lost")] == dark
-    assert not {"drain-rack", "capacity-lost", "sensor-missing"} & set(rules)
+    # In `feed-loss`, a rack under another panel loses PSUs of its own later.
+    effects = [
+        x
+        for x in summary["alerts"]
+        if x["rule"] in ("drain-rack", "capacity-lost", "sensor-missing")
+    ]
+    assert [each["subject"] for each in effects] == ["rack-1-1-2-2"] * (scenario == "feed-loss")
 
 
 def test_a_compliance_page_of_the_run_that_was_replaced_is_marked_stale(tmp_path):
@@ -47,3 +53,17 @@ def test_a_compliance_page_of_the_run_that_was_replaced_is_marked_stale(tmp_path
 
     names = sorted(each.name for each in tmp_path.glob("*compliance*"))
     assert names == ["stale-compliance-ercot.csv", "stale-compliance-ercot.html"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "policy", "culprit"), [("demo", "dimmer", "batch"), ("steady", "none", None)]
+)
+def test_a_step_is_blamed_on_the_job_that_made_it_or_on_none(tmp_path, scenario, policy, culprit):
+    wattkeep(
+        "simulate", scenario, "--site", "row", "--policy", policy, "--out", "run", cwd=tmp_path
+    )
+
+    said = wattkeep("compliance", "run", "--profile", "ercot", "--json", cwd=tmp_path)
+
+    worst = json.loads(said.stdout)["limits"][0]["parts"][0]
+    assert (worst["job"] and worst["job"].partition("-")[0]) == culprit

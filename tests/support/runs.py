@@ -91,9 +91,9 @@ def episode(start, end, device="msb"):
     )
 
 
-def oscillation(start, end, subject=SITE, job=None, ongoing=False, share=None):
+def oscillation(start, end, subject=SITE, job=None, ongoing=False, share=None, amplitude_w=50.0):
     when = T0 + start, T0 + end, ongoing
-    figures = 0.1, 50.0, 900.0, Severity.WARNING, 0.5, 1.0
+    figures = 0.1, amplitude_w, 900.0, Severity.WARNING, 0.5, 1.0
     return Oscillation(T0 + end, f"{subject}-{start}", subject, *when, *figures, job, share)
 
 

@@ -35,5 +35,11 @@ def job(name, seconds, power_w):
 def failing(folder):
     power_w = 100 * MW + 12 * MW * sine(0.5 * times(100, 20))
     score = {"smoothing_kwh": 12.5, "smoothing_energy": 0.031}
-    run = recorded(folder, power_w, 20, [runs.oscillation(0, 100, job=NAME)], score=score)
+    run = recorded(
+        folder,
+        power_w,
+        20,
+        [runs.oscillation(0, 100, job=NAME, amplitude_w=np.ptp(power_w).item() / 2)],
+        score=score,
+    )
     return assess(run, load_profile("lipa"))

@@ -125,7 +125,10 @@ def test_a_ramp_across_two_pieces_is_whole_and_names_the_job_that_started(tmp_pa
 def test_a_swing_names_the_job_of_the_episode_at_its_worst_interval(tmp_path):
     t = times(300, 4)
     power_w = 100 * MW + np.where(t < 150, 2 * MW, 7 * MW) * sine(0.5 * t)
-    episodes = [runs.oscillation(0, 140, job="mild"), runs.oscillation(150, 300, job="wild")]
+    episodes = [
+        runs.oscillation(0, 140, job="mild", amplitude_w=2e6),
+        runs.oscillation(150, 300, job="wild", amplitude_w=7e6),
+    ]
 
     part, _ = parts(recorded(tmp_path, power_w, 4, episodes), "ercot")
 

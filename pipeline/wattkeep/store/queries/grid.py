@@ -72,14 +72,25 @@ def largest_swings(run: Run, count: int) -> list[SwingRow]:
     return select(run, SwingRow, sql, SITE, count)
 
 
-def swinging_job(run: Run, start: float, end: float, band_hz: tuple[float, float]) -> str | None:
-    """An episode below the band may reach into it with its harmonics. One above it cannot."""
+def swinging_job(
+    run: Run, start: float, end: float, band_hz: tuple[float, float], least_w: float
+) -> str | None:
+    """Of an episode that swings by `least_w`, from peak to peak.
+
+    An episode below the band may reach into it with its harmonics. One above it cannot.
+    """
     sql = (
         'SELECT job FROM oscillation WHERE job IS NOT NULL AND start <= ? AND "end" >= ? '
-        "AND frequency_hz <= ? "
+        "AND frequency_hz <= ? AND 2 * amplitude_w >= ? "
         "ORDER BY subject = ? DESC, frequency_hz >= ? DESC, amplitude_w DESC, id LIMIT 1"
     )
-    return value(run, str, sql, end, start, band_hz[1], SITE, band_hz[0])
+    return value(run, str, sql, end, start, band_hz[1], least_w, SITE, band_hz[0])
+
+
+def power_was_lost(run: Run, start: float, end: float) -> bool:
+    """Whether a board was found dark in that time."""
+    sql = "SELECT 1 FROM alert WHERE rule = 'power-lost' AND start BETWEEN ? AND ? LIMIT 1"
+    return value(run, int, sql, start, end) is not None
 
 
 def last_spectrum(run: Run, ticks: range) -> SpectrumSpan | None:
