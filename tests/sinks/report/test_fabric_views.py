@@ -13,6 +13,7 @@ from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.grid_profile import load_profile
 from wattkeep_sinks.views.compliance.verdicts import assess
+from wattkeep_sinks.views.dashboard.state import DashboardState
 from wattkeep_sinks.views.explain.answers import list_jobs
 from wattkeep_sinks.views.report.capacity import job_capacity
 from wattkeep_sinks.views.report.page import views
@@ -102,6 +103,17 @@ def test_a_reboot_is_not_crowded_out_by_routine_flaps(tmp_path):
     first = rows_of(shown, "Link faults")[0]
     assert first == ("t1-4", "reboot", "rerouted", "512", "0", "08:00:05", "1 s")
     assert rows_of(shown, "Repair list") == [("1. up-7", "3", "3", "15 s")]
+
+
+def test_the_live_repair_list_has_open_faults_first(tmp_path):
+    results = [link_fault(2, None, "up-1"), runs.repairs(3, {"up-7": 3})]
+    (live := DashboardState()).show(
+        make_run(tmp_path, [*results, link_fault(8, 9, "up-9")], runs.ports_site())
+    )
+
+    repairs = live.answer("fabric", at=T0 + 5)["view"]["listings"][-1]
+
+    assert [row[0] for row in repairs.rows] == ["1. up-1", "2. up-7"]
 
 
 def test_a_run_from_before_rerouting_still_opens(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 from wattkeep.core.fabric.incidents import LinkIncidents
 from wattkeep.core.fabric.link_health import Fault
 from wattkeep.model.messages.conditions import Condition, Severity
-from wattkeep.model.messages.results import LinkFault, Repairs, repair_weight_s
+from wattkeep.model.messages.results import NO_REPAIR, LinkFault, Repairs, repair_weight_s
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.network import Box, Network
 
@@ -63,7 +63,7 @@ class RepairList(Processor, tag="repair_list"):
     def add(self, results: Iterable[LinkFault], *, last: bool = False) -> None:
         """An incident is counted when it ends, or in the `last` call if it is still open."""
         for fault in results:
-            if (last or fault.end is not None) and fault.kind not in ("reboot", "host-down"):
+            if (last or fault.end is not None) and fault.kind not in NO_REPAIR:
                 incidents, flaps, out_s = self._tally.get(fault.link, (0, 0, 0))
                 out_s += (fault.end or fault.tick) - fault.start
                 self._tally[fault.link] = incidents + 1, flaps + fault.flaps, out_s

@@ -333,6 +333,10 @@ class Repairs(Table, frozen=True, tag="repair"):
     out_s: I32
 
 
+NO_REPAIR = "reboot", "host-down"
+"""The kinds of link fault that go on no repair list."""
+
+
 def repair_weight_s(incidents: int, flaps: int, out_s: int) -> int:
     """What ranks a repair: each incident or flap weighs as much as a minute out of service."""
     return 60 * max(incidents, flaps) + out_s

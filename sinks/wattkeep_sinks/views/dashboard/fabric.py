@@ -1,10 +1,11 @@
 """The networks: what is left of each plane, the faults, the racks that suffer, and the repairs."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from wattkeep.model.messages.results import repair_weight_s
+from wattkeep.model.messages.results import NO_REPAIR, repair_weight_s
 from wattkeep.model.units import format_time
 from wattkeep.store.queries.fabric import (
     RackCapacityRow,
@@ -44,7 +45,7 @@ def fabric_view(moment: Moment, _name: str) -> dict[str, Any]:
         _faults("Open faults", active, len(active)),
         _racks(moment, slowed_racks(run, tick)),
         _faults("Latest faults that ended", ended_faults(run, tick, ROWS_LISTED), 0),
-        _repairs(repairs_at(run, tick)),
+        _repairs(repairs_at(run, tick), active, moment.tick),
     ]
     return {"networks": networks, "listings": listings if networks else []}
 
@@ -71,6 +72,22 @@ def _racks(moment: Moment, racks: list[RackCapacityRow]) -> Listing:
     return Listing("Racks that lost bandwidth", caption, columns, rows, (1,))
 
 
-def _repairs(rows: list[RepairRow]) -> Listing:
-    rows.sort(key=lambda row: -repair_weight_s(row["incidents"], row["flaps"], row["out_s"]))
-    return repair_listing(rows[:REPAIRS_LISTED])
+def _repairs(ended: list[RepairRow], active: Sequence[Mapping[str, Any]], tick: int) -> Listing:
+    """The stored list counts a fault once it has ended, so those that are open are added, first."""
+    rows = {(row["network"], row["link"]): row for row in ended}
+    broken = {(x["network"], x["link"]): x for x in active if x["kind"] not in NO_REPAIR}
+    for (network, link), fault in broken.items():
+        past: Mapping[str, Any] = rows.get((network, link)) or defaultdict(int)
+        rows[network, link] = RepairRow(
+            network=network,
+            link=link,
+            incidents=past["incidents"] + 1,
+            flaps=past["flaps"] + fault.get("flaps", 0),
+            out_s=past["out_s"] + max(tick - fault["start"], 0),
+        )
+
+    def urgency(row: RepairRow) -> tuple[bool, float]:
+        weight_s = repair_weight_s(row["incidents"], row["flaps"], row["out_s"])
+        return (row["network"], row["link"]) not in broken, -weight_s
+
+    return repair_listing(sorted(rows.values(), key=urgency)[:REPAIRS_LISTED])

@@ -38,7 +38,7 @@ def job_view(moment: Moment, name: str) -> dict[str, Any]:
         if not is_known:
             return {
                 "name": name,
-                "headline": f"There is no cap on {name}, and no rollup of it yet.",
+                "headline": f"No job named {name} is on record, by its caps or its rollups.",
             }
         # Only a rollup shows that an uncapped job was running.
         tick = min(tick, rolled_up["stop"] - 1) if rolled_up else tick
