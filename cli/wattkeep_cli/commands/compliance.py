@@ -7,6 +7,7 @@ import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.history import End, HistoryName, RunFolder, Start, choose_run
 from wattkeep_cli.output.as_json import json_text
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def compliance(
-    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", readable=False)],
+    folder: RunFolder = None,
     profile: Annotated[
         str | None,
         typer.Option(
@@ -32,24 +33,27 @@ def compliance(
         ),
     ] = None,
     as_json: options.Json = False,
+    config: options.Config = None,
+    start: Start = None,
+    end: End = None,
+    history: HistoryName = None,
 ) -> None:
     """Judge a run against a grid operator's ramp and swing limits. Exit 1 on a fail.
 
     Example: wattkeep compliance runs/oscillation --profile ercot
     """
     from wattkeep.schema.grid_profile import load_profile
-    from wattkeep.store.reading import open_run
     from wattkeep_sinks.views.compliance.figures import figures
     from wattkeep_sinks.views.compliance.page import write_files
     from wattkeep_sinks.views.compliance.verdicts import LimitVerdict, assess
     from wattkeep_sinks.views.explain.moments import run_ticks
 
-    run = open_run(folder)
+    run = choose_run(folder, config, start, end, history)
     run_ticks(run)  # Refuses a run that has no power.
     limits = run.settings.grid.profile if profile is None else load_profile(profile)
     if limits is None:
         raise InputError(
-            f"{folder}: the run had no grid profile; give one, as in --profile ercot, "
+            f"{run.path}: the run had no grid profile; give one, as in --profile ercot, "
             "or your own YAML file"
         )
     assessment = assess(run, limits)

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from wattkeep.model.errors import InputError
 from wattkeep_cli import options
+from wattkeep_cli.history import End, HistoryName, RunFolder, Start, choose_run
 from wattkeep_cli.output.as_json import json_text
 
 
 def explain(
-    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", readable=False)],
+    folder: RunFolder = None,
     job: Annotated[
         str | None, typer.Option(metavar="NAME", help="Without it, the jobs are listed.")
     ] = None,
@@ -26,16 +26,19 @@ def explain(
         ),
     ] = None,
     as_json: options.Json = False,
+    config: options.Config = None,
+    start: Start = None,
+    end: End = None,
+    history: HistoryName = None,
 ) -> None:
     """Say why a job was or was not capped, from the record of a run.
 
     Example: wattkeep explain runs/surge --job pretrain --at 9m
     """
-    from wattkeep.store.reading import open_run
     from wattkeep_sinks.views.explain.answers import explain_job, list_jobs
     from wattkeep_sinks.views.explain.moments import find_tick, run_ticks
 
-    run = open_run(folder)
+    run = choose_run(folder, config, start, end, history)
     ticks = run_ticks(run)
     try:
         tick = None if at is None else find_tick(at, ticks)

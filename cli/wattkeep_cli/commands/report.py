@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError
-from wattkeep_cli.options import Json, seconds, share, watts
+from wattkeep_cli.history import End, HistoryName, RunFolder, Start, choose_run
+from wattkeep_cli.options import Config, Json, seconds, share, watts
 
 _MOST_INTERVALS = 100_000
 
 
 def report_curtailment(
-    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", readable=False)],
+    folder: RunFolder = None,
     name: Annotated[
         str | None, typer.Option("--id", metavar="NAME", help="One of the run's orders.")
     ] = None,
@@ -42,27 +43,30 @@ def report_curtailment(
         ),
     ] = None,
     as_json: Json = False,
+    config: Config = None,
+    start: Start = None,
+    end: End = None,
+    history: HistoryName = None,
 ) -> None:
     """Show whether a curtailment was held, what it shed and what it cost. Exit 1 on a fail.
 
     Example: wattkeep report curtailment runs/monday --to 70kW --at 16:30 --until 19:30
     """
     from wattkeep.store.folder import new_run_folder
-    from wattkeep.store.reading import open_run
     from wattkeep_cli.output.answers import keep_answer, print_answer
     from wattkeep_sinks.views.curtailment.events import Event, ordered_event
     from wattkeep_sinks.views.curtailment.figures import curtailment_figures
     from wattkeep_sinks.views.curtailment.page import curtailment_answer, intervals_csv
     from wattkeep_sinks.views.explain.moments import find_bound, run_ticks
 
-    ticks = run_ticks(run := open_run(folder))
-    start = None if at is None else find_bound(at, ticks)
+    ticks = run_ticks(run := choose_run(folder, config, start, end, history))
+    first = None if at is None else find_bound(at, ticks)
     if to is None and until is None:
-        event = ordered_event(run, name, start, ticks)
-    elif to is None or start is None or until is None or name is not None:
+        event = ordered_event(run, name, first, ticks)
+    elif to is None or first is None or until is None or name is not None:
         raise InputError("--to: it goes with --at and --until, and with no --id; give all three")
     else:
-        event = Event(watts("--to", to), range(start, find_bound(until, ticks)))
+        event = Event(watts("--to", to), range(first, find_bound(until, ticks)))
     if not event.ticks:
         raise InputError(f"--until: {until} is not after --at {at}; give a later time")
     interval_s = max(round(seconds("--interval", interval)), 1)

@@ -28,9 +28,18 @@ def forget_before(database: sqlite3.Connection, tick: int) -> None:
             database.execute(_forgetting(schema), [tick])
 
 
+def outlasts_its_tick(schema: TableSchema) -> bool:
+    """Whether a row from before a time can still stand then."""
+    return schema.name in _CHANGE_TABLES or is_episode(schema)
+
+
+def is_episode(schema: TableSchema) -> bool:
+    return any(column.name == "end" for column in schema.columns)
+
+
 def _forgetting(schema: TableSchema) -> str:
     table = f'"{schema.name}"'
-    if any(column.name == "end" for column in schema.columns):
+    if is_episode(schema):
         return f'DELETE FROM {table} WHERE "end" < ?1'
     if schema.name not in _CHANGE_TABLES:
         return f"DELETE FROM {table} WHERE tick < ?1"

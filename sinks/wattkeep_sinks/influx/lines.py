@@ -71,6 +71,11 @@ def _tag(name: str, value: Cell) -> str:
     return f",{name}={text}" if text else ""
 
 
+def stored_tag(text: str) -> str:
+    """As the server gives it back."""
+    return text[:_MAX_TEXT].translate(_CONTROLS).replace("\\", "\u29f5")
+
+
 def _field(value: str | int | float, kind: type) -> str:
     # The column decides the type, not the value: 700 after 700.5 would be a conflict.
     if kind is float:

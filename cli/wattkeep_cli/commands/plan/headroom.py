@@ -1,21 +1,19 @@
 """`wattkeep plan headroom`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wattkeep.model.errors import InputError
-from wattkeep_cli.options import Json, Overrides, PlotFolder, watts
+from wattkeep_cli.history import HistoryName, RunFolder, choose_run
+from wattkeep_cli.options import Config, Json, Overrides, PlotFolder, watts
 
 if TYPE_CHECKING:
     from wattkeep.store.reading import Run
 
 
 def plan_headroom(
-    run: Annotated[
-        Path, typer.Argument(metavar="RUN", help="A folder that simulate or replay has made.")
-    ],
+    run: RunFolder = None,
     start: Annotated[
         str | None,
         typer.Option(
@@ -35,6 +33,8 @@ def plan_headroom(
     overrides: Overrides = None,
     out: PlotFolder = None,
     as_json: Json = False,
+    config: Config = None,
+    history: HistoryName = None,
 ) -> None:
     """Find each device's headroom in a run, and the highest cap that is safe for every GPU.
 
@@ -46,12 +46,12 @@ def plan_headroom(
     from wattkeep.planning.headroom_figures import headroom_figures
     from wattkeep.planning.measurements import read_measured
     from wattkeep.store.folder import new_run_folder
-    from wattkeep.store.reading import open_run
     from wattkeep_cli.output.answers import keep_answer, print_answer
     from wattkeep_sinks.views.plans.headroom import headroom_answer, headroom_assumptions
 
     cap_w = None if measured_at is None else watts("--measured-at", measured_at)
-    opened = open_run(run)
+    stretch = (start, end) if config else (None, None)
+    opened = choose_run(run, config, *stretch, history)
     if out and out.resolve() == opened.path.resolve():
         raise InputError(f"--out: {out} is the run itself; choose another folder")
     platform = opened.platform

@@ -53,11 +53,11 @@ def find_bound(text: str, ticks: range) -> int:
     with suppress(ValueError):
         return ticks.start + min(math.floor(parse_seconds(text)), len(ticks))
     with suppress(ValueError, OverflowError):
-        return _dated(text.strip())
+        return dated(text.strip())
     return find_tick(text, ticks)
 
 
-def _dated(text: str) -> int:
+def dated(text: str) -> int:
     moment = datetime.fromisoformat(text.upper())
     return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
@@ -71,6 +71,6 @@ def _candidates(text: str, ticks: range) -> range | list[int]:
     try:
         offset_s = math.floor(parse_seconds(text))
     except ValueError:
-        return [_dated(text)]
+        return [dated(text)]
     # A five-minute run has no second 300, but "5m" plainly means its end.
     return [ticks[-1] if offset_s == len(ticks) else ticks.start + offset_s]
