@@ -20,10 +20,10 @@ from wattkeep.model.messages.frames import Message, NicFrame, Origin, PowerFrame
 from wattkeep.model.messages.reports import Deadline, DomainReport, Late, Miss, Skipped
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.site_config import SiteConfig
-from wattkeep.services.control.verify import OrderVerifier, in_its_turn
+from wattkeep.services.control.verify import OrderVerifier, in_its_turn, with_its_key
 from wattkeep.store.recording import Kind, RecordingWriter
 from wattkeep.wire.codec import decode, encode
-from wattkeep.wire.signing import SIGNATURE_HEADER, TrustedKeys
+from wattkeep.wire.signing import KEY_ID_HEADER, SIGNATURE_HEADER, TrustedKeys
 from wattkeep.wire.site_config import decode_setup, encode_setup
 
 log = logging.getLogger(__name__)
@@ -119,6 +119,7 @@ class Recorder:
         if not self._verifier.is_new(record):
             return
         if not isinstance(order, Reload):
+            order = with_its_key(order, record.headers.get(KEY_ID_HEADER))
             order = in_its_turn(order, record, Origin.LIVE in self.recorded.origins)
         tick = max(order.tick, self._too_late_for(order) + 1)
         if isinstance(order, Reload):

@@ -14,10 +14,12 @@ from msgspec.structs import replace
 from wattkeep.bus.records import Record
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import OperatorOrder
+from wattkeep.model.names import printable
 from wattkeep.model.state import Processor, stored
 from wattkeep.wire.signing import KEY_ID_HEADER, SIGNATURE_HEADER, TrustedKeys
 
 _FRESH_MS = 60_000
+_LONGEST_GIVER = 200
 
 
 def order_name(payload: bytes) -> str:
@@ -27,6 +29,12 @@ def order_name(payload: bytes) -> str:
 def in_its_turn(order: OperatorOrder, record: Record, live: bool) -> OperatorOrder:
     """An order from a fast clock must not wait, and then undo one that was given after it."""
     return replace(order, tick=min(order.tick, record.time_ms // 1000)) if live else order
+
+
+def with_its_key(order: OperatorOrder, key: str | None) -> OperatorOrder:
+    """Anyone can claim a name, so the key that signed stands beside it."""
+    signed = f"key {key}" if key else "unsigned"
+    return replace(order, by=printable(f"{order.by[:_LONGEST_GIVER]} ({signed})".strip()))
 
 
 class OrderVerifier(Processor, tag="order_verifier"):

@@ -7,8 +7,6 @@ replays the log from a snapshot makes the same results. There is no I/O here.
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import replace
-
 from wattkeep.bus.headers import DOMAIN_STAGE, FABRIC_STAGE, SITE_STAGE
 from wattkeep.bus.records import Record
 from wattkeep.bus.topics import TopicPartition, Topics
@@ -20,11 +18,10 @@ from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import OperatorOrder, Receipt, Reload
 from wattkeep.model.messages.frames import Message, Origin, PowerFrame
 from wattkeep.model.messages.reports import Deadline, DomainReport
-from wattkeep.model.names import printable
 from wattkeep.model.state import TAG_OF_CLASS, Processor, State, stored, stored_as
 from wattkeep.planning.breaker_safety import safety_errors
 from wattkeep.schema.site_config import SiteConfig
-from wattkeep.services.control.verify import OrderVerifier, in_its_turn, order_name
+from wattkeep.services.control.verify import OrderVerifier, in_its_turn, order_name, with_its_key
 from wattkeep.services.worker.assignments import AssignmentPublisher
 from wattkeep.services.worker.deadline_timer import DeadlineTimer
 from wattkeep.wire.codec import decode
@@ -33,7 +30,6 @@ from wattkeep.wire.site_config import decode_setup, setup_id
 from wattkeep.wire.snapshots import open_snapshot, pack_snapshot
 
 # A stage ignores all ticks before its newest, so one from a wrong clock would blind it.
-_LONGEST_GIVER = 200
 _MAX_AHEAD_S = 10
 # Data that is not live may run ahead of the clock, but only in steps.
 MAX_JUMP_S = 60
@@ -291,10 +287,7 @@ class PartitionState(Processor, tag="partition_state"):
                 if isinstance(order, Reload):
                     self._reload(order, record.time_ms / 1000)
                 else:
-                    signed = f"key {key}" if key else "unsigned"
-                    order = replace(
-                        order, by=f"{printable(order.by)[:_LONGEST_GIVER]} ({signed})".strip()
-                    )
+                    order = with_its_key(order, key)
                     self.stage.push(in_its_turn(order, record, self.origin is Origin.LIVE))
                 self._verifier.taken(record)
         except InputError as error:
