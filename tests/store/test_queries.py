@@ -87,5 +87,6 @@ def test_only_the_store_holds_sql():
         path for root in roots for path in root.rglob("*.py") if "SELECT " in path.read_text()
     ]
 
+    with_sql.remove(ROOT / "sinks/wattkeep_sinks/influx/excerpt.py")  # It is InfluxQL.
     assert with_sql
     assert all(path.is_relative_to(ROOT / "pipeline/wattkeep/store") for path in with_sql)

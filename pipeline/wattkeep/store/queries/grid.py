@@ -1,9 +1,12 @@
-"""Queries about swings of power: oscillations, spectra and bands."""
+"""Queries about what the grid sees: oscillations, spectra, bands and curtailments."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypedDict
 
+import msgspec
+
+from wattkeep.model.messages.results import Curtailment
 from wattkeep.model.topology.site import SITE
 from wattkeep.store.queries.select import (
     first,
@@ -85,6 +88,12 @@ def swinging_job(
         "ORDER BY subject = ? DESC, frequency_hz >= ? DESC, amplitude_w DESC, id LIMIT 1"
     )
     return value(run, str, sql, end, start, band_hz[1], least_w, SITE, band_hz[0])
+
+
+def curtailments(run: Run, ticks: range) -> list[Curtailment]:
+    """Those that were in force at any of the ticks, in time order."""
+    sql = 'SELECT * FROM curtailment WHERE start < "end" AND start < ? AND "end" > ? ORDER BY start'
+    return msgspec.convert(select(run, dict, sql, ticks.stop, ticks.start), list[Curtailment])
 
 
 def power_was_lost(run: Run, start: float, end: float) -> bool:

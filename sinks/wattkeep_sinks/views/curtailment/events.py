@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.results import Curtailment
 from wattkeep.model.names import first_few
 from wattkeep.model.units import format_time
-from wattkeep.store.queries.select import select
+from wattkeep.store.queries.grid import curtailments
 from wattkeep.store.reading import Run
 
 _NAMES_SHOWN = 8
@@ -23,8 +21,7 @@ class Event:
 
 def ordered_event(run: Run, name: str | None, at: int | None, ticks: range) -> Event:
     """The only one that fits the id and the time, where those are given. Raises InputError."""
-    sql = 'SELECT * FROM curtailment WHERE start < "end" AND start < ? AND "end" > ? ORDER BY start'
-    held = msgspec.convert(select(run, dict, sql, ticks.stop, ticks.start), list[Curtailment])
+    held = curtailments(run, ticks)
     if not held:
         raise InputError(f"{run.path}: it holds no curtailment; give --to, --at and --until")
     found = [x for x in held if name in (None, x.id) and (at is None or x.start <= at < x.end)]
