@@ -42,11 +42,12 @@ def test_an_overload_of_a_whole_msb_on_150mw_is_one_page_and_one_resolve(
     ]
 
 
-def test_a_lost_panel_is_one_incident_at_that_panel_though_it_has_no_alert(receiver, tmp_path):
+def test_a_lost_panel_is_one_incident_at_that_panel(receiver, tmp_path):
     loss = {"event": "feed-loss", "device": "rpp-1-1-1", "at": "10s", "until": "70s"}
     jobs = [{"name": "train", "share": 1, "demand": 0.7, "communication": 0}]
     summary, posts = paged(tmp_path, receiver, {"duration": "3m", "jobs": jobs, "events": [loss]})
-    assert len([each for each in summary["alerts"] if each["rule"] == "drain-rack"]) == 6
+    grave = [(x["rule"], x["subject"]) for x in summary["alerts"] if x["severity"] != "info"]
+    assert grave == [("feed-lost", "rpp-1-1-1")]
     assert [each["status"] for each in posts] == ["firing", "resolved"]
 
 

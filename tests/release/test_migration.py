@@ -68,7 +68,8 @@ def unknown_fields(form):
                 yield from unknown_fields(each)
 
 
-@pytest.mark.parametrize("case", CASES, ids="-".join)
+# The release had no shedding.
+@pytest.mark.parametrize("case", [each for each in CASES if each[0] != "shedding"], ids="-".join)
 def test_every_field_finds_its_place_and_the_stages_go_on(case, release):
     name, site, *overrides = case if len(case) > 1 else (*case, "hall")
     command = [sys.executable, "-c", AS_THE_RELEASE, name, site, *overrides]

@@ -8,7 +8,7 @@ import pytest
 from tests.support.invariants import SCENARIOS, run_checked, settled_band_w, trial
 from wattkeep.model.messages.results import Alert
 from wattkeep_generators.experiments.trial_runs import run_trial
-from wattkeep_generators.scenario import SensorFault
+from wattkeep_generators.scenario import SensorFault, load_scenario
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -49,16 +49,31 @@ def test_without_caps_the_power_brake_stays_on_while_the_feed_is_out():
     assert run_trial(trial("feed-loss", 0).under("none")).score()["longest_brake_s"] == 180
 
 
-def test_a_lost_feed_pages_to_drain_its_racks():
+def test_a_lost_feed_is_one_alert_at_its_panel_for_as_long_as_it_is_dark():
     alerts = []
     run_trial(
         replace(trial("feed-loss", 0), duration_s=325), lambda _, outputs: alerts.extend(outputs)
     )
 
-    pages = [each for each in alerts if isinstance(each, Alert) and each.rule == "drain-rack"]
-    assert len({page.subject for page in pages if page.end is None}) == 6
-    assert len({page.subject for page in pages if page.end is not None}) == 6
-    assert all(page.severity == "critical" for page in pages)
+    rules = "feed-lost", "capacity-lost", "drain-rack"
+    fired, ended = (each for each in alerts if isinstance(each, Alert) and each.rule in rules)
+    assert (fired.rule, fired.severity, ended.id) == ("feed-lost", "critical", fired.id)
+    assert fired.subject.startswith("rpp-") and 165 <= ended.end - ended.start <= 180
+
+
+def test_a_rack_that_has_lost_most_of_its_psus_pages_to_be_drained(tmp_path):
+    jobs = "jobs: [{name: train, share: 1}]"
+    events = "events: [{event: psu-loss, psus: 5, at: 20s}]"
+    (tmp_path / "s.yaml").write_text(f"name: psus\nduration: 80s\n{jobs}\n{events}\n")
+    alerts = []
+
+    run_trial(
+        replace(trial("feed-loss", 0), scenario=load_scenario(tmp_path / "s.yaml"), duration_s=80),
+        lambda _, outputs: alerts.extend(outputs),
+    )
+
+    (page,) = (each for each in alerts if isinstance(each, Alert) and each.rule == "drain-rack")
+    assert (page.severity, page.subject[:5]) == ("critical", "rack-")
 
 
 def test_on_surge_dimmer_beats_both_baselines_and_nears_the_oracle():

@@ -13,6 +13,7 @@ import pytest
 from tests.servers.programs import free_ports
 from tests.support.halls import site_of
 from tests.support.one_process import Plant, one_process
+from tests.support.outside import wattkeep_json
 from tests.support.virtual_clock import run_on_virtual_clock
 from wattkeep import open_run
 from wattkeep.model.messages.commands import Curtail, EndCurtail
@@ -127,7 +128,7 @@ async def utility(port):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_events_from_a_server_that_starts_late_are_judged_held_listed_and_cancelled(tmp_path):
+def test_events_from_a_server_that_starts_late_are_judged_held_cancelled_and_reported(tmp_path):
     plant, port, answers = Plant(SITE), free_ports(1)[0], {}
     url = f"http://127.0.0.1:{port}/OpenADR2/Simple/2.0b"
     terms = {"lowest": "6kW", "levels": ["10kW", "5.5kW"], "ramp_per_min": "60kW", "poll_s": 0.2}
@@ -157,8 +158,11 @@ def test_events_from_a_server_that_starts_late_are_judged_held_listed_and_cancel
             (order,) = json.loads((await control(tmp_path, "status", "--json"))[1])["orders"]
             assert (order["id"], order["power_w"]) == ("openadr/mild/0/1", 10_000)
             assert order["by"].startswith("OpenADR, as row")
+            # For the 7 s mean to follow.
+            await asyncio.sleep(10)
             server.cancel_event("ven-1", "mild")
             await until(none_stands)
+            await asyncio.sleep(2)
 
     async def main():
         async with one_process(tmp_path, SITE, plant, kafka={"snapshot_s": 2}) as run:
@@ -172,6 +176,10 @@ def test_events_from_a_server_that_starts_late_are_judged_held_listed_and_cancel
                     await task
 
     asyncio.run(main())
+
+    report = "report", "curtailment", "state", "--id", "openadr/mild/0/1", "--min-held", "1%"
+    proof = wattkeep_json(*report, cwd=tmp_path)
+    assert proof["ok"] and proof["target_w"] == 10_000 and proof["by"].startswith("OpenADR")
 
 
 def test_the_commands_book_list_and_refuse(tmp_path):
