@@ -17,9 +17,13 @@ POWER = "nvmlDeviceGetPowerUsage"
 RANGE = "nvmlDeviceGetPowerManagementLimitConstraints"
 PATIENT_S = 30
 
+# Another file's test may have left a call hanging in this process.
+_EARLIER_THREADS = set()
+
 
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
+    _EARLIER_THREADS.update(threading.enumerate())
     driver = StandIn.create(tmp_path / "nvml", gpus=3)
     driver.install(monkeypatch)
     return driver
@@ -35,7 +39,9 @@ async def gpus(driver):
 
 
 def calls_in_flight():
-    return sum(thread.name == "wattkeep-blocking" for thread in threading.enumerate())
+    return sum(
+        thread.name == "wattkeep-blocking" for thread in {*threading.enumerate()} - _EARLIER_THREADS
+    )
 
 
 async def until(condition):

@@ -18,11 +18,13 @@ QUERIES = [
     for query in vars(module).values()
     if inspect.isfunction(query) and query.__module__ == module.__name__
 ]
-# Only live racks, fast meters, a grid profile and shedding give these rows, and only a long run a
-# job's steps. Their views' tests make them.
+# Only live racks, fast meters, a grid profile, orders, a trip and shedding give these rows, and
+# only a long run a job's steps. Their views' tests make them.
 NEED_OTHER_RUNS = {
     "steps",
     "sheds",
+    "curtailments",
+    "power_was_lost",
     "latest_steps",
     "sharing",
     "sample_ranges",

@@ -33,8 +33,8 @@ def in_its_turn(order: OperatorOrder, record: Record, live: bool) -> OperatorOrd
 
 def with_its_key(order: OperatorOrder, key: str | None) -> OperatorOrder:
     """Anyone can claim a name, so the key that signed stands beside it."""
-    signed = f"key {key}" if key else "unsigned"
-    return replace(order, by=printable(f"{order.by[:_LONGEST_GIVER]} ({signed})".strip()))
+    signed = f" (key {key})" if key else ""
+    return replace(order, by=printable(f"{order.by[:_LONGEST_GIVER]}{signed}".strip()))
 
 
 class OrderVerifier(Processor, tag="order_verifier"):
