@@ -25,7 +25,7 @@ from wattkeep.core.power.domain_reports import DomainReports, with_power
 from wattkeep.core.power.feasibility import CurtailmentForecast, forecast_curtailment
 from wattkeep.core.power.levels import SlotState
 from wattkeep.core.power.orders import Orders
-from wattkeep.core.power.records.job_history import JobHistory, new_priorities
+from wattkeep.core.power.records.job_history import JobHistory
 from wattkeep.core.power.records.totals import Totals
 from wattkeep.core.power.sensing.steps import PowerSteps
 from wattkeep.core.power.sharing.merit import MeritOrder
@@ -309,11 +309,9 @@ class SiteStage(Stage, tag="site_stage"):
         earlier = self.conclude()
         opening: list[Message] = [*self._jobs.close_before(tick), *self._reload_if_due(tick)]
         board, limits, arbiter = self._board, self._limits, self._arbiter
-        placed = board.slots
         if board.take(tick, reports):
             opening += arbiter.set_placement(tick, board.slots)
             opening += self._jobs.set_placement(board.slots)
-            opening += new_priorities(tick, placed, board.slots)
             self._merit.set_placement(board.slots)
         slots, state, grid = board.slots, board.slot_state(), self._grid
         by_job = draw_w, throttle, applied_w = _by_job(slots, state)

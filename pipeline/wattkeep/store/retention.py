@@ -12,7 +12,6 @@ _CHANGE_TABLES = {
     "cap": ("job", "cap_w IS NOT NULL"),
     "floor": ("job", "floor_w > 0"),
     "job_device": ("device", 'device IN (SELECT device FROM dimmer WHERE "end" IS NULL)'),
-    "job_priority": ("job", "job IN (SELECT job FROM job)"),
     "job_rack": ("rack", "TRUE"),
     "job_sharing": ("rack", "TRUE"),
     "plane": ("network", "TRUE"),

@@ -212,14 +212,6 @@ class Curtailment(Table, frozen=True, tag="curtailment"):
     by: str
 
 
-class JobPriorities(Table, frozen=True, tag="job_priority"):
-    """Sent when a job appears, and when its priority changes."""
-
-    KEY = ("job", "tick")
-    job: tuple[str, ...]
-    priority: I64
-
-
 class HeatReached(Table, frozen=True, tag="breaker_heat"):
     """The share of the way to a trip. Sent in each minute of an overload, and at its end."""
 
@@ -469,7 +461,6 @@ Result: TypeAlias = (
     | CapConfirmed
     | DimmerEpisode
     | Curtailment
-    | JobPriorities
     | HeatReached
     | Oscillation
     | Spectrum

@@ -4,9 +4,8 @@ import numpy as np
 
 from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I64, U8, Bools
-from wattkeep.model.jobs import LOWEST_PRIORITY
 from wattkeep.model.messages.commands import NO_LIMIT_W
-from wattkeep.model.messages.results import JobPower, JobPriorities
+from wattkeep.model.messages.results import JobPower
 from wattkeep.model.state import Processor, stored
 
 
@@ -80,13 +79,3 @@ class JobHistory(Processor, tag="job_history"):
             throttle=self._throttle[rows],
         )
         return [result]
-
-
-def new_priorities(tick: int, before: Slots, after: Slots) -> list[JobPriorities]:
-    """Of the jobs that are new or have changed theirs. GPUs with no job have none worth a row."""
-    known = {(job.name, job.priority) for job in before.jobs}
-    jobs = [job for job in after.jobs if (job.name, job.priority) not in known]
-    if not (jobs := [job for job in jobs if job.priority != LOWEST_PRIORITY]):
-        return []
-    priorities = np.array([job.priority for job in jobs], np.int64)
-    return [JobPriorities(tick, tuple(job.name for job in jobs), priorities)]
