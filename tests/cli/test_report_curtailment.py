@@ -62,8 +62,9 @@ def test_a_runs_own_order_is_found_with_its_cost_to_each_job(tmp_path):
         "simulate", "curtailment", "--site", "row", "--out", "run", cwd=tmp_path
     )
 
-    _, found = report(tmp_path / "run")
+    code, found = report(tmp_path / "run")
 
+    assert (code, found["held_share"]) == (0, 1)
     assert found["target_w"] == summary["power"]["limit_w"]
     assert found["baseline"]["method"] == "before" and found["baseline_w"] > found["target_w"]
     assert 0.97 * found["target_w"] < found["mean_w"] <= found["target_w"]

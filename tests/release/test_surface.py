@@ -21,11 +21,12 @@ CHANGED = Path(__file__).with_name("changed")
 It holds the worst recent load just under the trigger, where the release held the mean 1% lower. It
 gives idle GPUs a start cap, and weighs full devices together. And the release's fallback filled the
 rating, so that any load which the site lacks passed it. Its alerts named no dark panel, and called
-a flapping link down.
+a flapping link down. It held a curtailment on the ordered line, which noise then crossed.
 """
 OTHERWISE = [
     *(f"simulate-{name}" for name in ("bad-sensors", "controller-loss", "curtailment", "demo")),
     *(f"simulate-{name}" for name in ("feed-loss", "link-faults", "own-files", "steady", "surge")),
+    "replay-recording",
 ]
 
 
@@ -66,10 +67,12 @@ def test_a_run_that_is_decided_otherwise_has_every_key_no_trip_and_about_the_wor
     then, now = stored(f"golden/{name}.json"), output_of(name, tmp_path / "run")
 
     assert [each for each in differences(then, now) if each.endswith("is gone")] == []
-    assert now["score"]["breaker_trips"] == 0
-    # A job that starts with no controller keeps its start cap, since nothing may raise it.
-    lost = 0.05 if name == "simulate-controller-loss" else 0.001
-    assert now["score"]["throughput"] > then["score"]["throughput"] - lost
+    if then.get("score"):
+        assert now["score"]["breaker_trips"] == 0
+        # A job that starts with no controller keeps its start cap, since nothing may raise it.
+        # A curtailment is held 0.5% under its line.
+        lost = {"simulate-controller-loss": 0.05, "simulate-curtailment": 0.005}.get(name, 0.001)
+        assert now["score"]["throughput"] > then["score"]["throughput"] - lost
     if os.environ.get("UPDATE_CHANGED"):
         (CHANGED / f"{name}.json").write_text(json.dumps(now, indent=1) + "\n")
     assert list(differences(json.loads((CHANGED / f"{name}.json").read_text()), now)) == []

@@ -143,7 +143,8 @@ def test_events_from_a_server_that_starts_late_are_judged_held_cancelled_and_rep
         server.add_event("ven-1", "simple", "level", [interval], note, event_id=name)
 
     async def is_held():
-        return len(answers) == 2 and plant.power_w()[SITE.tree.index["pdu"]] <= 10_000
+        means_w = open_run(tmp_path / "state").table("power", device="site")["peak_7s_w"]
+        return len(answers) == 2 and (means_w <= 10_000).sum() >= 3
 
     async def story(client):
         async def none_stands():
@@ -158,8 +159,6 @@ def test_events_from_a_server_that_starts_late_are_judged_held_cancelled_and_rep
             (order,) = json.loads((await control(tmp_path, "status", "--json"))[1])["orders"]
             assert (order["id"], order["power_w"]) == ("openadr/mild/0/1", 10_000)
             assert order["by"].startswith("OpenADR, as row")
-            # For the 7 s mean to follow.
-            await asyncio.sleep(10)
             server.cancel_event("ven-1", "mild")
             await until(none_stands)
             await asyncio.sleep(2)

@@ -101,8 +101,8 @@ def test_a_curtailment_is_held_against_the_ordered_line(keep):
     answer, words = explain(keep(bench), second=80)
 
     assert answer["cap"]["cut"]["cause"] == "curtailment"
-    assert answer["cap"]["cut"]["threshold_w"] == pytest.approx(90_000, abs=1)
-    assert "the curtailment's line, then at 90 kW" in words
+    assert answer["cap"]["cut"]["threshold_w"] == pytest.approx(0.995 * 90_000, abs=1)
+    assert "the line that holds the curtailment, then at 89.55 kW" in words
 
 
 def test_a_gradual_release_leads_back_to_its_cut(keep):

@@ -30,6 +30,7 @@ class SiteLimits(Processor, tag="site_limits"):
 
     def __init__(self, site: Site, settings: Settings, totals: Totals, orders: Orders) -> None:
         self._trigger = settings.dimmer.trigger_share
+        self._noise = settings.sensors.meter_accuracy / 2
         self._totals = totals
         self._limited = bool(np.isfinite(totals.limit_w).any())
         hard = np.zeros(len(totals.groups), np.bool_)
@@ -70,9 +71,9 @@ class SiteLimits(Processor, tag="site_limits"):
         line_w = self.orders.step(tick, bound_w[0], full_w)
         self.limit_w, steered_w = totals.limit_w.copy(), totals.limit_w.copy()
         self.limit_w[0] = min(line_w, totals.limit_w[0])
-        # A curtailment needs no safety margin as a breaker does, so scale it to make the ordered
-        # power the trigger.
-        steered_w[0] = min(line_w / self._trigger, totals.limit_w[0])
+        # A curtailment needs no safety margin as a breaker does. Its trigger lies under the ordered
+        # power by half a meter's accuracy, since noise would otherwise cross that power.
+        steered_w[0] = min(line_w * (1 - self._noise) / self._trigger, totals.limit_w[0])
 
         unsure = np.zeros(len(board.bound_w))
         unsure[[*board.silent, *(r.domain for r in board.heard if r.coverage < 1)]] = 1

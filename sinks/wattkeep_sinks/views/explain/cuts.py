@@ -64,7 +64,7 @@ def _threshold(run: Run, cut: CapChange) -> Facts:
         share = 1.0 if level_of(run, cut.device) in ("rack", "host") else dimmer.fast_trigger
     threshold_w = round(share * limit_w)
     return {
-        # A curtailment is steered as a limit whose trigger falls on the ordered line.
+        # A curtailment is steered as a limit whose trigger falls just under the ordered line.
         "limit_w": threshold_w if cut.cause is Cause.CURTAILMENT else limit_w,
         "threshold_w": threshold_w,
         "target_w": round(dimmer.target_share * limit_w),

@@ -216,7 +216,10 @@ def _reason(cut: Facts, at: str) -> str:
         "capacity": (f"{device}, short of a PSU or a feed, read {reading}", None),
         "reserve": (f"the site keeps a reserve, and {device} would have drawn {reading}", None),
         "blind": (f"{device} lacked readings, and at worst drew {reading}", None),
-        "curtailment": (f"{device} read {reading}", f"the curtailment's line, then at {limit}"),
+        "curtailment": (
+            f"{device} read {reading}",
+            f"the line that holds the curtailment, then at {limit}",
+        ),
     }.get(cause, (f"the 7 s mean of {device} was {reading}", None))
     threshold = threshold or f"the trigger of {line}"
     if cut["auto"]:
