@@ -58,6 +58,13 @@ def choose_run(
     return open_run(made.path)
 
 
+def beside(run: Run, out: Path | None) -> Path | None:
+    """The folder for an answer about a run. Raises InputError if it would replace that run."""
+    if out and out.resolve() == run.path.resolve():
+        raise InputError(f"--out: {out} is the run itself; choose another folder")
+    return out
+
+
 def _copy_history(
     deployment: Deployment, config: Path, folder: Path, ticks: range, name: str | None
 ) -> None:

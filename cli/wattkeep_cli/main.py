@@ -33,7 +33,7 @@ from wattkeep_cli.commands.plan.provision import plan_provision
 from wattkeep_cli.commands.plan.spares import plan_spares
 from wattkeep_cli.commands.record import record
 from wattkeep_cli.commands.replay.command import replay
-from wattkeep_cli.commands.report import report_curtailment
+from wattkeep_cli.commands.report import report_curtailment, report_savings
 from wattkeep_cli.commands.run import run
 from wattkeep_cli.commands.schedule.live import schedule_agent, schedule_release, schedule_serve
 from wattkeep_cli.commands.schedule.run import schedule_run
@@ -85,7 +85,13 @@ _add_group(
     acknowledge=acknowledge,
     reload=reload,
 )
-_add_group(_EMBEDDED, "report", "Write a report on a run.", curtailment=report_curtailment)
+_add_group(
+    _EMBEDDED,
+    "report",
+    "Write a report on a run.",
+    savings=report_savings,
+    curtailment=report_curtailment,
+)
 _add_group(_SET_UP, "site", "Make site files.", **{"import": site_import})
 _add_group(_SET_UP, "keys", "Make the keys that sign commands.", new=keys_new)
 _add_group(_SET_UP, "alerts", "Try the receivers of alerts.", test=alerts_test)

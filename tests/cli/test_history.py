@@ -1,6 +1,7 @@
 """A deployment's history gives the answers that its run's folder gives."""
 
 import asyncio
+import json
 
 import pytest
 import yaml
@@ -44,8 +45,9 @@ def without(answer, *keys):
         ("explain", "--job", "batch-1"),
         ("report", "curtailment", "--min-held", "90%"),
         ("plan", "headroom"),
+        ("report", "savings"),
     ],
-    ids=lambda each: each[0],
+    ids=lambda each: "-".join(each[:2]),
 )
 def test_history_gives_the_runs_own_answer(folder, config, command):
     own = wattkeep_json(*command, "it's a run", cwd=folder)
@@ -53,6 +55,16 @@ def test_history_gives_the_runs_own_answer(folder, config, command):
     read = wattkeep_json(*command, "--config", config, *DAY, cwd=folder)
 
     assert without(read, "plot", "csv") == without(own, "plot", "csv")
+
+
+@pytest.mark.parametrize("config", ["influx.yaml", "folder.yaml"])
+def test_history_is_judged_against_a_grid_profile_as_the_run_is(folder, config):
+    command = "compliance", "--profile", "ercot", "--json"
+    sources = ("it's a run",), ("--config", config, *DAY)
+
+    own, read = (json.loads(wattkeep(*command, *each, cwd=folder).stdout) for each in sources)
+
+    assert read["limits"] == own["limits"] != []
 
 
 @pytest.mark.parametrize("config", ["influx.yaml", "folder.yaml"])

@@ -1,4 +1,4 @@
-"""`wattkeep report curtailment`: proof that a site kept to what a utility asked."""
+"""`wattkeep report`: what a site saved, and proof that it kept to what a utility asked."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from wattkeep.model.errors import InputError
-from wattkeep_cli.history import End, HistoryName, RunFolder, Start, choose_run
-from wattkeep_cli.options import Config, Json, seconds, share, watts
+from wattkeep_cli.history import End, HistoryName, RunFolder, Start, beside, choose_run
+from wattkeep_cli.options import Config, Json, PlotFolder, seconds, share, watts
 
 _MOST_INTERVALS = 100_000
 
@@ -72,16 +72,41 @@ def report_curtailment(
     interval_s = max(round(seconds("--interval", interval)), 1)
     if len(event.ticks) > _MOST_INTERVALS * interval_s:
         raise InputError(f"--interval: that makes over {_MOST_INTERVALS:,} rows; give a longer one")
-    if out and out.resolve() == run.path.resolve():
-        raise InputError(f"--out: {out} is the run itself; choose another folder")
     baseline_w = None if baseline is None else watts("--baseline", baseline)
     least_held = share("--min-held", min_held, whole=True)
     figures = curtailment_figures(run, event, baseline_w, least_held, interval_s)
     answer, table = curtailment_answer(figures), "curtailment.csv"
-    with new_run_folder(out, "report curtailment") as made:
+    with new_run_folder(beside(run, out), "report curtailment") as made:
         whole = keep_answer(made, answer, figures | {"csv": str(made.path / table)})
         with made.writing() as draft:
             (draft / table).write_text(intervals_csv(figures), "utf-8", newline="")
     print_answer(answer, whole, as_json)
     if not figures["ok"]:
         raise typer.Exit(1)
+
+
+def report_savings(
+    folder: RunFolder = None,
+    out: PlotFolder = None,
+    as_json: Json = False,
+    config: Config = None,
+    start: Start = None,
+    end: End = None,
+    history: HistoryName = None,
+) -> None:
+    """Give a run's work and capacity against the best static cap, and against nameplate power.
+
+    Example: wattkeep report savings runs/monday
+    """
+    from wattkeep.model.json_values import strict_json
+    from wattkeep.planning.savings import read_savings
+    from wattkeep.store.folder import new_run_folder
+    from wattkeep_cli.output.answers import keep_answer, print_answer
+    from wattkeep_sinks.views.plans.savings import SAVINGS_ASSUMPTIONS, savings_answer
+
+    run = choose_run(folder, config, start, end, history)
+    with new_run_folder(beside(run, out), "report savings") as made:
+        figures = strict_json(read_savings(run) | {"assumptions": SAVINGS_ASSUMPTIONS})
+        answer = savings_answer(figures)
+        whole = keep_answer(made, answer, figures)
+    print_answer(answer, whole, as_json)

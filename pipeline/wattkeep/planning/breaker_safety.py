@@ -46,22 +46,14 @@ def judge_site(site: Site, settings: Settings) -> list[SafetyFinding]:
     if site.fallback_share is None:
         message = "its GPUs' limits are unknown, and so is its worst load; give it a platform"
         return [SafetyFinding(FindingSeverity.ERROR, site.name, message)]
-    lease, dimmer = settings.lease, settings.dimmer
-    lost_controller = {
-        "lease.lease_s": lease.lease_s,
-        "lease.ramp_s": lease.ramp_s,
-        "lease.actuation_s": lease.actuation_s,
-    }
-    lost_telemetry = {
-        "sensors.stale_s": settings.sensors.stale_s,
-        "dimmer.silent_hold_s": dimmer.silent_hold_s,
-        "lease.actuation_s": lease.actuation_s,
-    }
     findings = [
         *_no_fallback(site, settings),
         *_safeguards_off(site, settings),
-        *_too_slow(site, settings, "the controller", lost_controller),
-        *_too_slow(site, settings, "its domain's telemetry", lost_telemetry),
+        *(
+            finding
+            for silent, delays_s in fallback_delays_s(settings).items()
+            for finding in _too_slow(site, settings, silent, delays_s)
+        ),
         *_lost_feeds(site, settings),
         *_unmetered_roots(site),
         *_unrated(site),
@@ -75,6 +67,23 @@ def safety_errors(setup: SiteConfig) -> tuple[SafetyFinding, ...]:
     """The findings for which `wattkeep check` refuses a set-up."""
     findings = judge_site(setup.site, setup.settings)
     return tuple(each for each in findings if each.severity is FindingSeverity.ERROR)
+
+
+def fallback_delays_s(settings: Settings) -> dict[str, dict[str, float]]:
+    """For each thing that can fall silent, the settings that add up to the time to the fallback."""
+    lease = settings.lease
+    return {
+        "the controller": {
+            "lease.lease_s": lease.lease_s,
+            "lease.ramp_s": lease.ramp_s,
+            "lease.actuation_s": lease.actuation_s,
+        },
+        "its domain's telemetry": {
+            "sensors.stale_s": settings.sensors.stale_s,
+            "dimmer.silent_hold_s": settings.dimmer.silent_hold_s,
+            "lease.actuation_s": lease.actuation_s,
+        },
+    }
 
 
 def run_caps_w(site: Site, limit_w: float | None) -> F64:

@@ -103,13 +103,13 @@ def _bounds(site: Site, budget_w: float, usable: float) -> Iterator[_Bounds]:
         cases = limits.losses.deciding
         routes, limit = limits.losses.routes(cases), limits.losses.limit[cases]
         rating_w = limits.rating_w[limit] * usable
-        yield _Bounds(routes, rating_w * _bearable(site)[limits.device[limit]])
+        yield _Bounds(routes, rating_w * bearable_load(site, Settings())[limits.device[limit]])
         yield _Bounds(routes, rating_w, at_lowest=True)
 
 
-def _bearable(site: Site) -> F64:
-    """The share of its limit that each device holds until a cap lands, with default settings."""
-    settings, load = Settings(), np.ones(len(site.tree))
+def bearable_load(site: Site, settings: Settings) -> F64:
+    """The share of its limit that each device holds until a cap lands."""
+    load = np.ones(len(site.tree))
     slow_s, fast_s = cap_lands_s(settings, np.array([False, True]))
     for curve, devices in site.breakers.items():
         slow, fast = (curve.load_held_for(s) / site.tree.derate[devices] for s in (slow_s, fast_s))

@@ -7,7 +7,8 @@ it. So the safe cap errs low.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,13 +38,17 @@ class MeasuredMinutes:
     """For each rack, between what its GPUs' limit lay."""
     held: Bools
     """For each rack, false where its hosts said that the limit did not slow them."""
+    cap_changed: frozenset[int] = frozenset()
+    """The minutes in which one did. Their peaks cannot be laid to any one cap."""
+    highest_7s_w: Mapping[str, float] = field(default_factory=dict)
+    """Of each device, in the whole stretch."""
 
 
 class Headroom:
     """Devices are the site's `limits`, then the buildings, then the site."""
 
     def __init__(self, measured: MeasuredMinutes, trigger: float) -> None:
-        self._measured, self.trigger = measured, trigger
+        self.measured, self.trigger = measured, trigger
         self.site = site = measured.site
         tree, limits = site.tree, site.limits
         self.names = (*limits.names, *(each.name for each in site.buildings), SITE)
@@ -54,21 +59,29 @@ class Headroom:
             np.minimum(limits.rating_w, carried_w[limits.device]), above_w
         )
         self._gpus = tree.gpus[tree.racks]
-        self._max_cap_w = np.where(self._gpus > 0, tree.max_cap_w[tree.racks], 0)
+        self.max_cap_w = np.where(self._gpus > 0, tree.max_cap_w[tree.racks], 0)
         self._rack_load_w = tree.load_w[tree.racks]
-        self._other_w = self._with_totals(limits.load_w(tree.load_w))
+        self.other_w = self._with_totals(limits.load_w(tree.load_w))
         self._device, self._rack, self._share = _feeding(site)
-        self.caps_known = bool(self._gpus.any() and np.isfinite(self._max_cap_w).all())
+        self.caps_known = bool(self._gpus.any() and np.isfinite(self.max_cap_w).all())
 
     @cached_property
     def power_w(self) -> F64:
-        """Each device in its worst minute. NaN where a rack under it is unknown, and unbounded."""
-        worst_w = np.fmax.reduce([self._minute_w(i)[1] for i in range(len(self._measured.p70_w))])
+        """Each device at its worst. NaN where a rack under it is unknown, and unbounded."""
+        return np.fmax(self._worst_minute_w, self.peak_7s_w)
+
+    @cached_property
+    def peak_7s_w(self) -> F64:
+        return np.array([self.measured.highest_7s_w.get(name, np.nan) for name in self.names])
+
+    @cached_property
+    def _worst_minute_w(self) -> F64:
+        worst_w = np.fmax.reduce([self._minute_w(i)[1] for i in range(len(self.measured.p70_w))])
         return np.asarray(worst_w)
 
     @cached_property
     def rack_w(self) -> F64:
-        return self.power_w[self.site.tree.racks]
+        return self._worst_minute_w[self.site.tree.racks]
 
     @cached_property
     def grid_w(self) -> F64:
@@ -85,27 +98,59 @@ class Headroom:
     @cached_property
     def full_draw_w(self) -> F64:
         """For each device and each cap of the grid, with every GPU at it."""
-        return self._other_w[:, None] + self._summed(self._rack_caps_w * self._gpus[:, None])
+        return self.other_w[:, None] + self.summed(
+            self.rack_caps_w(self.grid_w) * self._gpus[:, None]
+        )
 
     @cached_property
     def at_cap_w(self) -> F64:
         """For each device and each cap of the grid, the most that the measured load would draw."""
-        measured, cap_w = self._measured, self._rack_caps_w
+        measured, cap_w = self.measured, self.rack_caps_w(self.grid_w)
         worst_w, stray_w = np.zeros_like(self.full_draw_w), np.full(len(self.names), np.inf)
         for minute in range(len(measured.p70_w)):
             rack_w, device_w = self._minute_w(minute)
-            gpu_w = (rack_w - self._rack_load_w) / np.maximum(self._gpus, 1)
-            highest_w = np.fmin(measured.highest_cap_w[minute], self._max_cap_w)
-            gpu_w = np.clip(gpu_w, 0, highest_w)
-            lowest_w = np.fmin(measured.lowest_cap_w[minute], self._max_cap_w)
-            rise_w = np.maximum(cap_w - lowest_w[:, None], 0) * measured.held[minute, :, None]
-            shift_w = np.minimum(cap_w, gpu_w[:, None] + rise_w) - gpu_w[:, None]
-            moved_w = device_w[:, None] + self._summed(shift_w * self._gpus[:, None])
+            moved_w = device_w[:, None] + self.summed(self._shift_w(minute, rack_w, cap_w))
             worst_w = np.fmax(worst_w, moved_w)
-            explained_w = self._other_w + self._summed((highest_w * self._gpus)[:, None])[:, 0]
+            highest_w = np.fmin(measured.highest_cap_w[minute], self.max_cap_w)
+            explained_w = self.other_w + self.summed((highest_w * self._gpus)[:, None])[:, 0]
             stray_w = np.fmin(stray_w, device_w * (1 - _METER_ERROR) - explained_w)
         # What no GPU explains in any minute is load that the site file lacks, and stays at any cap.
         return np.asarray(np.fmin(worst_w, self.full_draw_w + np.maximum(stray_w, 0)[:, None]))
+
+    def demand_w(self, minute: int, cap_w: F64) -> tuple[F64, F64]:
+        """The most that racks and devices would have drawn in a minute, at each rack's cap."""
+        rack_w, device_w = self._minute_w(minute)
+        if not self.caps_known:
+            return rack_w, device_w
+        moved_w = self._shift_w(minute, rack_w, cap_w[:, None])
+        device_w = device_w + self.summed(moved_w)[:, 0]
+        if minute in self.measured.cap_changed:
+            lowered_w = self.summed(np.minimum(moved_w, 0))[:, 0]
+            peak_w = self._with_totals(self.measured.peak_7s_w[minute] * (1 - _NOISE))
+            device_w = np.fmax(device_w, peak_w + lowered_w)
+        return rack_w + moved_w[:, 0], device_w
+
+    def _shift_w(self, minute: int, rack_w: F64, cap_w: F64) -> F64:
+        """Racks × caps: the most that each rack's power moves by."""
+        measured = self.measured
+        highest_w = np.fmin(measured.highest_cap_w[minute], self.max_cap_w)
+        gpu_w = np.clip((rack_w - self._rack_load_w) / np.maximum(self._gpus, 1), 0, highest_w)
+        lowest_w = np.fmin(measured.lowest_cap_w[minute], self.max_cap_w)
+        rise_w = np.maximum(cap_w - lowest_w[:, None], 0) * measured.held[minute, :, None]
+        shift_w = np.minimum(cap_w, gpu_w[:, None] + rise_w) - gpu_w[:, None]
+        return np.asarray(shift_w * self._gpus[:, None])
+
+    def is_bound(self, cap_w: F64) -> bool:
+        """Whether some GPUs were held under their rack's cap, so that their demand is unknown."""
+        measured = self.measured
+        is_held = measured.held & (measured.lowest_cap_w < cap_w - 1) & (self._gpus > 0)
+        return self.caps_known and bool(is_held.any())
+
+    def wanting_no_more(self) -> "Headroom":
+        """The other extreme: GPUs that were held would have drawn no more with no cap."""
+        return Headroom(
+            replace(self.measured, held=np.zeros_like(self.measured.held)), self.trigger
+        )
 
     def safe_caps_w(self, power_w: F64) -> F64:
         """For each row, the highest cap that keeps it under the trigger. NaN if none does."""
@@ -124,24 +169,24 @@ class Headroom:
             self.at_cap_w[:, right - 1] * (1 - share) + self.at_cap_w[:, right] * share
         )
 
-    @cached_property
-    def _rack_caps_w(self) -> F64:
+    def rack_caps_w(self, caps_w: F64) -> F64:
+        """Racks × caps, from those for the site's own platform."""
         tree, mix = self.site.tree, self.site.platforms
-        grid_w = np.tile(self.grid_w, (len(tree.racks), 1))
+        grid_w = np.tile(caps_w, (len(tree.racks), 1))
         own_w = mix.convert(grid_w, mix.main, mix.of_devices(tree)[tree.racks, None])
-        return np.minimum(own_w, self._max_cap_w[:, None])
+        return np.minimum(own_w, self.max_cap_w[:, None])
 
     def _minute_w(self, minute: int) -> tuple[F64, F64]:
         """Racks, and all devices. A rack with no reading counts at its worst case."""
-        measured, racks = self._measured, self.site.tree.racks
-        cap_w = np.fmin(measured.highest_cap_w[minute], self._max_cap_w)
+        measured, racks = self.measured, self.site.tree.racks
+        cap_w = np.fmin(measured.highest_cap_w[minute], self.max_cap_w)
         bound_w = np.minimum(self._rack_load_w + self._gpus * cap_w, self.limit_w[racks])
         rack_w = measured.p70_w[minute]
         rack_w = np.where(np.isnan(rack_w) & np.isfinite(bound_w), bound_w, rack_w)
-        summed_w = self._other_w + self._summed((rack_w - self._rack_load_w)[:, None])[:, 0]
-        in_tree_w = np.fmax(
-            summed_w[: len(self.site.limits)], measured.peak_7s_w[minute] * (1 - _NOISE)
-        )
+        summed_w = self.other_w + self.summed((rack_w - self._rack_load_w)[:, None])[:, 0]
+        in_tree_w = summed_w[: len(self.site.limits)]
+        if minute not in measured.cap_changed:
+            in_tree_w = np.fmax(in_tree_w, measured.peak_7s_w[minute] * (1 - _NOISE))
         return rack_w, self._with_totals(in_tree_w)
 
     def _with_totals(self, in_tree: F64) -> F64:
@@ -149,7 +194,7 @@ class Headroom:
         groups = [*(heads[list(each.domains)] for each in self.site.buildings), heads]
         return np.concatenate([in_tree, [each.sum(axis=0) for each in groups]])
 
-    def _summed(self, by_rack: F64) -> F64:
+    def summed(self, by_rack: F64) -> F64:
         """From a row for each rack to a row for each device."""
         devices, starts = np.unique(self._device, return_index=True)
         sums = np.zeros((len(self.site.limits), by_rack.shape[1]))

@@ -19,12 +19,18 @@ def headroom_figures(headroom: Headroom) -> dict[str, Any]:
     figures: dict[str, Any] = dict.fromkeys(
         ("safe_cap_w", "full_draw_cap_w", "balanced_cap_w", "stranded_w", "stranded_share")
     )
+    figures["safe_cap_at_most_w"] = None
     figures |= {"limiting": [], "power_w": headroom.power_w[-1]}
     if headroom.caps_known:
         caps_w = headroom.safe_caps_w(headroom.at_cap_w)
         figures |= _caps(headroom, caps_w)
+        if headroom.is_bound(headroom.rack_caps_w(caps_w.min(keepdims=True))[:, 0]):
+            free = headroom.wanting_no_more()
+            figures["safe_cap_at_most_w"] = free.safe_caps_w(free.at_cap_w).min()
     rows = zip(
-        headroom.names, headroom.levels, headroom.limit_w, headroom.power_w, caps_w, strict=True
+        *(headroom.names, headroom.levels, headroom.limit_w),
+        *(headroom.power_w, headroom.peak_7s_w, caps_w),
+        strict=True,
     )
     devices = [
         {
@@ -32,11 +38,12 @@ def headroom_figures(headroom: Headroom) -> dict[str, Any]:
             "level": level,
             "limit_w": limit_w,
             "power_w": power_w,
+            "peak_7s_w": peak_w,
             "headroom_w": limit_w - power_w,
             "load": power_w / limit_w,
             "safe_cap_w": cap_w,
         }
-        for name, level, limit_w, power_w, cap_w in rows
+        for name, level, limit_w, power_w, peak_w, cap_w in rows
         if math.isfinite(limit_w)
     ]
     devices.sort(key=lambda each: -np.nan_to_num(each["load"], nan=np.inf))

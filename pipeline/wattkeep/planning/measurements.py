@@ -6,9 +6,11 @@ import pandas as pd
 from wattkeep.model.arrays import F64, Bools
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.frames import Throttle
+from wattkeep.model.names import counted
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.headroom import MeasuredMinutes
+from wattkeep.store.queries.power import first_whole_window
 from wattkeep.store.reading import Moment, Run
 
 _MINUTE_S = 60
@@ -49,7 +51,7 @@ def read_measured(
     peak_w[:, tree.racks[tree.psus[tree.racks] > 0]] = np.nan
 
     lowest_w, highest_w = np.full((2, *p70_w.shape), np.nan if cap_w is None else cap_w)
-    held = np.ones(p70_w.shape, np.bool_)
+    held, changed = np.ones(p70_w.shape, np.bool_), frozenset[int]()
     jobs = run.table("job", start=start, end=end).dropna(subset="applied_w")
     if len(jobs):
         jobs = jobs.assign(held=(jobs["throttle"].astype(int) & Throttle.CAP.value) > 0)
@@ -65,12 +67,17 @@ def read_measured(
             highest_w = np.full(p70_w.shape, np.nan)
         # A peak from before a cut would be laid to the lower cap. Those racks count as held.
         changes = run.table("cap", start=start, end=end)["tick"] // _MINUTE_S * _MINUTE_S
-        peak_w[minutes.isin(changes)] = np.nan
+        changed = frozenset(np.flatnonzero(minutes.isin(changes)).tolist())
     unknowns = _unknowns(site, p70_w, racks, uncorrected, run.settings.results.p70_s)
     if len(jobs) and jobs["held"].any():
         unknowns.append(
-            "What capped GPUs would have drawn: they count as wanting all of any higher cap. If "
-            "they do not, choose an uncapped stretch with --start and --end."
+            "What capped GPUs would have drawn: they count as wanting all of any higher cap, so "
+            "such a stretch gives a bound. An uncapped one gives a figure."
+        )
+    if changed:
+        unknowns.append(
+            f"Which cap the peaks of {counted(len(changed), 'minute')} belong to, since caps moved "
+            "in them. They count in each device's power, and are left out of the safe cap."
         )
     if not len(jobs) and cap_w is None and site.platform:
         unknowns.append(
@@ -78,7 +85,11 @@ def read_measured(
             f"{format_watts(site.platform.max_cap)}. If it was lower, the safe cap is too high; "
             "give --measured-at."
         )
-    return MeasuredMinutes(site, p70_w, peak_w, lowest_w, highest_w, held), unknowns
+    is_whole = power["tick"] + power["span_s"] > first_whole_window(run)
+    seen = power[is_whole & (power["covered_s"] > 0)].groupby("device")["peak_7s_w"].max()
+    peaks_w = {str(name): float(power_w) for name, power_w in seen.items()}
+    arrays = p70_w, peak_w, lowest_w, highest_w, held
+    return MeasuredMinutes(site, *arrays, changed, peaks_w), unknowns
 
 
 def _for_racks(

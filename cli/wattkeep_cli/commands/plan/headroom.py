@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wattkeep.model.errors import InputError
-from wattkeep_cli.history import HistoryName, RunFolder, choose_run
-from wattkeep_cli.options import Config, Json, Overrides, PlotFolder, watts
+from wattkeep_cli.history import HistoryName, RunFolder, beside, choose_run
+from wattkeep_cli.options import Config, Json, Overrides, PlotFolder, share, watts
 
 if TYPE_CHECKING:
     from wattkeep.store.reading import Run
@@ -30,18 +30,26 @@ def plan_headroom(
             metavar="POWER", help="The GPUs' limit in the run, if hosts did not report it."
         ),
     ] = None,
+    max_loss: Annotated[
+        str, typer.Option(metavar="SHARE", help="The work that Dimmer may give up for more racks.")
+    ] = "1%",
+    platform: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Lead with this one of the site's platforms."),
+    ] = None,
     overrides: Overrides = None,
     out: PlotFolder = None,
     as_json: Json = False,
     config: Config = None,
     history: HistoryName = None,
 ) -> None:
-    """Find each device's headroom in a run, and the highest cap that is safe for every GPU.
+    """Find how many more racks fit and where, each device's headroom, and the highest safe cap.
 
     Example: wattkeep plan headroom runs/monday
     """
     from wattkeep.model.json_values import strict_json
     from wattkeep.model.units import format_watts
+    from wattkeep.planning.growth.figures import growth_figures
     from wattkeep.planning.headroom import Headroom
     from wattkeep.planning.headroom_figures import headroom_figures
     from wattkeep.planning.measurements import read_measured
@@ -52,20 +60,19 @@ def plan_headroom(
     cap_w = None if measured_at is None else watts("--measured-at", measured_at)
     stretch = (start, end) if config else (None, None)
     opened = choose_run(run, config, *stretch, history)
-    if out and out.resolve() == opened.path.resolve():
-        raise InputError(f"--out: {out} is the run itself; choose another folder")
-    platform = opened.platform
-    if cap_w and platform and not platform.min_cap <= cap_w <= platform.max_cap:
+    own = opened.platform
+    if cap_w and own and not own.min_cap <= cap_w <= own.max_cap:
         raise InputError(
-            f"--measured-at: a {platform.name} GPU cannot be held at {format_watts(cap_w)}; give "
-            f"one GPU's limit, from {format_watts(platform.min_cap)} to "
-            f"{format_watts(platform.max_cap)}"
+            f"--measured-at: a {own.name} GPU cannot be held at {format_watts(cap_w)}; give one "
+            f"GPU's limit, from {format_watts(own.min_cap)} to {format_watts(own.max_cap)}"
         )
+    loss = share("--max-loss", max_loss)
     since, until = _bound("--start", start, opened), _bound("--end", end, opened)
     if since is not None and until is not None and until <= since:
         raise InputError(f"--end: {end} is not after --start {start}; give a later time")
-    trigger = opened.settings.with_overrides(overrides or ()).dimmer.trigger_share
-    with new_run_folder(out, "plan headroom") as folder:
+    settings = opened.settings.with_overrides(overrides or ())
+    trigger = settings.dimmer.trigger_share
+    with new_run_folder(beside(opened, out), "plan headroom") as folder:
         measured, unknowns = read_measured(opened, since, until, cap_w)
         headroom = Headroom(measured, trigger)
         figures = strict_json(
@@ -75,6 +82,7 @@ def plan_headroom(
                 "site": headroom.site.name,
                 "minutes": len(measured.p70_w),
                 "trigger": trigger,
+                **growth_figures(headroom, settings, loss, platform),
                 **headroom_figures(headroom),
                 "unknowns": unknowns,
                 "assumptions": headroom_assumptions(trigger),

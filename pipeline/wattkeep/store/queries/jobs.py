@@ -6,7 +6,8 @@ from typing import TypedDict
 
 import msgspec
 
-from wattkeep.model.messages.frames import Throttle
+from wattkeep.model.jobs import IDLE
+from wattkeep.model.messages.frames import Origin, Throttle
 from wattkeep.model.messages.results import CapChange, JobShed, JobStep
 from wattkeep.store.queries.select import (
     END_OF_TIME,
@@ -127,6 +128,11 @@ class JobSize(TypedDict):
     job: str
     gpus: int
     lowest_w: int | None
+
+
+def is_a_job(run: Run, job: str) -> bool:
+    """The simulator reports the GPUs that no job holds as one more job."""
+    return job != IDLE or run.origin is not Origin.SIMULATED
 
 
 def all_jobs(run: Run) -> list[JobSummary]:

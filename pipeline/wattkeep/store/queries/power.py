@@ -6,6 +6,9 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypedDict, cast
 
+import msgspec
+
+from wattkeep.model.messages.results import DimmerEpisode
 from wattkeep.model.topology.site import SITE
 from wattkeep.store.layout import IS_HEAD
 from wattkeep.store.queries.select import (
@@ -18,7 +21,7 @@ from wattkeep.store.reading import Run
 if TYPE_CHECKING:
     import pandas as pd
 
-
+_WINDOW_S = 7
 _LATEST_POWER = """
 SELECT power.device, tick, span_s, peak_7s_w, limit_w, coverage, covered_s
 FROM device CROSS JOIN power ON power.device = device.device AND tick = (
@@ -27,23 +30,24 @@ FROM device CROSS JOIN power ON power.device = device.device AND tick = (
 """
 _TIGHTEST_SECOND = """
 SELECT tick, max(coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w))) FROM power
-WHERE device IN (SELECT device FROM device WHERE feeds = '[]')
-AND covered_s > 0
+WHERE covered_s > 0 AND tick + span_s > ?
 """
 # With one max() in a query, SQLite takes the bare columns from the row that holds it.
 _RANKED = """
 WITH worst AS (
-    SELECT device, level, peak_7s_w, limit_w, peak_7s_w / limit_w AS share,
-           max(coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w))) AS tightness,
+    SELECT device, level, tick, peak_7s_w, limit_w, peak_7s_w / limit_w AS share,
+           max(iif(tick + span_s > ?2, coalesce(peak_7s_w / limit_w, -1 / (1 + peak_7s_w)), -2))
+           AS tightness,
            sum(power_w * covered_s) / sum(covered_s * (power_w IS NOT NULL)) AS mean_w
     FROM power WHERE level != 'site' AND peak_7s_w IS NOT NULL AND covered_s > 0 GROUP BY device
 ), placed AS (
     SELECT *, row_number() OVER (PARTITION BY level ORDER BY tightness DESC, device) AS place
     FROM worst
 ), chosen AS (
-    SELECT * FROM placed ORDER BY place > 1, tightness DESC, device LIMIT ?
+    SELECT * FROM placed ORDER BY place > 1, tightness DESC, device LIMIT ?1
 )
-SELECT device, level, peak_7s_w, mean_w, limit_w, share FROM chosen ORDER BY tightness DESC, device
+SELECT device, level, tick, peak_7s_w, mean_w, limit_w, share FROM chosen
+ORDER BY tightness DESC, device
 """
 _HIGHEST_P70 = """
 SELECT sum(p70.p70_w * racks.value) AS p70_w
@@ -91,6 +95,7 @@ class Tightness(TypedDict):
 
     device: str
     level: str
+    tick: int
     peak_7s_w: float
     mean_w: float | None
     limit_w: float | None
@@ -144,14 +149,20 @@ def latest_power(run: Run, tick: int) -> list[LatestPower]:
     return select(run, LatestPower, _LATEST_POWER, tick)
 
 
+def first_whole_window(run: Run) -> int:
+    """The first tick with 7 s behind it. Earlier means are of fewer seconds, and make no peak."""
+    ticks = power_ticks(run)
+    return ticks.start + (_WINDOW_S - 1) * (len(ticks) >= _WINDOW_S)
+
+
 def tightest_second(run: Run) -> int | None:
-    """When an MSB or anything above came closest to its limit, or else drew most."""
-    return value(run, int, _TIGHTEST_SECOND)
+    """When any device came closest to its limit, or else the site drew most."""
+    return value(run, int, _TIGHTEST_SECOND, first_whole_window(run))
 
 
 def tightest(run: Run, count: int) -> list[Tightness]:
     """Tightest first. The tightest of each level is always among them."""
-    return select(run, Tightness, _RANKED, count)
+    return select(run, Tightness, _RANKED, count, first_whole_window(run))
 
 
 def highest_p70_w(run: Run, racks: Mapping[str, float]) -> float | None:
@@ -212,3 +223,8 @@ def sample_ranges(run: Run, span_s: int) -> list[SampleRange]:
 def cutting_devices(run: Run, tick: int | None) -> list[str]:
     """Those for which Dimmer holds a cap at a tick. With None, those for which it still does."""
     return [row["device"] for row in open_episodes(run, DimmerRow, "dimmer", tick)]
+
+
+def first_episode(run: Run) -> DimmerEpisode | None:
+    rows = run.rows("SELECT * FROM dimmer ORDER BY start, device LIMIT 1")
+    return msgspec.convert(rows[0], DimmerEpisode) if rows else None

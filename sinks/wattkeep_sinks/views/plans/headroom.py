@@ -15,6 +15,7 @@ from wattkeep.planning.headroom import Headroom
 from wattkeep_sinks.views.answer import Answer, Plot, PlotSeries
 from wattkeep_sinks.views.findings import PROVENANCE, Verdict
 from wattkeep_sinks.views.listings import Cell, Listing
+from wattkeep_sinks.views.plans.growth import GROWTH_ASSUMPTIONS, growth_listings, growth_sentence
 
 _LISTED = 6
 _NAMED = 3
@@ -36,11 +37,13 @@ def headroom_assumptions(trigger: float) -> list[str]:
     return [
         f"Safe means that no device's 7 s mean passes {trigger:.0%} of its limit (dimmer.trigger) "
         "in any minute of the run, with no controller.",
-        "A device draws the corrected P70 of its racks, or 99% of its 7 s peak if that is more.",
+        "A device draws the corrected P70 of its racks, or its 7 s peak if that is more. At "
+        "another cap, 1% of that peak is taken for noise.",
         "A GPU gains a watt for each watt of a cap that held it, and loses nothing until the cap "
         "is under its draw. Both err on the safe side.",
         "What a rack draws beside its GPUs, and the loads on boards, are as in the site file.",
         "When a feed is lost, its racks move to their other feed, as far as the PSUs there carry.",
+        *GROWTH_ASSUMPTIONS,
     ]
 
 
@@ -48,7 +51,8 @@ def headroom_answer(headroom: Headroom, figures: dict[str, Any]) -> Answer:
     """`figures` are as in the JSON, with None for what is unknown."""
     origin, site = Origin(figures["origin"]), headroom.site
     provenance = "Replayed data." if origin is Origin.REPLAYED else PROVENANCE[origin]
-    listings = [_overview(figures), _devices(figures["devices"]), _feed_loss(figures["feed_loss"])]
+    listings = [*growth_listings(figures), _overview(figures), _devices(figures["devices"])]
+    listings.append(_feed_loss(figures["feed_loss"]))
     gpus = [counted(site.gpus, "GPU")] if headroom.caps_known else []
     return Answer(
         "plan headroom",
@@ -70,6 +74,19 @@ def _watts(power_w: float | None) -> str:
 
 
 def _verdict(headroom: Headroom, figures: dict[str, Any]) -> Verdict:
+    cap = _cap_verdict(headroom, figures)
+    parts, tone = [growth_sentence(figures), cap.text], cap.tone
+    for each in figures["devices"][:1]:
+        if each["load"] is None:
+            parts.insert(0, f"What {each['device']} drew is unknown")
+            tone = "critical" if tone == "critical" else "warning"
+        elif each["headroom_w"] < 0:
+            parts.insert(0, f"{each['device']} went {_watts(-each['headroom_w'])} over its limit")
+            tone = "critical"
+    return Verdict(". ".join(filter(None, parts)), tone)
+
+
+def _cap_verdict(headroom: Headroom, figures: dict[str, Any]) -> Verdict:
     cap_w, limiting = figures["safe_cap_w"], figures["limiting"]
     if not headroom.caps_known:
         return Verdict("No safe cap can be given, since the hardware is unknown", "warning")
@@ -77,15 +94,21 @@ def _verdict(headroom: Headroom, figures: dict[str, Any]) -> Verdict:
         return Verdict(f"No cap is low enough for {first_few(limiting, _NAMED)}", "critical")
     if not limiting:
         return Verdict(f"This load needs no cap: it is safe at {_watts(cap_w)} a GPU", "good")
-    return Verdict(f"The highest safe cap is {_watts(cap_w)}, set by {limiting[0]}", "good")
+    cap = "at least " * _is_bound(figures) + _watts(cap_w)
+    return Verdict(f"The highest safe cap is {cap}, set by {limiting[0]}", "good")
+
+
+def _is_bound(figures: dict[str, Any]) -> bool:
+    return bool((figures["safe_cap_at_most_w"] or 0) > figures["safe_cap_w"])
 
 
 def _overview(figures: dict[str, Any]) -> Listing:
-    rows: list[tuple[Cell, ...]] = [("The site in its worst minute", _watts(figures["power_w"]))]
+    rows: list[tuple[Cell, ...]] = [("The site at its highest", _watts(figures["power_w"]))]
     if figures["safe_cap_w"] is not None:
         full_w, stranded = figures["full_draw_cap_w"], _watts(figures["stranded_w"])
+        bound = f" (a bound; at most {_watts(figures['safe_cap_at_most_w'])})" * _is_bound(figures)
         rows += [
-            ("Highest safe cap for this load", _watts(figures["safe_cap_w"])),
+            ("Highest safe cap for this load", _watts(figures["safe_cap_w"]) + bound),
             ("For any load, by the site file", "none" if full_w is None else _watts(full_w)),
             ("If load were spread evenly", _watts(figures["balanced_cap_w"])),
             ("Stranded by imbalance", f"{stranded} ({figures['stranded_share']:.1%})"),
@@ -171,7 +194,7 @@ def _load_plot(headroom: Headroom, devices: Sequence[dict[str, Any]]) -> Plot:
             )
     return Plot(
         "How evenly the load lies",
-        "Power ÷ limit of each device in its worst minute. A flat line strands nothing.",
+        "Power ÷ limit of each device at its highest. A flat line strands nothing.",
         "share",
         "share",
         series,

@@ -50,9 +50,22 @@ def provision_figures(plans: Sequence[Plan], measured_curve: bool) -> dict[str, 
             for each in plans
         ],
         **_redundancy(plan),
+        "replaces": _replaces(plan),
         "loads": asdict(question.loads),
         "assumptions": _assumptions(plans, measured_curve),
     }
+
+
+def _replaces(plan: Plan) -> dict[str, int] | None:
+    """The site's racks that are not of the platform, whose places the plan fills anew."""
+    site, platform = plan.question.site, plan.question.platform
+    if not site or plan.question.own_racks:
+        return None
+    tree = site.tree
+    is_like = (tree.gpus == platform.gpus_per_rack) & (tree.max_cap_w == platform.max_cap)
+    if not (other := (tree.gpus > 0) & ~is_like).any():
+        return None
+    return {"racks": int(other.sum()), "gpus": int(tree.gpus[other].sum()), "site_gpus": site.gpus}
 
 
 def _redundancy(plan: Plan) -> dict[str, Any]:
@@ -129,6 +142,11 @@ def provision_answer(plans: Sequence[Plan], figures: dict[str, Any]) -> Answer:
     outcome = f"no rack fits at {top}"
     if plan.gain is not None:
         outcome = f"{plan.gain:.1%} more work than at {top}" if plan.gain else "no cap does better"
+    if replaced := figures["replaces"]:
+        outcome += (
+            f". That takes out {counted(replaced['racks'], 'rack')} of other hardware, with "
+            f"{replaced['gpus']:,} of the {replaced['site_gpus']:,} GPUs that stand"
+        )
     budget = format_watts(question.budget_w) if math.isfinite(question.budget_w) else None
     scope = (
         question.platform.name,
@@ -145,7 +163,10 @@ def provision_answer(plans: Sequence[Plan], figures: dict[str, Any]) -> Answer:
         "modelled",
         "Modelled: every figure follows from the assumptions below, and none from hardware.",
         ", ".join(filter(None, scope)),
-        Verdict(f"{counted(best.gpus, 'GPU')} at {format_watts(best.cap_w)}: {outcome}", "good"),
+        Verdict(
+            f"{counted(best.gpus, 'GPU')} at {format_watts(best.cap_w)}: {outcome}",
+            "warning" if replaced else "good",
+        ),
         listings,
         [_plot(plans)],
         figures["assumptions"],

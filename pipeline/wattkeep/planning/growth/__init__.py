@@ -1,0 +1,1 @@
+"""How many more racks a running site has power for, and where."""
