@@ -8,11 +8,10 @@ from msgspec import UNSET
 
 from wattkeep.agent.leases import Leases
 from wattkeep.model.arrays import F64, I64
-from wattkeep.model.jobs import LOWEST_PRIORITY, Job, Placement, place
+from wattkeep.model.jobs import IDLE, LOWEST_PRIORITY, Job, Placement, place
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.settings import Settings
-from wattkeep_generators.scenario import IDLE
 from wattkeep_generators.workload import Workload
 
 

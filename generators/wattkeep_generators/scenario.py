@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from wattkeep.model.arrays import F64
 from wattkeep.model.errors import unknown
-from wattkeep.model.jobs import ShedMethod
+from wattkeep.model.jobs import IDLE, ShedMethod
 from wattkeep.model.topology.job_classes import Priority, SharingTerms
 from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks, Watts
 from wattkeep.model.validation import Name, Schema, Version
@@ -28,8 +28,6 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-IDLE = "idle"
-"""The job that holds the racks on which nothing runs."""
 Bias = Annotated[float, Field(ge=-0.5, le=0.5)]
 Lag = Annotated[Ticks, Field(ge=0, le=600)]
 

@@ -66,7 +66,7 @@ def test_a_lone_switchboard_limits_the_total():
 def test_silence_is_unknown_and_not_zero():
     summary = summarise([power(0, 0, coverage=0), power(1, math.nan)])
     assert summary["power"]["mean_w"] is summary["power"]["peak_7s_w"] is None
-    assert summary["dimmer"] == {"episodes": 0, "min_cap_w": None, "jobs_capped": 0}
+    assert summary["dimmer"] == {"episodes": 0, "capping_s": 0, "min_cap_w": None, "jobs_capped": 0}
 
 
 def test_gain_is_a_ratio_of_sums_and_errors_are_means_of_minutes():
@@ -84,7 +84,7 @@ def test_each_episode_counts_once_in_its_last_state():
     results += [episode(1, 9), alert(1, None), alert(2, None), alert(1, 9), link_fault(3, None)]
     results += [oscillation(1, 20), oscillation(1, 40), oscillation(1, 40, "msb")]
     summary = summarise(results)
-    assert summary["dimmer"] == {"episodes": 1, "min_cap_w": 800, "jobs_capped": 1}
+    assert summary["dimmer"] == {"episodes": 1, "capping_s": 8, "min_cap_w": 800, "jobs_capped": 1}
     assert [each["end"] for each in summary["alerts"]] == ["2027-01-15T08:00:09Z", None]
     assert [each["end"] for each in summary["link_faults"]] == [None]
     assert [each["end"] for each in summary["oscillations"]] == ["2027-01-15T08:00:40Z"]

@@ -28,6 +28,9 @@ def print_comparison(comparison: Mapping[str, Any], console: Console) -> None:
         cells = (name, *(column[row] for column in columns.values()))
         table.add_row(*(plain(console, cell, tone) for cell in cells))
     console.print(table, "")
+    for name, mark in zip(comparison["policies"], wording.marks(comparison), strict=True):
+        if mark:
+            say(console, (f"{mark.text.capitalize()}: ", "plain"), (name, mark.tone))
     for note in wording.notes(comparison):
         say(console, (note, "dim"))
     say(console, ("Plot: ", "plain"), (comparison["plot"], "strong"))

@@ -106,6 +106,8 @@ def place(slots: Iterable[tuple[Job, int, int]]) -> Placement:
     return Placement(digest(msgspec.json.encode(jobs), columns.tobytes()), jobs, *columns)
 
 
+IDLE = "idle"
+"""In a simulation, the job that holds the racks on which nothing runs."""
 UNKNOWN_PREFIX = "unknown@"
 
 

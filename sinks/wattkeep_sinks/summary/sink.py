@@ -51,7 +51,7 @@ class _PowerSpan:
     def __init__(self) -> None:
         self.span_s = 0.0
         self._energy_j = self._coverage_s = 0.0
-        self._peak_w = -math.inf
+        self._peak_w, self._peak_tick = -math.inf, 0
         self._next_tick: int | None = None
         self._recent_j: deque[float] = deque(maxlen=_WINDOW_S)
         self._recent_s: deque[float] = deque(maxlen=_WINDOW_S)
@@ -67,22 +67,26 @@ class _PowerSpan:
         self.span_s += covered_s
         self._energy_j += power_w * covered_s
         self._coverage_s += coverage * covered_s
-        for _ in range(min(span_s, _WINDOW_S)):
+        for second in range(tick, tick + min(span_s, _WINDOW_S)):
             recent_j.append(power_w * covered_s / span_s)
             recent_s.append(covered_s / span_s)
             if (
                 len(recent_s) == _WINDOW_S
                 and (mean_w := sum(recent_j) / sum(recent_s)) > self._peak_w
             ):
-                self._peak_w = mean_w
+                self._peak_w, self._peak_tick = mean_w, second
 
     def figures(self) -> dict[str, Any]:
         if not self.span_s:
-            return {"mean_w": None, "peak_7s_w": None, "span_s": 0.0, "coverage": 0.0}
+            return dict.fromkeys(("mean_w", "peak_7s_w", "peak_7s_at")) | {
+                "span_s": 0.0,
+                "coverage": 0.0,
+            }
         mean_w = self._energy_j / self.span_s
         return {
             "mean_w": mean_w,
             "peak_7s_w": self._peak_w if math.isfinite(self._peak_w) else mean_w,
+            "peak_7s_at": format_time(self._peak_tick) if math.isfinite(self._peak_w) else None,
             "span_s": self.span_s,
             "coverage": self._coverage_s / self.span_s,
         }
@@ -150,6 +154,31 @@ class _BandPeaks:
         ]
 
 
+class _Episodes:
+    """How many Dimmer had, and for how long any was open."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._latest: dict[str, int] = {}
+        self._open: set[str] = set()
+        self._since = self._until = self._earlier_s = 0
+
+    def add(self, episode: DimmerEpisode) -> None:
+        if episode.start > self._latest.get(episode.device, -math.inf):
+            self._latest[episode.device] = episode.start
+            self.count += 1
+            if not self._open and episode.start > self._until:
+                self._earlier_s += self._until - self._since
+                self._since = self._until = episode.start
+            self._open.add(episode.device)
+        if episode.end is not None:
+            self._open.discard(episode.device)
+            self._until = max(self._until, episode.end)
+
+    def open_s(self, now: int) -> int:
+        return self._earlier_s + max(self._until, now * bool(self._open)) - self._since
+
+
 @dataclass
 class _Forgotten:
     """What is left of the jobs that `trim` has dropped."""
@@ -171,9 +200,7 @@ class SummarySink:
         self._limit_w = site.tree.devices[0].rating_w if site.domains == 1 else math.inf
         self._rating_w, self._highest_limit_w, self._peak_share = self._limit_w, 0.0, 0.0
         self._calibrations: defaultdict[str, _Calibration] = defaultdict(_Calibration)
-        self._episodes: dict[str, int] = {}
-        """The start of each device's latest."""
-        self._episode_count = 0
+        self._episodes, self._now = _Episodes(), 0
         self._hottest: HeatReached | None = None
         self._lowest_cap_w: dict[str, int] = {}
         self._forgotten = _Forgotten()
@@ -200,9 +227,8 @@ class SummarySink:
                     self._add_total(result, result.device.index(SITE))
                 case Calibrations():
                     self._add_calibrations(result)
-                case DimmerEpisode() if result.start > self._episodes.get(result.device, -math.inf):
-                    self._episodes[result.device] = result.start
-                    self._episode_count += 1
+                case DimmerEpisode():
+                    self._episodes.add(result)
                 case CapChange() if result.cap_w is not None and not _is_climb(result):
                     lowest_w = self._lowest_cap_w.get(result.job, result.cap_w)
                     self._lowest_cap_w[result.job] = min(lowest_w, result.cap_w)
@@ -247,6 +273,7 @@ class SummarySink:
     def _add_total(self, windows: PowerRows, row: int) -> None:
         power_w, covered_s = windows.power_w.item(row), windows.covered_s.item(row)
         coverage, limit_w = windows.coverage.item(row), windows.limit_w.item(row)
+        self._now = max(self._now, windows.tick + windows.span_s)
         if limit_w < self._limit_w:
             self._limit_w = limit_w
         if math.isfinite(power_w) and covered_s > 0 and coverage > 0:
@@ -282,7 +309,8 @@ class SummarySink:
                 {"device": device} | sums.figures() for device, sums in self._calibrations.items()
             ],
             "dimmer": {
-                "episodes": self._episode_count,
+                "episodes": self._episodes.count,
+                "capping_s": self._episodes.open_s(self._now),
                 "min_cap_w": min([*self._lowest_cap_w.values(), *gone.caps_w], default=None),
                 "jobs_capped": len(self._lowest_cap_w) + gone.capped,
             },

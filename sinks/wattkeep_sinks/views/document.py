@@ -26,7 +26,7 @@ def offline_page(title: str, views: Mapping[str, Any], script: str, *extras: str
         title=html.escape(title),
         style=asset("report.css"),
         plotly=plotly_js(),
-        scripts="".join(map(asset, ("charts.js", "elements.js", *extras, script))),
+        scripts="".join(map(asset, ("charts.js", "elements.js", "terms.js", *extras, script))),
         # With no "<" in it, nothing in the JSON can end its element or open a comment.
         views=json.dumps(views, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
     )

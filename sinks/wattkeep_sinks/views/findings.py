@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 from wattkeep.model.messages.frames import Origin
@@ -22,6 +23,7 @@ PROVENANCE = {
     "recorded power does not respond to them.",
 }
 _NAMES_SHOWN = 6
+_DAY_S = 86_400
 _CRITICAL_HEAT = 0.5
 
 
@@ -41,6 +43,21 @@ class Finding:
 
 def figure(value: float | None, form: str) -> str:
     return "unknown" if value is None else form.format(value)
+
+
+def clock_time(time: str, summary: Summary) -> str:
+    """An RFC 3339 time as a page shows it: with its date only in a run of a day or more."""
+    many_days = (summary.get("input") or {}).get("duration_s", 0) >= _DAY_S
+    return f"{datetime.fromisoformat(time):{'%Y-%m-%d ' * many_days}%H:%M:%S}"
+
+
+def capping_time(summary: Summary) -> str:
+    """For how much of the run Dimmer held some device, if that is known."""
+    if not (capping_s := summary["dimmer"].get("capping_s")):
+        return ""
+    whole_s = (summary.get("input") or {}).get("duration_s")
+    whole = f" of {format_seconds(round(max(whole_s, capping_s)))}" if whole_s else ""
+    return f" for {format_seconds(capping_s)}{whole}"
 
 
 def culprit(episode: Mapping[str, Any]) -> str:
@@ -88,7 +105,7 @@ def findings(summary: Summary) -> list[Finding]:
     if links_only(summary):
         return [finding for subject in (_links, _alerts) if (finding := subject(summary))]
     subjects = (
-        *(_power, _dimmer, _breakers, _throughput),
+        *(peak_power, _dimmer, _breakers, _throughput),
         *(_oscillation, _smoother, _links, _sensors, _efficiency, _heat, _alerts),
     )
     return [finding for subject in subjects if (finding := subject(summary))]
@@ -157,12 +174,13 @@ def peak_share(summary: Summary) -> float | None:
     return share
 
 
-def _power(summary: Summary) -> Finding:
+def peak_power(summary: Summary) -> Finding:
     power = summary["power"]
     if power["mean_w"] is None:
         return Finding("Peak power", "unknown", "no readings", "warning")
     peak_w, limit_w = power["peak_7s_w"], power["limit_w"]
-    detail = f"over 7 s; mean {format_watts(power['mean_w'])}"
+    when = f" to {clock_time(at, summary)}" if (at := power.get("peak_7s_at")) else ""
+    detail = f"over 7 s{when}; mean {format_watts(power['mean_w'])}"
     if (share := peak_share(summary)) and summary["power"].get("peak_7s_share"):
         detail += f"; at most {share:.1%} of the limit then in force"
     elif share is not None:
@@ -175,7 +193,9 @@ def _dimmer(summary: Summary) -> Finding:
     dimmer = summary["dimmer"]
     if dimmer["min_cap_w"] is not None:
         jobs = counted(dimmer["jobs_capped"], "job")
-        detail = f"{jobs} capped; lowest cap {format_watts(dimmer['min_cap_w'])}"
+        detail = (
+            f"{jobs} capped{capping_time(summary)}; lowest cap {format_watts(dimmer['min_cap_w'])}"
+        )
     else:
         detail = "nothing capped" if summary["site"]["has_limits"] else "no limit to keep"
     return Finding("Dimmer", counted(dimmer["episodes"], "episode"), detail)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from wattkeep.model.topology.devices import level_noun
-from wattkeep.model.units import format_seconds, format_watts
+from wattkeep.model.units import format_seconds, format_time, format_watts
 from wattkeep_sinks.views.findings import (
     SEVERITY_RANK,
     Summary,
     Tone,
     assumptions,
+    clock_time,
     links_only,
     makeup,
 )
@@ -20,7 +20,6 @@ from wattkeep_sinks.views.report.devices import TightDevice
 ROWS_LISTED = 50
 METERS_LISTED = 8
 _UNKNOWN = "–"
-_DAY_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,15 @@ class Hyperlink:
     name: str
 
 
-Cell: TypeAlias = str | Badge | Hyperlink
+@dataclass(frozen=True)
+class TimeLink:
+    """To a second of the run."""
+
+    text: str
+    at: int
+
+
+Cell: TypeAlias = str | Badge | Hyperlink | TimeLink
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ def listings(summary: Summary, tightest: Sequence[TightDevice], trigger: float) 
     found = [
         band_listing(summary.get("bands") or ()),
         *((*links, alerts) if links_only(summary) else (alerts, *links)),
-        _devices(tightest, trigger),
+        _devices(tightest, trigger, summary),
         _meters(summary["calibration"]),
         Listing(
             "Assumed about the input",
@@ -130,7 +137,7 @@ def repair_listing(repairs: Sequence[Mapping[str, Any]]) -> Listing:
     return Listing("Repair list", caption, columns, rows, (1, 2, 3))
 
 
-def _devices(tightest: Sequence[TightDevice], trigger: float) -> Listing:
+def _devices(tightest: Sequence[TightDevice], trigger: float, summary: Summary) -> Listing:
     def load(share: float | None) -> Cell:
         if share is None:
             return _UNKNOWN
@@ -140,8 +147,9 @@ def _devices(tightest: Sequence[TightDevice], trigger: float) -> Listing:
     rows = [
         (
             each.device,
-            level_noun(each.level),
+            each.noun,
             load(each.share),
+            time_link(format_time(each.tick), summary),
             *map(_watts, (each.peak_7s_w, each.limit_w, each.mean_w, each.p70_w)),
         )
         for each in tightest
@@ -150,10 +158,10 @@ def _devices(tightest: Sequence[TightDevice], trigger: float) -> Listing:
     return Listing(
         "Tightest devices" if limited else "Largest loads",
         "The first of each level is always listed. P70, the figure for budgets, is summed over "
-        "the racks that a device feeds, in its highest minute.",
-        ("Device", "Level", "Of limit", "7 s peak", "Limit", "Mean", "P70"),
+        "what a device feeds, in its highest minute.",
+        ("Device", "Level", "Of limit", "When", "7 s peak", "Limit", "Mean", "P70"),
         rows,
-        (2, 3, 4, 5, 6),
+        (2, 3, 4, 5, 6, 7),
     )
 
 
@@ -174,10 +182,12 @@ def _meters(meters: Sequence[dict[str, Any]]) -> Listing:
     return Listing("Sensors against meters", caption, columns, rows, (1, 2, 3, 4))
 
 
-def _when(episode: dict[str, Any], summary: Summary, if_open: str) -> tuple[str, Cell]:
-    start = datetime.fromisoformat(episode["start"])
-    many_days = (summary.get("input") or {}).get("duration_s", 0) >= _DAY_S
-    began = f"{start:%Y-%m-%d %H:%M:%S}" if many_days else f"{start:%H:%M:%S}"
+def time_link(time: str, summary: Summary) -> TimeLink:
+    return TimeLink(clock_time(time, summary), int(datetime.fromisoformat(time).timestamp()))
+
+
+def _when(episode: dict[str, Any], summary: Summary, if_open: str) -> tuple[Cell, Cell]:
+    start, began = datetime.fromisoformat(episode["start"]), time_link(episode["start"], summary)
     if episode["end"] is None:
         return began, Badge(if_open, "warning")
     if episode["end"] == episode["start"]:

@@ -9,10 +9,17 @@ from typing import Any
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.names import counted
 from wattkeep.model.units import format_seconds, format_watts
-from wattkeep_sinks.views.findings import Summary, Verdict, links_only, peak_share
+from wattkeep_sinks.views.findings import (
+    SEVERITY_RANK,
+    Summary,
+    Verdict,
+    capping_time,
+    links_only,
+    peak_share,
+)
 
 _LEVELS = {"good": "ok", "plain": "ok", "warning": "watch", "critical": "critical"}
-_LOSSES = "power-lost", "feed-lost"
+LOSSES = "power-lost", "feed-lost"
 
 
 def verdict(summary: Summary) -> Verdict:
@@ -27,17 +34,21 @@ def verdict(summary: Summary) -> Verdict:
         found = _outcome(summary)
         is_unsure = found.tone == "good" and not _is_assessed(summary)
         return Verdict(found.text, "plain") if is_unsure else found
-    worst = min(
-        critical, key=lambda x: (x["rule"] not in _LOSSES, x["end"] is not None, x["start"])
-    )
+    worst = min(critical, key=alert_rank)
     rule, subject = worst["rule"], worst["subject"]
     state = "still open" if worst["end"] is None else f"until {worst['end']}"
-    if rule in _LOSSES:
+    if rule in LOSSES:
         state = "and is still dark" if worst["end"] is None else state
         return Verdict(f"{subject} was found dark at {worst['start']}, {state}", "critical")
     state = "is still open" if worst["end"] is None else "has ended"
     text = f"{_outcome(summary).text}; a critical {rule} at {subject} {state}"
     return Verdict(text, "critical")
+
+
+def alert_rank(alert: Mapping[str, Any]) -> tuple[int, bool, bool, str]:
+    """The alert that matters most sorts first."""
+    gravity = -SEVERITY_RANK[alert["severity"]]
+    return gravity, alert["rule"] not in LOSSES, alert["end"] is not None, alert["start"]
 
 
 def verdict_figures(summary: Summary) -> dict[str, str]:
@@ -71,7 +82,7 @@ def _outcome(summary: Summary) -> Verdict:
         return Verdict(f"{counted(hot, 'rack')} needed a cap to stay cool", "warning")
     if episodes and (summary["origin"] == Origin.REPLAYED or summary.get("shadow")):
         times = "once" if episodes == 1 else counted(episodes, "time")
-        return Verdict(f"Dimmer would have acted {times}", "warning")
+        return Verdict(f"Dimmer would have acted {times}{capping_time(summary)}", "warning")
     if episodes and summary["dimmer"]["min_cap_w"] is not None:
         outcome = ", and no breaker tripped" if score else ""
         return Verdict(f"Dimmer capped the load{outcome}", "good" if score else "warning")

@@ -85,8 +85,14 @@ def test_during_the_demo_an_overload_arrives_and_leads_to_a_rack_and_its_jobs_ex
         demo.stops.put(55)
         expect(verdict).to_have_text("Within every limit, with nothing capped")
         expect(page.locator(".verdict")).to_contain_text("Simulated data")
+        page.locator(".meter").first.focus()
+        chosen = page.locator(".meter .name").first.inner_text()
         demo.stops.put(68)
         expect(verdict).to_contain_text(re.compile(r"Overload: msb-1 is at 10\d.\d% of its limit"))
+        # The ranking has changed under the keyboard, which must not be left on another device.
+        expect(page.locator(".meter .name").first).to_have_text("msb-1")
+        assert chosen != "msb-1"
+        assert page.locator(".meter:focus .name").all_inner_texts() in ([], [chosen])
         expect(page.locator(".finding", has_text="Capped")).to_contain_text("2 jobs")
         expect(page.locator(".alert", has_text="msb-2 passed")).to_contain_text("lower caps")
         expect(page.get_by_role("img", name="Site power").locator(".js-line")).to_have_count(3)
@@ -147,7 +153,9 @@ def test_a_run_folder_keeps_names_as_text_fits_a_phone_and_notices_its_server_go
             assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
         page.get_by_role("link", name="Tightest moment").click()
-        expect(page.locator("h1")).to_have_text("Overload: msb is at 110.0% of its limit")
+        expect(page.locator(".moment h2")).to_have_text(
+            "At 08:00:20: Overload: msb is at 110.0% of its limit"
+        )
         follow(page.locator(".meter", has_text=NAME), f"Jobs on {NAME}")
         follow(page.locator("td a", has_text=NAME), f"08:00:20Z, {NAME} was capped")
         follow(page.get_by_role("link", name="Spectrum"), f"90% from {NAME}")
@@ -159,5 +167,7 @@ def test_a_run_folder_keeps_names_as_text_fits_a_phone_and_notices_its_server_go
         server.process.terminate()
         expect(page.locator("h1")).to_have_text("Unknown: the dashboard's server does not answer")
         expect(page.locator("#view")).to_have_class("stale")
+        page.get_by_role("link", name="Cooling").click()
+        expect(page.locator("#view")).to_contain_text("will show when it answers")
         page.goto("about:blank")
         complaints[:] = [each for each in complaints if "net::ERR_" not in each]

@@ -101,7 +101,15 @@ def test_a_reboot_is_not_crowded_out_by_routine_flaps(tmp_path):
     details = {event["detail"] for event in shown["timeline"]["lanes"][0]["events"]}
     assert details == {"reboot; rerouted; 512 links", "flapping; rerouted; 3 flaps"}
     first = rows_of(shown, "Link faults")[0]
-    assert first == ("t1-4", "reboot", "rerouted", "512", "0", "08:00:05", "1 s")
+    assert first == (
+        "t1-4",
+        "reboot",
+        "rerouted",
+        "512",
+        "0",
+        {"text": "08:00:05", "at": 1_800_000_005},
+        "1 s",
+    )
     assert rows_of(shown, "Repair list") == [("1. up-7", "3", "3", "15 s")]
 
 

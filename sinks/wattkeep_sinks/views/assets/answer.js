@@ -48,22 +48,22 @@ function plotCard(plot) {
 }
 
 function pointsCard(title, points) {
-  const items = points.map((point) => element("li", "", point));
+  const items = points.map((point) => element("li", "", ...withCode(point)));
   return points.length ? [element("section", "card", heading("h2", title), element("ul", "points", ...items))] : [];
 }
 
 async function showPage(page, views) {
   const plots = views.plots.map(plotCard);
   const [first, ...rest] = views.listings.map(listingCard);
-  page.replaceChildren(
+  const parts = [
     header(views),
     first,
     ...plots.map((card) => card.node),
     ...rest,
     ...pointsCard("What this cannot know", views.unknowns),
     ...pointsCard("Assumptions", views.assumptions),
-    element("footer", "", "Every figure is in the JSON file beside this page."),
-  );
+  ];
+  page.replaceChildren(...parts, ...termsCard(parts), element("footer", "", "Every figure is in the JSON file beside this page."));
   await Promise.all(plots.map((card) => card.draw()));
   page.dataset.drawn = "";
 }

@@ -50,6 +50,18 @@ function band(start, end, name, opacity) {
   };
 }
 
+// A line at one second, and its label.
+function timeMark({ at, text, colour: ink }, place) {
+  const x = moment(at);
+  return [
+    { type: "line", yref: "paper", y0: 0, y1: 1, x0: x, x1: x, line: { color: colour(ink), width: 1 } },
+    {
+      x, yref: "paper", xanchor: "left", ...place, text: literal(text), showarrow: false,
+      font: { color: colour(ink) }, bgcolor: `${colour("card")}c0`,
+    },
+  ];
+}
+
 function timeLayout(timeline, height, yaxis) {
   const xaxis = {
     type: "date",
@@ -154,6 +166,12 @@ function siteFigure(timeline) {
     layout.yaxis.autorangeoptions = { clipmin: 0.97 * Math.min(...levels.filter((y) => y !== null)) };
   }
   layout.shapes.push(...dimmerBands(timeline));
+  (timeline.marks ?? []).forEach((mark, i) => {
+    const xanchor = mark.at - timeline.start > timeline.end - mark.at ? "right" : "left";
+    const [shape, label] = timeMark(mark, { y: 0.5 - 0.1 * i, xanchor });
+    layout.shapes.push(shape);
+    layout.annotations.push(label);
+  });
   const figure = curves(layout, [
     { name: "each second", line: power, colour: "faint", width: 1.2 },
     { name: "some devices silent", line: partial, colour: "muted", width: 1.2 },

@@ -1,18 +1,5 @@
 // The compliance page. It is as wide as a sheet of paper, so that it prints as it shows.
 
-const SHEET_STYLE = `
-  main { max-width: 740px; }
-  h1 { font-size: 26px; }
-  .card { break-inside: avoid; }
-  .card > p { margin-top: 8px; }
-  .facts { display: grid; grid-template-columns: max-content 1fr; gap: 4px 20px; margin: 12px 0 0; font-size: 13px; }
-  .facts dt { color: var(--muted); }
-  .facts dd { margin: 0; }
-  .facts .badge { margin-right: 8px; }
-  @page { margin: 10mm 6mm; }
-  @media print { body { background: none; } main { display: block; padding: 0 24px; } main > * { margin-bottom: 12px; } }
-`;
-
 function worstPanel(plot, line, judged) {
   const layout = timeLayout({ ...plot, gaps: [] }, judged ? 190 : 140, { ...WATTS, tickformat: ".4~s" });
   layout.margin.r = 24;
@@ -46,7 +33,7 @@ function limitCard({ title, verdict, facts, plot, method }) {
 }
 
 function showPage(page, views) {
-  document.head.append(element("style", "", SHEET_STYLE));
+  page.classList.add("sheet");
   const cards = views.limits.map(limitCard);
   page.replaceChildren(
     header(views),

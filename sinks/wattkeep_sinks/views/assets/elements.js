@@ -11,6 +11,36 @@ const badge = ({ text, tone }) => element("span", `badge ${tone}`, text);
 const caption = (text) => text && element("p", "caption", text);
 const heading = (tag, title, ...rest) => element("div", "heading", element(tag, "", title), ...rest);
 const zoomHint = () => element("p", "caption hint", "Drag to zoom, double-click to go back.");
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("code", "", part) : part));
+const steps = (pairs) =>
+  element("dl", "steps", ...pairs.flatMap(([label, ...words]) => [element("dt", "", label), element("dd", "", ...words)]));
+
+// Each page says what choosing a second does, by listening for clicks on `[data-at]`.
+function timeLink({ text, at }) {
+  const made = element("a", "", text);
+  made.href = "#timeline";
+  made.dataset.at = at;
+  return made;
+}
+
+function storySteps(lines) {
+  return steps(lines.map(({ label, text, when }) => [label, when && timeLink(when), when && " · ", ...withCode(text)]));
+}
+
+// Colours and widths are fixed when a chart is drawn, so paper needs its own drawing.
+function drawAgainForPaper(draw) {
+  const root = document.documentElement;
+  const setText = (name, text) => root.style.setProperty(name, `"${CSS.escape(text)}"`);
+  const turn = (isPaper) => {
+    root.classList.toggle("paper", isPaper);
+    setText("--running-title", document.title);
+    setText("--printed", `Printed ${new Date().toISOString().slice(0, 10)}`);
+    for (const node of document.querySelectorAll(".chart")) Plotly.purge(node);
+    draw();
+  };
+  addEventListener("beforeprint", () => turn(true));
+  addEventListener("afterprint", () => turn(false));
+}
 
 function header({ title, origin, scope, verdict, provenance }) {
   const source = badge({ text: origin, tone: origin === "live" ? "good" : "warning" });
@@ -64,7 +94,7 @@ function zoomTogether(nodes) {
 function listingCard({ title, caption: words, columns, rows, figures }) {
   const cell = (tag, value, i) => {
     const kind = figures.includes(i) ? "figure" : value.length < 30 ? "brief" : "";
-    const made = element(tag, kind, value.tone ? badge(value) : value);
+    const made = element(tag, kind, value.tone ? badge(value) : typeof value.at === "number" ? timeLink(value) : value);
     made.dataset.column = columns[i];
     return made;
   };

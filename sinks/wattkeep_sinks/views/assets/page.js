@@ -54,8 +54,10 @@ function timelineCard(timeline) {
     cursor.style.left = `${clientX - panels.getBoundingClientRect().left}px`;
   });
   const hint = zoomHint();
+  const node = element("section", "card", heading("h2", "Timeline", caption("Times are in UTC."), hint), panels);
+  node.id = "timeline";
   return {
-    node: element("section", "card", heading("h2", "Timeline", caption("Times are in UTC."), hint), panels),
+    node,
     draw: async () => zoomTogether(await Promise.all(charts.map((each) => each.draw()))),
   };
 }
@@ -68,21 +70,50 @@ function spectrumCard(spectrum) {
   return { node: element("section", "card", heading("h2", "Spectrum", caption(words)), node), draw };
 }
 
+// The second of a time that was clicked, or of a click in a chart against time.
+function chosenSecond({ target, clientX }) {
+  const link = target.closest("[data-at]");
+  if (link) return Number(link.dataset.at);
+  const axis = target.closest(".chart")?.layout?.xaxis;
+  if (axis?.type !== "date" || !target.matches(".nsewdrag")) return undefined;
+  const { left, width } = target.getBoundingClientRect();
+  const [start, end] = axis.range.map((text) => Date.parse(`${text.replace(" ", "T")}${text.length > 10 ? "Z" : ""}`) / 1000);
+  return Math.floor(start + ((end - start) * (clientX - left)) / width);
+}
+
+function markSecond(at) {
+  for (const node of document.querySelectorAll("#timeline .chart")) {
+    const others = (items = []) => items.filter(({ name }) => name !== "chosen");
+    const [shape, label] = timeMark({ at, text: clock(at), colour: "dimmer" }, { y: 0, yanchor: "bottom" });
+    Plotly.relayout(node, {
+      shapes: [...others(node.layout.shapes), { ...shape, name: "chosen" }],
+      annotations: [...others(node.layout.annotations), { ...label, name: "chosen" }],
+    });
+  }
+}
+
 async function showPage(page, views) {
   const cards = [
     views.timeline && timelineCard(views.timeline),
     views.spectrum && spectrumCard(views.spectrum),
     views.cooling && coolingCard(views.cooling),
   ].filter(Boolean);
-  page.replaceChildren(
+  const parts = [
     header(views),
+    element("section", "card story", storySteps(views.story)),
     ...views.notes.map((note) => element("p", "note", note)),
     findingCards(views.findings),
+    ...views.advice.map(listingCard),
     ...cards.map((card) => card.node),
-    ...views.cooling_listings.map(listingCard),
     ...views.listings.map(listingCard),
-    element("footer", "", `Written by ${views.written_by}. Every row behind this page is in run.db.`),
-  );
+    ...views.cooling_listings.map(listingCard),
+  ];
+  const footer = element("footer", "", `Written by ${views.written_by}. Every row behind this page is in run.db.`);
+  page.replaceChildren(...parts, ...termsCard(parts), footer);
+  page.onclick = (event) => {
+    const at = chosenSecond(event);
+    if (at !== undefined) markSecond(at);
+  };
   await Promise.all(cards.map((card) => card.draw()));
   page.dataset.drawn = "";
 }

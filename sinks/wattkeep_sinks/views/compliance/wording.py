@@ -54,7 +54,10 @@ def notes(assessment: Assessment) -> list[str]:
             "against your own agreement before you rely on this verdict."
         )
     if not summary or summary.get("interrupted"):
-        found.append("The run did not reach its end. Only what it stored is judged.")
+        found.append(
+            "This is a stretch of history, or a run that did not reach its end. Only what it holds "
+            "is judged."
+        )
     return found
 
 

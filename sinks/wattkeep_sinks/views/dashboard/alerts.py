@@ -7,7 +7,7 @@ from wattkeep.model.units import format_seconds, format_time
 from wattkeep.schema.alert_rules import RULES
 from wattkeep.store.queries.alerts import AlertRow, resolved_alerts
 from wattkeep_sinks.views.dashboard.moment import Moment
-from wattkeep_sinks.views.listings import ROWS_LISTED, Badge, Cell, Hyperlink, Listing
+from wattkeep_sinks.views.listings import ROWS_LISTED, Badge, Cell, Hyperlink, Listing, TimeLink
 
 
 def alerts_view(moment: Moment, _name: str) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def alerts_view(moment: Moment, _name: str) -> dict[str, Any]:
             alert["rule"],
             _subject(moment, alert),
             alert["summary"],
-            format_time(alert["start"])[11:19],
+            _began(moment, alert),
             format_seconds(alert["end"] - alert["start"]),
         )
         for alert in resolved_alerts(moment.run, moment.tick, ROWS_LISTED)
@@ -46,6 +46,11 @@ def _described(moment: Moment, alert: AlertRow) -> dict[str, Any]:
         "did": rule and rule.did,
         "next": rule and rule.next,
     }
+
+
+def _began(moment: Moment, alert: AlertRow) -> Cell:
+    text = format_time(alert["start"])[11:19]
+    return text if moment.ongoing else TimeLink(text, alert["start"])
 
 
 def severity_badge(alert: AlertRow) -> Badge:

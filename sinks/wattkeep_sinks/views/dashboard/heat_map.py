@@ -1,5 +1,6 @@
 """One device of the power tree, and the heat of all that is under it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -53,7 +54,8 @@ def power_chart(moment: Moment, name: str) -> dict[str, Any]:
     start, end = moment.charted
     chart = power_timeline(moment.run, name, start, end)
     if name == SITE and moment.ratings_w:
-        chart["site"]["ratings"] = line([start], [moment.ratings_w], [end - start])
+        drawn = "limit" if moment.tree.is_bare else "ratings"
+        chart["site"][drawn] = line([start], [moment.ratings_w], [end - start])
     if moment.ongoing:
         # The time after the newest row is still to come, and no gap.
         reading = moment.readings[name]
@@ -65,7 +67,8 @@ def rollup_age(moment: Moment, devices: Iterable[str]) -> str:
     """The cells of a tile are too small to give their age, so this gives that of the oldest."""
     rollups = [reading for name in devices if (reading := moment.readings[name]).span_s > 1]
     oldest = max(rollups, key=lambda reading: reading.age_s, default=None)
-    return f"Under the MSBs: {oldest._replace(whole=True).when}." if oldest else ""
+    where = "Each device" if moment.tree.is_bare else "Under the MSBs"
+    return f"{where}: {oldest._replace(whole=True, dark=False).when}." if oldest else ""
 
 
 def _above(moment: Moment, name: str) -> list[str]:
@@ -97,7 +100,7 @@ def tile(moment: Moment, name: str) -> dict[str, Any]:
         by_level[moment.tree.nodes[each].level].append(moment.readings[each])
     strips = [
         {
-            "level": LEVELS[level],
+            "level": moment.tree.nouns[level],
             "shares": _cells(by_level[level], moment.settings.dimmer.trigger_share),
         }
         for level in LEVELS
@@ -106,16 +109,23 @@ def tile(moment: Moment, name: str) -> dict[str, Any]:
     return moment.device(name) | {"strips": strips}
 
 
-def _cells(readings: list[Reading], trigger: float) -> list[float | None]:
+def _cells(readings: list[Reading], trigger: float) -> list[float | str | None]:
     """A partial reading is a lower bound, which can show danger and cannot show safety."""
     size = -(-len(readings) // CELLS_DRAWN)
     worst = (max(readings[i : i + size], key=_gravity) for i in range(0, len(readings), size))
-    return [None if each.tone(trigger) == "plain" else round(each.share or 0, 3) for each in worst]
+    return [
+        "dark"
+        if each.dark
+        else None
+        if each.tone(trigger) == "plain"
+        else round(each.share or 0, 3)
+        for each in worst
+    ]
 
 
 def _gravity(reading: Reading) -> float:
     """What is unknown ranks above all that is known to be within its limit."""
-    return max(reading.share or 0, 0 if reading.whole else 1)
+    return math.inf if reading.dark else max(reading.share or 0, 0 if reading.whole else 1)
 
 
 def _jobs_on(moment: Moment, devices: set[str]) -> dict[str, int]:

@@ -5,7 +5,14 @@ from typing import Any
 
 from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.units import format_seconds, format_time, format_watts
-from wattkeep.store.queries.jobs import CapRow, JobRow, cap_span, latest_rollups, rollup_span
+from wattkeep.store.queries.jobs import (
+    CapRow,
+    JobRow,
+    cap_span,
+    is_a_job,
+    latest_rollups,
+    rollup_span,
+)
 from wattkeep_sinks.summary.job_totals import read_job_figures
 from wattkeep_sinks.views.dashboard.moment import Moment, gpus_lost
 from wattkeep_sinks.views.explain import wording
@@ -51,6 +58,7 @@ def job_view(moment: Moment, name: str) -> dict[str, Any]:
         _allow_for_reports_to_come(answer)
     return {
         "name": name,
+        "unit": moment.unit,
         "headline": wording.headline(answer),
         "lines": wording.sentences(answer),
         "notes": notes,
@@ -81,7 +89,11 @@ def capped_listing(moment: Moment) -> Listing:
     ]
     caption = _first_of(len(rows), len(moment.caps)) if rows else "None."
     return Listing(
-        "Capped jobs", caption, ("Job", "GPUs", "Cap", "Slower", "Held by"), rows, (1, 2, 3, 4)
+        "Capped jobs",
+        caption,
+        ("Job", _units(moment), "Cap", "Slower", "Held by"),
+        rows,
+        (1, 2, 3, 4),
     )
 
 
@@ -89,7 +101,8 @@ def job_listing(moment: Moment, title: str, gpus: Mapping[str, int], most: int) 
     """The jobs that lose most come first, and then the largest."""
     caps, running = moment.caps, _running(moment)
     order = sorted(
-        gpus, key=lambda j: (-(gpus_lost(caps[j]) or 1 if j in caps else 0), -gpus[j], j)
+        (job for job in gpus if is_a_job(moment.run, job)),
+        key=lambda j: (-(gpus_lost(caps[j]) or 1 if j in caps else 0), -gpus[j], j),
     )
     rows: list[tuple[Cell, ...]] = []
     for job in order[:most]:
@@ -100,12 +113,17 @@ def job_listing(moment: Moment, title: str, gpus: Mapping[str, int], most: int) 
             capped = (*_cap_cells(cap), since, _holder(moment, cap["device"]))
         draw = _NONE if draw_w is None else format_watts(draw_w)
         rows.append((Hyperlink(job, "job", job), f"{gpus[job]:,}", draw, *capped))
-    columns = ("Job", "GPUs", "Draw", "Cap", "Slower", "Unchanged for", "Held by")
+    columns = ("Job", _units(moment), "Draw", "Cap", "Slower", "Unchanged for", "Held by")
     caption = (
-        "Watts are for one GPU; the draw is the mean of its last rollup, and speed is modelled. "
+        f"Watts are for one {moment.unit}; the draw is the mean of its last rollup, and speed is "
+        "modelled. "
     )
-    caption = caption + _first_of(len(rows), len(gpus)) if rows else "None is on record."
+    caption = caption + _first_of(len(rows), len(order)) if rows else "None is on record."
     return Listing(title, caption, columns, rows, (1, 2, 3, 4, 5, 6))
+
+
+def _units(moment: Moment) -> str:
+    return "Devices" if moment.tree.is_bare else "GPUs"
 
 
 def _running(moment: Moment) -> dict[str, JobRow]:

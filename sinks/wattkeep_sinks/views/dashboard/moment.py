@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.topology.site import SITE
 from wattkeep.schema.settings import Settings
@@ -15,6 +17,7 @@ from wattkeep.store.reading import Run
 from wattkeep.store.recent import WINDOW_S
 from wattkeep_sinks.views.dashboard.power_tree import PowerTree, Reading
 from wattkeep_sinks.views.findings import SEVERITY_RANK
+from wattkeep_sinks.views.run_verdict import LOSSES
 
 _SHORTEST_CHART_S = 60
 
@@ -35,7 +38,19 @@ class Moment:
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
-        return self.tree.readings(self.run, self.tick)
+        found = self.tree.readings(self.run, self.tick)
+        for name in self.dark:
+            for each in (name, *self.tree.lines.get(name, ())):
+                found[each] = found[each]._replace(dark=True)
+        return found
+
+    @cached_property
+    def dark(self) -> list[str]:
+        """The boards that are lost, and all that they leave without a feed."""
+        if not (lost := [each["subject"] for each in self.alerts if each["rule"] in LOSSES]):
+            return []
+        tree = self.run.site.tree
+        return [tree.names[i] for i in np.flatnonzero(tree.cut_off(np.isin(tree.names, lost)))]
 
     @cached_property
     def tightest(self) -> list[str]:
@@ -45,9 +60,17 @@ class Moment:
 
     @cached_property
     def alerts(self) -> list[AlertRow]:
-        """The open ones: gravest first, and then newest."""
+        """The open ones: gravest first, then lost boards, and then newest."""
         rows = open_alerts(self.run, self.episodes_at)
-        return sorted(rows, key=lambda a: (-SEVERITY_RANK[a["severity"]], -a["start"], a["id"]))
+        return sorted(
+            rows,
+            key=lambda a: (
+                -SEVERITY_RANK[a["severity"]],
+                a["rule"] not in LOSSES,
+                -a["start"],
+                a["id"],
+            ),
+        )
 
     @cached_property
     def caps(self) -> dict[str, CapRow]:
@@ -63,6 +86,11 @@ class Moment:
         if self.readings[SITE].limit_w or not ratings_w or not all(ratings_w):
             return None
         return sum(each or 0 for each in ratings_w)
+
+    @property
+    def unit(self) -> str:
+        """What one cap is for."""
+        return "device" if self.tree.is_bare else "GPU"
 
     @property
     def charted(self) -> tuple[int, int]:

@@ -26,8 +26,7 @@ def one_line_diagram(moment: Moment, name: str) -> dict[str, Any] | None:
         starts = [tree.index[each] for each in moment.tree.under(name) if each in moment.tree.msbs]
     shown, is_whole = _chosen(site, starts[:WIDEST_ROW])
     rows = _rows(site, shown)
-    open_alerts = [each for each in moment.alerts if each["rule"] == "feed-lost"]
-    dead = tree.cut_off(np.isin(tree.names, [each["subject"] for each in open_alerts]))
+    dead = np.isin(tree.names, moment.dark)
     shares = tree.shares(np.where(dead[tree.edge_feed], 0.0, 1.0))
     drawn = {device for row in rows for device in row}
     edges = []
@@ -37,7 +36,7 @@ def one_line_diagram(moment: Moment, name: str) -> dict[str, Any] | None:
             state = "dead" if dead[feed] else "live" if shares[edge] else "standby"
             edges.append({"from": tree.names[feed], "to": tree.names[child], "state": state})
     return {
-        "rows": [[_box(moment, site, each, bool(dead[each])) for each in row] for row in rows],
+        "rows": [[_box(moment, site, each) for each in row] for row in rows],
         "edges": edges,
         "whole": is_whole and len(starts) <= WIDEST_ROW,
     }
@@ -77,11 +76,11 @@ def _rows(site: Site, shown: set[int]) -> list[list[int]]:
     return [row for _, row in sorted(by_depth.items())]
 
 
-def _box(moment: Moment, site: Site, at: int, is_dead: bool) -> dict[str, Any]:
+def _box(moment: Moment, site: Site, at: int) -> dict[str, Any]:
     device = site.tree.devices[at]
     lines = []
     for line in moment.tree.lines.get(device.name, ()):
         power_w = moment.readings[line].power_w
         amps = None if power_w is None else f"{power_w / device.w_per_a:,.0f} A"
         lines.append(moment.device(line) | {"label": line.rpartition("/")[2], "amps": amps})
-    return moment.device(device.name) | {"dead": is_dead, "lines": lines}
+    return moment.device(device.name) | {"dead": device.name in moment.dark, "lines": lines}

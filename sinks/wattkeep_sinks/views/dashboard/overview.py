@@ -13,6 +13,7 @@ from wattkeep_sinks.views.dashboard.moment import Moment, gpus_lost
 from wattkeep_sinks.views.findings import Finding, Tone
 
 DEVICES_LISTED = 6
+DARK_LISTED = 2
 ALERTS_LISTED = 4
 DOMAINS_DRAWN = 4
 
@@ -21,7 +22,10 @@ def overview(moment: Moment, _name: str) -> dict[str, Any]:
     return {
         "findings": [each(moment) for each in (_power, _tightest, _capped, _lost, _alerts)],
         "power": power_chart(moment, SITE),
-        "tightest": [moment.device(name) for name in moment.tightest[:DEVICES_LISTED]],
+        "tightest": [
+            moment.device(name)
+            for name in [*moment.dark[:DARK_LISTED], *moment.tightest][:DEVICES_LISTED]
+        ],
         "domains": _domains(moment),
         "capped": capped_listing(moment),
         "alerts": alert_cards(moment, moment.alerts, ALERTS_LISTED),
@@ -32,10 +36,12 @@ def _domains(moment: Moment) -> dict[str, Any]:
     """The MSBs that are not fully measured, and then those with the tightest device under them."""
     tree = moment.tree
     blind = [msb for msb in tree.msbs if not moment.readings[msb].whole]
+    blind += [tree.msb_of[name] for name in moment.dark]
     tight = [tree.msb_of[name] for name in moment.tightest if name in tree.msb_of]
     chosen = list(dict.fromkeys([*blind, *tight]))[:DOMAINS_DRAWN]
     return {
         "total": len(tree.msbs),
+        "bare": tree.is_bare,
         "tiles": [tile(moment, msb) for msb in tree.msbs if msb in chosen],
         "rollups": rollup_age(moment, (name for msb in chosen for name in tree.under(msb))),
         "trigger": moment.settings.dimmer.trigger_share,
@@ -48,7 +54,7 @@ def _power(moment: Moment) -> Finding:
         return Finding("Site power", "unknown", "no readings", "warning")
     detail = "no limit is set"
     if limit_w := site.limit_w or moment.ratings_w:
-        what = "limit" if site.limit_w else "that its MSBs are rated for"
+        what = "limit" if site.limit_w or moment.tree.is_bare else "that its MSBs are rated for"
         detail = f"{site.power_w / limit_w:.1%} of the {format_watts(limit_w)} {what}"
     if not site.whole:
         value = f"≥ {format_watts(site.power_w)}"
@@ -71,7 +77,7 @@ def _capped(moment: Moment) -> Finding:
     if not caps:
         return Finding(label, "no job", "" if moment.settings.dimmer.enabled else "Dimmer is off")
     gpus, lowest_w = sum(cap["gpus"] for cap in caps), min(cap["cap_w"] for cap in caps)
-    detail = f"{counted(gpus, 'GPU')}; lowest cap {format_watts(lowest_w)}"
+    detail = f"{counted(gpus, moment.unit)}; lowest cap {format_watts(lowest_w)}"
     return Finding(label, counted(len(caps), "job"), detail)
 
 

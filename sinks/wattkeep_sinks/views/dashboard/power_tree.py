@@ -16,6 +16,7 @@ from wattkeep.store.queries.power import DeviceRow, devices, latest_power
 from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.sink import FULL_COVERAGE
 from wattkeep_sinks.views.findings import Tone
+from wattkeep_sinks.views.report.devices import BARE_LEVELS
 
 LEVELS = {
     "site": "site",
@@ -48,20 +49,26 @@ class Reading(NamedTuple):
     """All of its load was measured."""
     span_s: int = 1
     age_s: int = 0
+    dark: bool = False
+    """It is lost, or cut off by a board that is."""
 
     @property
     def share(self) -> float | None:
-        return self.power_w / self.limit_w if self.power_w is not None and self.limit_w else None
+        if self.dark or self.power_w is None or not self.limit_w:
+            return None
+        return self.power_w / self.limit_w
 
     def tone(self, trigger: float) -> Tone:
+        if self.dark:
+            return "critical"
         if self.share is not None and self.share > trigger:
             return "critical" if self.share > 1 else "warning"
         return "good" if self.whole and self.share is not None else "plain"
 
     @property
     def when(self) -> str:
-        if self.power_w is None:
-            return "no data"
+        if self.dark or self.power_w is None:
+            return "no power reaches it" if self.dark else "no data"
         what = "7 s mean" if self.span_s == 1 else f"peak over {format_seconds(self.span_s)}"
         age = f", {format_seconds(self.age_s)} old" if self.age_s else ""
         return what + age + ("" if self.whole else ", partly measured")
@@ -71,6 +78,8 @@ class PowerTree:
     def __init__(self, run: Run) -> None:
         buildings = run.metadata["site"]["buildings"]
         housed = {msb: building for building, msbs in buildings.items() for msb in msbs}
+        self.is_bare = run.has_power and run.site.is_bare
+        self.nouns = LEVELS | BARE_LEVELS if self.is_bare else LEVELS
         self.nodes: dict[str, TreeNode] = {}
         self.fed: dict[str, list[str]] = defaultdict(list)
         """Directly, by each device."""
@@ -126,7 +135,8 @@ class PowerTree:
         power = None if reading.power_w is None else format_watts(reading.power_w)
         return {
             "name": name,
-            "level": LEVELS[self.nodes[name].level],
+            "level": self.nouns[self.nodes[name].level],
+            "dark": reading.dark,
             "share": None if reading.share is None else round(reading.share, 4),
             "tone": reading.tone(trigger),
             "power": power,

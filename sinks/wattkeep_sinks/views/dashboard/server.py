@@ -18,7 +18,14 @@ from wattkeep_sinks.views.dashboard.state import DashboardState
 from wattkeep_sinks.views.dashboard.views import VIEWS
 from wattkeep_sinks.views.document import asset, plotly_js
 
-_SHARED_SCRIPTS = ("charts.js", "elements.js", "spectrogram.js", "cooling.js", "page.js")
+_SHARED_SCRIPTS = (
+    "charts.js",
+    "elements.js",
+    "terms.js",
+    "spectrogram.js",
+    "cooling.js",
+    "page.js",
+)
 _OWN_SCRIPTS = ("patch.js", "parts.js", "views.js", "app.js")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 

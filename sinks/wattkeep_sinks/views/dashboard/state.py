@@ -11,6 +11,7 @@ from typing import Any
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.units import format_seconds
+from wattkeep.schema.alert_rules import RULES
 from wattkeep.store.queries.power import tightest_second
 from wattkeep.store.reading import Run
 from wattkeep.store.recent import RecentRun
@@ -19,6 +20,8 @@ from wattkeep_sinks.views.dashboard.moment import Moment, recorded_ticks
 from wattkeep_sinks.views.dashboard.power_tree import PowerTree
 from wattkeep_sinks.views.dashboard.verdict import SafetyVerdict, verdict
 from wattkeep_sinks.views.dashboard.views import VIEWS
+from wattkeep_sinks.views.report.devices import tightest_devices
+from wattkeep_sinks.views.story import story
 
 _VIEWS_KEPT = 32
 _WHOLE_RECORD_S = 10
@@ -108,6 +111,7 @@ class DashboardState:
             "trouble": self._trouble,
             "finished": self._finished,
             "alerts": len(moment.alerts),
+            "next": _next_step(moment),
         }
 
     def _age_s(self, moment: Moment) -> float | None:
@@ -118,7 +122,19 @@ class DashboardState:
 
 
 def _finished(run: Run) -> dict[str, Any]:
-    return {
-        "verdict": run_verdict.verdict(run.summary) if run.summary else None,
-        "tightest": tightest_second(run),
-    }
+    """One that was killed, or a live site's folder, has no summary, and so no verdict."""
+    found: dict[str, Any] = {"verdict": None, "tightest": tightest_second(run)}
+    if summary := run.summary:
+        found |= {
+            "verdict": run_verdict.verdict(summary),
+            "peak": None if findings.links_only(summary) else findings.peak_power(summary),
+            "story": story(run, tightest_devices(run)),
+        }
+    return found
+
+
+def _next_step(moment: Moment) -> str | None:
+    """For the gravest open alert, if it is critical."""
+    first = next((each for each in moment.alerts if each["severity"] == "critical"), None)
+    rule = first and RULES.get(first["rule"])
+    return rule.next if rule else None

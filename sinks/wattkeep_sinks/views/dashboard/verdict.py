@@ -26,6 +26,10 @@ def _danger(moment: Moment) -> SafetyVerdict | None:
         return SafetyVerdict(
             f"Power lost: {dark[0]['subject']} is dark", "critical", dark[0]["summary"]
         )
+    if lost := [alert for alert in moment.alerts if alert["rule"] == "feed-lost"]:
+        return SafetyVerdict(
+            f"Feed lost: {lost[0]['subject']} is dark", "critical", lost[0]["summary"]
+        )
     if over := [name for name in _over(moment) if tree.is_kept_each_second(name)]:
         text = f"Overload: {over[0]} is at {readings[over[0]].share:.1%} of its limit"
         return SafetyVerdict(text, "critical", f"{_others(over)}{_response(moment)}")

@@ -14,7 +14,7 @@ import numpy as np
 
 from wattkeep.model.arrays import F64, I64
 from wattkeep.store.queries.fabric import capacity_dips
-from wattkeep.store.queries.jobs import JobRackRow, placements
+from wattkeep.store.queries.jobs import JobRackRow, is_a_job, placements
 from wattkeep.store.queries.power import devices
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.lines import line
@@ -70,6 +70,7 @@ def job_capacity(run: Run, end: int) -> dict[str, Any] | None:
     histories = [
         _job_history(job, held, suffered)
         for job, held in _stays(run, end).items()
+        if is_a_job(run, job)
         if (suffered := [dip for stay in held for dip in _during(dips[stay.rack], stay)])
     ]
     return _worst(histories, JOBS_DRAWN)

@@ -11,8 +11,12 @@ from wattkeep.model.units import format_seconds, format_watts
 from wattkeep_sinks.views.document import offline_page
 from wattkeep_sinks.views.findings import PROVENANCE, Verdict, tiers_sentence
 from wattkeep_sinks.views.lines import Line, line
+from wattkeep_sinks.views.listings import Badge
 
 Comparison: TypeAlias = Mapping[str, Any]
+
+_DEPLOYABLE = "none", "dimmer", "weights"
+"""The static cap needs hindsight, and the other policies exist only in the simulator."""
 
 
 def scope(comparison: Comparison) -> str:
@@ -62,6 +66,20 @@ def columns(comparison: Comparison) -> dict[str, list[str]]:
     return {title: cells for title, cells in table.items() if cells}
 
 
+def marks(comparison: Comparison) -> list[Badge | None]:
+    """For each policy: whether it tripped a breaker, or did most work of those a site can run."""
+    policies = comparison["policies"]
+    safe = [
+        name for name in policies if name in _DEPLOYABLE and not policies[name]["breaker_trips"]
+    ]
+    best = max(safe, key=lambda name: policies[name]["throughput"], default=None)
+    best_mark, trip_mark = Badge("best to deploy", "good"), Badge("tripped", "critical")
+    return [
+        trip_mark if figures["breaker_trips"] else best_mark if name == best else None
+        for name, figures in policies.items()
+    ]
+
+
 def notes(comparison: Comparison) -> list[str]:
     said = ["Throughput is against the same jobs uncapped. A breaker trips at a heat of 100%."]
     if static := comparison["policies"].get("static"):
@@ -77,6 +95,7 @@ def comparison_page(comparison: Comparison, traces: Mapping[str, LoadTrace]) -> 
         return line(range(len(values)), values, [1] * len(values))
 
     table, scores = columns(comparison), comparison["scores"]
+    badges = [asdict(each) if each else "" for each in marks(comparison)]
     views = {
         "title": f"compare {comparison['scenario']}",
         "origin": Origin.SIMULATED.value,
@@ -87,9 +106,9 @@ def comparison_page(comparison: Comparison, traces: Mapping[str, LoadTrace]) -> 
         "table": {
             "title": "Policies",
             "caption": " ".join(notes(comparison)),
-            "columns": ["policy", *table],
-            "rows": list(zip(comparison["policies"], *table.values(), strict=True)),
-            "figures": list(range(1, len(table) + 1)),
+            "columns": ["policy", "", *table],
+            "rows": list(zip(comparison["policies"], badges, *table.values(), strict=True)),
+            "figures": list(range(2, len(table) + 2)),
         },
         "policies": [
             {

@@ -47,7 +47,6 @@ def cooling_charts(run: Run, start: int = 0, end: int = END_OF_TIME) -> dict[str
 
 def cooling_listings(run: Run) -> list[Listing]:
     found = (
-        advice_listing((run.summary.get("efficiency") or {}).get("advice") or ()),
         thermal_cap_listing(lowest_thermal_caps(run, ROWS_LISTED), "Each at its lowest cap."),
         loop_listing(run, range(END_OF_TIME), "Each in the rollup in which it was hottest."),
     )

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wattkeep.model.topology.devices import level_noun
 from wattkeep.model.topology.routes import EVEN
 from wattkeep.model.topology.site import Site
 from wattkeep.store.queries.power import highest_p70_w, tightest
 from wattkeep.store.reading import Run
 
 LISTED = 8
+BARE_LEVELS = {"site": "site", "msb": "total", "rack": "device"}
+"""A trace with no site file is stored as racks under an MSB, which its user never spoke of."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,14 @@ class TightDevice:
 
     device: str
     level: str
+    tick: int
     peak_7s_w: float
     mean_w: float | None
     limit_w: float | None
     share: float | None
     p70_w: float | None
     """The sum over the racks that it feeds, in the minute when that was highest."""
+    noun: str
 
 
 def tightest_devices(run: Run) -> list[TightDevice]:
@@ -31,7 +36,11 @@ def tightest_devices(run: Run) -> list[TightDevice]:
     rows = tightest(run, LISTED)
     site = run.site if rows else None
     return [
-        TightDevice(**row, p70_w=highest_p70_w(run, _racks_under(site, row["device"])))
+        TightDevice(
+            **row,
+            p70_w=highest_p70_w(run, _racks_under(site, row["device"])),
+            noun=BARE_LEVELS[row["level"]] if site.is_bare else level_noun(row["level"]),
+        )
         for row in rows
         if site
     ]

@@ -9,18 +9,20 @@ from wattkeep.store.reading import Run
 from wattkeep_sinks.views import findings
 from wattkeep_sinks.views.document import offline_page
 from wattkeep_sinks.views.listings import listings
-from wattkeep_sinks.views.report.cooling import cooling_charts, cooling_listings
+from wattkeep_sinks.views.report.cooling import advice_listing, cooling_charts, cooling_listings
 from wattkeep_sinks.views.report.devices import tightest_devices
 from wattkeep_sinks.views.report.job_totals import job_totals_listing
 from wattkeep_sinks.views.report.spectrum import spectrum_view
 from wattkeep_sinks.views.report.timeline import timeline_view
 from wattkeep_sinks.views.run_verdict import verdict
+from wattkeep_sinks.views.story import story
 
 
 def views(run: Run) -> dict[str, Any]:
     """All that the page shows of a finished run, as JSON's own types."""
     summary, tightest = run.summary, tightest_devices(run)
     jobs = [job_totals_listing(summary["jobs"], run.settings.jobs)] if summary.get("jobs") else []
+    advice = (summary.get("efficiency") or {}).get("advice") or ()
     return {
         "title": run.title,
         "origin": run.origin.value,
@@ -28,6 +30,8 @@ def views(run: Run) -> dict[str, Any]:
         "scope": findings.scope(summary),
         "written_by": run.metadata["written_by"],
         "verdict": asdict(verdict(summary)),
+        "story": [asdict(each) for each in story(run, tightest)],
+        "advice": [asdict(each) for each in [advice_listing(advice)] if each.rows],
         "findings": [asdict(each) for each in findings.findings(summary)],
         "notes": findings.notes(summary),
         "timeline": timeline_view(run, tightest),

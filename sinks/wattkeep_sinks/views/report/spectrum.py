@@ -4,6 +4,7 @@ from typing import Any
 
 from wattkeep.model.topology.site import SITE
 from wattkeep.store.queries.grid import largest_swings, spectrum_nearest
+from wattkeep.store.queries.power import power_ticks
 from wattkeep.store.reading import Run
 
 
@@ -24,7 +25,7 @@ def spectrum_at(
     if bins.empty:
         return None
     return {
-        "start": tick + 1 - span_s,
+        "start": max(tick + 1 - span_s, power_ticks(run).start),
         "end": tick + 1,
         "frequency_hz": bins["frequency_hz"].round(6).tolist(),
         "amplitude_w": bins["amplitude_w"].round(3).tolist(),

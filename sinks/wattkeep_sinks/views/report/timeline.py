@@ -12,7 +12,7 @@ from wattkeep.model.messages.reports import Cause
 from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_watts
 from wattkeep.store.queries.fabric import fault_ticks
-from wattkeep.store.queries.jobs import highest_floors_w, jobs_by_size
+from wattkeep.store.queries.jobs import highest_floors_w, is_a_job, jobs_by_size
 from wattkeep.store.queries.power import (
     heads,
     power_series,
@@ -22,7 +22,7 @@ from wattkeep.store.queries.power import (
 )
 from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.sink import FULL_COVERAGE
-from wattkeep_sinks.views.findings import SEVERITY_RANK, culprit, fault_words
+from wattkeep_sinks.views.findings import SEVERITY_RANK, Summary, culprit, fault_words
 from wattkeep_sinks.views.lines import BUCKETS, Line, gaps, line
 from wattkeep_sinks.views.report.capacity import job_capacity, plane_capacity
 from wattkeep_sinks.views.report.devices import TightDevice
@@ -33,6 +33,7 @@ JOBS_DRAWN = 6
 EVENTS_DRAWN = 150
 """In each lane."""
 GAPS_SHADED = 50
+TRIPS_MARKED = 4
 
 _Words = Callable[[Any], dict[str, str]]
 
@@ -57,6 +58,7 @@ def timeline_view(run: Run, tightest: Sequence[TightDevice]) -> dict[str, Any] |
         "trigger": run.settings.dimmer.trigger_share,
         # The envelope shows the swing that the mean of a second hides.
         "site": _site(total) | {"envelope": sample_ranges(run, math.ceil(len(ticks) / BUCKETS))},
+        "marks": _marks(run.summary),
         "spectrogram": spectrogram_view(run, start, end, total),
         "devices": [_share_of_limit(run, each.device) for each in limited],
         "caps": _caps(run, start, end),
@@ -110,6 +112,20 @@ def _fabric_and_events(run: Run, end: int) -> dict[str, Any]:
     }
 
 
+def _marks(summary: Summary) -> list[dict[str, Any]]:
+    """The peak, and the first breakers that tripped."""
+    found = [
+        (each["time"], f"{each['device']} tripped", "critical")
+        for each in (summary.get("tripped") or [])[:TRIPS_MARKED]
+    ]
+    if at := (summary.get("power") or {}).get("peak_7s_at"):
+        found.append((at, f"peak, {format_watts(summary['power']['peak_7s_w'])}", "ink"))
+    return [
+        {"at": datetime.fromisoformat(time).timestamp(), "text": text, "colour": colour}
+        for time, text, colour in found
+    ]
+
+
 def _site(total: pd.DataFrame) -> dict[str, Any]:
     def over_time(values: "pd.Series[float]") -> Line:
         return line(total["tick"], values, total["span_s"])
@@ -131,7 +147,7 @@ def _share_of_limit(run: Run, device: str) -> dict[str, Any]:
 def _caps(run: Run, start: int, end: int) -> dict[str, Any] | None:
     """The largest jobs with a cap or a floor, and then the largest that were spared."""
     floored = highest_floors_w(run)
-    jobs = jobs_by_size(run, list(floored))
+    jobs = [each for each in jobs_by_size(run, list(floored)) if is_a_job(run, each["job"])]
     if not floored and all(each["lowest_w"] is None for each in jobs):
         return None
     drawn = [

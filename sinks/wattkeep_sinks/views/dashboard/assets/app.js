@@ -5,7 +5,7 @@ const PATIENCE_MS = 6000;
 
 const statusNode = document.getElementById("status");
 const viewNode = document.getElementById("view");
-const last = { status: null, answeredMs: null, address: null, place: null, drawn: null };
+const last = { status: null, answeredMs: null, address: null, place: null, drawn: null, shown: null };
 let asking = null;
 
 function lostStatus() {
@@ -28,8 +28,17 @@ function scrubber({ first, last: end, tick, finished }, route) {
   const slider = withAttributes(element("input"), limits);
   slider.value = route.at ?? tick;
   const jump = finished.tightest && withAttributes(element("a", "", "Tightest moment"), { href: address({ ...route, at: finished.tightest }) });
-  const whole = finished.verdict && element("span", "caption", `The whole run: ${finished.verdict.text}.`);
-  return element("div", "scrubber", whole, slider, jump);
+  return element("div", "scrubber", slider, jump);
+}
+
+function wholeRun({ verdict, peak, story }, route, provenance) {
+  return element(
+    "div", `verdict whole ${verdict.tone}`,
+    element("h1", "", verdict.text),
+    peak && element("p", "peak", `${peak.label}: ${peak.value}, ${peak.detail}.`),
+    route.view === "overview" && element("div", "story", storySteps(story)),
+    caption(provenance),
+  );
 }
 
 function tabs(status, route) {
@@ -41,20 +50,36 @@ function tabs(status, route) {
 }
 
 function showStatus(status, route) {
-  const { title, origin, provenance, verdict, trouble, stale, finished } = status;
+  const { title, origin, verdict, trouble, stale, finished, lost, tick, next } = status;
   const source = origin && badge({ text: origin, tone: origin !== "live" ? "warning" : stale ? "plain" : "good" });
+  const provenance = origin !== "live" && status.provenance;
+  // A finished run leads with its own verdict, and that of the chosen second comes after.
+  const whole = !lost && finished?.verdict;
   patchChildren(statusNode, [
     element("div", "masthead", element("strong", "", "wattkeep"), element("span", "", title), source, freshness(status)),
-    element(
-      "div", `verdict ${verdict.tone}`,
-      element("h1", "", verdict.text), element("p", "", verdict.detail),
-      trouble && element("p", "trouble", trouble), origin !== "live" && caption(provenance),
-    ),
+    element("div", "", whole && wholeRun(finished, route, provenance)),
     element("div", "", finished && scrubber(status, route)),
+    element(
+      "div", `verdict moment ${verdict.tone}`,
+      whole ? element("h2", "", `At ${clock(tick)}: ${verdict.text}`) : element("h1", "", verdict.text),
+      element("p", "", verdict.detail),
+      next && !whole && !stale && steps([["What to do", ...withCode(next)]]),
+      trouble && element("p", "trouble", trouble), !whole && caption(provenance),
+    ),
     tabs(status, route),
   ]);
   viewNode.classList.toggle("stale", stale);
-  document.title = [verdict.text, title, origin !== "live" && origin, "wattkeep"].filter(Boolean).join(" · ");
+  document.title = [(whole || verdict).text, title, origin !== "live" && origin, "wattkeep"].filter(Boolean).join(" · ");
+}
+
+// Rows are ranked anew at each refresh. The keyboard stays with its link, and not with its row.
+function keepingFocus(change) {
+  const focused = document.activeElement.closest("#view a");
+  const [href, part] = [focused?.getAttribute("href").split("?")[0], focused?.closest(".card")];
+  change();
+  if (!focused || (focused.isConnected && focused.getAttribute("href").split("?")[0] === href)) return;
+  const links = [...(part?.isConnected ? part : viewNode).querySelectorAll("a")];
+  (links.find((each) => each.getAttribute("href").split("?")[0] === href) ?? viewNode).focus({ preventScroll: true });
 }
 
 async function showView({ status, view, error }, route) {
@@ -62,10 +87,10 @@ async function showView({ status, view, error }, route) {
   const drawn = JSON.stringify([address(route), view, error, status.finished && status.tick, colour("ink")]);
   if (drawn === last.drawn) return;
   const moved = last.place !== null && place !== last.place;
-  Object.assign(last, { place, drawn });
+  Object.assign(last, { place, drawn, shown: [{ status, view, error }, route] });
   if (moved) patchChildren(viewNode, []);
-  const cards = view ? VIEWS[route.view].cards(view, status) : [error && element("p", "note", error)];
-  patchChildren(viewNode, cards.filter(Boolean));
+  const cards = (view ? VIEWS[route.view].cards(view, status) : [error && element("p", "note", error)]).filter(Boolean);
+  keepingFocus(() => patchChildren(viewNode, [...cards, ...termsCard(cards)]));
   // The link that was followed has gone, so the keyboard goes on from the top of the new view.
   if (moved && document.activeElement === document.body) viewNode.focus({ preventScroll: true });
   if (moved) scrollTo(0, 0);
@@ -102,6 +127,9 @@ async function refresh() {
     if (answer) Object.assign(last, { status: answer.status, answeredMs: Date.now() });
     showStatus(answer?.status ?? lostStatus(), currentRoute());
     if (answer) await showView(answer, route);
+    else if (address({ ...route, at: null }) !== last.place) {
+      await showView({ status: {}, error: "This view comes from the server, and will show when it answers." }, route);
+    }
   } finally {
     asking = setTimeout(refresh, address(route) === address(currentRoute()) ? REFRESH_MS : 0);
   }
@@ -111,4 +139,14 @@ viewNode.tabIndex = -1;
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);
 statusNode.addEventListener("input", ({ target }) => location.replace(address({ ...currentRoute(), at: target.value })));
+document.addEventListener("click", (event) => {
+  const at = last.status?.finished ? chosenSecond(event) : undefined;
+  if (at === undefined) return;
+  event.preventDefault();
+  location.hash = address({ ...currentRoute(), at });
+});
+drawAgainForPaper(() => {
+  last.drawn = null;
+  if (last.shown) showView(...last.shown);
+});
 refresh();

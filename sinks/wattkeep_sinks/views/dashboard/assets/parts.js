@@ -25,7 +25,6 @@ const link = (className, view, name, ...children) =>
 const cellNode = (cell) => (cell.view ? link("", cell.view, cell.name, cell.text) : cell);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const card = (title, words, ...rest) => element("section", "card", heading("h2", title, caption(words)), ...rest);
-const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? element("code", "", part) : part));
 
 function linkedListing(listing) {
   if (!listing.rows.length) return card(listing.title, "", element("p", "empty", listing.caption));
@@ -38,8 +37,7 @@ const linkedListings = (listings = []) =>
 
 function chartCard(title, words, figure, { finished, tick }) {
   if (finished) {
-    const line = { color: colour("ink"), width: 1 };
-    figure.layout.shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: moment(tick), x1: moment(tick), line });
+    figure.layout.shapes.push(timeMark({ at: tick, text: "", colour: "ink" })[0]);
   }
   const top = heading("h2", title, caption(words), legend(figure.legend));
   return element("section", "card", top, chart(title, figure).node);
@@ -65,20 +63,20 @@ function meter(device) {
   return link(
     `meter ${device.tone}`, "tree", device.name,
     element("span", "name", device.name),
-    element("span", "caption", [load(device), device.when === "7 s mean" ? "" : device.when].filter(Boolean).join(" · ")),
-    element("span", "share", device.share === null ? "unknown" : percent(device.share)),
+    element("span", "caption", [!device.dark && load(device), device.when === "7 s mean" ? "" : device.when].filter(Boolean).join(" · ")),
+    element("span", "share", device.dark ? "dark" : device.share === null ? "unknown" : percent(device.share)),
     element("span", `track${device.share === null ? " unknown" : ""}`, fill),
   );
 }
 
 function alertItem({ id, severity, rule, subject, summary, open_for, did, next }, opened) {
-  const step = (label, text) => text && [element("dt", "", label), element("dd", "", ...withCode(text))];
+  const advice = [["Response", did], ["Next", next]].filter(([, text]) => text).map(([label, text]) => [label, ...withCode(text)]);
   const top = element(
     "summary", "",
     element("span", "alert-top", badge(severity), element("strong", "", rule), cellNode(subject), element("span", "caption", `for ${open_for}`)),
     element("span", "alert-words", summary),
   );
-  const item = element("details", "alert", top, element("dl", "steps", ...[step("Response", did), step("Next", next)].flat()));
+  const item = element("details", "alert", top, steps(advice));
   item.dataset.key = id;
   item.open = opened;
   return item;
@@ -92,6 +90,7 @@ function alertsCard({ total, listed }, allOpen = false) {
 
 // Blue deepens with the load up to the trigger. Amber and red are kept for what is past it.
 function heated(node, share, trigger) {
+  if (share === "dark") return withAttributes(node, { class: "dark" });
   node.classList.add(share === null ? "unknown" : share > 1 ? "over" : share > trigger ? "near" : "within");
   if (share !== null) node.style.setProperty("--heat", `${Math.round(10 + 80 * Math.min(share / trigger, 1) ** 3)}%`);
   return node;
@@ -101,8 +100,8 @@ function tile(device, trigger) {
   const strips = device.strips.map(({ level, shares }) =>
     withAttributes(element("span", "strip", ...shares.map((share) => heated(element("i"), share, trigger))), { title: `each ${level}` }),
   );
-  const own = heated(element("i"), device.tone === "plain" ? null : device.share, trigger);
-  const figure = device.share === null ? device.power ?? "no data" : percent(device.share);
+  const own = heated(element("i"), device.dark ? "dark" : device.tone === "plain" ? null : device.share, trigger);
+  const figure = device.dark ? "dark" : device.share === null ? device.power ?? "no data" : percent(device.share);
   return link(
     `tile ${device.tone}`, "tree", device.name,
     element("span", "tile-top", element("span", "name", device.name), element("span", "share", figure)),
@@ -114,5 +113,5 @@ function tile(device, trigger) {
 function heatMapKey(trigger) {
   const entry = (share, words) => element("li", "", heated(element("i"), share, trigger), words);
   const past = `over ${+(100 * trigger).toFixed(1)}%`;
-  return element("ul", "key", entry(0.5, "50%"), entry(0.9, "90%"), entry(1, past), entry(2, "over the limit"), entry(null, "unknown"));
+  return element("ul", "key", entry(0.5, "50%"), entry(0.9, "90%"), entry(1, past), entry(2, "over the limit"), entry("dark", "dark"), entry(null, "unknown"));
 }

@@ -1,8 +1,8 @@
 // One function for each view in views.py: from its data and the page's status to its cards.
 
-function domainsCard({ total, tiles, rollups, trigger }) {
+function domainsCard({ total, bare, tiles, rollups, trigger }) {
   if (!tiles.length) return null;
-  const words = total > tiles.length ? `the ${tiles.length} tightest of ${total} MSBs, down to racks` : "each MSB, down to its racks";
+  const words = total > tiles.length ? `the ${tiles.length} tightest of ${total} MSBs, down to racks` : bare ? "the total, and each device" : "each MSB, down to its racks";
   const grid = element("div", "tiles few", ...tiles.map((each) => tile(each, trigger)));
   return card("Power tree", words, grid, heatMapKey(trigger), caption(rollups));
 }
@@ -28,7 +28,7 @@ function heatMapCard({ groups, rollups, trigger }) {
 }
 
 function diagramBox({ name, share, power, tone, dead, lines }) {
-  const figure = dead ? "dead" : share === null ? (power ?? "no data") : percent(share);
+  const figure = dead ? "dark" : share === null ? (power ?? "no data") : percent(share);
   const line = (each) => {
     const fill = element("i");
     fill.style.width = `${Math.min((each.share ?? 0) / 1.1, 1) * 100}%`;
@@ -64,7 +64,7 @@ function diagramCard({ rows, edges, whole }) {
 function treeCards(view, status) {
   const { device, path, feeds, groups, diagram, power, alerts, listings } = view;
   const crumbs = path.slice(0, -1).map((name) => link("", "tree", name, name));
-  const share = device.share !== null && badge({ text: percent(device.share), tone: device.tone });
+  const share = (device.dark || device.share !== null) && badge({ text: device.dark ? "dark" : percent(device.share), tone: device.tone });
   const words = [device.level !== device.name && device.level, load(device), device.when].filter(Boolean).join(" · ");
   const chartNode = powerCard(`Power of ${device.name}`, power, status);
   return [
@@ -77,17 +77,16 @@ function treeCards(view, status) {
   ];
 }
 
-function jobCards({ name, headline, lines = [], notes = [], held_by, caps, listings }, status) {
-  const steps = lines.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]);
+function jobCards({ name, unit, headline, lines = [], notes = [], held_by, caps, listings }, status) {
   const figure = caps && capsFigure(caps);
   if (figure) figure.legend = [];
   return [
     withAttributes(element("nav", "crumbs", link("", "jobs", "", "jobs"), element("h2", "", name)), { "aria-label": "Place among the jobs" }),
     element(
-      "section", "card explanation", element("h2", "", headline), element("dl", "steps", ...steps),
+      "section", "card explanation", element("h2", "", headline), steps(lines),
       held_by?.view && element("p", "more", link("", "tree", held_by.name, `See ${held_by.name}`)), caption(notes.join(" ")),
     ),
-    figure && chartCard("Cap and draw", "for one GPU; dotted: its draw; dashed: its floor, if it has one", figure, status),
+    figure && chartCard("Cap and draw", `for one ${unit}; dotted: its draw; dashed: its floor, if it has one`, figure, status),
     ...linkedListings(listings),
   ];
 }
