@@ -61,14 +61,16 @@ class Simulator:
         stale_s = settings.sensors.stale_s
         self.telemetry = PowerTelemetry(site, scenario, self.plant, stale_s, sensor_rng)
         troubles = [event for event in scenario.events if isinstance(event, LinkTrouble)]
-        self.link_faults = list(inject(site.networks, troubles, nic_rng))
+        # The NICs that are simulated spray over planes, which a fabric of cables does not have.
+        self._networks = [each for each in site.networks if each.is_computed]
+        self.link_faults = list(inject(self._networks, troubles, nic_rng))
         self.nics = [
             Nics(network, i, self.link_faults, self.plant.delay_s, nic_rng)
-            for i, network in enumerate(site.networks)
+            for i, network in enumerate(self._networks)
         ]
         position = {site.tree.names[rack]: i for i, rack in enumerate(site.tree.racks)}
         self._racks_of = [
-            np.array([position[rack] for rack in each.racks]) for each in site.networks
+            np.array([position[rack] for rack in each.racks]) for each in self._networks
         ]
         self.scorer = Scorer(site.tree, self.link_faults)
         self.thermals: Thermals | None = None
@@ -86,9 +88,7 @@ class Simulator:
         """Move the truth on by one tick, without reading any sensor."""
         tick = self.start + self.elapsed_s
         bandwidth = np.ones(len(self._site.tree.racks))
-        for network, nics, racks in zip(
-            self._site.networks, self.nics, self._racks_of, strict=True
-        ):
+        for network, nics, racks in zip(self._networks, self.nics, self._racks_of, strict=True):
             nics.step(tick, self.elapsed_s)
             bandwidth[racks] = np.minimum.reduceat(nics.bandwidth, network.first_nic[:-1])
         self.plant.step(tick, self.elapsed_s, bandwidth)

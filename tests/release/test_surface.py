@@ -22,10 +22,12 @@ It holds the worst recent load just under the trigger, where the release held th
 gives idle GPUs a start cap, and weighs full devices together. And the release's fallback filled the
 rating, so that any load which the site lacks passed it. Its alerts named no dark panel, and called
 a flapping link down. It held a curtailment on the ordered line, which noise then crossed.
+And it made two incidents of one port's flaps.
 """
 OTHERWISE = [
     *(f"simulate-{name}" for name in ("bad-sensors", "controller-loss", "curtailment", "demo")),
     *(f"simulate-{name}" for name in ("feed-loss", "link-faults", "own-files", "steady", "surge")),
+    "replay-ports.csv",
     "replay-recording",
 ]
 

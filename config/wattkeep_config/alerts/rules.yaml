@@ -714,14 +714,15 @@ rules:
   link-fault:
     group: Fabric
     severities: [warning]
-    subject: a port, a host or a switch
+    subject: a port, a cable, a host or a switch
     meaning: >-
-      It is down, flapping, lossy or rebooting, or an error counter stands at its maximum. A single
-      link between two switches of a fabric goes on the repair list instead.
+      It is down, flapping, lossy or rebooting, or an error counter stands at its maximum. A link
+      that has relapsed stays open through its probation. On a fabric of planes, a single link
+      between two switches goes on the repair list instead.
     did: >-
-      With `fabric.reroute` on, wattkeep commands a fabric's faulty links out of the path sets, as
-      far as is safe, until they are clean. It only reports a host that is down or rebooting, a full
-      counter, and ports outside a fabric.
+      With `fabric.reroute` on, wattkeep commands a fabric's faulty links out, as far as is safe,
+      until they are clean. On a fabric of cables that takes a port agent. It only reports a host
+      that is down or rebooting, a full counter, and ports outside a fabric.
     next: >-
       Check the cable and optics of a port, or the power of a host or switch, and clear a counter
       that is full. Announce repairs with `wattkeep control maintenance`, so that they raise

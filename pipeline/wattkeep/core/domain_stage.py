@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from wattkeep.core.cooling.domain_cooling import DomainCooling
+from wattkeep.core.fabric.heard_ports import HeardPortWatch
 from wattkeep.core.power.dimmer import Dimmer
 from wattkeep.core.power.dimmer_reporter import DimmerReporter
 from wattkeep.core.power.domain_reporter import DomainReporter, DomainTick
@@ -78,6 +79,7 @@ class DomainStage(Stage, tag="domain_stage"):
     _thresholds: Thresholds = stored("thresholds")
     _cooling: DomainCooling | None = stored("cooling")
     _supply: Supply | None = stored("supply")
+    _ports: HeardPortWatch = stored("heard_ports")
 
     def __init__(self, setup: SiteConfig, domains: Sequence[int]) -> None:
         self._domains = sorted(domains)
@@ -119,6 +121,7 @@ class DomainStage(Stage, tag="domain_stage"):
         self._thresholds = Thresholds(settings.alerts.thresholds)
         layout = CoolingLayout(tree, site.cooling) if site.cooling else None
         self._cooling = None if layout is None else DomainCooling(layout, settings, rollup_s)
+        self._ports = HeardPortWatch(self.setup)
         self._shares: F64 | None = None
         self._has_limits = bool(np.isfinite([tree.rating_w, tree.psu_rating_w]).any())
         self._place_jobs()
@@ -130,7 +133,7 @@ class DomainStage(Stage, tag="domain_stage"):
         closed = self.flush(tick - 1)
         if setup.sensor_layout != self.setup.sensor_layout:
             closed += [*self._close_before(None), *self._findings.end(tick)]
-            return closed, self.snapshot().only("gate")
+            return closed, self.snapshot().only("gate", "heard_ports")
         if setup.settings.results != self._settings.results:
             closed += self._history.close_rollup()
         state = self.snapshot()
@@ -143,6 +146,7 @@ class DomainStage(Stage, tag="domain_stage"):
     def open_results(self, since: int) -> Iterator[Result]:
         yield from self._findings.finish()
         yield from self._shared_racks.open_results(since)
+        yield from self._ports.stage.open_results(since)
         yield from (self._job_racks(since, i) for i in range(len(self._domains)))
 
     def _close_before(self, tick: int | None) -> list[Message]:
@@ -171,13 +175,15 @@ class DomainStage(Stage, tag="domain_stage"):
 
     def finish(self) -> list[Message]:
         outputs = self.flush(max(self._gate.pending, default=None))
+        outputs += self._ports.stage.finish()
         return [*outputs, *self._close_before(None), *self._findings.finish(), *self._heat.tell()]
 
     @property
     def is_settled(self) -> bool:
         """No timer is running, so the last tick's frames would bring no new condition."""
         parts = self._findings, self._sensor_faults, self._trust, self._supply, self._dark
-        return all(each.is_settled for each in parts if each) and self._window.is_even
+        is_even = self._window.is_even and self._ports.is_idle
+        return is_even and all(each.is_settled for each in parts if each)
 
     @property
     def is_idle(self) -> bool:
@@ -301,6 +307,9 @@ class DomainStage(Stage, tag="domain_stage"):
             conditions[self._tree.domain[self._tree.index[self._head_of(each.subject)]]].append(
                 each
             )
+        if first := row[0]:
+            outputs += self._ports.step(tick, first.origin, first.ports)
+            conditions[0] += self._ports.conditions
         unidentified = self._shared_racks.unidentified(self._placements)
         has_fallback = self._site.fallback_share is not None
         tick_found = DomainTick(

@@ -8,12 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from wattkeep.core.fabric.advice import RepairList, fabric_conditions
+from wattkeep.core.fabric.cable_ends import CableEnds
 from wattkeep.core.fabric.capacity import Capacity
 from wattkeep.core.fabric.incidents import LinkIncidents
+from wattkeep.core.fabric.isolating import Isolating
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.core.fabric.maintenance import MaintenanceWindows
+from wattkeep.core.fabric.relapses import Relapses
 from wattkeep.core.fabric.reroute import links_to_deny
 from wattkeep.core.fabric.voting import vote
 from wattkeep.core.stage import Stage
@@ -24,12 +28,15 @@ from wattkeep.model.messages.frames import Message, NicFrame
 from wattkeep.model.messages.reports import FabricReport
 from wattkeep.model.messages.results import Reroute, Result
 from wattkeep.model.state import State, stored
+from wattkeep.model.topology.cabled_network import CabledNetwork
 from wattkeep.model.topology.paths import fits
 from wattkeep.schema.site_config import SiteConfig
 
 
 class FabricStage(Stage, tag="fabric_stage"):
     _health: LinkHealth = stored("health")
+    _ends: CableEnds | None = stored("cable_ends")
+    _relapses: Relapses = stored("relapses")
     _incidents: LinkIncidents = stored("incidents")
     _maintenance: MaintenanceWindows = stored("maintenance")
     _repairs: RepairList = stored("repairs")
@@ -51,7 +58,14 @@ class FabricStage(Stage, tag="fabric_stage"):
         self._lease_s = settings.lease.lease_s
         self._network = self.setup.site.networks[self._number]
         self._health = LinkHealth(self._network, settings.fabric)
-        self._incidents = LinkIncidents(self._network, self._health, settings.fabric.gather_s)
+        self._relapses = Relapses(self._network, self._health, settings.fabric)
+        self._incidents = LinkIncidents(
+            self._network, self._health, self._relapses, settings.fabric.gather_s
+        )
+        self._ends, self._isolating = None, None
+        if isinstance(self._network, CabledNetwork):
+            self._ends = CableEnds(self._network.links)
+            self._isolating = Isolating(self._network.cabling, settings.fabric)
         self._maintenance = MaintenanceWindows(self._network, settings.fabric.maintenance)
         self._repairs = RepairList(self._network.name)
         self._capacity = Capacity(self._network)
@@ -68,6 +82,10 @@ class FabricStage(Stage, tag="fabric_stage"):
     def open_results(self, since: int) -> Iterator[Result]:
         yield from (each.told for each in self._incidents.open.values() if each.told)
         yield from self._capacity.open_results(since)
+
+    def grow(self) -> None:
+        """Its network has come to know more ports."""
+        self._health.grow(self._network.links)
 
     def standing_orders(self, tick: int) -> list[Maintenance]:
         """Those that are in force, or booked."""
@@ -108,7 +126,9 @@ class FabricStage(Stage, tag="fabric_stage"):
             if len({len(column) for column in msgspec.structs.astuple(part)}) > 1:
                 raise InputError(f"{place}: its columns differ in length")
         for links in [each.link for each in (frame.states, frame.counts) if each is not None]:
-            if len(links) and not 0 <= links.min() <= links.max() < network.links:
+            if len(links) and not 0 <= links.min() <= links.max() < max(
+                network.links, network.reported
+            ):
                 raise InputError(f"{place}: its links do not fit the network")
         if paths := frame.paths:
             columns = np.array([paths.source, paths.destination, paths.entropy], np.int64)
@@ -119,6 +139,7 @@ class FabricStage(Stage, tag="fabric_stage"):
         tick, origin, health = frames[0].tick, frames[0].origin, self._health
         faults = self._locate(tick, frames)
         expected = self._maintenance.covered(tick, {*faults, *health.downs, *health.transitions})
+        faults = self._relapses.step(tick, faults, expected, self._incidents.enough)
         self._incidents.gather(tick, {k: v for k, v in faults.items() if k not in expected})
         rebooting = self._incidents.rebooting
         health.pardon(rebooting | expected)
@@ -138,16 +159,21 @@ class FabricStage(Stage, tag="fabric_stage"):
         if self._network.loose:
             return results
         denied = np.array(sorted(self._denied), np.int32)
-        weight = self._capacity.plane_weight if self._settings.reroute else None
-        return [
-            RerouteCommand(tick, origin, tick + self._lease_s, self._number, denied, weight),
-            *results,
-        ]
+        command = RerouteCommand(tick, origin, tick + self._lease_s, self._number, denied)
+        if self._isolating:
+            down = np.array(sorted(health.down | health.unused), np.int32)
+            command = replace(command, layout=self._network.digest, down=down)
+        elif self._settings.reroute:
+            command = replace(command, plane_weight=self._capacity.plane_weight)
+        return [command, *results]
 
     def _locate(self, tick: int, frames: Sequence[NicFrame]) -> dict[int, Fault]:
         health = self._health
         states = [frame.states for frame in frames if frame.states]
-        health.take_ports(tick, states, [frame.counts for frame in frames if frame.counts])
+        counts = [frame.counts for frame in frames if frame.counts]
+        if self._ends:
+            states, counts = self._ends.merge(tick, states, counts)
+        health.take_ports(tick, states, counts)
         if paths := [frame.paths for frame in frames if frame.paths]:
             health.take_paths(
                 tick, vote(self._network, paths, health.suspects, self._settings.min_loss)
@@ -159,7 +185,10 @@ class FabricStage(Stage, tag="fabric_stage"):
         if not self._settings.reroute or network.loose:
             return []
         down = self._health.down | self._health.unused
-        self._denied = set(links_to_deny(network, faults, down, self._settings.max_held_out))
+        if self._isolating:
+            self._denied = set(self._isolating.choose(self._relapses.waiting, down, before))
+        else:
+            self._denied = set(links_to_deny(network, faults, down, self._settings.max_held_out))
         if not (moved := sorted(before ^ self._denied)):
             return []
         names = tuple(map(network.link_name, moved))

@@ -79,6 +79,13 @@ def _check_power(frame: PowerFrame) -> None:
                 _finite(f"gpus.{name}", column)
     if frame.cooling is not None:
         _check_readings("cooling", frame.cooling.sensors)
+    if ports := frame.ports:
+        _same_length("ports", ports.owners, ports.names)
+        for part in filter(None, (ports.states, ports.counts)):
+            link, *others = astuple(part)
+            _same_length("ports", link, *others)
+            is_listed = not np.count_nonzero(link.view(np.uint32) >= len(ports.names))
+            _require(is_listed, "ports: a row names a port that is not listed")
     _finite("fast_w", frame.fast_w)
     _require(frame.interval_ms > 0, "interval_ms must be above zero")
 
@@ -99,6 +106,7 @@ def _check_nic(frame: NicFrame) -> None:
 
 def _check_reroute(command: RerouteCommand) -> None:
     _require(bool((command.denied >= 0).all()), "denied: a link's number is negative")
+    _require(command.down is None or bool((command.down >= 0).all()), "down: a link is negative")
     if (weight := command.plane_weight) is not None:
         _finite("plane_weight", weight)
         _require(bool((weight >= 0).all()), "plane_weight: a share is negative")

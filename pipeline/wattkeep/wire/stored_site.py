@@ -12,6 +12,8 @@ from msgspec.structs import asdict
 
 from wattkeep.model.jobs import Job
 from wattkeep.model.topology.breakers import TripCurve
+from wattkeep.model.topology.cabled_network import CabledNetwork, cabled_network
+from wattkeep.model.topology.cabling import Cable, Cabling, End
 from wattkeep.model.topology.cooling import Coolant, Cooling, CoolingKind, Gauge, Loop
 from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.hardware import Platform
@@ -72,7 +74,13 @@ class _Building(Struct):
     limit_w: float
 
 
-class _Network(Struct):
+class _Cabling(Struct):
+    switches: dict[str, int]
+    cables: tuple[tuple[tuple[str, str], tuple[str, str], float], ...]
+    host_racks: dict[str, str]
+
+
+class _Network(Struct, omit_defaults=True):
     name: str
     planes: int
     port_gbps: float
@@ -82,6 +90,7 @@ class _Network(Struct):
     nics_per_host: int
     peers: tuple[str, ...]
     port_names: tuple[str, ...]
+    cabled: _Cabling | None = None
 
 
 class _Loop(Struct):
@@ -127,7 +136,7 @@ def store_site(site: Site) -> StoredSite:
         StoredSite,
         tree=_Tree(tuple(map(_store_device, site.tree.devices))),
         buildings=tuple(_copy(each, _Building) for each in site.buildings),
-        networks=tuple(_copy(each, _Network) for each in site.networks),
+        networks=tuple(map(_store_network, site.networks)),
         trip_curves={k.value: _TripCurve(v.points) for k, v in site.trip_curves.items()},
         cooling=_store_cooling(site.cooling) if site.cooling else None,
     )
@@ -140,7 +149,7 @@ def restore_site(stored: StoredSite) -> Site:
         stored,
         tree=Tree(tuple(map(_restore_device, stored.tree.devices))),
         buildings=tuple(_make(Building, each) for each in stored.buildings),
-        networks=tuple(_make(Network, each) for each in stored.networks),
+        networks=tuple(map(_restore_network, stored.networks)),
         trip_curves={Level(k): TripCurve(v.points) for k, v in stored.trip_curves.items()},
         cooling=_restore_cooling(stored.cooling) if stored.cooling else None,
     )
@@ -159,6 +168,21 @@ def _restore_device(stored: _Device) -> Device:
     curve = details.trip_curve and TripCurve(details.trip_curve.points)
     fields |= {"level": Level(stored.level), "accuracy": details.accuracy or 0.0}
     return _make(Device, details, **fields, trip_curve=curve)
+
+
+def _store_network(network: Network) -> _Network:
+    if not isinstance(network, CabledNetwork):
+        return _copy(network, _Network, cabled=None)
+    cabling = network.cabling
+    cabled = _Cabling(dict(cabling.switches), cabling.cables, dict(network.host_racks))
+    return _copy(network, _Network, cabled=cabled)
+
+
+def _restore_network(stored: _Network) -> Network:
+    if (cabled := stored.cabled) is None:
+        return Network(**{key: value for key, value in asdict(stored).items() if key != "cabled"})
+    cables = tuple(Cable(End(*lower), End(*upper), gbps) for lower, upper, gbps in cabled.cables)
+    return cabled_network(stored.name, Cabling(cabled.switches, cables), cabled.host_racks)
 
 
 def _store_cooling(cooling: Cooling) -> _Cooling:

@@ -1,12 +1,14 @@
 """How much bandwidth is left on each plane and to each rack, with the faulty links out."""
 
 from collections.abc import Set
+from statistics import fmean
 
 import numpy as np
 
 from wattkeep.model.arrays import F32
 from wattkeep.model.messages.results import PlaneCapacity, RackCapacity
 from wattkeep.model.state import Processor, stored
+from wattkeep.model.topology.cabled_network import CabledNetwork
 from wattkeep.model.topology.network import Network
 
 
@@ -41,16 +43,11 @@ class Capacity(Processor, tag="fabric_capacity"):
         if out == self._out:
             return []
         network, self._out = self._network, out
-        links = np.fromiter(out, np.int64)
-        uplinks = links[(links >= network.ports) & (links < network.first_long_link)]
-        lost = np.bincount(
-            (uplinks - network.ports) // network.t1s, None, network.planes * network.t0s
+        planes, racks = (
+            _of_cables(network, out)
+            if isinstance(network, CabledNetwork)
+            else _of_planes(network, out)
         )
-        by_t0 = 1 - lost.reshape(network.planes, network.t0s).T / network.t1s
-        usable = by_t0.astype(np.float32).repeat(network.t1s, axis=0)[: network.nics]
-        usable[np.divmod(links[links < network.ports], network.planes)] = 0
-        planes = usable.mean(axis=0, dtype=np.float64).astype(np.float32)
-        racks = np.minimum.reduceat(usable.mean(axis=1), network.first_nic[:-1])
 
         results: list[PlaneCapacity | RackCapacity] = []
         if not np.array_equal(planes, self._planes):
@@ -61,3 +58,24 @@ class Capacity(Processor, tag="fabric_capacity"):
         self._planes, self._racks = planes, racks
         self._after_restore()
         return results
+
+
+def _of_planes(network: Network, out: Set[int]) -> tuple[F32, F32]:
+    """What is left of each plane, and to the worst NIC of each rack."""
+    links = np.fromiter(out, np.int64)
+    uplinks = links[(links >= network.ports) & (links < network.first_long_link)]
+    lost = np.bincount((uplinks - network.ports) // network.t1s, None, network.planes * network.t0s)
+    by_t0 = 1 - lost.reshape(network.planes, network.t0s).T / network.t1s
+    usable = by_t0.astype(np.float32).repeat(network.t1s, axis=0)[: network.nics]
+    usable[np.divmod(links[links < network.ports], network.planes)] = 0
+    planes = usable.mean(axis=0, dtype=np.float64).astype(np.float32)
+    return planes, np.minimum.reduceat(usable.mean(axis=1), network.first_nic[:-1])
+
+
+def _of_cables(network: CabledNetwork, out: Set[int]) -> tuple[F32, F32]:
+    """What is left to hosts in the mean, as one plane, and to the worst host of each rack."""
+    left, racks = network.cabling.bandwidth(out), dict.fromkeys(network.racks, 1.0)
+    for host, rack in network.host_racks.items():
+        racks[rack] = min(racks[rack], left[host])
+    mean = fmean(left[host] for host in network.cabling.hosts)
+    return np.array([mean], np.float32), np.array([*racks.values()], np.float32)

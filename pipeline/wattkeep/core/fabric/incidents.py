@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
+from wattkeep.core.fabric.relapses import Relapses
 from wattkeep.model.messages.results import LinkFault
 from wattkeep.model.state import Processor, stored, stored_as
 from wattkeep.model.topology.network import Box, BoxKind, Network
@@ -29,16 +30,24 @@ class LinkIncident:
     size: int = 1
     flaps: int = 0
     told: LinkFault | None = None
+    first_start: int | None = None
+    """Of the earlier incident, if this one takes it up again."""
+    healed: int | None = None
+    """Since when its link has been well, and on probation."""
 
 
 class LinkIncidents(Processor, tag="link_incidents"):
     _of_link: dict[int, LinkIncident] = stored("of_link")
     open: dict[Box | int, LinkIncident] = stored("open")
 
-    def __init__(self, network: Network, health: LinkHealth, gather_s: int) -> None:
+    def __init__(
+        self, network: Network, health: LinkHealth, relapses: Relapses, gather_s: int
+    ) -> None:
         self._network = network
         self._health = health
+        self._relapses = relapses
         self._gather_s = gather_s
+        self._routed = "rerouted" if network.is_computed else "denied"
         self._of_link = {}
         self.open = {}
 
@@ -53,7 +62,7 @@ class LinkIncidents(Processor, tag="link_incidents"):
         for link in new:
             box = next((box for box in self._network.boxes(link) if box in self.open), None)
             if box is None or faults[link] is Fault.SATURATED:
-                self.open[link] = LinkIncident(link, tick, faults[link].value)
+                self.open[link] = self._begin(tick, link, faults[link])
             self._join(self.open.get(link) or self.open[box or link], link)
         if new:
             self._merge(faults)
@@ -63,9 +72,20 @@ class LinkIncidents(Processor, tag="link_incidents"):
                 incident.kind = faults.get(link, incident.kind)
             elif link in self._health.resets:
                 incident.kind = "reboot"
-            if link not in faults:
+            if link in faults:
+                incident.healed = None
+            elif incident.subject == link and link in self._relapses.on_probation:
+                incident.healed = incident.healed or tick
+            else:
                 incident.links.remove(link)
                 del self._of_link[link]
+
+    def _begin(self, tick: int, link: int, fault: Fault) -> LinkIncident:
+        incident, past = LinkIncident(link, tick, fault.value), self._relapses.past.get(link)
+        if past and past.relapses and not past.excused and fault is not Fault.SATURATED:
+            incident.first_start = past.start
+            incident.flaps = past.flaps - self._health.downs.get(link, 0)
+        return incident
 
     def _join(self, incident: LinkIncident, link: int) -> None:
         self._of_link[link] = incident
@@ -84,10 +104,10 @@ class LinkIncidents(Processor, tag="link_incidents"):
             and faults.get(link) not in (None, Fault.SATURATED)
         }
         for box, count in Counter(box for each in boxes.values() for box in each).most_common():
-            if count < 2 or count < self._enough(box):
+            if count < 2 or count < self.enough(box):
                 continue
             links = [link for link, its in boxes.items() if box in its]
-            if len(links) < self._enough(box):
+            if len(links) < self.enough(box):
                 continue
             start = min(self.open.pop(link).start for link in links)
             self.open[box] = LinkIncident(
@@ -97,12 +117,16 @@ class LinkIncidents(Processor, tag="link_incidents"):
                 self._join(self.open[box], link)
                 del boxes[link]
 
-    def _enough(self, box: Box) -> int:
+    def enough(self, box: Box) -> int:
+        """How many of its links must fail together for it to be the cause."""
         links = self._network.box_links(box)
         if box.kind is BoxKind.OWNER:
             return max(min(int(self._health.in_use[links].sum()), _LOOSE_TOGETHER), 2)
         if box.kind is BoxKind.HOST:
             return len(set(links.tolist()) - self._health.unused)
+        if box.kind is BoxKind.SWITCH:
+            # Half of a leaf's cables are its uplinks, which a fault above it can take.
+            return len(links) // 2 + 1
         return max((len(links) + 1) // 2, 2)
 
     def _kind(self, box: Box, faults: list[Fault]) -> str:
@@ -122,14 +146,15 @@ class LinkIncidents(Processor, tag="link_incidents"):
             told = incident.told
             if not incident.links:
                 del self.open[subject]
-                yield self._result(tick, incident, told.action if told else "reported", tick)
+                action = told.action if told else "reported"
+                yield self._result(tick, incident, action, incident.healed or tick)
             elif (
                 last or told or isinstance(subject, Box) or tick - incident.start >= self._gather_s
             ):
                 rerouted = not incident.links.isdisjoint(denied) or (
-                    told and told.action == "rerouted"
+                    told and told.action == self._routed
                 )
-                action = "rerouted" if rerouted else "reported"
+                action = self._routed if rerouted else "reported"
                 if not told or (told.kind, told.action) != (incident.kind, action) or last:
                     incident.told = self._result(tick, incident, action, None)
                     yield incident.told
@@ -148,5 +173,5 @@ class LinkIncidents(Processor, tag="link_incidents"):
 
     def _result(self, tick: int, incident: LinkIncident, action: str, end: int | None) -> LinkFault:
         name, kind = self.name(incident), str(incident.kind)
-        figures = incident.start, end, incident.size, incident.flaps
+        figures = incident.first_start or incident.start, end, incident.size, incident.flaps
         return LinkFault(tick, self._network.name, name, kind, action, *figures)

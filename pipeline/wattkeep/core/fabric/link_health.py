@@ -16,6 +16,7 @@ from wattkeep.core.fabric.voting import PathEvidence
 from wattkeep.model.arrays import Bools
 from wattkeep.model.messages.frames import Counter, LinkCounts, LinkStates, PortState
 from wattkeep.model.state import Processor, stored, stored_as
+from wattkeep.model.topology.cabled_network import CabledNetwork
 from wattkeep.model.topology.network import Network
 from wattkeep.schema.settings.fabric import FabricSettings
 
@@ -51,6 +52,7 @@ class _Record:
     troubled: int = 0
     pardoned: bool = False
     fault: Fault | None = None
+    switched_off: bool = False
 
 
 class LinkHealth(Processor, tag="link_health"):
@@ -65,8 +67,9 @@ class LinkHealth(Processor, tag="link_health"):
 
     def __init__(self, network: Network, settings: FabricSettings) -> None:
         self._settings = settings
-        # Ports with no topology are never rerouted, so their outage ends as soon as the port is up.
-        self._readmit_s = 0 if network.loose else settings.readmit_s
+        # Elsewhere no NIC is kept off the link, so its outage ends as soon as the port is up.
+        self._readmit_s = settings.readmit_s if network.is_computed else 0
+        self._downs_are_counted = isinstance(network, CabledNetwork)
         self._records = {}
         self._last = None
         self._state_known = np.zeros(network.links, np.bool_)
@@ -74,6 +77,7 @@ class LinkHealth(Processor, tag="link_health"):
         self.unused = set()
         self.downs: dict[int, int] = {}
         self.transitions: dict[int, int] = {}
+        self.erring: set[int] = set()
         self.resets: set[int] = set()
         """What the latest tick brought. Transitions are only of ports whose state is not known."""
 
@@ -81,6 +85,15 @@ class LinkHealth(Processor, tag="link_health"):
     def down(self) -> set[int]:
         """The links that are down according to their own state."""
         return {link for link, record in self._records.items() if record.down}
+
+    @property
+    def switched_off(self) -> set[int]:
+        return {link for link, record in self._records.items() if record.switched_off}
+
+    def grow(self, links: int) -> None:
+        """For a network whose ports become known as they are heard."""
+        more = 0, links - len(self.in_use)
+        self.in_use, self._state_known = np.pad(self.in_use, more), np.pad(self._state_known, more)
 
     @property
     def suspects(self) -> list[int]:
@@ -98,7 +111,8 @@ class LinkHealth(Processor, tag="link_health"):
         rises = _rises(counts)
         if counted := rises[Counter.DOWNS]:
             self.in_use[list(counted)] = True
-        self.downs = self._take_states(states)
+        fell = self._take_states(states)
+        self.downs = {} if self._downs_are_counted else fell
         # The counter and the state report the same events, and the counter misses none.
         self.downs |= {link: max(self.downs.get(link, 0), rise) for link, rise in counted.items()}
         changes = rises[Counter.TRANSITIONS].items()
@@ -111,6 +125,8 @@ class LinkHealth(Processor, tag="link_health"):
             self._trouble(tick, link).penalty += DOWN_PENALTY * count
         for link, rise in rises[Counter.ERRORS].items():
             self._trouble(tick, link).errors += rise
+        threshold = self._settings.error_threshold
+        self.erring = {x for x in rises[Counter.ERRORS] if self._records[x].errors > threshold}
         self.resets = set(rises[Counter.RESETS])
         for link in self.resets & self._records.keys():
             self._records[link].saturated = False
@@ -140,7 +156,7 @@ class LinkHealth(Processor, tag="link_health"):
         they are up.
         """
         for link in links:
-            record = self._records[link]
+            record = self._records.setdefault(link, _Record())
             record.penalty, record.pardoned = 0.0, True
 
     def judge(self, tick: int) -> dict[int, Fault]:
@@ -180,7 +196,7 @@ class LinkHealth(Processor, tag="link_health"):
                 record.errors < _FORGOTTEN_BELOW
                 and record.wins < _FORGOTTEN_BELOW
                 and record.penalty / DOWN_PENALTY < _FORGOTTEN_BELOW
-                and not record.fault
+                and not (record.fault or record.down)
             ):
                 forgotten.append(link)
         for link in forgotten:
@@ -200,7 +216,8 @@ class LinkHealth(Processor, tag="link_health"):
                 if not watched:
                     continue
             news = down | np.isin(links, list(watched))
-            for link, is_down in zip(links[news].tolist(), down[news].tolist(), strict=True):
+            for link, state in zip(links[news].tolist(), states.state[news].tolist(), strict=True):
+                is_down = state != PortState.UP
                 if not self.in_use[link]:
                     self.unused.add(link)
                     continue
@@ -208,7 +225,7 @@ class LinkHealth(Processor, tag="link_health"):
                 record = self._records.setdefault(link, _Record())
                 if is_down and not record.down:
                     downs[link] = 1
-                record.down = is_down
+                record.down, record.switched_off = is_down, state == PortState.ADMIN_DOWN
         return downs
 
     def _judge(self, tick: int, record: _Record) -> Fault | None:

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Mapping, Set
 
 from wattkeep.core.fabric.link_health import Fault
+from wattkeep.model.topology.isolation import most_taken
 from wattkeep.model.topology.network import Network
 
 _RANK = {fault: rank for rank, fault in enumerate(Fault)}
@@ -25,7 +26,7 @@ def links_to_deny(
     denied = [link for link in faults if link in down]
     out = Counter(_bundle(network, link) for link in down)
     sick = Counter(_bundle(network, link) for link in down | faults.keys())
-    budget = max(int(max_held_out * network.links), 1) if max_held_out else 0
+    budget = most_taken(network.links, max_held_out)
     judged = (link for link, fault in faults.items() if fault is not Fault.SATURATED)
     for link in sorted(set(judged) - down, key=lambda link: (_RANK[faults[link]], link)):
         _, _, size = bundle = _bundle(network, link)

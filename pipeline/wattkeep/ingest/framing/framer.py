@@ -120,7 +120,10 @@ class Framer:
             if self.jobs.records is not None and self._origin is Origin.LIVE:
                 conditions += self._unlisted.conditions(tick, self._gpu_jobs.placements, slots)
             frames = self._power_frames(tick, own, readings, fast_w, slots, conditions)
-            yield tick, [*frames, *(self._ports.frames(tick, own) if self._ports else ())]
+            networks = self._ports.frames(tick, own) if self._ports else []
+            if self._ports and self._ports.heard:
+                frames[0] = msgspec.structs.replace(frames[0], ports=self._ports.heard)
+            yield tick, [*frames, *networks]
 
     def seal_blocks(
         self,

@@ -5,6 +5,8 @@ rise, and otherwise a reset, which counts as no errors at all. Readings that are
 last of their counter are ignored, so a duplicate can never look like a fall.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +15,7 @@ from wattkeep.ingest.mapping.channels import CounterField, PortChannels, Rows
 from wattkeep.model.arrays import F64, I32, I64
 from wattkeep.model.messages.frames import (
     Counter,
+    HeardPorts,
     LinkCounts,
     LinkStates,
     NicFrame,
@@ -50,34 +53,45 @@ class Ports:
         self._refresh_s = refresh_s
         self._states = _Last(channels.ports)
         self._totals: dict[CounterField, _Last] = {}
+        self.heard: HeardPorts | None = None
 
     def frames(self, tick: int, rows: Rows) -> list[NicFrame]:
-        changed, blips = self._follow_states(rows.within(self._channels.port_state))
+        """One for each network. The news of other ports is left in `heard`."""
+        channels, self.heard = self._channels, None
+        if not (channels.network_bounds[-1] or channels.heard):
+            return []
+        changed, blips = self._follow_states(rows.within(channels.port_state))
         told = np.unique(changed)
         if self._refresh_s:
-            refreshed = np.arange(tick % self._refresh_s, self._channels.ports, self._refresh_s)
+            refreshed = np.arange(tick % self._refresh_s, channels.ports, self._refresh_s)
             told = np.union1d(told, refreshed[~np.isnan(self._states.value[refreshed])])
         state = self._states.value[told].astype(np.uint8)
         port, counter, rise = self._counts(rows, blips)
-        frames = []
-        for number, (start, stop) in enumerate(pairwise(self._channels.network_bounds)):
+
+        def news(
+            start: int, stop: int, links: Callable[[I64], I32]
+        ) -> tuple[LinkStates | None, LinkCounts | None]:
             at, to = (slice(*np.searchsorted(each, [start, stop])) for each in (told, port))
-            states = LinkStates(self._links(told[at], start), state[at])
+            states = LinkStates(links(told[at]), state[at])
             counts = LinkCounts(
-                self._links(port[to], start),
-                counter[to].astype(np.uint8),
-                rise[to].astype(np.uint32),
+                links(port[to]), counter[to].astype(np.uint8), rise[to].astype(np.uint32)
             )
-            frame = NicFrame(
-                tick,
-                number,
-                self._origin,
-                self._site.networks[number].digest,
-                states if len(states.link) else None,
-                counts if len(counts.link) else None,
+            return states if len(states.link) else None, counts if len(counts.link) else None
+
+        first_spare = channels.network_bounds[-1]
+        if len(spare := np.union1d(told[told >= first_spare], port[port >= first_spare])):
+            owners, names = zip(*(channels.heard[i] for i in spare - first_spare), strict=True)
+            parts = news(
+                first_spare, channels.ports, lambda x: spare.searchsorted(x).astype(np.int32)
             )
-            frames.append(frame)
-        return frames
+            self.heard = HeardPorts(owners, names, *parts)
+        return [
+            NicFrame(
+                *(tick, number, self._origin, self._site.networks[number].digest),
+                *news(start, stop, partial(self._links, first=start)),
+            )
+            for number, (start, stop) in enumerate(pairwise(channels.network_bounds))
+        ]
 
     def quiet_frames(self, tick: int) -> list[NicFrame]:
         networks = enumerate(self._site.networks)

@@ -67,9 +67,13 @@ class CounterField:
 class PortChannels:
     """The blocks of ports, from the channel `first` on."""
 
-    def __init__(self, network_bounds: list[int], first: int, links: I64 | None = None) -> None:
+    def __init__(
+        self, network_bounds: list[int], first: int, links: I64 | None = None, spare: int = 0
+    ) -> None:
         self.network_bounds = network_bounds
-        self.ports = network_bounds[-1]
+        self.ports = network_bounds[-1] + spare
+        self.heard: list[tuple[str, str]] = []
+        """The owner and name of each port that has taken one of the `spare` numbers."""
         self.links = links
         """Each port's link in its network, where they are not simply all its NIC ports."""
         self.port_state = range(first, first + self.ports)
@@ -81,7 +85,8 @@ class PortChannels:
 
 
 class Channels(PortChannels):
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, spare_ports: int = 0) -> None:
+        """`spare_ports` are for those that the site does not describe."""
         sensors, gpus = len(site.sensors), site.gpus
         self.gpu_power = range(sensors, sensors + gpus)
         self.held = range(sensors + gpus)
@@ -93,8 +98,8 @@ class Channels(PortChannels):
         cooling = site.cooling_layout
         self.gpu_temperature = _after(self.gpu_throttle, 0 if cooling is None else gpus)
         self.cooling = _after(self.gpu_temperature, 0 if cooling is None else len(cooling))
-        bounds = [0, *accumulate(network.ports for network in site.networks)]
-        super().__init__(bounds, self.cooling.stop)
+        bounds = [0, *accumulate(network.reported for network in site.networks)]
+        super().__init__(bounds, self.cooling.stop, spare=spare_ports)
 
         tree = site.tree
         self.gpu_rack: I64 = np.repeat(np.arange(len(tree)), tree.gpus)

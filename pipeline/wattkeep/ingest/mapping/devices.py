@@ -9,11 +9,16 @@ import numpy as np
 from wattkeep.ingest.mapping.channels import Channels
 from wattkeep.ingest.mapping.sensor_names import UNWIRED, SensorNames
 from wattkeep.model.arrays import F64
+from wattkeep.model.names import printable
+from wattkeep.model.topology.cabled_network import CabledNetwork
 from wattkeep.model.topology.cooling import OF_LOOPS, Gauge
 from wattkeep.model.topology.devices import Level
+from wattkeep.model.topology.live_paths import nic_ranges
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.wiring import LINES
 
+_MOST_NAME_BYTES = 500_000
+"""Of ports that the site lacks. Their names must fit into one frame."""
 _PORT = re.compile(r"(.+)/nic([0-9]{1,9})/plane([0-9]{1,9})")
 
 
@@ -41,17 +46,9 @@ class Devices:
         self._gpus: dict[tuple[str, str], int] = {}
         self._gpus_heard: Counter[int] = Counter()
         self._gpus_on: Counter[str] = Counter()
-        self._nics: dict[str, tuple[int, int, int]] = {}
-        """For each rack and host: its network, its first NIC there, and how many it has."""
-        for number, network in enumerate(site.networks):
-            racks = zip(network.racks, network.first_nic.tolist(), network.rack_nics, strict=False)
-            self._nics |= {rack: (number, first, count) for rack, first, count in racks}
-        before: Counter[str] = Counter()
-        for host, rack in site.hosts.items():
-            if rack in self._nics:
-                number, first, _ = self._nics[rack]
-                self._nics.setdefault(host, (number, first + before[rack], site.host_gpus[host]))
-                before[rack] += site.host_gpus[host]
+        self._nics = nic_ranges(site)
+        self._heard: dict[str, int] = {}
+        self._heard_bytes = 0
 
     def rename(self, name: str) -> str:
         """The whole name, or else its machine and the rest of it, each on its own."""
@@ -160,14 +157,33 @@ class Devices:
         return self._gpus_on[host]
 
     def port(self, name: str) -> int:
-        """Its number among the ports of all networks."""
+        """Its number among the ports of all networks, or else a spare one."""
+        for network, first in zip(self._site.networks, self._channels.network_bounds, strict=False):
+            if isinstance(network, CabledNetwork) and (end := network.find_end(name)) is not None:
+                return first + end
         match = _PORT.fullmatch(name)
         if match and match[1] in self._nics:
             number, first, count = self._nics[match[1]]
             nic, plane, planes = int(match[2]), int(match[3]), self._site.networks[number].planes
             if nic < count and plane < planes:
                 return self._channels.network_bounds[number] + (first + nic) * planes + plane
-        raise _stranger('port (like "host/nic0/plane0")', name)
+        if self._channels.ports == self._channels.network_bounds[-1]:
+            raise _stranger('port (like "host/nic0/plane0")', name)
+        return self._spare_port(printable(name))
+
+    def _spare_port(self, name: str) -> int:
+        channels = self._channels
+        if name not in self._heard:
+            number, owner = channels.network_bounds[-1] + len(self._heard), name.partition("/")[0]
+            size = self._heard_bytes + len(f"{owner}{name}".encode())
+            if number >= channels.ports or size > _MOST_NAME_BYTES:
+                raise ValueError(
+                    f"{len(self._heard):,} ports that the site does not describe are watched, and "
+                    "there is no room for more; give it their `fabric.cables`"
+                )
+            self._heard[name], self._heard_bytes = number, size
+            channels.heard.append((owner, name))
+        return self._heard[name]
 
     def _knows(self, machine: str) -> bool:
         return machine in self._site.hosts or machine in self._site.tree.index

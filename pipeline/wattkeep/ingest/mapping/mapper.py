@@ -61,7 +61,10 @@ _NVML_MASK = "clocks_event_reasons"
 _POWERS = (Reads.POWER, Reads.GPU_POWER)
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
 # Collectors of these report loopbacks, bridges and management ports unless told otherwise.
-_OF_EVERY_INTERFACE = re.compile(r"net|node_(?:network|ethtool)_.*")
+_OF_EVERY_INTERFACE = re.compile(r"net|node_(?:network|ethtool)_.*|host_port")
+_VIRTUAL = re.compile(
+    r"lo|(?:veth|docker|br-|cali|cni|cilium|flannel|kube-|lxc|tap|tun|virbr|vnet).*"
+)
 
 
 class FieldRoute(NamedTuple):
@@ -243,7 +246,7 @@ class Mapper:
     def _recognise_port(self, series: MappedSeries, metric: Metric) -> None:
         channels, (machine, own_name) = self._channels, ports.port_of(metric)
         fields = [each for each in ports.port_fields(metric) if not each.meaning.aside]
-        if not (fields and channels.ports):
+        if not (fields and channels.ports and own_name) or _VIRTUAL.fullmatch(own_name):
             return
         try:
             name = self.devices.rename("/".join(filter(None, (machine, own_name))))

@@ -27,7 +27,7 @@ COUNTERS = {
     Reads.PORT_TRANSITIONS: Counter.TRANSITIONS,
 }
 _EXPORTED = re.compile(r"node_(?:infiniband|ethtool|network)_(.+?)(?:_total)?")
-_OF_PORTS_ALONE = ("nic_port", "ethtool")
+_OF_PORTS_ALONE = ("nic_port", "host_port", "ethtool")
 _UNSAID = frozenset({"", "nan", "n/a", "unknown", "-"})
 _STATES = {
     word: state

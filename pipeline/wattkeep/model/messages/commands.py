@@ -54,6 +54,10 @@ class RerouteCommand(Message, frozen=True, tag="reroute_command"):
     """A NIC replaces a denied path with another of the same plane, and keeps probing the link."""
     plane_weight: F32 | None = None
     """The share of its traffic that a NIC sends on each plane that it can use."""
+    layout: int = 0
+    """`Network.digest`, for a fabric of cables."""
+    down: I32 | None = None
+    """On a fabric of cables, the links that are down by their own state."""
 
 
 class Shed(msgspec.Struct, frozen=True):

@@ -97,28 +97,6 @@ class CoolingReadings(msgspec.Struct, frozen=True):
     sensors: Readings
 
 
-class PowerFrame(Message, frozen=True, tag="power_frame"):
-    """One domain for one tick."""
-
-    domain: int
-    origin: Origin
-    layout: int
-    """The domain's entry in `SensorLayout.digests`."""
-    sensors: Readings
-    placement: Placement
-    gpus: GpuReadings | None = None
-    fast_w: F32 | None = None
-    """The domain's total at even steps through the tick, where a meter is that fast."""
-    interval_ms: int = TICK_MS
-    """How often the total is really measured, which bounds the frequencies that it can show."""
-    conditions: tuple[Condition, ...] = ()
-    """What only the reader or the gateway can see, such as a power field that has vanished."""
-    members: tuple[tuple[str, ...], ...] = ()
-    """For each slot, what `JobAssignment.members` is to say. Empty if no rack is shared."""
-    cooling: CoolingReadings | None = None
-    """Only where the site has cooling, and only on the ticks that end a sample."""
-
-
 class PortState(IntEnum):
     UP = 0
     DOWN = 1
@@ -150,6 +128,41 @@ class LinkCounts(msgspec.Struct, frozen=True):
     link: I32
     counter: U8
     rise: U32
+
+
+@stored_as("heard_ports")
+class HeardPorts(msgspec.Struct, frozen=True):
+    """News of ports that are in no network of the site. A `link` is a position in `names`."""
+
+    owners: tuple[str, ...]
+    """The host or switch of each."""
+    names: tuple[str, ...]
+    states: LinkStates | None = None
+    counts: LinkCounts | None = None
+
+
+class PowerFrame(Message, frozen=True, tag="power_frame"):
+    """One domain for one tick."""
+
+    domain: int
+    origin: Origin
+    layout: int
+    """The domain's entry in `SensorLayout.digests`."""
+    sensors: Readings
+    placement: Placement
+    gpus: GpuReadings | None = None
+    fast_w: F32 | None = None
+    """The domain's total at even steps through the tick, where a meter is that fast."""
+    interval_ms: int = TICK_MS
+    """How often the total is really measured, which bounds the frequencies that it can show."""
+    conditions: tuple[Condition, ...] = ()
+    """What only the reader or the gateway can see, such as a power field that has vanished."""
+    members: tuple[tuple[str, ...], ...] = ()
+    """For each slot, what `JobAssignment.members` is to say. Empty if no rack is shared."""
+    cooling: CoolingReadings | None = None
+    """Only where the site has cooling, and only on the ticks that end a sample."""
+    ports: HeardPorts | None = None
+    """Only in the first domain's frames."""
 
 
 @stored_as("path_counts")

@@ -18,6 +18,11 @@ from wattkeep.model.state import stored_as
 
 N = TypeVar("N", int, I64)
 
+LOOSE = "ports"
+"""The name of the network of ports that the site does not describe."""
+MOST_HEARD_PORTS = 16_384
+"""Of those, how many are watched live."""
+
 
 @stored_as("network_box_kind")
 class BoxKind(StrEnum):
@@ -26,6 +31,8 @@ class BoxKind(StrEnum):
     T1 = "t1"
     OWNER = "owner"
     """The host or switch of loose ports."""
+    SWITCH = "switch"
+    """Of a fabric that is given by its cables."""
 
 
 @stored_as("network_box")
@@ -62,6 +69,16 @@ class Network:
     @property
     def loose(self) -> bool:
         return bool(self.port_names)
+
+    @property
+    def is_computed(self) -> bool:
+        """It has planes and paths, as this module describes them."""
+        return not self.loose
+
+    @property
+    def reported(self) -> int:
+        """How many ports collectors can tell of."""
+        return self.ports
 
     @cached_property
     def t1s(self) -> int:

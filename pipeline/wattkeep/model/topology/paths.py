@@ -48,7 +48,7 @@ def fits(network: Network, source: I64, destination: I64, value: I64) -> Bools:
     ends = (np.minimum(source, destination) >= 0) & (np.maximum(source, destination) < network.nics)
     peer_known = (purpose != _LONG_PROBE) | (peer < len(network.peers))
     fitting: Bools = ends & (plane < network.planes) & (t1 < network.t1s) & peer_known
-    return fitting & (not network.loose)
+    return fitting & network.is_computed
 
 
 def links_crossed(network: Network, source: I64, destination: I64, value: I64) -> I64:

@@ -133,7 +133,9 @@ def _host_of(state: SiteState, subject: str) -> str:
     """From `rack/nic5/plane3` or `rack/host1` to the host's name. Loose ports begin with theirs."""
     site, (rack, _, rest) = state.site, subject.partition("/")
     part = re.match(r"(nic|host)([0-9]+)", rest)
-    network = next((each for each in site.networks if rack in each.racks and not each.loose), None)
+    network = next(
+        (each for each in site.networks if rack in each.racks and each.is_computed), None
+    )
     if network is None or part is None:
         return rack
     nic = int(part[2]) * (network.nics_per_host if part[1] == "host" else 1)

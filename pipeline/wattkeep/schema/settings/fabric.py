@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt, model_validator
 
-from wattkeep.model.units import PositiveSeconds, Share, Ticks
+from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
 from wattkeep.model.validation import Schema
 
 
@@ -42,6 +42,19 @@ class FabricSettings(Schema):
     Its reroute does not wait."""
     max_held_out: Share = 0.02
     """The most of a network's links that may be denied while they are still up."""
+    max_uplinks_out: Share = 0.5
+    """On a fabric of cables, no uplink of a switch is taken out if more than this share of them
+    would then be out or down."""
+    keep: tuple[str, ...] = ()
+    """Hosts and switches whose cables are never taken out, with `*` for any text."""
+    isolate_s: PositiveTicks = 300
+    """How long a cable is first taken out, from its last trouble. Each relapse doubles that."""
+    probation_s: Ticks = 300
+    """Its incident ends once it has been back, and clean, for this long."""
+    max_wait_s: PositiveTicks = 14_400
+    """No link waits longer than this to return, however often it has relapsed."""
+    relapse_s: Ticks = 86_400
+    """Trouble this soon after a link's last belongs to the same incident."""
     maintenance: tuple[MaintenanceWindow, ...] = ()
     """A list of `{start, end, match}`: times with a zone, and names with `*` for any text."""
 

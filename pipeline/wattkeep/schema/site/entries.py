@@ -213,6 +213,14 @@ class FabricEntry(Schema):
     port_gbps: PositiveFloat = 100.0
     switch_ports: int = Field(512, ge=4, le=2048, multiple_of=2)
     nics_per_host: int = Field(4, ge=1, le=1024)
+    cables: Name | None = None
+    """A file from `wattkeep fabric import`, in place of the shape."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.cables and len(self.model_fields_set) > 1:
+            raise ValueError("a fabric has either `cables` or a shape; give one of them")
+        return self
 
 
 class TripCurves(Schema):

@@ -9,6 +9,7 @@ from pathlib import Path
 from wattkeep.model.errors import InputError
 from wattkeep.model.jobs import Job
 from wattkeep.model.topology.breakers import TripCurve
+from wattkeep.model.topology.cabled_network import cabled_network
 from wattkeep.model.topology.devices import Device
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.topology.limits import Redundancy
@@ -20,6 +21,7 @@ from wattkeep.schema.documents import Document, Location, Problem, find_document
 from wattkeep.schema.host_ranges import count_hosts, expand_hosts
 from wattkeep.schema.platforms import load_platform
 from wattkeep.schema.site import checks, graph_checks
+from wattkeep.schema.site.cables import load_cabling
 from wattkeep.schema.site.cooling import build_cooling, cooling_problems
 from wattkeep.schema.site.counts import expand_buildings, expand_devices
 from wattkeep.schema.site.devices import LEVELS, feeds_of, make_device, with_rated_feeds
@@ -110,13 +112,20 @@ def build_site(
     document.refuse(cooling_problems(file.cooling, usual, tree) if file.cooling else ())
     buildings = _buildings(listed, homes, tree)
     curves = {LEVELS[level]: TripCurve(points) for level, points in file.trip_curves if points}
+    networks: tuple[Network, ...] = ()
+    if file.fabric and file.fabric.cables:
+        cabling = load_cabling(Path(document.folder or "", file.fabric.cables))
+        racks = {tree.names[rack]: tree.names[rack] for rack in tree.racks} | dict(hosts)
+        networks = (cabled_network("fabric", cabling, racks),)
+    elif file.fabric:
+        networks = _networks(file.fabric, buildings, tree)
     return Site(
         name=file.name,
         tree=tree,
         platform=main,
         limit_w=file.limit or math.inf,
         buildings=buildings,
-        networks=_networks(file.fabric, buildings, tree) if file.fabric else (),
+        networks=networks,
         trip_curves=DEFAULT_TRIP_CURVES | curves,
         jobs=_jobs(file, tree),
         hosts=hosts,
@@ -218,7 +227,7 @@ def _networks(
             racks=tuple(rack.name for rack in own),
             rack_nics=tuple(rack.gpus for rack in own),
             peers=tuple(other for other, theirs in racks.items() if theirs and other != name),
-            **fabric.model_dump(),
+            **fabric.model_dump(exclude={"cables"}),
         )
         for name, own in racks.items()
         if own

@@ -10,11 +10,10 @@ import numpy as np
 from wattkeep.ingest.formats.ports.log import Port
 from wattkeep.ingest.mapping.channels import Channels
 from wattkeep.ingest.mapping.devices import Devices
-from wattkeep.model.topology.network import Network, loose_ports
+from wattkeep.model.topology.network import LOOSE, Network, loose_ports
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import build_tree
 
-_LOOSE = "ports"
 _ABOVE_T0 = re.compile(r".+/plane(\d{1,9})/(?:t0-(\d{1,9})/t1-(\d{1,9})|t1-(\d{1,9})/(.+))")
 
 
@@ -46,7 +45,7 @@ def place_ports(
     if owned:
         loose = (port for each in owned.values() for port in each)
         locations |= {port: PortLocation(len(networks), link) for link, port in enumerate(loose)}
-        name = _LOOSE
+        name = LOOSE
         while any(name == network.name for network in networks):
             name = f"other {name}"
         named = {owner: [port.name for port in each] for owner, each in owned.items()}
@@ -66,6 +65,8 @@ def _locate(
     if (match := _ABOVE_T0.fullmatch(name)) is None:
         return None
     for number, network in enumerate(networks):
+        if not network.is_computed:
+            continue
         if match[2]:
             link = network.uplink(int(match[1]), int(match[2]), int(match[3]))
         elif match[5] in network.peers:

@@ -25,6 +25,7 @@ from wattkeep.ingest.sources.live.control_metrics import (
 )
 from wattkeep.ingest.sources.live.sealer import Sealer
 from wattkeep.model.messages.frames import TICK_MS, Frame, Origin
+from wattkeep.model.topology.network import MOST_HEARD_PORTS
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings.power import SensorSettings
@@ -59,7 +60,9 @@ class Intake:
         self.counts = IntakeCounts()
         self.jobs = JobList()
         self._site, self._config, self._settings = site, config, settings
-        self._channels = Channels(site)
+        # Where ports are named by their plane, an unknown name is a mistake.
+        is_open = not any(each.is_computed for each in site.networks)
+        self._channels = Channels(site, MOST_HEARD_PORTS * is_open)
         self.mapper = Mapper(site, self._channels, config)
         self._bulk = BulkReader(self.mapper)
         self._sealer: Sealer | None = None

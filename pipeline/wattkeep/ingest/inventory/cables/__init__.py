@@ -1,0 +1,1 @@
+"""A fabric's cables, from the tools and tables that list them."""
