@@ -4,6 +4,7 @@ what to do next. The report and the live page both open with this.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from wattkeep.model.messages.reports import Cause
 from wattkeep.model.names import counted, first_few
@@ -13,11 +14,12 @@ from wattkeep.store.queries.jobs import job_that_changed_most, rollup_length_s
 from wattkeep.store.queries.power import first_episode, power_ticks
 from wattkeep.store.reading import Run
 from wattkeep_sinks.views.findings import Summary, capping_time, clock_time, culprit, links_only
+from wattkeep_sinks.views.link_effects import LinkEffects
 from wattkeep_sinks.views.listings import TimeLink, time_link
 from wattkeep_sinks.views.report.devices import TightDevice
 from wattkeep_sinks.views.run_verdict import LOSSES, alert_rank
 
-_NAMED = 3
+_NAMED, _FAULTS_TRIED = 3, 150
 _FOUND_WITHIN_S = 30
 """A dark board is told from a silent one only some seconds after its load has moved."""
 _A_STEP = 0.01
@@ -35,7 +37,10 @@ class StoryLine:
 
 def story(run: Run, tightest: Sequence[TightDevice]) -> list[StoryLine]:
     summary = run.summary
-    happened = " ".join(_events(summary)) or "Nothing that called for action."
+    happened = (
+        " ".join([*_events(summary), *islice(_stalls(run), _NAMED)])
+        or "Nothing that called for action."
+    )
     lines = [
         StoryLine("What happened", happened),
         None if links_only(summary) else _risk(summary, tightest),
@@ -72,6 +77,14 @@ def _events(summary: Summary) -> Iterator[str]:
             + f", {still:,} still open" * (still > 0)
             + "."
         )
+
+
+def _stalls(run: Run) -> Iterator[str]:
+    effects, summary = LinkEffects(run), run.summary
+    for each in summary["link_faults"][-_FAULTS_TRIED:]:
+        began = time_link(each["start"], summary)
+        if stall := effects.stall(each.get("network", ""), each["link"], began.at):
+            yield f"{each['link']} failed at {began.text}: {stall.words}."
 
 
 def _is_open_loop(summary: Summary) -> bool:

@@ -18,6 +18,8 @@ from wattkeep.store.queries.fabric import (
 )
 from wattkeep.store.queries.select import END_OF_TIME
 from wattkeep_sinks.views.dashboard.moment import Moment
+from wattkeep_sinks.views.dashboard.topology import topology
+from wattkeep_sinks.views.link_effects import LinkEffects
 from wattkeep_sinks.views.listings import (
     ROWS_LISTED,
     Cell,
@@ -35,19 +37,27 @@ def fabric_view(moment: Moment, _name: str) -> dict[str, Any]:
     # Networks keep their own time, which may be ahead of the site's.
     tick = END_OF_TIME if moment.ongoing else moment.tick
     known = {(row["network"], row["plane"]): row["capacity"] for row in planes_at(run, tick)}
-    networks = [
-        {"name": each["name"], "nics": each["nics"]}
-        | {"planes": [known.get((each["name"], plane)) for plane in range(each["planes"])]}
-        for each in run.metadata["site"]["networks"]
-    ]
     active = [{**fault, "end": None} for fault in open_faults(run, moment.episodes_at)]
+    networks = [
+        {
+            "name": each.name,
+            "nics": each.nics,
+            "planes": [known.get((each.name, plane)) for plane in range(each.planes)],
+            "topology": topology(
+                each, {str(x["link"]) for x in active if x["network"] == each.name}
+            ),
+        }
+        for each in run.site.networks
+    ]
     listings = [
         _faults("Open faults", active, len(active)),
+        _slowed(moment, active),
         _racks(moment, slowed_racks(run, tick)),
         _faults("Latest faults that ended", ended_faults(run, tick, ROWS_LISTED), 0),
         _repairs(repairs_at(run, tick), active, moment.tick),
     ]
-    return {"networks": networks, "listings": listings if networks else []}
+    is_watched = networks or any(each.rows for each in listings)
+    return {"networks": networks, "listings": listings if is_watched else []}
 
 
 def _faults(title: str, rows: Sequence[Mapping[str, Any]], total: int) -> Listing:
@@ -58,6 +68,17 @@ def _faults(title: str, rows: Sequence[Mapping[str, Any]], total: int) -> Listin
     caption = f"The {ROWS_LISTED} widest of {total:,}." if total > ROWS_LISTED else ""
     listing = link_fault_listing({"link_faults": faults})
     return replace(listing, title=title, caption=caption if rows else "None is on record.")
+
+
+def _slowed(moment: Moment, active: Sequence[Mapping[str, Any]]) -> Listing:
+    effects = LinkEffects(moment.run)
+    rows: list[tuple[Cell, ...]] = [
+        (fault["link"], Hyperlink(job, "job", job))
+        for fault in active[:ROWS_LISTED]
+        for job in effects.jobs(str(fault["network"]), str(fault["link"]), moment.tick)
+    ]
+    caption = f"The first {ROWS_LISTED} of {len(rows):,}." * (len(rows) > ROWS_LISTED)
+    return Listing("Jobs that each fault slows", caption, ("Fault", "Job"), rows[:ROWS_LISTED])
 
 
 def _racks(moment: Moment, racks: list[RackCapacityRow]) -> Listing:

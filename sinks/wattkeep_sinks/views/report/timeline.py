@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from wattkeep.store.reading import Run
 from wattkeep_sinks.summary.sink import FULL_COVERAGE
 from wattkeep_sinks.views.findings import SEVERITY_RANK, Summary, culprit, fault_words
 from wattkeep_sinks.views.lines import BUCKETS, Line, gaps, line
+from wattkeep_sinks.views.link_effects import LinkEffects
 from wattkeep_sinks.views.report.capacity import job_capacity, plane_capacity
 from wattkeep_sinks.views.report.devices import TightDevice
 from wattkeep_sinks.views.report.spectrogram import spectrogram_view
@@ -203,7 +205,7 @@ def _lanes(run: Run, end: int) -> list[dict[str, Any]]:
     return [
         _lane("Dimmer", run.table("dimmer"), _dimmer_words, end),
         _lane("Swings", run.table("oscillation", device=SITE), _oscillation_words, end),
-        _lane("Links", run.table("link_fault"), _link_words, end),
+        _lane("Links", run.table("link_fault"), partial(_link_words, LinkEffects(run)), end),
         _lane("Alerts", run.table("alert"), _alert_words, end),
     ]
 
@@ -220,7 +222,10 @@ def _oscillation_words(row: dict[str, Any]) -> dict[str, str]:
     return {"label": label, "detail": detail, "colour": "swing"}
 
 
-def _link_words(row: dict[str, Any]) -> dict[str, str]:
+def _link_words(effects: LinkEffects, row: dict[str, Any]) -> dict[str, str]:
+    if stall := effects.stall(row["network"], row["link"], int(row["start"])):
+        label, detail = f"{row['link']} stalled {stall.job}", f"{fault_words(row)}; {stall.words}"
+        return {"label": label, "detail": detail, "colour": "critical"}
     return {"label": row["link"], "detail": fault_words(row), "colour": "link"}
 
 

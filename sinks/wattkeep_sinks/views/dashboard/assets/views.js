@@ -43,8 +43,7 @@ function diagramBox({ name, share, power, tone, dead, lines }) {
 }
 
 // Boxes stand at even steps across their row, so the wires need no measuring.
-function diagramCard({ rows, edges, whole }) {
-  const [rowPx, boxPx] = [150, 108];
+function wiredRows(rows, edges, box, { rowPx, boxPx, widthPx }) {
   const place = new Map(rows.flatMap((row, y) => row.map(({ name }, i) => [name, { x: (100 * (i + 0.5)) / row.length, y }])));
   const svg = (tag, attributes) => withAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
   const heightPx = (rows.length - 1) * rowPx + boxPx;
@@ -54,11 +53,25 @@ function diagramCard({ rows, edges, whole }) {
     const d = `M${a.x} ${a.y * rowPx + 20}V${a.y * rowPx + boxPx + 6}L${b.x} ${b.y * rowPx - 8}V${b.y * rowPx}`;
     wires.append(svg("path", { d, class: state }));
   }
-  const diagram = element("div", "diagram", wires, ...rows.map((row) => element("div", "row", ...row.map(diagramBox))));
-  diagram.style.height = `${heightPx}px`;
-  diagram.style.minWidth = `${102 * Math.max(...rows.map((row) => row.length))}px`;
+  const diagram = element("div", "diagram", wires, ...rows.map((row) => element("div", "row", ...row.map(box))));
+  Object.assign(diagram.style, {
+    height: `${heightPx}px`, minWidth: `${widthPx * Math.max(...rows.map((row) => row.length))}px`,
+    gridAutoRows: `${boxPx}px`, rowGap: `${rowPx - boxPx}px`,
+  });
+  return element("div", "scroll", diagram);
+}
+
+function diagramCard({ rows, edges, whole }) {
   const words = `Load against limit, and the current of each line. A dashed feed stands by.${whole ? "" : " Choose a device to see what it feeds."}`;
-  return card("One-line diagram", words, element("div", "scroll", diagram));
+  return card("One-line diagram", words, wiredRows(rows, edges, diagramBox, { rowPx: 150, boxPx: 108, widthPx: 102 }));
+}
+
+function topologyCard({ name, topology: { rows, wires } }) {
+  // Faulty wires are drawn last, so that none is hidden.
+  const edges = wires.toSorted((a, b) => a[2] - b[2]).map(([from, to, faulty]) => ({ from, to, state: faulty ? "faulty" : "cable" }));
+  const box = (each) => withAttributes(element("span", `box${each.faulty ? " critical dead" : ""}`, element("span", "name", each.name)), { title: each.name });
+  const words = "Red: a fault is open on that node, or on one of the cables that the line stands for.";
+  return card(`Topology of ${name}`, words, wiredRows(rows, edges, box, { rowPx: 100, boxPx: 26, widthPx: 70 }));
 }
 
 function treeCards(view, status) {
@@ -97,7 +110,8 @@ function spectrumCards({ spectrum, listings }) {
 }
 
 function fabricCards({ networks, listings }) {
-  if (!networks.length) return [card("Fabric", "", element("p", "empty", "This site has no network."))];
+  const none = element("p", "empty", "This site describes no network. Any port that collectors tell of is still watched.");
+  if (!networks.length) return [card("Fabric", "", none), ...linkedListings(listings)];
   const plane = (capacity, i) => {
     // Rounded down, so that a plane which has lost one link never reads 100%.
     const figure = capacity === null ? "no data" : `${Math.floor(capacity * 1e4) / 100}%`;
@@ -109,7 +123,8 @@ function fabricCards({ networks, listings }) {
     element("div", "planes", ...planes.map(plane)),
   ]);
   const words = "As last reported. Results tell only of changes, so silent NICs do not show here.";
-  return [card("Bandwidth in service", words, ...parts), ...linkedListings(listings)];
+  const drawn = networks.filter(({ topology }) => topology).map(topologyCard);
+  return [card("Bandwidth in service", words, ...parts), ...drawn, ...linkedListings(listings)];
 }
 
 function coolingCards({ findings, charts, listings }) {
