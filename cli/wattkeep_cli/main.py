@@ -23,6 +23,9 @@ from wattkeep_cli.commands.control.quiet import acknowledge, maintenance, silenc
 from wattkeep_cli.commands.control.status import status
 from wattkeep_cli.commands.dashboard import dashboard
 from wattkeep_cli.commands.explain import explain
+from wattkeep_cli.commands.fabric.cables import fabric_import
+from wattkeep_cli.commands.fabric.paths import fabric_paths
+from wattkeep_cli.commands.fabric.ports import fabric_agent, fabric_restore, fabric_status
 from wattkeep_cli.commands.gateway import gateway
 from wattkeep_cli.commands.generate import generate
 from wattkeep_cli.commands.init import init
@@ -93,6 +96,16 @@ _add_group(
     curtailment=report_curtailment,
 )
 _add_group(_SET_UP, "site", "Make site files.", **{"import": site_import})
+_add_group(
+    _SET_UP,
+    "fabric",
+    "Describe a fabric's cables, take bad ones out, and list live paths.",
+    **{"import": fabric_import},
+    agent=fabric_agent,
+    status=fabric_status,
+    restore=fabric_restore,
+    paths=fabric_paths,
+)
 _add_group(_SET_UP, "keys", "Make the keys that sign commands.", new=keys_new)
 _add_group(_SET_UP, "alerts", "Try the receivers of alerts.", test=alerts_test)
 _add_group(

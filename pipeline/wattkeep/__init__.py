@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame, Readings
     from wattkeep.model.messages.results import Alert, CapChange
     from wattkeep.model.tasks import Node, Task
+    from wattkeep.model.topology.live_paths import LivePath, live_paths
     from wattkeep.planning.gradients.codec import Compression, ErrorFeedback, decode_gradient
     from wattkeep.planning.gradients.senders import bandwidth_shares, sender_weights
     from wattkeep.planning.placement.cluster import Choice, Cluster
@@ -41,6 +42,7 @@ __all__ = [
     "Job",
     "JobCommand",
     "Leases",
+    "LivePath",
     "NicFrame",
     "Node",
     "Origin",
@@ -54,6 +56,7 @@ __all__ = [
     "Task",
     "bandwidth_shares",
     "decode_gradient",
+    "live_paths",
     "load_site",
     "open_run",
     "placement_policy",
@@ -78,6 +81,7 @@ _MODULES = {
     "planning.gradients.codec": ["Compression", "ErrorFeedback", "decode_gradient"],
     "planning.gradients.senders": ["bandwidth_shares", "sender_weights"],
     "model.tasks": ["Node", "Task"],
+    "model.topology.live_paths": ["LivePath", "live_paths"],
     "planning.placement.cluster": ["Choice", "Cluster"],
     "planning.placement.policies": ["placement_policy"],
     "store.reading": ["open_run"],

@@ -60,9 +60,13 @@ EXPLAINED_IN = {
         "reference/stored-formats.md#signed-commands",
         "guides/operate.md#orders-to-a-running-deployment",
     ],
-    "gateway": ["guides/collect.md", "guides/poll.md"],
+    "gateway": ["guides/collect.md", "guides/poll.md", "guides/fabric.md#counters"],
     "openadr": ["guides/grid-events.md#openadr"],
-    "agent": ["guides/enforce.md#the-host-agent", "guides/schedulers.md#the-job-agent"],
+    "agent": [
+        "guides/enforce.md#the-host-agent",
+        "guides/schedulers.md#the-job-agent",
+        "guides/fabric.md",
+    ],
     "run": ["guides/run.md"],
 }
 KEYS = keys(DeploymentFile)

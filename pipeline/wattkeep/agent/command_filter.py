@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.jobs import digest
-from wattkeep.model.messages.commands import CapCommand, ForHosts, JobAssignment
+from wattkeep.model.messages.commands import CapCommand, ForHosts, JobAssignment, RerouteCommand
 from wattkeep.model.messages.frames import Origin
 from wattkeep.wire.codec import decode
 from wattkeep.wire.signing import SIGNATURE_HEADER, TrustedKeys
@@ -40,8 +40,7 @@ class CommandFilter(Generic[M]):
     def __init__(self, keys: TrustedKeys | None, kinds: tuple[type[M], ...] = _FOR_GPUS) -> None:
         """With no keys nothing is verified, which only shadow mode allows."""
         self._keys, self._kinds = keys, kinds
-        # For commands (key None), and for each domain's job assignments: the highest tick, and the
-        # payloads seen with it.
+        # For each `stream_of`: the highest tick, and the payloads seen with it.
         self._newest: dict[int | None, tuple[int, set[int]]] = {}
 
     def check(
@@ -63,7 +62,7 @@ class CommandFilter(Generic[M]):
         return refusal or Admitted(message, message.expires - max(wall, message.tick))
 
     def _not_new(self, message: ForHosts, payload: bytes) -> Refusal | None:
-        stream = message.domain if isinstance(message, JobAssignment) else None
+        stream = stream_of(message)
         tick, heard = self._newest.get(stream, (-1, set()))
         if message.tick > tick:
             tick, heard = self._newest[stream] = message.tick, set()
@@ -71,6 +70,13 @@ class CommandFilter(Generic[M]):
             return Refusal("repeated", "it, or a newer one, has been heard already")
         heard.add(this)
         return None
+
+
+def stream_of(message: ForHosts) -> int | None:
+    """Each domain's assignments and each network's reroutes keep a time of their own."""
+    if isinstance(message, RerouteCommand):
+        return message.network
+    return message.domain if isinstance(message, JobAssignment) else None
 
 
 def _not_current(message: ForHosts, wall: float) -> Refusal | None:

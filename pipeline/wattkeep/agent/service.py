@@ -10,17 +10,19 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from wattkeep.agent.actuators.local import LocalActuator
 from wattkeep.agent.actuators.protocol import Actuator
 from wattkeep.agent.command_filter import CommandFilter, Refusal
 from wattkeep.agent.connection import BusConnection
 from wattkeep.agent.gpu import Problem
 from wattkeep.agent.host_controller import HostController
+from wattkeep.agent.host_ports import read_host_ports
 from wattkeep.agent.locks import GpuLocks
 from wattkeep.agent.scope import site_hosts
 from wattkeep.agent.summary import Summary
 from wattkeep.agent.systemd import notify
 from wattkeep.agent.targets import Targets
-from wattkeep.agent.telemetry import printable, problem_line
+from wattkeep.agent.telemetry import port_line, printable, problem_line
 from wattkeep.bus.protocol import Bus
 from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
@@ -28,12 +30,14 @@ from wattkeep.model.messages.commands import CapCommand, JobAssignment
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import Deployment
 from wattkeep.schema.settings import Settings
+from wattkeep.system.executor import SerialExecutor
 from wattkeep.wire.signing import TrustedKeys
 
 log = logging.getLogger(__name__)
 
 CLOSE_S = 5.0
 _REVIEW_S = 1.0
+_PORTS_EVERY_S = 5.0
 _WAITING_PER_HOST = 8
 
 
@@ -73,6 +77,7 @@ class Agent:
             )
             for actuator, host in zip(actuators, hosts, strict=True)
         ]
+        self._own_host = next((x.host for x in actuators if isinstance(x, LocalActuator)), None)
         self._active: set[tuple[str, int, Problem]] = set()
         self._commanded = 0
 
@@ -85,6 +90,10 @@ class Agent:
             self._connection.report(),
         )
         listeners = [asyncio.create_task(job) for job in (*own, self._keep_watch())]
+        if self._own_host and self._config.sysfs:
+            listeners.append(
+                asyncio.create_task(self._report_ports(self._own_host, self._config.sysfs))
+            )
         rounds = [
             asyncio.create_task(each.run(self._config.interval_s)) for each in self._controllers
         ]
@@ -139,6 +148,16 @@ class Agent:
             self._targets.obey(verdict.message, verdict.left_s, time.monotonic())
         for controller in self._controllers:
             controller.nudge()
+
+    async def _report_ports(self, host: str, sysfs: str) -> None:
+        """In a thread, since a read asks the adapter's firmware, which may hang."""
+        reader = SerialExecutor()
+        while True:
+            with suppress(TimeoutError, OSError):
+                deadline_s = time.monotonic() + _PORTS_EVERY_S
+                ports = await reader.run(lambda: list(read_host_ports(Path(sysfs))), deadline_s)
+                self._connection.send(port_line(host, *each, time.time_ns()) for each in ports)
+            await asyncio.sleep(_PORTS_EVERY_S)
 
     async def _keep_watch(self) -> None:
         """A task of its own, so that a host's problems are repeated even while its controller

@@ -1,6 +1,7 @@
 """Readings and problems as the line protocol that the gateway reads without rules."""
 
 import math
+from collections.abc import Mapping
 
 from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.model import names
@@ -30,6 +31,12 @@ def gpu_line(host: str, state: GpuState, time_ns: int) -> str | None:
     if state.throttle is not None:
         fields.append(f"throttle={state.throttle}i")
     return f"gpu,{_tags(host, state.index)} {','.join(fields)} {time_ns}" if fields else None
+
+
+def port_line(host: str, port: str, fields: Mapping[str, int], time_ns: int) -> str | None:
+    tags = f"host={host.translate(_TAG_ESCAPES)},port={printable(port).translate(_TAG_ESCAPES)}"
+    values = ",".join(f"{name}={value}i" for name, value in fields.items())
+    return f"host_port,{tags} {values} {time_ns}" if fields else None
 
 
 def problem_line(host: str, index: int, problem: str, detail: str, time_ns: int) -> str:

@@ -36,3 +36,12 @@ def split_address(text: str) -> tuple[str, int | None]:
     if not match or int(match[3] or 0) > 65535:
         raise ValueError("this is not an address; write it like pdu-1, 10.0.0.5:161 or [fd00::5]")
     return match[1] or match[2], None if match[3] is None else int(match[3])
+
+
+def _no_password(url: str) -> str:
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("the URL may hold no user or password")
+    return url
+
+
+PlainUrl = Annotated[Url, AfterValidator(_no_password)]

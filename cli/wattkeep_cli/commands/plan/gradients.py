@@ -110,7 +110,7 @@ def plan_gradients(
 def _links_of(run: Run, link_bps: float | None) -> F64:
     import numpy as np
 
-    if not (networks := [each for each in run.site.networks if not each.loose]):
+    if not (networks := [each for each in run.site.networks if each.racks and not each.loose]):
         raise InputError(f"{run.path}: its site has no fabric; leave the run out, and give --link")
     worst = run.table("rack_capacity").groupby("rack")["capacity"].min()
     return np.concatenate(

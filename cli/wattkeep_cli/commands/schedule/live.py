@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, RunError
+from wattkeep.model.errors import RunError
 from wattkeep_cli import options
 from wattkeep_cli.enforce_flags import MaxGpus
+from wattkeep_cli.following import RunningFolder, command_source, load_own_site
 from wattkeep_cli.output.as_json import json_line
 
 if TYPE_CHECKING:
@@ -19,24 +20,16 @@ if TYPE_CHECKING:
     from wattkeep.model.topology.room_layout import RoomLayout
     from wattkeep.schema.deployment.file import Deployment
     from wattkeep.schema.settings import Settings
-    from wattkeep.services.scheduling.feed import JobFeed
 
 log = logging.getLogger(__name__)
 
 _TOKEN_VARIABLE = "WATTKEEP_EXTENDER_TOKEN"
-_RunFolder = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FOLDER",
-        help="The folder of `wattkeep run`. By default, Kafka if the file has a `kafka` section.",
-    ),
-]
 
 
 def schedule_serve(
     config: options.Config = None,
     site: options.SiteName = None,
-    run: _RunFolder = None,
+    run: RunningFolder = None,
     listen: Annotated[
         str, typer.Option(metavar="[HOST:]PORT", help="Where the scheduler finds it.")
     ] = "127.0.0.1:8766",
@@ -57,6 +50,7 @@ def schedule_serve(
     from wattkeep.services.monitor import serving
     from wattkeep.services.scheduling.extender import Extender
     from wattkeep.services.scheduling.extender_server import extender_app, keep_informed
+    from wattkeep.services.scheduling.feed import JobFeed
     from wattkeep.services.tokens import check_token
     from wattkeep_cli.output.logs import log_as
     from wattkeep_cli.signals import run_until_signal
@@ -65,7 +59,10 @@ def schedule_serve(
     address, token = options.page_address(listen), os.environ.get(_TOKEN_VARIABLE, "").strip()
     check_token("--listen", address[0], token, f"put one in {_TOKEN_VARIABLE}")
     deployment, layout, settings = _load(config, site, overrides)
-    feed, metrics = _feed(deployment, layout, config, run), ServiceMetrics()
+    feed, metrics = (
+        JobFeed(layout, *command_source(deployment, layout.site, config, run)),
+        ServiceMetrics(),
+    )
     extender, api = Extender(layout, settings, load_weights(weights), feed), None
     if cluster := deployment.gateway.jobs.kubernetes:
         api = KubernetesApi(cluster, deployment.document.place(("gateway", "jobs", "kubernetes")))
@@ -84,7 +81,7 @@ def schedule_serve(
 def schedule_agent(
     config: options.Config = None,
     site: options.SiteName = None,
-    run: _RunFolder = None,
+    run: RunningFolder = None,
     enforce: Annotated[
         str | None,
         typer.Option(
@@ -107,6 +104,7 @@ def schedule_agent(
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.metrics import ServiceMetrics
     from wattkeep.services.monitor import monitored
+    from wattkeep.services.scheduling.feed import JobFeed
     from wattkeep.services.scheduling.job_agent import JobAgent, build_job_actuators
     from wattkeep_cli.output.logs import log_as
     from wattkeep_cli.signals import run_until_signal
@@ -116,7 +114,7 @@ def schedule_agent(
     deployment, layout, settings = _load(config, site, overrides)
     hosts = list(site_hosts(layout.site))
     scope = enforced_hosts(SiteConfig(layout.site, settings), hosts, enforce, max_gpus)
-    feed = _feed(deployment, layout, config, run, must_verify=bool(scope))
+    feed = JobFeed(layout, *command_source(deployment, layout.site, config, run, bool(scope)))
     agent, metrics = JobAgent(build_job_actuators(deployment)), ServiceMetrics()
     authority = Authority(layout, settings, scope)
 
@@ -153,56 +151,13 @@ def _load(
     config: Path | None, site: str | None, overrides: list[str] | None
 ) -> tuple[Deployment, RoomLayout, Settings]:
     from wattkeep.model.topology.room_layout import RoomLayout
-    from wattkeep.schema.deployment.file import load_deployment
-    from wattkeep_cli.choices import choose_site
 
-    deployment = load_deployment(config)
-    # Other commands default to the demo's site, whose ratings must never reach a scheduler.
-    if site is None and deployment.site is None:
-        raise InputError(
-            "--site: this needs your site; give it here, or as `site` in the --config file"
-        )
-    settings = deployment.settings.with_overrides(overrides or ())
+    deployment, own, settings = load_own_site(config, site, overrides)
     if not settings.scheduling.enabled:
         log.warning(
             "scheduling.enabled is off here. Unless the site has it on, nothing is refused."
         )
-    return deployment, RoomLayout(choose_site(deployment, site)), settings
-
-
-def _feed(
-    deployment: Deployment,
-    layout: RoomLayout,
-    config: Path | None,
-    run: Path | None,
-    must_verify: bool = False,
-) -> JobFeed:
-    from wattkeep.services.control.running_sites import running_folders
-    from wattkeep.services.keyring import trusted_keys
-    from wattkeep.services.scheduling.feed import JobFeed
-    from wattkeep.store.live_folder import usual_folder
-
-    if run or "kafka" not in deployment.document.data:
-        usual = usual_folder(deployment, layout.site.name)
-
-        def folder() -> Path:
-            found = [run] if run else running_folders(config) or [usual]
-            if len(found) > 1:
-                raise InputError(
-                    f"--run: wattkeep runs in {' and '.join(map(str, found))}; name one"
-                )
-            return found[0]
-
-        return JobFeed(layout, folder, None)
-
-    from wattkeep.bus.kafka.bus import KafkaBus
-
-    if (keys := trusted_keys(deployment)) is None and must_verify:
-        raise InputError(
-            "--enforce: commands must be verified; run `wattkeep keys new`, and list the .pub "
-            "file in signing.trusted"
-        )
-    return JobFeed(layout, KafkaBus(deployment.kafka), keys)
+    return deployment, RoomLayout(own), settings
 
 
 def _conclude(summary: JobSummary, as_json: bool) -> None:

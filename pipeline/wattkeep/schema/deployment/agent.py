@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from wattkeep.model.units import PositiveSeconds
 from wattkeep.model.validation import Name, Schema
+from wattkeep.schema.deployment.ports import PortAgentConfig
 from wattkeep.schema.host_ranges import count_hosts
 from wattkeep.schema.references import Url, Variable
 
@@ -73,6 +74,9 @@ class AgentConfig(Schema):
     stop_s: PositiveSeconds = Field(15.0, le=600)
     """How long a stopping agent tries to reach the safe limits."""
     lock_folder: Name = "/run/wattkeep"
+    sysfs: Name | None = "/sys"
+    """Where an agent reads its own host's InfiniBand and RoCE ports. With `null` it reads none."""
+    ports: PortAgentConfig | None = None
     slurm_signal: Literal["URG", "USR1", "USR2", "TERM", "INT", "HUP"] = "URG"
     """Warns a Slurm job that it will be stopped. Any but `URG` ends a process that does not catch
     it."""

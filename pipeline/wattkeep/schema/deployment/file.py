@@ -36,6 +36,7 @@ from wattkeep.schema.deployment.pollers import (
     ScrapeConfig,
     SnmpConfig,
 )
+from wattkeep.schema.deployment.ports import InfinibandConfig
 from wattkeep.schema.deployment.run import RunConfig
 from wattkeep.schema.documents import Document, Location, read_document
 from wattkeep.schema.references import Url, Variable
@@ -152,6 +153,7 @@ class GatewayConfig(Schema):
     snmp: tuple[SnmpConfig, ...] = ()
     modbus: tuple[ModbusConfig, ...] = ()
     redfish: tuple[RedfishConfig, ...] = ()
+    infiniband: tuple[InfinibandConfig, ...] = ()
     listen: ListenerConfig | None = None
     grace_s: PositiveSeconds = Field(1.5, le=60)
     """How long after its end a tick waits for readings."""
@@ -161,9 +163,9 @@ class GatewayConfig(Schema):
     jobs: JobsConfig = JobsConfig()
 
     @property
-    def polled(self) -> dict[str, Sequence[Polled]]:
+    def polled(self) -> dict[str, Sequence[Polled | InfinibandConfig]]:
         """The entries under each key."""
-        keys = "scrape", "prometheus", "snmp", "modbus", "redfish"
+        keys = "scrape", "prometheus", "snmp", "modbus", "redfish", "infiniband"
         return {key: entries for key in keys if (entries := getattr(self, key))}
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from wattkeep.model.topology.job_classes import JobTerms
 from wattkeep.model.units import PositiveSeconds
 from wattkeep.model.validation import Name, Schema
 from wattkeep.schema.deployment.http_access import HttpAccess
-from wattkeep.schema.deployment.pollers import PlainUrl
+from wattkeep.schema.references import PlainUrl
 
 TAG = re.compile(r"\{([^{}]+)\}")
 """A tag's place in a rule's `device`."""

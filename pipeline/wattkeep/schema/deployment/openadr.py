@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from wattkeep.model.units import PositiveSeconds, PositiveWatts, Share, Ticks, from_percent
 from wattkeep.model.validation import Name, Schema
 from wattkeep.schema.deployment.kafka_security import File
-from wattkeep.schema.deployment.pollers import PlainUrl
+from wattkeep.schema.references import PlainUrl
 
 
 class OpenAdrConfig(Schema):

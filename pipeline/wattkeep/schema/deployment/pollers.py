@@ -13,7 +13,7 @@ from wattkeep.schema.deployment.http_access import HttpAccess, ServerToken
 from wattkeep.schema.deployment.kafka_security import File
 from wattkeep.schema.device_profiles import WordOrder
 from wattkeep.schema.host_ranges import count_hosts, expand_hosts
-from wattkeep.schema.references import Url, Variable, split_address
+from wattkeep.schema.references import PlainUrl, Variable, split_address
 from wattkeep.schema.site.entries import HostList
 
 DEVICE = "{device}"
@@ -22,12 +22,6 @@ _SELECTOR = re.compile(
     r"""(?:[A-Za-z_:][\w:]*+)?\s*+(?:\{(?:[^"'{}]|"(?:[^"\\]|\\.)*+"|'[^']*+')*+\})?"""
 )
 _INLINE_SECRETS = ("community", "password", "auth_password", "privacy_password", "token")
-
-
-def _no_password(url: str) -> str:
-    if "@" in urlsplit(url).netloc:
-        raise ValueError("the URL may hold no user or password")
-    return url
 
 
 def _address(text: str) -> str:
@@ -55,7 +49,6 @@ def _upper(value: object) -> object:
     return value.upper().replace("-", "") if isinstance(value, str) else value
 
 
-PlainUrl = Annotated[Url, AfterValidator(_no_password)]
 Address = Annotated[str, AfterValidator(_address)]
 
 

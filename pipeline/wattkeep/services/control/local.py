@@ -44,10 +44,10 @@ async def serving_orders(
     client_for: Callable[[float], ControlClient],
     adjust: Callable[[OperatorOrder], OperatorOrder],
     store: Callable[[], Awaitable[None]],
-    job_command: Callable[[], Awaitable[bytes]],
+    commands: Callable[[], Awaitable[list[bytes]]],
 ) -> AsyncIterator[None]:
     """`client_for` is given how long to wait, each order goes through `adjust`, and `store` puts
-    what was sent on disk. `job_command` gives the latest, or nothing. Raises RunError.
+    what was sent on disk. `commands` gives the latest for jobs and networks. Raises RunError.
     """
 
     async def present(_: web.Request) -> web.Response:
@@ -78,12 +78,12 @@ async def serving_orders(
         order = msgspec.json.decode(await request.read(), type=Curtail)
         return web.Response(body=msgspec.json.encode(await client_for(0).forecast(order)))
 
-    async def jobs(_: web.Request) -> web.Response:
-        return web.Response(body=await job_command())
+    async def latest(_: web.Request) -> web.Response:
+        return web.Response(body=msgspec.json.encode(await commands()))
 
     app = web.Application(client_max_size=2 * MAX_MESSAGE_BYTES)
     app.add_routes(
-        [web.get("/present", present), web.post("/orders", order), web.get("/jobs", jobs)]
+        [web.get("/present", present), web.post("/orders", order), web.get("/commands", latest)]
     )
     app.add_routes([web.get("/status", status), web.post("/forecast", forecast)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
@@ -118,9 +118,9 @@ class LocalControlClient:
         answer = await self._ask("POST", "/forecast", msgspec.json.encode(order))
         return None if answer == b"null" else msgspec.json.decode(answer, type=CurtailmentForecast)
 
-    async def job_command(self) -> bytes:
-        """The latest, or nothing."""
-        return await self._ask("GET", "/jobs")
+    async def commands(self) -> list[bytes]:
+        """The latest for jobs, and for each network."""
+        return msgspec.json.decode(await self._ask("GET", "/commands"), type=list[bytes])
 
     async def _ask(self, method: str, route: str, body: bytes | None = None) -> bytes:
         timeout = aiohttp.ClientTimeout(self._wait_s + _SPARE_S)

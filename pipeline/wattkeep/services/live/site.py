@@ -15,13 +15,14 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from wattkeep.agent.command_filter import stream_of
 from wattkeep.agent.service import Agent
 from wattkeep.agent.systemd import notify
 from wattkeep.bus.memory import MemoryBus
 from wattkeep.bus.reading import last_records
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import RunError
-from wattkeep.model.messages.commands import JobCommand
+from wattkeep.model.messages.commands import JobCommand, RerouteCommand
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Result
@@ -108,7 +109,7 @@ class LiveSite:
             client = partial(ControlClient, self.bus, self.setup, self._signer)
             await stack.enter_async_context(
                 serving_orders(
-                    self.folder, client, self._adjust, self._journal.write, self._job_command
+                    self.folder, client, self._adjust, self._journal.write, self._latest_commands
                 )
             )
             yield
@@ -135,10 +136,14 @@ class LiveSite:
             *more,
         )
 
-    async def _job_command(self) -> bytes:
+    async def _latest_commands(self) -> list[bytes]:
         records = await last_records(self.bus, self.topics.commands, _COMMANDS_SEARCHED)
-        payloads = (each.value for each in reversed(records))
-        return next((each for each in payloads if isinstance(decode(each), JobCommand)), b"")
+        latest = {
+            stream_of(command): each.value
+            for each in records
+            if isinstance(command := decode(each.value), JobCommand | RerouteCommand)
+        }
+        return [*latest.values()]
 
     async def _decide(self, sinks: Mapping[str, SinksFor], alerts: ServiceAlerts) -> None:
         """The stages start with the first whole frames. Earlier ones would look like a blind site,

@@ -43,7 +43,7 @@ async def check_pollers(deployment: Deployment, site: Site, settings: Settings) 
         await close_all(pollers)
     for key, entries in deployment.gateway.polled.items():
         for i, entry in enumerate(entries):
-            if entry.interval_s > WINDOW_S:
+            if entry.interval_s > WINDOW_S and key != "infiniband":
                 report.warn(
                     deployment.document.place(("gateway", key, i)),
                     f"polled every {format_seconds(entry.interval_s)}, which is too slow for a "

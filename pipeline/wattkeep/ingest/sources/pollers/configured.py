@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from wattkeep.ingest.sources.http_client import HttpClient
 from wattkeep.ingest.sources.pollers.devices import DevicePollers
+from wattkeep.ingest.sources.pollers.infiniband import InfinibandPoller
 from wattkeep.ingest.sources.pollers.prometheus import PrometheusPoller
 from wattkeep.ingest.sources.pollers.protocol import Poller
 from wattkeep.ingest.sources.pollers.scrape import ScrapePoller
@@ -17,6 +19,8 @@ def build_pollers(deployment: Deployment, site: Site) -> list[Poller]:
     """Reads their profiles and secrets, and contacts none. Raises InputError."""
     devices = DevicePollers(deployment, site)
     pollers = [*devices.snmp(), *devices.modbus(), *devices.redfish(), *_over_http(deployment)]
+    folder = Path(deployment.folder or "")
+    pollers += [InfinibandPoller(each, site, folder) for each in deployment.gateway.infiniband]
     seen = Counter[str]()
     for poller in pollers:
         seen[name := poller.name] += 1

@@ -1,0 +1,1 @@
+"""Ways to switch a switch's port off and on."""

@@ -1,0 +1,1 @@
+"""What acts on a fabric's reroute commands."""
