@@ -13,7 +13,7 @@ from aiohttp import web
 from tests.support.cabled import cabling_of
 from tests.support.outside import wattkeep, wattkeep_json
 from wattkeep import InputError, Origin, RerouteCommand, Settings
-from wattkeep.agent.actuators.ports.protocol import PortReading
+from wattkeep.agent.actuators.ports.protocol import OrderRefusedError, PortReading
 from wattkeep.agent.actuators.ports.ufm import UfmActuator
 from wattkeep.agent.port_controller import PortController
 from wattkeep.agent.port_ledger import LedgerFile
@@ -45,11 +45,14 @@ def command(*names):
 class Switches:
     def __init__(self):
         self.off, self.deaf, self.broken = set(), False, False
+        self.on, self.refusing = PortReading.UP, False
 
     async def read(self, port):
-        return PortReading.DISABLED if f"{port.switch}/{port.port}" in self.off else PortReading.UP
+        return PortReading.DISABLED if f"{port.switch}/{port.port}" in self.off else self.on
 
     async def set_enabled(self, port, enabled):
+        if self.refusing:
+            raise OrderRefusedError("not allowed")
         if not self.deaf:
             (self.off.discard if enabled else self.off.add)(f"{port.switch}/{port.port}")
         if self.broken:
@@ -120,6 +123,34 @@ def test_an_order_that_did_nothing_is_a_failure_and_one_with_no_answer_is_not_fo
     assert switches.off and not switches.ledger().taken[A].confirmed
     switches.broken = False
     assert (switches.follow().still_out, switches.off) == ([], set())
+
+
+def test_a_port_that_an_operator_switched_on_is_left_while_it_trains(switches):
+    switches.follow(A)
+    switches.off.clear()
+    switches.on = PortReading.DOWN
+
+    assert (switches.follow(A).still_out, switches.off) == ([], set())
+
+
+def test_a_port_that_an_operator_switched_off_after_a_refused_order_is_theirs(switches):
+    switches.refusing = True
+    assert "not allowed" in switches.follow(A).failures[0]
+    switches.refusing, switches.off = False, {"leaf0/11"}
+    switches.follow(A)
+    switches.follow()
+
+    assert switches.off == {"leaf0/11"}
+
+
+def test_with_a_ledger_that_cannot_be_written_all_go_back_and_none_is_taken(switches, tmp_path):
+    switches.follow(A, B)
+    (tmp_path / "ledger.json.new").mkdir()
+
+    switches.restore()
+    assert switches.off == set()
+    assert "where it can be written" in switches.follow(SIBLING).failures[0]
+    assert switches.off == set()
 
 
 class Feed:

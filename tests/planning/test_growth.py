@@ -55,7 +55,7 @@ def test_a_capped_stretch_is_a_bound_with_both_ends():
 
 
 def test_a_rack_with_no_reading_counts_at_its_worst():
-    assert grown(ONE_BOARD, [np.nan, 2000])["more_racks"] == 90_000 // 5000
+    assert grown(ONE_BOARD, [np.nan, 4000])["more_racks"] == 88_000 // 6000
 
 
 def test_dimmer_fits_more_for_more_loss_and_stops_where_check_would_refuse():
@@ -138,3 +138,8 @@ def test_the_racks_allowed_are_safe_on_other_seeds_and_near_a_search(tmp_path, l
         )
         assert score["breaker_trips"] == 0
         assert score["throughput"] >= 1 - (max_loss or 1e-9)
+
+
+@pytest.mark.parametrize("idle_w", [0, 1500])
+def test_racks_that_were_never_at_work_are_added_at_their_full_draw(idle_w):
+    assert grown(ONE_BOARD, [idle_w, idle_w])["more_racks"] == (100_000 - 2 * idle_w) // 8000

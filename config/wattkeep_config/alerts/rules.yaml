@@ -721,7 +721,7 @@ rules:
       between two switches goes on the repair list instead.
     did: >-
       With `fabric.reroute` on, wattkeep commands a fabric's faulty links out, as far as is safe,
-      until they are clean. On a fabric of cables that takes a port agent. It only reports a host
+      until they are clean, which on a fabric of cables takes a port agent. It only reports a host
       that is down or rebooting, a full counter, and ports outside a fabric.
     next: >-
       Check the cable and optics of a port, or the power of a host or switch, and clear a counter

@@ -4,7 +4,7 @@
 2. The command is judged again here, with what is really out and with this host's own cables.
 3. A port is written into the ledger before it is switched off, and read back after.
 4. A port that is off and not in the ledger is an operator's, and is never switched on.
-5. A port of ours that is found up has been put back by an operator, and is left so.
+5. A port of ours that is found on has been put back by an operator, and is left so.
 """
 
 import logging
@@ -12,9 +12,14 @@ import time
 from collections.abc import Awaitable, Collection
 from dataclasses import dataclass, field
 
-from wattkeep.agent.actuators.ports.protocol import PortActuator, PortReading, SwitchPort
+from wattkeep.agent.actuators.ports.protocol import (
+    OrderRefusedError,
+    PortActuator,
+    PortReading,
+    SwitchPort,
+)
 from wattkeep.agent.port_ledger import Ledger, LedgerFile, TakenPort
-from wattkeep.model.errors import DeviceError
+from wattkeep.model.errors import DeviceError, RunError
 from wattkeep.model.messages.commands import RerouteCommand
 from wattkeep.model.topology.cabling import Cabling
 from wattkeep.model.topology.isolation import Bounds, choose_isolated
@@ -58,7 +63,7 @@ class PortController:
             if ledger.spared - denied.keys() or time.time() >= ledger.commanded + RENEW_S:
                 ledger.spared &= denied.keys()
                 ledger.commanded = int(time.time())
-                self._file.write(ledger)
+                self._record(ledger)
             for name in [*ledger.taken]:
                 await self._try(
                     name, (self._keep_out if name in denied else self._put_back)(ledger, name)
@@ -79,7 +84,7 @@ class PortController:
                 ledger.spared |= {name} if spare else set()
                 await self._try(name, self._put_back(ledger, name))
             if self.summary.failures:
-                self._file.write(ledger)
+                self._record(ledger)
             self.summary.still_out = sorted(ledger.taken)
 
     def _allowed(
@@ -114,16 +119,18 @@ class PortController:
             self._note(name, "was switched off by someone else, and is left to them")
             return
         ledger.taken[name] = TakenPort(port, int(time.time()))
-        self._file.write(ledger)
+        if not self._record(ledger):
+            del ledger.taken[name]
+            return
         await self._switch_off(ledger, name)
 
     async def _keep_out(self, ledger: Ledger, name: str) -> None:
         entry = ledger.taken[name]
         reading = await self._actuator.read(entry.port)
-        if reading is PortReading.UP and entry.confirmed:
+        if reading is not PortReading.DISABLED and entry.confirmed:
             del ledger.taken[name]
             ledger.spared.add(name)
-            self._file.write(ledger)
+            self._record(ledger)
             log.warning("%s was put back by someone else, and is left in", name)
         elif name in ledger.spared:
             await self._put_back(ledger, name)
@@ -132,12 +139,19 @@ class PortController:
 
     async def _switch_off(self, ledger: Ledger, name: str) -> None:
         entry = ledger.taken[name]
-        await self._actuator.set_enabled(entry.port, False)
+        try:
+            await self._actuator.set_enabled(entry.port, False)
+        except OrderRefusedError:
+            # If it is off at the next reading, an operator did that.
+            if await self._actuator.read(entry.port) is not PortReading.DISABLED:
+                del ledger.taken[name]
+                self._record(ledger)
+            raise
         if await self._actuator.read(entry.port) is not PortReading.DISABLED:
             raise DeviceError("it was told to switch off, and reads as on")
         if not entry.confirmed:
             entry.confirmed = True
-            self._file.write(ledger)
+            self._record(ledger)
             self.summary.taken_out += 1
             log.warning(
                 "%s is taken out, at port %s of %s", name, entry.port.port, entry.port.switch
@@ -150,9 +164,20 @@ class PortController:
             if await self._actuator.read(port) is PortReading.DISABLED:
                 raise DeviceError("it was told to switch on, and reads as off")
         del ledger.taken[name]
-        self._file.write(ledger)
+        self._record(ledger)
         self.summary.put_back += 1
         log.warning("%s is put back", name)
+
+    def _record(self, ledger: Ledger) -> bool:
+        """A full disk must not keep ports from being put back."""
+        try:
+            self._file.write(ledger)
+        except RunError as error:
+            if str(error) not in self.summary.failures:
+                self.summary.failures.append(str(error))
+                log.warning("%s", error)
+            return False
+        return True
 
     async def _try(self, name: str, work: Awaitable[None]) -> None:
         try:

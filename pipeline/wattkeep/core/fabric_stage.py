@@ -87,6 +87,11 @@ class FabricStage(Stage, tag="fabric_stage"):
         """Its network has come to know more ports."""
         self._health.grow(self._network.links)
 
+    def forget(self, link: int) -> None:
+        """As if it had never been heard. Its incident ends."""
+        self._health.forget(link)
+        self._relapses.past.pop(link, None)
+
     def standing_orders(self, tick: int) -> list[Maintenance]:
         """Those that are in force, or booked."""
         return self._maintenance.standing(tick, self._number)
@@ -137,9 +142,9 @@ class FabricStage(Stage, tag="fabric_stage"):
 
     def _step(self, frames: Sequence[NicFrame]) -> list[Message]:
         tick, origin, health = frames[0].tick, frames[0].origin, self._health
-        faults = self._locate(tick, frames)
-        expected = self._maintenance.covered(tick, {*faults, *health.downs, *health.transitions})
-        faults = self._relapses.step(tick, faults, expected, self._incidents.enough)
+        located = self._locate(tick, frames)
+        expected = self._maintenance.covered(tick, {*located, *health.downs, *health.transitions})
+        faults = self._relapses.step(tick, located, expected, self._incidents.enough)
         self._incidents.gather(tick, {k: v for k, v in faults.items() if k not in expected})
         rebooting = self._incidents.rebooting
         health.pardon(rebooting | expected)
@@ -149,6 +154,8 @@ class FabricStage(Stage, tag="fabric_stage"):
         self._repairs.add(news)
         results += [*news, *self._repairs.news(tick)]
         out = {link for link, fault in faults.items() if fault is not Fault.SATURATED}
+        if self._isolating:  # A cable that waits, but cannot be taken out, carries traffic.
+            out &= located.keys() | self._denied
         capacity = [] if self._network.loose else self._capacity.step(tick, out)
         self._thresholds.see(tick, [*results, *capacity])
         conditions = (
@@ -182,10 +189,10 @@ class FabricStage(Stage, tag="fabric_stage"):
 
     def _reroute(self, tick: int, faults: Mapping[int, Fault]) -> list[Message]:
         network, before = self._network, self._denied
-        if not self._settings.reroute or network.loose:
-            return []
         down = self._health.down | self._health.unused
-        if self._isolating:
+        if not self._settings.reroute or network.loose:
+            self._denied = set()
+        elif self._isolating:
             self._denied = set(self._isolating.choose(self._relapses.waiting, down, before))
         else:
             self._denied = set(links_to_deny(network, faults, down, self._settings.max_held_out))

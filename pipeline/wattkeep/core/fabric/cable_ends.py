@@ -1,6 +1,7 @@
 """Makes one link of the two ends of a cable, which are read apart and at different times.
 
 1. The end whose state changed last speaks for the link. An end that is switched off outranks that.
+   A first reading is no change: a dead switch's last word was "up".
 2. Each end's state and each end's counter is a witness of the same downs. So a link has had as
    many as its best witness has lately seen.
 3. Errors around a down come from the link's training, and say nothing of its health.
@@ -13,13 +14,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wattkeep.model.arrays import U8
-from wattkeep.model.messages.frames import Counter, LinkCounts, LinkStates, PortState
+from wattkeep.model.messages.frames import (
+    WITNESSES_AGREE_S,
+    Counter,
+    LinkCounts,
+    LinkStates,
+    PortState,
+)
 from wattkeep.model.state import Processor, stored, stored_as
 
 _UNHEARD = 255
 _TRAINING_S = 15
-_WITNESSES_AGREE_S = 300
-"""By then every collector has told of a down."""
 
 
 @stored_as("cable_downs")
@@ -46,7 +51,7 @@ class CableEnds(Processor, tag="cable_ends"):
         self, tick: int, states: Iterable[LinkStates], counts: Iterable[LinkCounts]
     ) -> tuple[list[LinkStates], list[LinkCounts]]:
         """From parts that number ends to parts that number links, with every down as a count."""
-        self._downs = {k: v for k, v in self._downs.items() if tick < v.moved + _WITNESSES_AGREE_S}
+        self._downs = {k: v for k, v in self._downs.items() if tick < v.moved + WITNESSES_AGREE_S}
         changed = np.array(sorted(self._take_states(tick, states)), np.int32)
         rises: dict[tuple[int, int], int] = defaultdict(int)
         for part in counts:
@@ -78,9 +83,10 @@ class CableEnds(Processor, tag="cable_ends"):
             ):
                 if (before := self._state[end]) != _UNHEARD:
                     self._witness(tick, end, "state", float(before == PortState.UP))
-                self._state[end] = state
+                self._state[end], other = state, self._state.item(end ^ 1)
+                told = max(state, other) if before == _UNHEARD != other else state
                 # Of two ends that change in one tick, the worse stands.
-                news[end // 2] = max(news.get(end // 2, state), state)
+                news[end // 2] = max(news.get(end // 2, told), told)
         for link, state in news.items():
             is_off = PortState.ADMIN_DOWN in self._state[2 * link : 2 * link + 2]
             self._link_state[link] = PortState.ADMIN_DOWN if is_off else state

@@ -16,15 +16,26 @@ class Capacity(Processor, tag="fabric_capacity"):
     _out: Set[int] | None = stored("out")
     _planes: F32 = stored("planes")
     _racks: F32 = stored("racks")
+    _rack_names: tuple[str, ...] = stored("rack_names")
+    """On a fabric of cables, whose hosts may change racks while the cables stay."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
         self._out = None
         self._planes = np.zeros(network.planes, np.float32)
         self._racks = np.ones(len(network.racks), np.float32)
+        self._rack_names = ()
         self._after_restore()
 
     def _after_restore(self) -> None:
+        self._is_current = False
+        if isinstance(self._network, CabledNetwork):
+            left = dict(zip(self._rack_names, self._racks, strict=False))
+            self._rack_names = self._network.racks
+            self._racks = np.array([left.get(rack, 1) for rack in self._rack_names], np.float32)
+        self._weigh_planes()
+
+    def _weigh_planes(self) -> None:
         planes = self._planes if self._planes.any() else np.ones_like(self._planes)
         self.plane_weight: F32 = np.asarray(planes / planes.sum(), np.float32)
         """A plane takes traffic in proportion to what is left of it."""
@@ -40,9 +51,9 @@ class Capacity(Processor, tag="fabric_capacity"):
         ]
 
     def step(self, tick: int, out: Set[int]) -> list[PlaneCapacity | RackCapacity]:
-        if out == self._out:
+        if out == self._out and self._is_current:
             return []
-        network, self._out = self._network, out
+        network, self._out, self._is_current = self._network, out, True
         planes, racks = (
             _of_cables(network, out)
             if isinstance(network, CabledNetwork)
@@ -56,7 +67,7 @@ class Capacity(Processor, tag="fabric_capacity"):
         if len(moved := np.flatnonzero(racks != self._racks)):
             results.append(RackCapacity(tick, tuple(network.racks[i] for i in moved), racks[moved]))
         self._planes, self._racks = planes, racks
-        self._after_restore()
+        self._weigh_planes()
         return results
 
 

@@ -8,11 +8,21 @@ import numpy as np
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.model.arrays import I64
 from wattkeep.model.messages.conditions import Condition
-from wattkeep.model.messages.frames import HeardPorts, Message, NicFrame, Origin
+from wattkeep.model.messages.frames import (
+    HeardPorts,
+    LinkStates,
+    Message,
+    NicFrame,
+    Origin,
+    PortState,
+)
 from wattkeep.model.messages.reports import FabricReport
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.network import LOOSE, MOST_HEARD_PORTS, Box, BoxKind, Network
 from wattkeep.schema.site_config import SiteConfig
+
+_FORGOTTEN_AFTER_S = 600
+"""The gateway repeats each port's state every minute."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +67,14 @@ class HeardPortWatch(Processor, tag="heard_port_watch"):
     _ports: list[tuple[str, str]] = stored("ports")
     """The owner and name of each, in the order in which they were heard."""
     stage: FabricStage = stored("stage")
+    _unheard_s: dict[int, int] = stored("unheard_s")
+    """Of each port that was down when it was last heard."""
 
     def __init__(self, setup: SiteConfig) -> None:
         self._ports, self._network = [], _GrowingNetwork(LOOSE, 1, 0.0, (), ())
         site = replace(setup.site, networks=(self._network,))
         self.stage = FabricStage(SiteConfig(site, setup.settings), 0)
+        self._unheard_s = {}
         self.conditions: tuple[Condition, ...] = ()
 
     def _after_restore(self) -> None:
@@ -76,11 +89,24 @@ class HeardPortWatch(Processor, tag="heard_port_watch"):
         if heard is None and self.is_idle:
             return []
         frame = NicFrame(tick, 0, origin, self._network.digest)
-        outputs = self.stage.push(self._numbered(frame, heard) if heard else frame)
+        frame = self._numbered(frame, heard) if heard else frame
+        self._forget_unheard(frame.states)
+        outputs = self.stage.push(frame)
         for each in outputs:
             if isinstance(each, FabricReport):
                 self.conditions = each.conditions
         return [each for each in outputs if not isinstance(each, FabricReport)]
+
+    def _forget_unheard(self, states: LinkStates | None) -> None:
+        """Its host may be retired, or the site may describe it by now."""
+        unheard_s = {link: since_s + 1 for link, since_s in self._unheard_s.items()}
+        if states is not None:
+            for link in unheard_s.keys() & states.link.tolist():
+                del unheard_s[link]
+            unheard_s |= dict.fromkeys(states.link[states.state != PortState.UP].tolist(), 0)
+        self._unheard_s = {k: v for k, v in unheard_s.items() if v < _FORGOTTEN_AFTER_S}
+        for link in unheard_s.keys() - self._unheard_s.keys():
+            self.stage.forget(link)
 
     def _numbered(self, frame: NicFrame, heard: HeardPorts) -> NicFrame:
         network = self._network

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
-from wattkeep.core.fabric.relapses import Relapses
+from wattkeep.core.fabric.relapses import TOGETHER_S, Relapses
 from wattkeep.model.messages.results import LinkFault
 from wattkeep.model.state import Processor, stored, stored_as
 from wattkeep.model.topology.network import Box, BoxKind, Network
@@ -17,6 +17,8 @@ from wattkeep.model.topology.network import Box, BoxKind, Network
 # For ports with no topology, we know neither how many a switch has nor whether their owner is a
 # switch.
 _LOOSE_TOGETHER = 8
+_COMING_UP_S = 60
+"""A link that is still faulty so long after its switch or host is back has a fault of its own."""
 
 
 @stored_as("link_incident")
@@ -34,6 +36,8 @@ class LinkIncident:
     """Of the earlier incident, if this one takes it up again."""
     healed: int | None = None
     """Since when its link has been well, and on probation."""
+    eased: int | None = None
+    """Since when too few of its links are faulty for its switch or host to be the cause."""
 
 
 class LinkIncidents(Processor, tag="link_incidents"):
@@ -65,7 +69,7 @@ class LinkIncidents(Processor, tag="link_incidents"):
                 self.open[link] = self._begin(tick, link, faults[link])
             self._join(self.open.get(link) or self.open[box or link], link)
         if new:
-            self._merge(faults)
+            self._merge(tick, faults)
         for link, incident in list(self._of_link.items()):
             if incident.subject == link:
                 incident.flaps += self._health.downs.get(link, 0)
@@ -79,6 +83,12 @@ class LinkIncidents(Processor, tag="link_incidents"):
             else:
                 incident.links.remove(link)
                 del self._of_link[link]
+        for box, incident in self.open.items():
+            if isinstance(box, Box):
+                is_cause = len(incident.links) >= min(self.enough(tick, box), incident.size)
+                incident.eased = None if is_cause else incident.eased or tick
+                while incident.links and tick >= (incident.eased or tick) + _COMING_UP_S:
+                    del self._of_link[incident.links.pop()]
 
     def _begin(self, tick: int, link: int, fault: Fault) -> LinkIncident:
         incident, past = LinkIncident(link, tick, fault.value), self._relapses.past.get(link)
@@ -92,7 +102,7 @@ class LinkIncidents(Processor, tag="link_incidents"):
         incident.links.add(link)
         incident.size = max(incident.size, len(incident.links))
 
-    def _merge(self, faults: Mapping[int, Fault]) -> None:
+    def _merge(self, tick: int, faults: Mapping[int, Fault]) -> None:
         # A link that flaps but reads up proves that its switch or host is alive.
         up = {link for link, fault in faults.items() if fault is Fault.FLAPPING} - self._health.down
         boxes = {
@@ -104,10 +114,10 @@ class LinkIncidents(Processor, tag="link_incidents"):
             and faults.get(link) not in (None, Fault.SATURATED)
         }
         for box, count in Counter(box for each in boxes.values() for box in each).most_common():
-            if count < 2 or count < self.enough(box):
+            if count < 2 or count < self.enough(tick, box):
                 continue
             links = [link for link, its in boxes.items() if box in its]
-            if len(links) < self.enough(box):
+            if len(links) < self.enough(tick, box):
                 continue
             start = min(self.open.pop(link).start for link in links)
             self.open[box] = LinkIncident(
@@ -117,13 +127,15 @@ class LinkIncidents(Processor, tag="link_incidents"):
                 self._join(self.open[box], link)
                 del boxes[link]
 
-    def enough(self, box: Box) -> int:
+    def enough(self, tick: int, box: Box) -> int:
         """How many of its links must fail together for it to be the cause."""
         links = self._network.box_links(box)
         if box.kind is BoxKind.OWNER:
             return max(min(int(self._health.in_use[links].sum()), _LOOSE_TOGETHER), 2)
         if box.kind is BoxKind.HOST:
-            return len(set(links.tolist()) - self._health.unused)
+            used, down = set(links.tolist()) - self._health.unused, self._health.down
+            own = (self.open[link] for link in used & down & self.open.keys())
+            return len(used) - sum(tick - each.start > TOGETHER_S for each in own)
         if box.kind is BoxKind.SWITCH:
             # Half of a leaf's cables are its uplinks, which a fault above it can take.
             return len(links) // 2 + 1

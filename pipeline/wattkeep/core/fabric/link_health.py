@@ -95,6 +95,10 @@ class LinkHealth(Processor, tag="link_health"):
         more = 0, links - len(self.in_use)
         self.in_use, self._state_known = np.pad(self.in_use, more), np.pad(self._state_known, more)
 
+    def forget(self, link: int) -> None:
+        self._records.pop(link, None)
+        self.in_use[link] = False
+
     @property
     def suspects(self) -> list[int]:
         """The links that can explain lost packets."""

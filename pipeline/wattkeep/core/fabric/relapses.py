@@ -21,7 +21,7 @@ from wattkeep.model.topology.cabled_network import CabledNetwork
 from wattkeep.model.topology.network import Box, Network
 from wattkeep.schema.settings.fabric import FabricSettings
 
-_TOGETHER_S = 30
+TOGETHER_S = 30
 """Ports of one host are read by several collectors, which may be this far apart."""
 _BRIEF_DROP_S = 300
 _RELAPSES_TO_ISOLATE = 2
@@ -65,7 +65,7 @@ class Relapses(Processor, tag="link_relapses"):
         tick: int,
         faults: Mapping[int, Fault],
         expected: Set[int],
-        enough: Callable[[Box], int],
+        enough: Callable[[int, Box], int],
     ) -> dict[int, Fault]:
         """The faults, with the links that wait. `enough` is `LinkIncidents.enough`."""
         health = self._health
@@ -131,16 +131,16 @@ class Relapses(Processor, tag="link_relapses"):
         own.wait_s = min(first_s << min(own.waits, _MOST_DOUBLINGS), self._settings.max_wait_s)
         own.waits += 1
 
-    def _shared(self, tick: int, begun: list[int], enough: Callable[[Box], int]) -> list[int]:
+    def _shared(self, tick: int, begun: list[int], enough: Callable[[int, Box], int]) -> list[int]:
         if not begun:
             return []
         recent = {
             link: self._network.boxes(link)
             for link, own in self.past.items()
-            if tick - own.began <= _TOGETHER_S
+            if tick - own.began <= TOGETHER_S
         }
         counts = Counter(box for boxes in recent.values() for box in boxes)
-        failed = {box for box, count in counts.items() if count >= 2 and count >= enough(box)}
+        failed = {box for box, count in counts.items() if count >= 2 and count >= enough(tick, box)}
         return [link for link, boxes in recent.items() if not failed.isdisjoint(boxes)]
 
     def _switched_off(self, tick: int, troubled: Set[int]) -> list[int]:

@@ -14,6 +14,7 @@ import numpy as np
 from wattkeep.ingest.mapping.channels import CounterField, PortChannels, Rows
 from wattkeep.model.arrays import F64, I32, I64
 from wattkeep.model.messages.frames import (
+    WITNESSES_AGREE_S,
     Counter,
     HeardPorts,
     LinkCounts,
@@ -25,6 +26,8 @@ from wattkeep.model.messages.frames import (
 from wattkeep.model.topology.site import Site
 
 _REFRESH_S = 60
+_SPARE_REFRESHED_FOR_S = 86_400
+"""A port that the site does not describe is given up when it has had no reading for so long."""
 _WRAP = 2.0**32
 _MOST_ACROSS_A_WRAP = 2.0**20
 
@@ -34,15 +37,35 @@ class _Last:
 
     def __init__(self, ports: int) -> None:
         self.value = np.full(ports, np.nan)
-        self._time_ms = np.full(ports, -np.inf)
+        self.time_ms = np.full(ports, -np.inf)
 
     def follow(self, rows: Rows) -> tuple[Rows, F64]:
         """The rows that are news, in order, and the value before each."""
-        rows = rows.where(rows.time_ms > self._time_ms[rows.channel]).in_order()
+        rows = rows.where(rows.time_ms > self.time_ms[rows.channel]).in_order()
         before = rows.before(rows.value, self.value)
         newest = rows.where(rows.lasts)
-        self.value[newest.channel], self._time_ms[newest.channel] = newest.value, newest.time_ms
+        self.value[newest.channel], self.time_ms[newest.channel] = newest.value, newest.time_ms
         return rows, before
+
+
+class _DownWitnesses:
+    """Collectors count the same downs under different names, and are read at different times. So a
+    port has had as many as its best witness has lately seen.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[int, dict[str, float]]] = {}
+
+    def forget(self, tick: int) -> None:
+        self._seen = {k: v for k, v in self._seen.items() if tick < v[0] + WITNESSES_AGREE_S}
+
+    def news(self, tick: int, port: int, witness: str, downs: float) -> float:
+        """How many of these no other has told of."""
+        _, seen = self._seen.get(port, (tick, {}))
+        told = max(seen.values(), default=0)
+        seen[witness] = seen.get(witness, 0) + downs
+        self._seen[port] = tick, seen
+        return max(seen.values()) - told
 
 
 class Ports:
@@ -53,6 +76,7 @@ class Ports:
         self._refresh_s = refresh_s
         self._states = _Last(channels.ports)
         self._totals: dict[CounterField, _Last] = {}
+        self._downs = _DownWitnesses()
         self.heard: HeardPorts | None = None
 
     def frames(self, tick: int, rows: Rows) -> list[NicFrame]:
@@ -64,9 +88,11 @@ class Ports:
         told = np.unique(changed)
         if self._refresh_s:
             refreshed = np.arange(tick % self._refresh_s, channels.ports, self._refresh_s)
+            is_recent = self._states.time_ms[refreshed] > (tick - _SPARE_REFRESHED_FOR_S) * 1000
+            refreshed = refreshed[is_recent | (refreshed < channels.network_bounds[-1])]
             told = np.union1d(told, refreshed[~np.isnan(self._states.value[refreshed])])
         state = self._states.value[told].astype(np.uint8)
-        port, counter, rise = self._counts(rows, blips)
+        port, counter, rise = self._counts(tick, rows, blips)
 
         def news(
             start: int, stop: int, links: Callable[[I64], I32]
@@ -108,9 +134,12 @@ class Ports:
         fell = rows.channel[(before == PortState.UP) & (rows.value != PortState.UP)]
         return rows.channel[rows.value != before], fell[self._states.value[fell] == PortState.UP]
 
-    def _counts(self, rows: Rows, blips: I64) -> tuple[I64, I64, F64]:
+    def _counts(self, tick: int, rows: Rows, blips: I64) -> tuple[I64, I64, F64]:
         """Port, counter and rise, sorted by port."""
         found: list[tuple[I64, Counter, F64]] = [(blips, Counter.DOWNS, np.ones(len(blips)))]
+        self._downs.forget(tick)
+        ports: list[int] = []
+        downs: list[float] = []
         for field, block in self._channels.counters.items():
             if field not in self._totals:
                 self._totals[field] = _Last(self._channels.ports)
@@ -124,7 +153,15 @@ class Ports:
                     _once(news.channel[news.value == 2**field.bits - 1], Counter.SATURATED)
                 )
             found.append(_once(news.channel[rise < 0], Counter.RESETS))
-            found.append((news.channel[rise > 0], field.counter, rise[rise > 0]))
+            risen, rise = news.channel[rise > 0], rise[rise > 0]
+            if field.counter is Counter.DOWNS:
+                for port, count in zip(risen.tolist(), rise.tolist(), strict=True):
+                    ports.append(port)
+                    downs.append(self._downs.news(tick, port, field.name, count))
+            else:
+                found.append((risen, field.counter, rise))
+        is_new = np.array(downs) > 0
+        found.append((np.array(ports, np.int64)[is_new], Counter.DOWNS, np.array(downs)[is_new]))
         # Fields overlap: a frame with a bad CRC is also a receive error. So the highest stands.
         sums = [_summed(port * len(Counter) + counter, rise) for port, counter, rise in found]
         keys, at = np.unique(np.concatenate([key for key, _ in sums]), return_inverse=True)

@@ -103,6 +103,10 @@ class PortState(IntEnum):
     ADMIN_DOWN = 2
 
 
+WITNESSES_AGREE_S = 300
+"""By then every collector has told of a port's down."""
+
+
 class Counter(IntEnum):
     """What `NicFrame.counts` counts. Vendors' many names map onto these."""
 

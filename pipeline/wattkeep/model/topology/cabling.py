@@ -2,6 +2,9 @@
 
 Only switches forward. A switch with a host is a *leaf*, of tier 0, and any other's tier is its
 distance from a leaf. A switch's *uplinks* are its cables to switches of no lower tier.
+
+A leaf or a pod that has no hosts yet would so lie above the spines. It is known by joining no
+leaves that were not joined below it, and its tier counts downward instead.
 """
 
 import re
@@ -110,17 +113,30 @@ def build_cabling(switches: Mapping[str, int], cables: Collection[Cable]) -> Cab
 
 
 def _tiers(switches: Collection[str], cables: Collection[Cable]) -> dict[str, int]:
-    neighbours = defaultdict(list)
+    neighbours = defaultdict(set)
     for one, other, _ in cables:
-        neighbours[one.node].append(other.node)
-        neighbours[other.node].append(one.node)
-    tier = {node: -1 for node in neighbours if node not in switches}
-    waiting = deque(tier)
+        neighbours[one.node].add(other.node)
+        neighbours[other.node].add(one.node)
+    depth = {node: -1 for node in neighbours if node not in switches}
+    waiting, tier = deque(depth), dict(depth)
+    leaves_below: dict[str, frozenset[str]] = {}
     while waiting:
-        for each in neighbours[node := waiting.popleft()]:
-            if each not in tier:
-                tier[each] = tier[node] + 1
+        node = waiting.popleft()
+        for each in neighbours[node]:
+            if each not in depth:
+                depth[each] = depth[node] + 1
                 waiting.append(each)
+        if depth[node] > 0:
+            nearer = {each for each in neighbours[node] if depth[each] < depth[node]}
+            below = [leaves_below.get(each, frozenset()) for each in nearer]
+            leaves = frozenset[str]().union(*below)
+            is_like_a_leaf = (nearer <= neighbours[leaf] for leaf in leaves)
+            if depth[node] > 1 and (leaves in below or any(is_like_a_leaf)):
+                tier[node] = max(min(tier[each] for each in nearer) - 1, 0)
+            else:
+                tier[node], leaves_below[node] = depth[node], leaves
+        elif depth[node] == 0:
+            tier[node], leaves_below[node] = 0, frozenset([node])
     return {node: tier.get(node, 0) for node in neighbours if node in switches}
 
 

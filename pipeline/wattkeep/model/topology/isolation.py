@@ -41,18 +41,23 @@ def choose_isolated(
     cabling: Cabling, wanted: Iterable[int], down: Set[int], bounds: Bounds
 ) -> list[int]:
     """As many of those wanted as may be taken, the first first. None of them counts as `down`."""
-    wanted, taken = list(wanted), list[int]()
+    if not (wanted := list(wanted)):
+        return []
+    most, taken = most_taken(len(cabling.cables), bounds.fabric_share), list[int]()
     gone = set(down) - set(wanted)
-    reach = _reach(cabling, gone) if wanted else None
-    for link in wanted:
-        if reach is None or len(taken) >= most_taken(len(cabling.cables), bounds.fabric_share):
-            break
-        if _within_bounds(cabling, link, gone, bounds):
-            after = _reach(cabling, gone | {link})
-            if _keeps_every_path(reach, after):
-                reach = after
-                gone.add(link)
-                taken.append(link)
+    # A search of the fabric is slow, so a group is tried whole, and split only if that fails.
+    reach, groups = _reach(cabling, gone), [wanted]
+    while groups:
+        group, tried, without = groups.pop(), list[int](), set(gone)
+        for link in group:
+            if len(taken) + len(tried) < most and _within_bounds(cabling, link, without, bounds):
+                tried.append(link)
+                without.add(link)
+        if tried and _keeps_every_path(reach, after := _reach(cabling, without)):
+            reach, gone = after, without
+            taken += tried
+        elif tried and len(group) > 1:
+            groups += [group[len(group) // 2 :], group[: len(group) // 2]]
     return taken
 
 

@@ -38,6 +38,10 @@ def measured_demand(headroom: Headroom, rows: Rows, cap_w: F64) -> Demand:
     crest = np.fmax(on_racks_w / np.maximum(np.nansum(rack_w, axis=1), 1), 1)
     full_w = tree.load_w[tree.racks] + tree.gpus[tree.racks] * cap_w
     peak_w = np.minimum(rack_w * crest[:, None], np.fmax(full_w, rack_w))
+    # A rack that was off or idle throughout says nothing of what a new one would draw.
+    lowest_w = tree.load_w[tree.racks] + tree.gpus[tree.racks] * tree.min_cap_w[tree.racks]
+    was_idle = (np.fmax.reduce(rack_w) < lowest_w) & np.isfinite(full_w)
+    peak_w[:, was_idle] = full_w[was_idle]
     return Demand(np.array([len(each) for each in bins], np.float64), rack_w, row_w, peak_w)
 
 

@@ -43,8 +43,10 @@ def growth_figures(
             "platform": kind.platform or None,
             "rack_level": kind.level,
         }
-        # Nothing can be said of a place that is under no rating.
+        # Nothing can be said of a place that is under no rating, or of racks that drew nothing.
         if not (own := [each for each in own if len(each.rows)]):
+            return found
+        if not any(np.nansum(sure.demand.peak_rack_w[:, each.racks]) for each in own):
             return found
         found |= sure.with_no_controller(own)
         if headroom.caps_known:

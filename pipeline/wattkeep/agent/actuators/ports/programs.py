@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from wattkeep.agent.actuators.ports.protocol import PortReading, SwitchPort
+from wattkeep.agent.actuators.ports.protocol import OrderRefusedError, PortReading, SwitchPort
 from wattkeep.model.errors import DeviceError
 from wattkeep.schema.deployment.ports import InfinibandTools
 from wattkeep.system.tools import run_tool
@@ -36,7 +36,7 @@ class IbportstateActuator:
         command = self._tools.command("ibportstate", "--Guid", f"{port.guid:#x}", port.port, word)
         _, said, errors = await run_tool(command, self._folder, self._timeout_s)
         if not (found := _STATES.search(said)):
-            raise DeviceError(f"ibportstate {word} failed: {errors or 'it gave no cause'}")
+            raise OrderRefusedError(f"ibportstate {word} failed: {errors or 'it gave no cause'}")
         return found[1], found[2]
 
 
@@ -61,5 +61,5 @@ class CommandActuator:
         status, said, _ = await run_tool(command, self._folder, self._timeout_s)
         # What it says is left out of the log, since it may hold a switch's password.
         if status:
-            raise DeviceError(f"{self._command[0]} {word} exited with {status}")
+            raise OrderRefusedError(f"{self._command[0]} {word} exited with {status}")
         return said

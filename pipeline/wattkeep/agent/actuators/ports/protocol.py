@@ -5,6 +5,12 @@ from typing import Protocol
 
 import msgspec
 
+from wattkeep.model.errors import DeviceError
+
+
+class OrderRefusedError(DeviceError):
+    """The answer was no. So unlike an order with no answer, this one cannot take effect later."""
+
 
 class SwitchPort(msgspec.Struct, frozen=True):
     switch: str

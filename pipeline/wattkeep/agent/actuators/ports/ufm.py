@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 
 import msgspec
 
-from wattkeep.agent.actuators.ports.protocol import PortReading, SwitchPort
+from wattkeep.agent.actuators.ports.protocol import OrderRefusedError, PortReading, SwitchPort
 from wattkeep.ingest.sources.http_client import HttpClient
 from wattkeep.model.errors import DeviceError, InputError, RunError
 from wattkeep.schema.deployment.ports import UfmConfig
@@ -50,5 +50,6 @@ async def _answer(request: Awaitable[tuple[int, bytes]]) -> bytes:
         raise DeviceError(str(error)) from None
     if not 200 <= status < 300:
         remedy = "; check its token or password" if status in (401, 403) else ""
-        raise DeviceError(f"UFM answered {status}{remedy}")
+        failure = OrderRefusedError if status < 500 else DeviceError
+        raise failure(f"UFM answered {status}{remedy}")
     return body

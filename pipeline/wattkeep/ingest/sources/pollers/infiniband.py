@@ -2,8 +2,10 @@
 `perfquery`.
 """
 
+import random
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,8 @@ from wattkeep.system.tools import run_tool
 
 _LINK = re.compile(r'(0x[0-9a-f]+) "(.*?)" +\d* +(\d+)\[[ \d]*\] ==\(.*?(\w+)/ *(\w+)\)==>')
 _JUDGED = "SymbolErrorCounter", "LinkErrorRecoveryCounter", "LinkDownedCounter", "PortRcvErrors"
+_MOST_ASKED = 8
+"""Ports in one poll. They are drawn by lot, so that one that never answers holds up no other."""
 
 
 class _Port(NamedTuple):
@@ -38,6 +42,7 @@ class InfinibandPoller:
             for name, guid in network.cabling.switches.items()
         }
         self._unlisted: set[tuple[_Port, str]] = set()
+        self._risen: set[tuple[_Port, str]] = set()
 
     async def poll(self) -> Poll:
         ends, states = await self._links()
@@ -79,7 +84,8 @@ class InfinibandPoller:
 
     async def _errors(self, states: dict[_Port, str]) -> dict[_Port, dict[str, Value]]:
         """It leaves out a counter that is zero, and also a node that did not answer. A zero in
-        place of the second would make old errors look new, so a zero needs two polls in a row.
+        place of the second would make old errors look new. So a first zero needs two whole polls in
+        a row, and `perfquery` is asked about a counter that was listed and no longer is.
         """
         said, errors = await self._run("ibqueryerrors")
         if not (reports := [each for each in _reports(said) if each.lists_all_errors]):
@@ -88,9 +94,16 @@ class InfinibandPoller:
         for (port, field), (_, value) in reports[0].values.items():
             found[_Port(reports[0].guids[port], port.own_name)][field.name] = float(value)
         unlisted = {(port, name) for port in states for name in _JUDGED if name not in found[port]}
-        for each, name in unlisted & self._unlisted:
+        for each, name in (unlisted & self._unlisted) - self._risen:
             found[each][name] = 0.0
-        self._unlisted = unlisted
+        self._unlisted = set() if "failed" in errors else unlisted
+        vanished = sorted({port for port, _ in unlisted & self._risen})
+        for each in random.sample(vanished, min(len(vanished), _MOST_ASKED)):
+            with suppress(DeviceError):
+                own = await self._perfquery(each.guid, each.number)
+                found[each] |= {k: v for k, v in own[each].items() if (each, k) in unlisted}
+        read = {(port, name): value for port, own in found.items() for name, value in own.items()}
+        self._risen = {key for key in self._risen | read.keys() if read.get(key) != 0}
         return defaultdict(dict, {port: dict(sorted(own.items())) for port, own in found.items()})
 
     async def _of_switches(self, states: dict[_Port, str]) -> dict[_Port, dict[str, Value]]:
@@ -98,10 +111,17 @@ class InfinibandPoller:
         # A host's ports have a GUID each, so one with several ports is a switch's.
         guids = Counter(port.guid for port in states)
         for guid in (each for each, ports in guids.items() if ports > 1):
-            said, _ = await self._run("perfquery", "--loop_ports", "--Guid", f"{guid:#x}", "255")
-            for report in _reports(said):
-                for (port, field), (_, value) in report.values.items():
-                    found[_Port(guid, port.own_name)][field.name] = float(value)
+            found |= await self._perfquery(guid, "255", "--loop_ports")
+        return found
+
+    async def _perfquery(
+        self, guid: int, number: str, *flags: str
+    ) -> dict[_Port, dict[str, Value]]:
+        found: dict[_Port, dict[str, Value]] = defaultdict(dict)
+        said, _ = await self._run("perfquery", *flags, "--Guid", f"{guid:#x}", number)
+        for report in _reports(said):
+            for (port, field), (_, value) in report.values.items():
+                found[_Port(guid, port.own_name)][field.name] = float(value)
         return found
 
 
