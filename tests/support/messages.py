@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from wattkeep.model.jobs import Sharing
 from wattkeep.model.messages.commands import RerouteCommand
 from wattkeep.model.messages.conditions import Severity
-from wattkeep.model.messages.frames import Origin, PowerFrame, Readings
+from wattkeep.model.messages.frames import HeardPorts, Origin, PowerFrame, Readings
 from wattkeep.model.messages.results import Alert, PowerRows, Reroute
 from wattkeep.model.speed_curves import SPEED_CURVES
 
@@ -68,8 +68,15 @@ def any_of(kind, rows):
             fields["end"] = st.integers(2**32, 2**33)
         if kind.__name__ == "Oscillation":
             fields["start"] = fields["end"] = st.floats(0, 2**33)
+        if kind is HeardPorts:
+            listed = np.arange(rows, dtype=np.int32)
+            for name in ("states", "counts"):
+                fields[name] = fields[name].map(
+                    lambda x: x and msgspec.structs.replace(x, link=listed)
+                )
         if kind is RerouteCommand:
             fields["denied"] = arrays(np.int32, rows, elements={"min_value": 0})
+            fields["down"] = st.none() | fields["denied"]
             fields["plane_weight"] = st.none() | arrays(
                 np.float32, rows, elements=st.floats(0, 1, width=32)
             )

@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from tests.support.cabled import cabling_of
 from wattkeep.model.messages.commands import Reload
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site import cooling as site_cooling
 from wattkeep.schema.site import entries as site_schema
+from wattkeep.schema.site.cables import cabling_yaml
 from wattkeep.schema.site.loading import load_site
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.store.recording import Kind, Recording, new_recording
@@ -98,6 +100,7 @@ def sites(every_key=False):
     )
     curves = entry(dict.fromkeys(site_schema.TripCurves.model_fields, CURVE))
     second = {"redundancy": st.sampled_from(["shed", "reserve"]), "trip_curves": curves}
+    second |= {"fabric": st.just({"cables": "cables.yaml"})}
     return (
         entry(second, **head, version=2, devices=graph),
         entry(shared("r"), **head, devices=devices, buildings=buildings),
@@ -131,6 +134,7 @@ def test_the_sites_that_are_tried_have_every_key(both):
 def test_every_key_of_a_site_survives_each_trip(tmp_path_factory, written):
     folder = tmp_path_factory.mktemp("site")
     (folder / "site.yaml").write_text(yaml.safe_dump(written))
+    (folder / "cables.yaml").write_text(cabling_yaml(cabling_of(2, 2)))
     setup = SiteConfig(load_site(folder / "site.yaml"), Settings())
     with new_recording(folder / "run.wkr", setup) as writer:
         writer.append(Kind.POWER, 0, b"")

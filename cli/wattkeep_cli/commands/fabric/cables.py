@@ -34,7 +34,7 @@ def fabric_import(
     ),
     as_json: Json = False,
 ) -> None:
-    """Make the file of cables that a site names as `fabric.cables`.
+    """Make the file of cables that a site file names under `fabric`.
 
     Example: wattkeep fabric import ibnetdiscover.txt
     """
@@ -54,5 +54,5 @@ def fabric_import(
         return
     print(
         f"{counted(hosts, 'host')} and {counted(cables, 'cable')}. Switches in each tier, from the "
-        f"leaves up: {', '.join(map(str, tiers))}.\nName {out} in the site, as `fabric.cables`."
+        f"leaves up: {', '.join(map(str, tiers))}.\nGive the site `fabric: {{cables: {out}}}`."
     )

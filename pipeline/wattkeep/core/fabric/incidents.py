@@ -83,9 +83,9 @@ class LinkIncidents(Processor, tag="link_incidents"):
             else:
                 incident.links.remove(link)
                 del self._of_link[link]
-        for box, incident in self.open.items():
-            if isinstance(box, Box):
-                is_cause = len(incident.links) >= min(self.enough(tick, box), incident.size)
+        for subject, incident in self.open.items():
+            if isinstance(subject, Box):
+                is_cause = len(incident.links) >= min(self.enough(tick, subject), incident.size)
                 incident.eased = None if is_cause else incident.eased or tick
                 while incident.links and tick >= (incident.eased or tick) + _COMING_UP_S:
                     del self._of_link[incident.links.pop()]
