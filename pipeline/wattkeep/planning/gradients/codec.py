@@ -19,7 +19,7 @@ from wattkeep.model.errors import InputError
 _MAGIC, _VERSION = b"WKG", 1
 _HEADER = struct.Struct("<3sBBQQ")
 _CHECK = struct.Struct("<I")
-_BLOCK = 256
+BLOCK = 256
 _BITS = (2, 4, 8, 32)
 
 
@@ -38,7 +38,7 @@ class Compression:
 
     def size_bytes(self, size: int) -> int:
         """Of any gradient with so many values."""
-        return _HEADER.size + sum(_part_bytes(size, self.kept(size), self.bits)) + _CHECK.size
+        return _HEADER.size + sum(part_bytes(size, self.kept(size), self.bits)) + _CHECK.size
 
     def encode(self, gradient: ArrayLike) -> bytes:
         """Keep the largest values, and quantise and pack them. Raises InputError."""
@@ -91,7 +91,7 @@ def decode_gradient(data: bytes, size: int) -> F32:
     malformed = InputError("the gradient is malformed, though its checksum holds; check its sender")
     if bits not in _BITS or not 0 < kept <= size:
         raise malformed
-    lengths = _part_bytes(size, kept, bits)
+    lengths = part_bytes(size, kept, bits)
     body = np.frombuffer(data, np.uint8)[_HEADER.size : -_CHECK.size]
     if len(body) != sum(lengths):
         raise malformed
@@ -115,14 +115,14 @@ def _checked(gradient: ArrayLike) -> F32:
     return values
 
 
-def _low_bits(size: int, kept: int) -> int:
+def low_bits(size: int, kept: int) -> int:
     return (size // kept).bit_length() - 1
 
 
-def _part_bytes(size: int, kept: int, bits: int) -> list[int]:
-    low = _low_bits(size, kept)
+def part_bytes(size: int, kept: int, bits: int) -> list[int]:
+    low = low_bits(size, kept)
     places = [kept * low, kept + (size >> low)] if kept < size else [0, 0]
-    scales = 0 if bits == 32 else 64 * math.ceil(kept / _BLOCK)
+    scales = 0 if bits == 32 else 64 * math.ceil(kept / BLOCK)
     return [-(-count // 8) for count in (*places, scales, kept * bits)]
 
 
@@ -144,22 +144,22 @@ def _unpack(packed: U8, count: int, bits: int) -> I64:
 
 
 def _pack_places(places: I64, size: int) -> list[bytes]:
-    low = _low_bits(size, len(places))
+    low = low_bits(size, len(places))
     high = np.zeros(len(places) + (size >> low), np.uint8)
     high[(places >> low) + np.arange(len(places))] = 1
     return [_pack(places, low), np.packbits(high).tobytes()]
 
 
 def _unpack_places(low: U8, high: U8, size: int, kept: int) -> I64:
-    ones, bits = np.flatnonzero(np.unpackbits(high)), _low_bits(size, kept)
+    ones, bits = np.flatnonzero(np.unpackbits(high)), low_bits(size, kept)
     if len(ones) != kept:
         return ones
     return (ones - np.arange(kept)) << bits | _unpack(low, kept, bits)
 
 
 def _quantise(values: F32, bits: int) -> list[bytes]:
-    levels, starts = 1 << (bits - 1), np.arange(0, len(values), _BLOCK)
-    block, size = np.arange(len(values)) // _BLOCK, np.abs(values).astype(np.float64)
+    levels, starts = 1 << (bits - 1), np.arange(0, len(values), BLOCK)
+    block, size = np.arange(len(values)) // BLOCK, np.abs(values).astype(np.float64)
     lowest = np.minimum.reduceat(size, starts)
     step = (np.maximum.reduceat(size, starts) - lowest) / levels
     level = np.minimum((size - lowest[block]) // np.where(step, step, 1)[block], levels - 1)
@@ -172,6 +172,6 @@ def _quantise(values: F32, bits: int) -> list[bytes]:
 
 
 def _dequantise(scales: U8, packed: U8, kept: int, bits: int) -> F32:
-    first, step = scales.view("<f4").reshape(2, -1)[:, np.arange(kept) // _BLOCK]
+    first, step = scales.view("<f4").reshape(2, -1)[:, np.arange(kept) // BLOCK]
     codes = _unpack(packed, kept, bits)
     return np.asarray((first + (codes >> 1) * step) * (1 - 2 * (codes & 1)), np.float32)
