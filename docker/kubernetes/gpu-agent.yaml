@@ -37,7 +37,10 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/wattkeep, readOnly: true}
             - {name: locks, mountPath: /run/wattkeep}
+            - {name: jobs, mountPath: /run/wattkeep-jobs}
       volumes:
         - {name: config, configMap: {name: wattkeep}}
         - name: locks
           hostPath: {path: /run/wattkeep, type: DirectoryOrCreate}
+        - name: jobs
+          hostPath: {path: /run/wattkeep-jobs, type: DirectoryOrCreate}

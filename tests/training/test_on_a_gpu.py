@@ -29,7 +29,7 @@ BUSY_W = 0.8 * FLOOR_W
 
 
 def filling(model=None, **options):
-    return attach(model, **{"floor_w": FLOOR_W, "ramp_w_per_s": 1e4} | options)
+    return attach(model, **{"floor_w": FLOOR_W, "ramp_w_per_s": 1e4, "socket": None} | options)
 
 
 def event(stream=None):

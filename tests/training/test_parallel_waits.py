@@ -1,46 +1,17 @@
 """Real PyTorch on CPU, in two ranks: the waits of DDP and FSDP are found."""
 
-import json
-import os
-import subprocess
-
 import pytest
 
-from tests.servers.programs import find_program
-from tests.support.outside import ROOT, require
+from tests.training.pytorch import two_ranks
 
 pytestmark = pytest.mark.servers
-ENVIRONMENT = ROOT / ".cache" / "torch"
-_PACKAGES = ("python=3.11", "pytorch-cpu=*=cpu_generic*", "numpy")
 LATE_S = 0.3
 
 
 @pytest.fixture(scope="module")
-def python():
-    """PyPI's build of PyTorch brings gigabytes of CUDA, so conda-forge's is kept apart."""
-    if not (complete := ENVIRONMENT / "complete").exists():
-        require(find_program("micromamba"), "PyTorch for the CPU comes through micromamba")
-        command = ["micromamba", "create", "-qy", "-p", ENVIRONMENT, "-c", "conda-forge"]
-        done = subprocess.run([*command, *_PACKAGES], capture_output=True, text=True, timeout=900)
-        require(done.returncode == 0, f"micromamba could not fetch PyTorch:\n{done.stderr[-2000:]}")
-        complete.touch()
-    return ENVIRONMENT / "bin" / "python"
-
-
-@pytest.fixture(scope="module")
-def seen(python, tmp_path_factory):
+def seen(tmp_path_factory):
     """What rank 0 saw while it waited for rank 1."""
-    meeting = tmp_path_factory.mktemp("ranks") / "rendezvous"
-    paths = os.pathsep.join(map(str, (ROOT, ROOT / "pipeline")))
-    environment = os.environ | {"PYTHONPATH": paths, "GLOO_SOCKET_IFNAME": "lo"}
-    command = [python, "-m", "tests.training.parallel_job"]
-    options = {"env": environment, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "1", meeting], **options) as late:
-        try:
-            done = subprocess.run([*command, "0", meeting], check=True, timeout=300, **options)
-        finally:
-            late.kill()
-    return json.loads(done.stdout.splitlines()[-1])
+    return two_ranks("parallel_job", tmp_path_factory.mktemp("ranks"))
 
 
 @pytest.mark.parametrize(

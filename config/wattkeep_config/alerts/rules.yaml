@@ -580,11 +580,11 @@ rules:
     group: Agents
     severities: [info]
     subject: an MSB
-    meaning: A power floor is commanded, and the agent cannot set one on GPUs under it.
+    meaning: A power floor is commanded, and on GPUs under it no training job holds that floor.
     did: >-
       The agent applies caps as usual, and no floor, so the swings of these GPUs are not smoothed.
     next: >-
-      Smooth the job's load in the job itself, if the grid's limit is at risk. To stop asking for
+      Attach the training library to the job, if the grid's limit is at risk. To stop asking for
       floors, turn `smoother.enabled` off and run `wattkeep control reload`.
 
   oscillation:

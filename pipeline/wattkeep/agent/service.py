@@ -22,7 +22,8 @@ from wattkeep.agent.scope import site_hosts
 from wattkeep.agent.summary import Summary
 from wattkeep.agent.systemd import notify
 from wattkeep.agent.targets import Targets
-from wattkeep.agent.telemetry import port_line, printable, problem_line
+from wattkeep.agent.telemetry import port_line, printable, problem_line, training_line
+from wattkeep.agent.training_jobs import TrainingJobs
 from wattkeep.bus.protocol import Bus
 from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 CLOSE_S = 5.0
 _REVIEW_S = 1.0
 _PORTS_EVERY_S = 5.0
+_PROGRESS_EVERY_S = 3.0
 _WAITING_PER_HOST = 8
 
 
@@ -62,7 +64,8 @@ class Agent:
         self._quiet_s = settings.lease.lease_s / 2
         self._filter = CommandFilter[CapCommand | JobAssignment](keys)
         self._targets = Targets(site, hosts, settings, time.monotonic())
-        self._locks = GpuLocks(Path(deployment.folder or "") / self._config.lock_folder)
+        self._folder = Path(deployment.folder or "")
+        self._locks = GpuLocks(self._folder / self._config.lock_folder)
         self._connection = BusConnection(
             bus, Topics(bus.config, site), _WAITING_PER_HOST * len(hosts), self.summary
         )
@@ -77,7 +80,9 @@ class Agent:
             )
             for actuator, host in zip(actuators, hosts, strict=True)
         ]
-        self._own_host = next((x.host for x in actuators if isinstance(x, LocalActuator)), None)
+        own = next((x for x in self._controllers if isinstance(x.actuator, LocalActuator)), None)
+        self._own_host = own and own.host.name
+        self._training = own and TrainingJobs(own, self._targets, settings.lease.ramp_s)
         self._active: set[tuple[str, int, Problem]] = set()
         self._commanded = 0
 
@@ -94,6 +99,9 @@ class Agent:
             listeners.append(
                 asyncio.create_task(self._report_ports(self._own_host, self._config.sysfs))
             )
+        if self._training and self._config.job_socket:
+            serving = self._training.serve(self._folder / self._config.job_socket)
+            listeners += map(asyncio.create_task, (serving, self._report_jobs(self._training)))
         rounds = [
             asyncio.create_task(each.run(self._config.interval_s)) for each in self._controllers
         ]
@@ -159,6 +167,12 @@ class Agent:
                 self._connection.send(port_line(host, *each, time.time_ns()) for each in ports)
             await asyncio.sleep(_PORTS_EVERY_S)
 
+    async def _report_jobs(self, jobs: TrainingJobs) -> None:
+        while True:
+            host, notes = jobs.controller.host.name, jobs.notes(time.monotonic())
+            self._connection.send(training_line(host, *each, time.time_ns()) for each in notes)
+            await asyncio.sleep(_PROGRESS_EVERY_S)
+
     async def _keep_watch(self) -> None:
         """A task of its own, so that a host's problems are repeated even while its controller
         hangs.
@@ -177,7 +191,10 @@ class Agent:
             for index, gpu in enumerate(controller.gpus):
                 target = controller.target(index)
                 commanded += target.commanded
-                for problem, detail in gpu.problems(target, controller.enforcing, now).items():
+                problems = gpu.problems(target, controller.enforcing, now)
+                if self._training and controller is self._training.controller:
+                    self._training.amend(problems, index, now)
+                for problem, detail in problems.items():
                     active[host, index, problem] = detail
                     lines.append(problem_line(host, index, problem, detail, time_ns))
             self._connection.send(lines)

@@ -65,6 +65,14 @@ class Targets:
         rack = self._racks[host.rack]
         return rack.target(rack.jobs_on(host.name, index), now)
 
+    def lease_left_s(self, host: Host, index: int, now: float) -> float:
+        rack = self._racks[host.rack]
+        return rack.leases.first_expiry(list(rack.jobs_on(host.name, index))) - now
+
+    def stop_ramp_w_per_s(self, host: Host) -> float | None:
+        staging = self._racks[host.rack].leases.staging
+        return staging.stop_ramp_w_per_s if staging else None
+
     def safe(self, host: Host, index: int) -> Target:
         """The lower of the last cap and the fallback."""
         rack = self._racks[host.rack]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from wattkeep.agent.actuators.protocol import GpuState
 from wattkeep.model import names
+from wattkeep.model.job_socket import JobNote
 
 _MAX_DETAIL = 500
 _TAG_ESCAPES = str.maketrans({",": r"\,", " ": r"\ ", "=": r"\="})
@@ -37,6 +38,12 @@ def port_line(host: str, port: str, fields: Mapping[str, int], time_ns: int) -> 
     tags = f"host={host.translate(_TAG_ESCAPES)},port={printable(port).translate(_TAG_ESCAPES)}"
     values = ",".join(f"{name}={value}i" for name, value in fields.items())
     return f"host_port,{tags} {values} {time_ns}" if fields else None
+
+
+def training_line(host: str, index: int, note: JobNote, time_ns: int) -> str:
+    amounts = {"floor_w": note.held_w, "step_s": note.step_s, "span_s": note.span_s}
+    fields = "".join(f",{name}={float(each)}" for name, each in amounts.items() if each)
+    return f"wattkeep_training,{_tags(host, index)} saved_at={note.saved_at}i{fields} {time_ns}"
 
 
 def problem_line(host: str, index: int, problem: str, detail: str, time_ns: int) -> str:

@@ -8,7 +8,7 @@ A tick has two halves: its command, which hosts wait for, and then all that is o
 second can take far longer, so a runtime may call `begin`, send the command, and then `conclude`.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -42,7 +42,7 @@ from wattkeep.model.arrays import F32, F64, I32, U8
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Acknowledge, Curtail, Silence, SiteOrder
 from wattkeep.model.messages.conditions import Condition
-from wattkeep.model.messages.frames import Message, Origin
+from wattkeep.model.messages.frames import JobProgress, Message, Origin
 from wattkeep.model.messages.reports import Deadline, DomainReport, FabricReport, SiteRecord
 from wattkeep.model.messages.results import Alert, JobStep, JobTotals, Result
 from wattkeep.model.state import State, stored
@@ -257,20 +257,29 @@ class SiteStage(Stage, tag="site_stage"):
                 yield from self._measure_steps(tick, self._board.slot_state())
                 yield from self._alerts.step(tick, self._conditions(tick))
 
-    def _measure_steps(self, tick: int, state: SlotState) -> list[JobStep]:
+    def _measure_steps(
+        self, tick: int, state: SlotState, progress: Sequence[JobProgress] = ()
+    ) -> list[JobStep]:
         if not state.applied_w.any():
             return []
         self._job_steps.follow(tick, self._board.slots, state, self._arbiter.run_w)
-        return [*self._job_steps.measure(tick, self._oscillations.job_tones, self._arbiter.run_w)]
+        told = {each.job: (1 / each.step_s, each.span_s) for each in progress if each.is_stepping}
+        tones = {**self._oscillations.job_tones, **told}
+        return [*self._job_steps.measure(tick, tones, self._arbiter.run_w)]
 
     def _account_for_jobs(
-        self, tick: int, by_job: tuple[F64, U8, F64], floor_w: I32 | None, seconds: int = 1
+        self,
+        tick: int,
+        by_job: tuple[F64, U8, F64],
+        floor_w: I32 | None,
+        seconds: int = 1,
+        progress: Sequence[JobProgress] = (),
     ) -> list[JobTotals]:
         board, (draw_w, throttle, applied_w) = self._board, by_job
         if board.heard:
             read_w = board.read_draw_w(draw_w)
             self._jobs.add(tick, read_w, self._arbiter.cap_w, applied_w, throttle, seconds)
-        return self._job_accounts.step(tick, board, draw_w, throttle, floor_w, seconds)
+        return self._job_accounts.step(tick, board, draw_w, throttle, floor_w, seconds, progress)
 
     def finish(self) -> list[Message]:
         return [
@@ -344,8 +353,9 @@ class SiteStage(Stage, tag="site_stage"):
             results.append(self._totals.step(tick, board.heard, limits.limit_w))
             if self._job_control:
                 results += self._job_control.step(tick, self._origin, board, limits)
-            results += self._measure_steps(tick, state)
-            results += self._account_for_jobs(tick, by_job, floor_w)
+            progress = [each for domain in sorted(reports) for each in reports[domain].progress]
+            results += self._measure_steps(tick, state, progress)
+            results += self._account_for_jobs(tick, by_job, floor_w, progress=progress)
             results += self._efficiency.step(tick, reports, slots.job_gpus, draw_w)
             may_rise = arbiter.may_rise(tick, applied_w) & (ceiling_w > 0)
             self._sharing.step(tick, slots, board.heard, needed, arbiter, may_rise)

@@ -92,9 +92,9 @@ class Filler:
     ) -> None:
         self.floor_w = 0.0
         self.held_w: float | None = None
-        """The last power that was measured within a fill."""
+        """The last power that was measured within a fill, since the floor last rose."""
         self._device = device
-        self._ramp_w_per_s, self._max_fill_s = ramp_w_per_s, max_fill_s
+        self.ramp_w_per_s, self._max_fill_s = ramp_w_per_s, max_fill_s
         device.usable_sms = device.all_sms - math.ceil(free_share * device.all_sms)
         self._strength = FillStrength(device.all_sms, device.usable_sms, device.highest_limit_w)
         self._limit_w = device.limit_w()
@@ -113,7 +113,15 @@ class Filler:
     @property
     def ramp_s(self) -> float:
         """How long the floor takes to fall to zero."""
-        return min(self._wanted_w() / self._ramp_w_per_s, MAX_RAMP_S)
+        return min(self._wanted_w() / self.ramp_w_per_s, MAX_RAMP_S)
+
+    def set_floor(self, floor_w: float) -> None:
+        """A job that is ramping down takes no higher floor, which would prolong its end."""
+        if floor_w > self.floor_w and self._ramp_from == math.inf:
+            self.floor_w, self.held_w = floor_w, None
+        else:
+            self.floor_w = min(floor_w, self.floor_w)
+            self.held_w = self.held_w if self.floor_w else None
 
     def begin_wait(self) -> None:
         if self._marked_open or not self.floor_w:

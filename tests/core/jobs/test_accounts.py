@@ -9,7 +9,7 @@ from wattkeep.core.jobs import accounts
 from wattkeep.core.jobs.accounts import JobAccounts
 from wattkeep.core.power.domain_reports import DomainReports
 from wattkeep.model.jobs import Job, digest
-from wattkeep.model.messages.frames import Origin, Throttle
+from wattkeep.model.messages.frames import JobProgress, Origin, Throttle
 from wattkeep.model.messages.reports import DomainReport, JobLoads
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site.loading import load_site
@@ -23,7 +23,7 @@ WORK, IDLE, GONE, SILENT, GAP = {}, {"draw_w": 140}, {"name": "other"}, {"covera
 SPARES = "jobs.spares=8/72"
 
 
-def report(tick, name="job", gpus=72, draw_w=1000, throttle=0, coverage=1, read=None):
+def report(tick, name="job", gpus=72, draw_w=1000, throttle=0, coverage=1, read=None, told=()):
     def one(value, kind=np.int32):
         return np.array([value], kind)
 
@@ -32,7 +32,7 @@ def report(tick, name="job", gpus=72, draw_w=1000, throttle=0, coverage=1, read=
         *(one(draw_w, np.float32), one(1200, np.float32), one(throttle, np.uint8), one(1200)),
         *(one(each, np.float32) for each in read or ()),
     )
-    return DomainReport(tick, 0, Origin.SIMULATED, 0.0, 0, coverage, 1.0, loads)
+    return DomainReport(tick, 0, Origin.SIMULATED, 0.0, 0, coverage, 1.0, loads, progress=told)
 
 
 def play(timeline, *overrides, floor_w=0, restore=False):
@@ -48,7 +48,9 @@ def play(timeline, *overrides, floor_w=0, restore=False):
             books.restore(open_snapshot(seal_snapshot(packed))[1])
         loads = (given := report(tick, **state)).loads
         board.take(tick, {0: given})
-        results += books.step(tick, board, loads.draw_w, loads.throttle, np.array([floor_w]))
+        results += books.step(
+            tick, board, loads.draw_w, loads.throttle, np.array([floor_w]), 1, given.progress
+        )
     latest = LatestJobTotals()
     for each in (*results, *books.finish()):
         latest.add(each)
@@ -140,3 +142,23 @@ def test_every_second_is_booked_once_whatever_the_rollup_and_the_snapshots(middl
     assert [job] == play(timeline, *terms, "results.rollup_s=1h", restore=True)[0]
     seen_s = sum(job[key] for key in TIMES)
     assert seen_s / job["time_coverage"] == pytest.approx(sum(span_s for span_s, _ in timeline))
+
+
+def told(step_s=2.0, saved_at=0, floor_w=0):
+    return {"told": (JobProgress("job", step_s, 15, saved_at, floor_w),)}
+
+
+@pytest.mark.parametrize("restore", [False, True])
+def test_an_interruption_loses_the_work_since_the_checkpoint_that_the_job_told_of(restore):
+    timeline = [(22, told()), (78, told(saved_at=20)), (25, IDLE), (10, told())]
+
+    (job,), _ = play(timeline, restore=restore)
+
+    assert [job[key] for key in TIMES] == [30, 80, 10, 15]
+
+
+def test_under_a_floor_only_the_jobs_own_steps_count_as_training():
+    filled = {"draw_w": 800}
+    (job,), _ = play([(60, told(floor_w=800) | filled), (40, told(0, floor_w=800) | filled)])
+
+    assert (job["effective_s"], job["time_coverage"]) == (60, 0.6)

@@ -43,6 +43,8 @@ class JobAccount:
     ledger: Ledger = field(default_factory=Ledger)
     doubts: list[tuple[bool, bool, int]] = field(default_factory=list)
     """Since it last worked at full size: whether it worked, whether it lacked GPUs, and seconds."""
+    saved_at: int = 0
+    """When the last checkpoint that it told of was done. With none, checkpoints are assumed."""
 
     def spare_gpus(self, settings: JobSettings) -> int:
         return math.floor(self.full_gpus * settings.spares + 1e-6)
@@ -78,13 +80,22 @@ class JobAccount:
         if self._missing_s() >= _MISSING_S:
             self._settle(True, settings)
 
+    def save(self, saved_at: int, settings: JobSettings) -> None:
+        """It has told of a checkpoint, so a pause until now was no interruption."""
+        self.saved_at = saved_at
+        self._settle(self._missing_s() >= _MISSING_S, settings)
+        self.ledger.unsaved_s = min(max(self.booked - saved_at, 0), self.ledger.effective_s)
+
     def so_far(self, settings: JobSettings) -> Ledger:
         """The ledger, with doubtful seconds counted as training."""
         if not self.doubts:
             return self.ledger
         ledger = replace(self.ledger)
-        ledger.run(sum(span_s for _, _, span_s in self.doubts), settings.checkpoint_s)
+        ledger.run(sum(span_s for _, _, span_s in self.doubts), self._checkpoint_s(settings))
         return ledger
+
+    def _checkpoint_s(self, settings: JobSettings) -> float:
+        return math.inf if self.saved_at else settings.checkpoint_s
 
     def _missing_s(self) -> int:
         return sum(span_s for _, short, span_s in self.doubts if short)
@@ -101,7 +112,7 @@ class JobAccount:
     def _spend(self, working: bool, short: bool, span_s: int, settings: JobSettings) -> None:
         self.down = not working
         if working:
-            self.ledger.run(span_s, settings.checkpoint_s)
+            self.ledger.run(span_s, self._checkpoint_s(settings))
             if short:
                 # It has found a way to train on fewer GPUs.
                 self.full_gpus = self.gpus

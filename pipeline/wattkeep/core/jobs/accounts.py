@@ -1,9 +1,12 @@
-"""Energy, interruptions and effective training time of every job, from readings alone.
+"""Energy, interruptions and effective training time of every job, from readings, and from what
+jobs say of their steps and checkpoints.
 
 A tick costs a few array operations. A job's account is touched only when its activity or its
 placement changes, and once in each rollup. A job that has gone is kept, without its name, for
 `jobs.return_s`; so memory follows the jobs of the last hours, and not of all time.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +15,8 @@ from wattkeep.core.power.domain_reports import DomainReports
 from wattkeep.core.power.slots import NO_SLOTS, Slots, carry
 from wattkeep.model.arrays import F64, I32, I64, U8
 from wattkeep.model.jobs import LOWEST_PRIORITY
-from wattkeep.model.messages.frames import Throttle
+from wattkeep.model.messages.commands import NO_LIMIT_W
+from wattkeep.model.messages.frames import JobProgress, Throttle
 from wattkeep.model.messages.results import JobTotals
 from wattkeep.model.state import Processor, stored
 from wattkeep.model.topology.site import Site
@@ -55,6 +59,7 @@ class JobAccounts(Processor, tag="job_accounts"):
         throttle: U8,
         floor_w: I32 | None,
         seconds: int = 1,
+        progress: Sequence[JobProgress] = (),
     ) -> list[JobTotals]:
         """The `seconds` from `tick` lie within one rollup."""
         results = []
@@ -68,7 +73,17 @@ class JobAccounts(Processor, tag="job_accounts"):
         read_gpus, read_w = board.read_gpus() or (gpus, draw_w * gpus)
         self._sums[0] += read_w * seconds
         self._sums[1] += read_gpus * seconds
+        told = [(i, x) for x in progress if (i := self._slots.job_index.get(x.job)) is not None]
+        if told:  # A job may hold a floor of its own, which nobody commanded.
+            floor_w = np.zeros(len(gpus), np.int32) if floor_w is None else floor_w.copy()
+            for job, each in told:
+                floor_w[job] = max(floor_w[job], min(each.floor_w, NO_LIMIT_W))
         activity = self._judge(read_gpus, read_w, throttle, floor_w)
+        for job, each in told:
+            activity[job] = Activity.WORKING if each.is_stepping else activity[job]
+            if each.saved_at > self._accounts[job].saved_at:
+                self._book(job, tick)
+                self._accounts[job].save(each.saved_at, self._settings)
         for job in board.dark_jobs():
             if activity[job] != Activity.WORKING:
                 activity[job] = Activity.UNPOWERED

@@ -1,4 +1,4 @@
-"""Each job's step, where the oscillation watch has it, and so its slowdown under a cap.
+"""Each job's step, where it tells it or the oscillation watch has it, and so its slowdown.
 
 A step counts only if the job's limit stayed much the same for the whole window that it was read
 from. One that was read while caps cost the job next to nothing gives its free step, against which

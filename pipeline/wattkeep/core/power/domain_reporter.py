@@ -112,6 +112,7 @@ class DomainReporter:
                 cooling=found.cooling[i] if found.cooling else None,
                 budgets=budgets.get(i),
                 room=found.rooms[i] if found.rooms else None,
+                progress=frame.progress,
             )
             reports.append(report)
         return reports

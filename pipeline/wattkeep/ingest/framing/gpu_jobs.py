@@ -81,6 +81,7 @@ class GpuJobMap:
         self.placements = site.placements
         self.slot: I64 = np.full(site.gpus, NO_SLOT)
         """For each GPU, its position among the slots of all domains."""
+        self._owners_of_slots: list[tuple[int, str]] = []
         self.members: list[tuple[tuple[str, ...], ...]] = [()] * site.domains
         """For each domain, its `PowerFrame.members`."""
 
@@ -104,6 +105,11 @@ class GpuJobMap:
         else:
             self.placements = self._place(self._labelled())
         self._assign_slots()
+
+    def job_on(self, gpu: int) -> tuple[int, str] | None:
+        """The domain and the name of its job, if that is sure."""
+        slot = self.slot.item(gpu)
+        return None if slot == NO_SLOT else self._owners_of_slots[slot]
 
     def _running_at(self, tick: int, records: Sequence[JobRecord]) -> list[JobRecord]:
         """A long history is searched only when one of its jobs starts or ends."""
@@ -154,11 +160,12 @@ class GpuJobMap:
 
     def _assign_slots(self) -> None:
         slots: dict[int, dict[str, int]] = defaultdict(dict)
-        number = 0
-        for msb, placement in zip(self._site.tree.heads.tolist(), self.placements, strict=True):
+        self._owners_of_slots = []
+        heads = self._site.tree.heads.tolist()
+        for domain, (msb, placement) in enumerate(zip(heads, self.placements, strict=True)):
             for job, rack in zip(placement.job.tolist(), placement.rack.tolist(), strict=True):
-                slots[msb + rack][placement.jobs[job].name] = number
-                number += 1
+                slots[msb + rack][placement.jobs[job].name] = len(self._owners_of_slots)
+                self._owners_of_slots.append((domain, placement.jobs[job].name))
         running = in_order(self._site, self._running or ())
         owners = self._owners(running)
         on_host = self._jobs_by_host(running, owners)

@@ -145,6 +145,25 @@ class HeardPorts(msgspec.Struct, frozen=True):
     counts: LinkCounts | None = None
 
 
+@stored_as("job_progress")
+class JobProgress(msgspec.Struct, frozen=True):
+    """What a training job says of itself."""
+
+    job: str
+    step_s: float
+    span_s: float
+    """Its mean step, and the time that this is the mean of. Both are zero while it takes none."""
+    saved_at: int
+    """When its last checkpoint was done, or 0."""
+    floor_w: float = 0.0
+    """The least that one of its GPUs has been measured to hold in a wait, or 0."""
+
+    @property
+    def is_stepping(self) -> bool:
+        """Any user of a host can send these figures, so absurd ones count as none."""
+        return all(1e-6 <= each <= 1e6 for each in (self.step_s, self.span_s))
+
+
 class PowerFrame(Message, frozen=True, tag="power_frame"):
     """One domain for one tick."""
 
@@ -167,6 +186,7 @@ class PowerFrame(Message, frozen=True, tag="power_frame"):
     """Only where the site has cooling, and only on the ticks that end a sample."""
     ports: HeardPorts | None = None
     """Only in the first domain's frames."""
+    progress: tuple[JobProgress, ...] = ()
 
 
 @stored_as("path_counts")

@@ -10,7 +10,7 @@ from wattkeep.model.arrays import F32, I32, I64, U8
 from wattkeep.model.jobs import Job
 from wattkeep.model.messages.commands import SiteOrder
 from wattkeep.model.messages.conditions import Condition
-from wattkeep.model.messages.frames import Message, Origin
+from wattkeep.model.messages.frames import JobProgress, Message, Origin
 from wattkeep.model.state import stored_as
 
 
@@ -172,6 +172,7 @@ class DomainReport(Message, frozen=True, tag="domain_report"):
     cooling: CoolingTotals | None = None
     budgets: Budgets | None = None
     room: Room | None = None
+    progress: tuple[JobProgress, ...] = ()
 
 
 class FabricReport(Message, frozen=True, tag="fabric_report"):

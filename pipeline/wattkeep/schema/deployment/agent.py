@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, model_validator
 
+from wattkeep.model.job_socket import DEFAULT_SOCKET
 from wattkeep.model.units import PositiveSeconds
 from wattkeep.model.validation import Name, Schema
 from wattkeep.schema.deployment.ports import PortAgentConfig
@@ -74,6 +75,8 @@ class AgentConfig(Schema):
     stop_s: PositiveSeconds = Field(15.0, le=600)
     """How long a stopping agent tries to reach the safe limits."""
     lock_folder: Name = "/run/wattkeep"
+    job_socket: Name | None = DEFAULT_SOCKET
+    """Where its host's training jobs take floors and report progress. `null` turns that off."""
     sysfs: Name | None = "/sys"
     """Where an agent reads its own host's InfiniBand and RoCE ports. With `null` it reads none."""
     ports: PortAgentConfig | None = None

@@ -46,7 +46,7 @@ def run_trials(
             announce(f"Training with waits of {wait_s:g} s, plain and then filled")
             schedule, name = _schedule(wait_s, batch_s, duration_s), f"{wait_s * 1000:.0f}ms.csv"
             plain = _train(workload, schedule, gpu, folder / f"plain-{name}")
-            with attach(workload.model, floor_w=floor_w, ramp_w_per_s=floor_w) as job:
+            with attach(workload.model, floor_w=floor_w, ramp_w_per_s=floor_w, socket=None) as job:
                 filled = _train(workload, schedule, gpu, folder / f"filled-{name}")
             if fault := job.status().fault:
                 raise RunError(f"this GPU cannot be filled: {fault}")

@@ -42,7 +42,7 @@ _KINDS = {
     "floor-unsupported": _Kind(
         Severity.INFO,
         "The GPUs of {} take no power floor, so their swings are not smoothed. Caps still hold. "
-        "Check the driver and firmware, or do without floors.",
+        "Attach wattkeep.training to their jobs, or do without floors.",
         most_apart=0,
     ),
 }

@@ -21,6 +21,7 @@ from wattkeep.ingest.mapping.values import Convert, Watts
 from wattkeep.ingest.sources.live.agents import AGENT_METRIC
 from wattkeep.ingest.sources.live.control_metrics import JOB_METRIC, TICK_METRIC
 from wattkeep.ingest.sources.live.shapes import Cut, Shape, cut, read_shape
+from wattkeep.ingest.sources.live.training import TRAINING_METRIC
 from wattkeep.model.arrays import F64, I64, Bools
 
 _MAX_SHAPE_BYTES = 4096
@@ -142,7 +143,12 @@ class BulkReader:
                 self._bytes += len(text) + _BYTES_PER_ENTRY
 
     def _plan(self, shape: Shape | None) -> int:
-        if shape is None or shape.example.name in (JOB_METRIC, TICK_METRIC, AGENT_METRIC):
+        if shape is None or shape.example.name in (
+            JOB_METRIC,
+            TICK_METRIC,
+            AGENT_METRIC,
+            TRAINING_METRIC,
+        ):
             return _UNREADABLE
         series = self._mapper.known(shape.example)
         return _SEEN if series is None else self._add(shape, series)

@@ -24,6 +24,7 @@ from wattkeep.ingest.sources.live.control_metrics import (
     read_tick,
 )
 from wattkeep.ingest.sources.live.sealer import Sealer
+from wattkeep.ingest.sources.live.training import TRAINING_METRIC, read_progress
 from wattkeep.model.messages.frames import TICK_MS, Frame, Origin
 from wattkeep.model.topology.network import MOST_HEARD_PORTS
 from wattkeep.model.topology.site import Site
@@ -110,6 +111,9 @@ class Intake:
                 elif metric.name == AGENT_METRIC:
                     trouble, detail = read_trouble(metric, self.mapper.devices)
                     self._sealer_of(origin, wall_s).open_tick(time_ms).troubles[trouble] = detail
+                elif metric.name == TRAINING_METRIC:
+                    gpu, progress = read_progress(metric, self.mapper.devices, time_ms // TICK_MS)
+                    self._sealer_of(origin, wall_s).open_tick(time_ms).progress[gpu] = progress
                 else:
                     self._read(self.mapper.series(metric), metric, time_ms, origin, wall_s)
             except ValueError as error:

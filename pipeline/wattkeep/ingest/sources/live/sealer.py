@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from wattkeep.ingest.framing.framer import Framer, with_condition
 from wattkeep.ingest.framing.gpu_jobs import GpuJobMap, JobList, JobNews
@@ -20,7 +21,8 @@ from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
 from wattkeep.ingest.sources.live.agents import Agents, Trouble
 from wattkeep.ingest.sources.live.clocks import Clock, StreamClock, WallClock
 from wattkeep.ingest.sources.live.collectors import Collectors
-from wattkeep.model.messages.frames import TICK_MS, Frame, Origin
+from wattkeep.ingest.sources.live.training import TrainingReports
+from wattkeep.model.messages.frames import TICK_MS, Frame, JobProgress, Origin
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings.power import SensorSettings
@@ -32,6 +34,7 @@ log = logging.getLogger(__name__)
 class OpenTick(JobNews):
     rows: list[Rows] = field(default_factory=lambda: [NO_ROWS])
     troubles: dict[Trouble, str] = field(default_factory=dict)
+    progress: dict[int, JobProgress] = field(default_factory=dict)
 
 
 class Sealer:
@@ -54,6 +57,7 @@ class Sealer:
         self._collectors = Collectors(site, channels, settings.stale_s)
         self._agents = Agents(site.tree, settings.stale_s)
         gpu_jobs = GpuJobMap(site, channels, config.jobs.priorities, partial(log.warning, "%r"))
+        self._training = TrainingReports(gpu_jobs)
         self._framer = Framer(site, channels, settings.stale_s, origin, self._collectors, gpu_jobs)
 
     def begin_at(self, tick: int) -> None:
@@ -104,4 +108,6 @@ class Sealer:
         ((_, frames),) = self._framer.seal(range(tick, tick + 1), rows, {tick: given})
         for domain, condition in self._agents.conditions(tick, given.troubles):
             frames[domain] = with_condition(frames[domain], condition)
+        for domain, progress in self._training.step(tick, given.progress).items():
+            frames[domain] = replace(frames[domain], progress=progress)
         return frames
