@@ -3,6 +3,7 @@
 Usage: compressed_job.py RANK RENDEZVOUS_FILE
 """
 
+import copy
 import json
 import os
 import signal
@@ -87,6 +88,7 @@ def rounds(ages_ms, overflow_at=None, dtype=torch.float32):
         mean = model.module.weight.grad[0].float().numpy()
         if step == overflow_at:
             errors.append(float(np.isfinite(mean).any()))
+            senders = [ErrorFeedback(each.compression) for each in senders]
             continue
         expected = np.zeros(300)
         for own, sender, weight in zip(given, senders, sender_weights([20, 20], ages), strict=True):
@@ -96,9 +98,29 @@ def rounds(ages_ms, overflow_at=None, dtype=torch.float32):
     return {"worst": max(errors), "skipped": hook.traffic().skipped}
 
 
+def scaled():
+    """How far weights move in 300 steps of a constant gradient, of which four overflow."""
+    layers = nn.ModuleList(nn.Linear(50, 1, bias=False) for _ in range(2))
+    layers.forward = lambda given: layers[0](given[0]) + layers[1](given[1])
+    nn.utils.vector_to_parameters(torch.zeros(100), layers.parameters())
+    model, scaler = DistributedDataParallel(layers, bucket_cap_mb=1e-4), torch.amp.GradScaler("cpu")
+    compress_gradients(model, keep=0.2, scaler=scaler)
+    optimizer = torch.optim.SGD(model.parameters(), 1)
+    for step in range(300):
+        given = torch.ones(2, 50)
+        given[0, 0] = torch.inf if step in range(100, 104) else 1
+        optimizer.zero_grad()
+        scaler.scale(model(given)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    moved = -nn.utils.parameters_to_vector(model.parameters()).detach()
+    copy.deepcopy(model)
+    return [moved.min().item(), moved.max().item()]
+
+
 def warned():
     """Only rank 1 gets the signal."""
-    with attach() as job:
+    with attach(socket=None) as job:
         seen = [job.should_checkpoint()]
         if RANK:
             os.kill(os.getpid(), signal.SIGURG)
@@ -114,6 +136,7 @@ results = {
     "stale": rounds([(0, 0), (11, 0), (0, 10), (50, 50), (0, 0)]),
     "overflow": rounds([(0, 0)] * 4, overflow_at=1),
     "half": rounds([(0, 0)], dtype=torch.float16),
+    "scaled": scaled(),
     "warned": warned(),
 }
 distributed.barrier()

@@ -30,8 +30,15 @@ def test_a_stale_sender_is_skipped_and_an_older_one_weighs_less(seen):
     assert seen["stale"] == {"worst": pytest.approx(0, abs=1e-5), "skipped": 2}
 
 
-def test_an_overflow_in_one_rank_reaches_the_other_and_leaves_no_trace(seen):
+def test_an_overflow_in_one_rank_reaches_the_other_and_the_next_step_starts_clean(seen):
     assert seen["overflow"]["worst"] < 1e-5
+
+
+def test_under_a_scaler_weights_move_as_far_as_the_steps_that_were_taken(seen):
+    least, most = seen["scaled"]
+
+    # Up to four steps are owed at the overflow, and as many at the end.
+    assert 296 - 8.1 < least <= most < 296.1
 
 
 def test_gradients_may_be_of_half_precision(seen):

@@ -41,7 +41,7 @@ def test_without_pytorch_a_script_runs_on_after_one_warning():
 
     assert (done.returncode, done.stdout) == (0, "[0, 1, 2]\n")
     (warning,) = done.stderr.splitlines()
-    assert "torch is not installed; install wattkeep with its extra" in warning
+    assert "torch is not installed; run `pip install 'SOURCE[torch]'`" in warning
 
 
 def test_a_batch_is_fetched_within_a_wait_and_used_outside_it():
@@ -103,3 +103,29 @@ def test_a_script_that_raises_ramps_down_before_it_exits():
 def test_a_bad_argument_is_refused_by_name(wrong):
     with pytest.raises(InputError, match=f"^{next(iter(wrong))}: "):
         attach(**{"floor_w": 400} | wrong)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_warning_ends_the_jobs_forked_workers_as_ever_and_not_the_job(name):
+    done = run(
+        "import os, signal, time, wattkeep.training\n"
+        f"job = wattkeep.training.attach(socket=None, warning_signals=[number := signal.{name}])\n"
+        "ready, tell = os.pipe()\n"
+        "if not (child := os.fork()): os.write(tell, b'.'); time.sleep(20); os._exit(0)\n"
+        "os.read(ready, 1); os.kill(child, number); os.kill(os.getpid(), number)\n"
+        "print(os.waitpid(child, 0)[1] != 0, job.should_checkpoint())"
+    )
+
+    assert done.stdout == "True True\n"
+
+
+def test_a_checkpoint_just_before_the_end_is_told(monkeypatch):
+    notes = []
+    monkeypatch.setattr("wattkeep.training.job.ask_agent", lambda _, note: notes.append(note))
+    with TrainingJob(None, lambda: Filler(MarkRecorder(), 2000, 60, 0.25)) as job:
+        job.follow_agent("agent.sock", lambda: "gpu")
+        wait_for(lambda: notes, "a first note")
+        with job.checkpoint():
+            pass
+
+    assert notes[0].saved_at == 0 < notes[-1].saved_at

@@ -43,3 +43,7 @@ def test_a_floor_that_lapses_falls_to_zero_and_not_to_the_scripts():
     floor.obey(FloorOrder(300, lease_s=20, lapse_s=10), 100)
 
     assert [floor.at(now) for now in (101, 120, 125, 130, 999)] == [300, 300, 150, 0, 0]
+
+
+def test_a_pause_after_the_first_step_is_no_step():
+    assert {*paces({0, *range(30000, 32000, 100)}, 320).values()} == {None, 1}

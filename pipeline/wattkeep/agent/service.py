@@ -22,7 +22,7 @@ from wattkeep.agent.scope import site_hosts
 from wattkeep.agent.summary import Summary
 from wattkeep.agent.systemd import notify
 from wattkeep.agent.targets import Targets
-from wattkeep.agent.telemetry import port_line, printable, problem_line, training_line
+from wattkeep.agent.telemetry import port_line, printable, problem_line
 from wattkeep.agent.training_jobs import TrainingJobs
 from wattkeep.bus.protocol import Bus
 from wattkeep.bus.records import Record
@@ -39,7 +39,6 @@ log = logging.getLogger(__name__)
 CLOSE_S = 5.0
 _REVIEW_S = 1.0
 _PORTS_EVERY_S = 5.0
-_PROGRESS_EVERY_S = 3.0
 _WAITING_PER_HOST = 8
 
 
@@ -82,7 +81,9 @@ class Agent:
         ]
         own = next((x for x in self._controllers if isinstance(x.actuator, LocalActuator)), None)
         self._own_host = own and own.host.name
-        self._training = own and TrainingJobs(own, self._targets, settings.lease.ramp_s)
+        self._training = own and TrainingJobs(
+            own, self._targets, settings.lease.ramp_s, self._connection.send
+        )
         self._active: set[tuple[str, int, Problem]] = set()
         self._commanded = 0
 
@@ -101,7 +102,7 @@ class Agent:
             )
         if self._training and self._config.job_socket:
             serving = self._training.serve(self._folder / self._config.job_socket)
-            listeners += map(asyncio.create_task, (serving, self._report_jobs(self._training)))
+            listeners.append(asyncio.create_task(serving))
         rounds = [
             asyncio.create_task(each.run(self._config.interval_s)) for each in self._controllers
         ]
@@ -166,12 +167,6 @@ class Agent:
                 ports = await reader.run(lambda: list(read_host_ports(Path(sysfs))), deadline_s)
                 self._connection.send(port_line(host, *each, time.time_ns()) for each in ports)
             await asyncio.sleep(_PORTS_EVERY_S)
-
-    async def _report_jobs(self, jobs: TrainingJobs) -> None:
-        while True:
-            host, notes = jobs.controller.host.name, jobs.notes(time.monotonic())
-            self._connection.send(training_line(host, *each, time.time_ns()) for each in notes)
-            await asyncio.sleep(_PROGRESS_EVERY_S)
 
     async def _keep_watch(self) -> None:
         """A task of its own, so that a host's problems are repeated even while its controller

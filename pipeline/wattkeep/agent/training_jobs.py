@@ -9,7 +9,7 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -18,21 +18,30 @@ import msgspec
 from wattkeep.agent.gpu import Problem
 from wattkeep.agent.host_controller import HostController
 from wattkeep.agent.targets import Targets
+from wattkeep.agent.telemetry import training_line
 from wattkeep.model.errors import os_cause
 from wattkeep.model.job_socket import EXCHANGE_S, LONGEST_LINE, FloorOrder, JobNote
 
 log = logging.getLogger(__name__)
 
 _GONE_S = 5.0
+_SEND_EVERY_S = 3.0
 _NOTE_WITHIN_S = 1.0
 _MOST_AT_ONCE = 64
 _HELD_SHARE = 0.9
 
 
 class TrainingJobs:
-    def __init__(self, controller: HostController, targets: Targets, lapse_s: float) -> None:
+    def __init__(
+        self,
+        controller: HostController,
+        targets: Targets,
+        lapse_s: float,
+        send: Callable[[Iterable[str]], None],
+    ) -> None:
         self.controller, self._targets, self._lapse_s = controller, targets, lapse_s
         self._notes: dict[int, tuple[JobNote, float]] = {}
+        self._send, self._sent_at = send, dict[int, float]()
         self._talking = 0
 
     async def serve(self, path: Path) -> None:
@@ -52,13 +61,9 @@ class TrainingJobs:
                 )
             await asyncio.Event().wait()
 
-    def notes(self, now: float) -> Iterator[tuple[int, JobNote]]:
-        """By GPU, of the jobs that are still there."""
-        return ((i, note) for i, (note, at) in self._notes.items() if now < at + _GONE_S)
-
     def amend(self, problems: dict[Problem, str], index: int, now: float) -> None:
         """Hardware needs no floor of its own where a job holds one."""
-        note = dict(self.notes(now)).get(index)
+        note = self._note_of(index, now)
         if note is None or problems.pop(Problem.FLOOR_UNSUPPORTED, None) is None:
             return
         floor_w = self.controller.target(index).floor_w
@@ -68,6 +73,11 @@ class TrainingJobs:
             problems[Problem.FLOOR_UNSUPPORTED] = (
                 f"its job holds {note.held_w:.0f} W of {floor_w} W"
             )
+
+    def _note_of(self, index: int, now: float) -> JobNote | None:
+        """If its job is still there."""
+        note, at = self._notes.get(index, (None, now))
+        return note if now < at + _GONE_S else None
 
     async def _talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._talking += 1
@@ -86,15 +96,24 @@ class TrainingJobs:
         index = next((each.index for each in states if each.identity == note.gpu), None)
         if index is None:
             return FloorOrder()
-        if index not in dict(self.notes(now)):
+        if (last := self._note_of(index, now)) is None:
             log.info("%s/%d: a training job has attached", host.name, index)
         self._notes[index] = note, now
+        if (
+            not last
+            or last.saved_at != note.saved_at
+            or now >= self._sent_at[index] + _SEND_EVERY_S
+        ):
+            self._send([training_line(host.name, index, note, time.time_ns())])
+            self._sent_at[index] = now
         if not controller.enforcing:
             return FloorOrder()
         # A floor that is lapsing falls a little with each answer, and stands until the next.
-        lease_s = max(self._targets.lease_left_s(host, index, now), 2 * EXCHANGE_S)
+        left_s = self._targets.lease_left_s(host, index, now)
+        until_zero_s = max(left_s + self._lapse_s, 0)
+        lease_s = min(max(left_s, 2 * EXCHANGE_S), until_zero_s)
         rate = self._targets.stop_ramp_w_per_s(host)
-        return FloorOrder(controller.target(index).floor_w, lease_s, self._lapse_s, rate)
+        return FloorOrder(controller.target(index).floor_w, lease_s, until_zero_s - lease_s, rate)
 
 
 def _claim(path: Path, stack: ExitStack) -> None:

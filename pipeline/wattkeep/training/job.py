@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _LAST_WORK_S = 10.0
 """How long a job that ends may keep its GPU busy before the ramp is given up."""
+_LAST_NOTE_S = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,9 @@ class TrainingJob:
     def __init__(
         self, model: Any, make_filler: Callable[[], Filler], signals: Iterable[int] = ()
     ) -> None:
+        self._model = model
         self._filler: Filler | None = None
+        self._talker: threading.Thread | None = None
         self._fault: str | None = None
         self._floor, self._progress, self._warning = Floor(), Progress(), ShedWarning(signals)
         self._waits = 0
@@ -109,7 +112,9 @@ class TrainingJob:
 
         def start() -> None:
             talk, given = self._guard(self._talk), (path, find_gpu())
-            threading.Thread(target=talk, args=given, name="wattkeep-agent", daemon=True).start()
+            talker = threading.Thread(target=talk, args=given, name="wattkeep-agent", daemon=True)
+            talker.start()
+            self._talker = talker
 
         self._guard(start)()
 
@@ -135,7 +140,7 @@ class TrainingJob:
 
         In a process group it is a collective, so that all ranks save together.
         """
-        return self._warning.take()
+        return self._warning.take(lambda: _gpu_index(self._model))
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -174,6 +179,8 @@ class TrainingJob:
             self._stop_filling()
             for hook in self._hooks:
                 hook.remove()
+            if self._talker:
+                self._talker.join(_LAST_NOTE_S)
 
     def __enter__(self) -> Self:
         return self
@@ -190,7 +197,10 @@ class TrainingJob:
         self._feeder.start()
 
     def _talk(self, path: str, gpu: str) -> None:
-        while not self._closed.is_set():
+        """The last note goes after the close, since a job may save and exit at once."""
+        is_last = False
+        while not is_last:
+            is_last = self._closed.is_set()
             now, held_w = time.monotonic(), self.status().held_w
             pace, fault = self._progress.pace(now), self._fault and self._fault[:200]
             note = JobNote(gpu, fault, held_w, *pace, self._progress.saved_at)

@@ -41,6 +41,9 @@ class Progress:
             len(marks) > 1 and steps - marks[1][0] >= _LEAST_STEPS and last - marks[1][1] >= _SPAN_S
         ):
             marks.popleft()
+        # After a lone first step, nothing could tell a pause from a long step.
+        if len(marks) > 2 and marks[1][1] - marks[0][1] > 2 * (last - marks[1][1]) + _PAUSED_S:
+            marks.popleft()
         steps, span_s = steps - marks[0][0], last - marks[0][1]
         if steps and now - last > 2 * span_s / steps + _PAUSED_S:
             marks.clear()

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from wattkeep.model.errors import RunError
+from wattkeep.model.errors import RunError, install_hint
 
 
 def require_gpu() -> None:
@@ -18,6 +18,4 @@ def require_gpu() -> None:
 
 def _require(module: str) -> None:
     if find_spec(module) is None:
-        raise RunError(
-            f"{module} is not installed; install wattkeep with its extra, wattkeep[torch]"
-        )
+        raise RunError(f"{module} is not installed; {install_hint('torch')}")

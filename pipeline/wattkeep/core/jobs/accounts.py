@@ -81,7 +81,7 @@ class JobAccounts(Processor, tag="job_accounts"):
         activity = self._judge(read_gpus, read_w, throttle, floor_w)
         for job, each in told:
             activity[job] = Activity.WORKING if each.is_stepping else activity[job]
-            if each.saved_at > self._accounts[job].saved_at:
+            if each.saved_at > max(self._accounts[job].saved_at, self._accounts[job].since):
                 self._book(job, tick)
                 self._accounts[job].save(each.saved_at, self._settings)
         for job in board.dark_jobs():
