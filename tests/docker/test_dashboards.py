@@ -17,6 +17,12 @@ pytestmark = pytest.mark.servers
 
 # As a pattern, this would match the other run's name and not its own.
 RUN, OTHER_RUN = "what.if+", "what-if"
+# Dashboards that the first run would leave empty.
+OWN_RUNS = {
+    "supply": ("feeds", "ups-loss", "--duration", "150s"),
+    "cooling": ("leak", "coolant-loss", "--duration", "100s"),
+}
+SITES = {"feeds": "mixed", "leak": "hall"}
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +36,11 @@ def run(influx, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dashboards")
     config = write_deployment(folder, influx=influx)
     eventful = Path(__file__).with_name("eventful.yaml")
-    for name, *scenario in ((RUN, eventful), (OTHER_RUN, "steady", "--duration", "20s")):
+    for name, *scenario in (
+        (RUN, eventful),
+        (OTHER_RUN, "steady", "--duration", "20s"),
+        *OWN_RUNS.values(),
+    ):
         wattkeep_json("simulate", *scenario, "--config", config, "--out", name, cwd=folder)
     return open_run(folder / RUN)
 
@@ -39,12 +49,14 @@ def run(influx, tmp_path_factory):
 def view(influx, run):
     span = run.summary["input"]
     start_s = int(datetime.fromisoformat(span["start"]).timestamp())
-    variables = {"site": "hall", "origin": "simulated", "run": RUN, "job": ".*"}
+    variables = {"site": "hall", "origin": "simulated", "run": RUN, "job": ".*", "device": "ups"}
     return View(influx, start_s, start_s + int(span["duration_s"]), variables)
 
 
 @pytest.mark.parametrize("name", PANELS)
 def test_a_panel_gets_rows_with_every_column_that_it_uses(view, name):
+    if own := OWN_RUNS.get(name.partition("/")[0]):
+        view = replace(view, variables=view.variables | {"site": SITES[own[0]], "run": own[0]})
     filled = set()
     for target in PANELS[name]["targets"]:
         rows = view.query(target["query"])
@@ -71,7 +83,11 @@ def test_the_variables_offer_what_is_stored(view, name):
         if variable["type"] == "query"
     }
 
-    assert offered == {"site": {"hall"}, "origin": {"simulated"}, "run": {RUN, OTHER_RUN}}
+    assert offered == {
+        "site": {"hall", "mixed"},
+        "origin": {"simulated"},
+        "run": {RUN, OTHER_RUN, "leak"},
+    }
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
