@@ -22,6 +22,7 @@ from wattkeep_cli.commands.control.grid import curtail, openadr
 from wattkeep_cli.commands.control.quiet import acknowledge, maintenance, silence
 from wattkeep_cli.commands.control.status import status
 from wattkeep_cli.commands.dashboard import dashboard
+from wattkeep_cli.commands.examples import examples
 from wattkeep_cli.commands.explain import explain
 from wattkeep_cli.commands.fabric.cables import fabric_import
 from wattkeep_cli.commands.fabric.paths import fabric_paths
@@ -71,9 +72,9 @@ def _add_group(panel: str, name: str, purpose: str, **commands: Callable[..., No
     app.add_typer(group, name=name, rich_help_panel=panel)
 
 
-_add(_EMBEDDED, run, simulate, replay, compare, explain, compliance, dashboard)
+_add(_EMBEDDED, run, replay, simulate, compare, explain, compliance, dashboard)
 _add(_DEPLOYED, generate, gateway, worker, agent, record)
-_add(_SET_UP, init, check, smooth_test)
+_add(_SET_UP, init, examples, check, smooth_test)
 _add_group(
     _EMBEDDED,
     "control",
@@ -147,7 +148,7 @@ def wattkeep(
 
     Exit 0: it ran. 1: it could not finish, or a check failed. 2: bad input or usage.
 
-    Example: wattkeep simulate demo
+    Example: wattkeep run --limit 5kW
     """
 
 

@@ -52,9 +52,9 @@ def _copy_context(target):
     for name in (rule[1:] for rule in rules if rule.startswith("!")):
         if (ROOT / name).is_dir():
             ignore = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(ROOT / name, target / name, ignore=ignore)
+            shutil.copytree(ROOT / name, target / name, symlinks=True, ignore=ignore)
         else:
-            shutil.copy(ROOT / name, target)
+            shutil.copy(ROOT / name, target / name)
 
 
 def build(folder):

@@ -17,8 +17,9 @@ _DONE = "@done@"
 
 
 def copy_checkout(folder):
-    for name in (*SOURCE_ROOTS, "docs/examples"):
-        shutil.copytree(ROOT / name, folder / name)
+    ignore = shutil.ignore_patterns("__pycache__")
+    for name in (*SOURCE_ROOTS, "docs/examples", "docker"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=ignore)
     for name in ("Makefile", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
     return folder

@@ -49,27 +49,63 @@ def variables(tmp_path_factory):
     }
 
 
-@pytest.fixture(scope="module")
-def clone(tmp_path_factory, variables):
+@pytest.fixture(scope="module", params=["make demo", "a git URL", "a wheel"])
+def clone(request, tmp_path_factory, variables):
     """After the README's commands, but for `make test`, which is what runs this."""
-    folder = copy_checkout(tmp_path_factory.mktemp("clone"))
-    with terminal(folder, folder / "readme.log", **variables) as shell:
+    folder, source = tmp_path_factory.mktemp("clone"), tmp_path_factory.mktemp("source")
+    with terminal(folder, folder / "readme.log", CHECKOUT=str(source), **variables) as shell:
+        if request.param == "make demo":
+            copy_checkout(folder)
+        else:
+            copy_checkout(source)
+            shell.run(installing(request.param))
         for block, excerpt in steps(blocks_in(README.read_text())):
             assert block.language == "sh"
             code = re.sub(r"(?m)^make test\b.*$", "", block.code)
+            if request.param != "make demo":
+                code = code.replace("make demo", ".venv/bin/wattkeep simulate demo")
             shell.run(code.replace("wattkeep run", "wattkeep run --duration 6s"), excerpt)
     return folder
+
+
+def installing(origin):
+    """By the README's table. The source is then removed, so nothing can lean on it."""
+    (row,) = re.findall(rf"(?m)^\| {origin}.*", README.read_text())
+    *building, install = re.findall(r"`(pip .*?)`", row)
+    commands = [
+        '"$PYTHON" -m venv .venv; . .venv/bin/activate; URL="file://localhost$CHECKOUT"',
+        '(cd "$CHECKOUT"; git init -q; git add .)',
+        'git -C "$CHECKOUT" -c user.name=a -c user.email=a@example.org commit -qm all',
+        *(f"{each}; WHEEL=$(ls *.whl)" for each in building),
+        install,
+        'rm -rf "$CHECKOUT"',
+    ]
+    return "\n".join(commands)
 
 
 @pytest.fixture(scope="module")
 def tutorial(clone, variables):
     """The reader's shell, once the steps that need no server are done."""
     with terminal(clone, clone / "tutorial.log", **variables) as shell:
+        shell.run(". .venv/bin/activate")
         for block, excerpt in steps(blocks_in(WITHOUT_SERVERS)):
             if block.language != "yaml":
                 assert block.language == "sh"
                 shell.run(block.code, excerpt)
         yield shell
+
+
+def test_an_install_writes_out_every_file_that_is_shipped(clone, tutorial):
+    tutorial.run("wattkeep examples --out ../all")
+    shipped = {"tutorial": EXAMPLES, **{x: ROOT / "docker" / x for x in ("kubernetes", "grafana")}}
+    expected = {f"systemd/{each.name}": each for each in (ROOT / "docker").glob("*.service")}
+    for kind, folder in shipped.items():
+        expected |= {f"{kind}/{each.relative_to(folder)}": each for each in folder.rglob("*.*")}
+
+    written = clone / "runs/all"
+    assert {str(each.relative_to(written)): each.read_bytes() for each in written.rglob("*.*")} == {
+        name: each.read_bytes() for name, each in expected.items()
+    }
 
 
 def test_the_readme_installs_simulates_watches_a_host_and_replays_a_log(clone):
@@ -108,14 +144,17 @@ def test_the_tutorial_runs_up_to_kafka(clone, tutorial):
 
 @pytest.mark.servers
 def test_the_tutorial_runs_on_kafka_and_influxdb(clone, tutorial, broker, influx):
+    prefix = f"lab-{clone.name}"
     config = clone / "runs/tutorial/deployment.yaml"
     text = config.read_text().replace("127.0.0.1:9092", broker)
     text = text.replace("http://127.0.0.1:8086", influx.url)
+    text = text.replace("prefix: lab", f"prefix: {prefix}")
     config.write_text(text.replace("bucket: wattkeep", f"bucket: {influx.bucket}"))
 
     for block, excerpt in steps(blocks_in(ON_KAFKA)):
         if block.language == "sql":
-            rows = tutorial.wait_for(lambda query=block.code: influx.query(query), "points")
+            query = block.code.replace("'lab'", f"'{prefix}'")
+            rows = tutorial.wait_for(lambda query=query: influx.query(query), "points")
             assert rows[0]["job"] == "batch"
         elif block.language != "yaml":
             assert block.language == "sh"

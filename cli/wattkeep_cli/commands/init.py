@@ -1,14 +1,14 @@
 """`wattkeep init`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wattkeep.model.errors import InputError, RunError, os_cause
+from wattkeep.model.errors import InputError
 from wattkeep_cli import options
 from wattkeep_cli.output.as_json import json_text
+from wattkeep_cli.output.new_files import write_new_files
 
 
 def init(
@@ -68,18 +68,7 @@ def init(
     else:
         made = first_files.for_hosts(hosts, platform, gpus, options.watts("--limit", limit), out)
     paths = {out / name: text for name, text in made.files.items()}
-    if not force and (taken := next(filter(os.path.lexists, paths), None)):
-        raise InputError(
-            f"--out: {taken} exists; name another folder, or give --force to replace it"
-        )
-    try:
-        (out / STATE_FOLDER).mkdir(mode=0o750, parents=True, exist_ok=True)
-        for path, text in paths.items():
-            path.write_text(text, "utf-8")
-    except OSError as error:
-        raise RunError(
-            f"{error.filename or out}: {os_cause(error)}; choose another --out"
-        ) from None
+    write_new_files(paths, force, out / STATE_FOLDER)
     if as_json:
         print(json_text({"version": 1, "files": list(map(str, paths)), "notes": made.notes}))
         return
