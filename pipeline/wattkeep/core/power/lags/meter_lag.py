@@ -99,17 +99,27 @@ class MeterLag(Processor, tag="meter_lag"):
         self.is_settled = not (self._kind >= _PROMPT).any()
         if not len(near := np.flatnonzero(newest_w > _NEAR * limit_w)):
             return
-        shares = self.in_order(near) / limit_w[near]
-        tens = shares[:, 1].reshape(-1, 10, len(near)).mean(axis=1)
-        apart = np.ptp(shares[-_APART_S:, 0] - shares[-_APART_S:, 1], axis=0) > _CLEAR_MISS
+        # Each test reads more of the past than the one before, and so takes only those that passed.
+        shares = self.in_order(near, _APART_S) / limit_w[near]
+        is_late = self._kind >= _PROMPT
+        doubted = near[(np.ptp(shares[:, 0] - shares[:, 1], axis=0) > _CLEAR_MISS) | is_late[near]]
+        is_due = cutting | is_late | ((self._last or 0) % _IDLE_FIT_S == 0)
+        due, others = doubted[is_due[doubted]], doubted[~is_due[doubted]]
+        for first in range(0, len(due), _AT_ONCE):
+            columns, shares = self._moved(due[first : first + _AT_ONCE], limit_w)
+            if len(columns):
+                self.is_settled = False
+                self._fit(columns, shares[:, 0].T, shares[:, 1].T)
+        for first in range(0, len(others), _AT_ONCE):
+            if self.is_settled:
+                self.is_settled = not len(self._moved(others[first : first + _AT_ONCE], limit_w)[0])
+
+    def _moved(self, columns: I64, limit_w: F64) -> tuple[I64, F64]:
+        """Those whose GPUs have moved, and their past as shares of their limits."""
+        shares = self.in_order(columns) / limit_w[columns]
+        tens = shares[:, 1].reshape(-1, 10, len(columns)).mean(axis=1)
         moved = np.ptp(np.vstack([tens, shares[-1, 1]]), axis=0) > _MOVED
-        fitted = np.flatnonzero(moved & (apart | (self._kind[near] >= _PROMPT)))
-        self.is_settled &= not len(fitted)
-        if (self._last or 0) % _IDLE_FIT_S:
-            fitted = fitted[(cutting | (self._kind >= _PROMPT))[near[fitted]]]
-        for first in range(0, len(fitted), _AT_ONCE):
-            some = fitted[first : first + _AT_ONCE]
-            self._fit(near[some], shares[:, 0, some].T, shares[:, 1, some].T)
+        return columns[moved], shares[:, :, moved]
 
     def unshown_w(self) -> F64 | None:
         """What each meter's last reading and its 7 s mean lack. None if all are prompt."""
@@ -124,22 +134,26 @@ class MeterLag(Processor, tag="meter_lag"):
         unshown_w[:, late] = self._gain[late] * [lacking_w[:, -1], lacking_w.mean(axis=1)]
         return np.nan_to_num(unshown_w)
 
-    def in_order(self, columns: I64) -> F64:
-        """Seconds × (meter, GPUs) × these devices, from the oldest second on."""
-        rows = (np.arange(_ROWS) + (self._last or 0) + 1) % _ROWS
-        return self._past_w[:, :, columns][rows].astype(np.float64)
+    def in_order(self, columns: I64, seconds: int = _ROWS) -> F64:
+        """The last seconds × (meter, GPUs) × these devices, from the oldest second on."""
+        rows = (np.arange(-seconds, 0) + (self._last or 0) + 1) % _ROWS
+        if seconds < _ROWS:
+            return self._past_w[rows].take(columns, axis=2).astype(np.float64)
+        return self._past_w.take(columns, axis=2)[rows].astype(np.float64)
 
     def _fit(self, columns: I64, meter: F64, gpus: F64) -> None:
         """Least squares with a gain and an offset, for every lag. The series are a row each."""
         energy = _energy(gpus)
-        shown = (energy[:, _FIT_STOP] - energy[:, _FIT_FIRST]) / _SPAN_S[:, None]
+        shown = energy.take(_FIT_STOP, axis=1)
+        shown -= energy.take(_FIT_FIRST, axis=1)
+        shown /= _SPAN_S[:, None]
         shown -= shown.mean(axis=2, keepdims=True)
-        read = meter[:, _FIT_READ]
+        read = meter.take(_FIT_READ, axis=1)
         read -= read.mean(axis=2, keepdims=True)
-        both = (shown * read).sum(axis=2) + _GAIN_FIRMNESS
-        spread = (shown * shown).sum(axis=2) + _GAIN_FIRMNESS
+        both = (shown @ read.swapaxes(1, 2))[:, np.arange(len(_READ_OF)), _READ_OF] + _GAIN_FIRMNESS
+        spread = np.vecdot(shown, shown) + _GAIN_FIRMNESS
         gain = np.clip(both / spread, *_GAIN_RANGE)
-        unfitted = (read * read).sum(axis=2) + _GAIN_FIRMNESS
+        unfitted = np.vecdot(read, read)[:, _READ_OF] + _GAIN_FIRMNESS
         # Of two that fit alike, the shorter lag wins.
         error = (unfitted - 2 * gain * both + gain**2 * spread + 1e-9) * (1 + _LAG_S / 200)
         error[:, :_PROMPT] = error[:, :_PROMPT].min(axis=1, keepdims=True)
@@ -167,5 +181,6 @@ def _spans(kinds: I64, seconds: int) -> tuple[I64, I64]:
 
 
 _FIT_FIRST, _FIT_STOP = _spans(np.arange(len(_DELAY_S)), _FITTED_S)
-_FIT_READ = np.arange(_ROWS - _FITTED_S, _ROWS) + np.minimum(_DELAY_S[:, None], 0)
+_LEADS_S, _READ_OF = np.unique(np.minimum(_DELAY_S, 0), return_inverse=True)
+_FIT_READ = np.arange(_ROWS - _FITTED_S, _ROWS) + _LEADS_S[:, None]
 """A meter that leads has readings which the GPUs cannot answer yet, and those are left out."""
