@@ -30,6 +30,7 @@ from wattkeep.model.messages.commands import CapCommand, Receipt
 from wattkeep.model.messages.frames import Message
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.dispatch import Dispatch
+from wattkeep.services.worker.lull import Lull
 from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.services.worker.recovery import restore
 from wattkeep.services.worker.stalls import Stalls
@@ -40,9 +41,7 @@ from wattkeep.wire.snapshots import seal_snapshot
 log = logging.getLogger(__name__)
 
 _PACE_S = 0.1
-# A snapshot waits this long for an idle moment between ticks, in which packing it delays no
-# command.
-_IDLE_S, _IDLE_WAIT_S = 0.15, 3.0
+_PACKING_S = 0.01
 
 
 class StageHost:
@@ -67,13 +66,13 @@ class StageHost:
         self._stores = {
             at: SnapshotStore(context.topics.snapshot_partition(at)) for at in context.topics.stages
         }
+        self._lull = Lull(bus.config.snapshot_s)
         self._snapshot_due_s: dict[TopicPartition, float] = {}
         self._unpacked: set[TopicPartition] = set()
         self._unsaved: dict[TopicPartition, bytes] = {}
         self._to_save, self._newly_assigned = asyncio.Event(), asyncio.Event()
         self._saving = asyncio.Lock()
         self._leaving = False
-        self._busy_s = 0.0
 
     async def run(self, settled: Callable[[], bool]) -> None:
         """Do the background work. `settled` is false during a rebalance. Raises RunError."""
@@ -188,9 +187,9 @@ class StageHost:
         # An order must outlive the log's retention, even if no record ever follows it.
         ordered = bool(outputs) and isinstance(outputs[0], Receipt) and not outputs[0].refusal
         self._unpacked.add(state.tp)
-        if ordered or now_s >= self._snapshot_due_s[state.tp] + _IDLE_WAIT_S:
+        if ordered or now_s >= self._snapshot_due_s[state.tp] + self._lull.longest_wait_s:
             await self._pack(state)
-        self._busy_s = time.monotonic()
+        self._lull.worked(now_s, time.monotonic())
 
     async def _or_refuse(self, record: Record, work: Callable[[], list[Message]]) -> list[Message]:
         try:
@@ -203,17 +202,15 @@ class StageHost:
         return []
 
     async def _snapshot_when_idle(self) -> None:
-        """One partition at a time, so that the next tick waits for one snapshot at most."""
+        """A few small ones at a time, or one large one, and only once the last are stored."""
         while True:
             await asyncio.sleep(_PACE_S)
-            now_s = time.monotonic()
-            due = (
-                at
-                for at in self.states.keys() & self._unpacked
-                if now_s >= self._snapshot_due_s[at]
-            )
-            tp = min(due, key=self._snapshot_due_s.__getitem__, default=None)
-            if tp and now_s >= self._busy_s + _IDLE_S and not self._leaving:
+            until_s = time.monotonic() + _PACKING_S
+            due_s = {tp: self._snapshot_due_s[tp] for tp in self.states.keys() & self._unpacked}
+            for tp in () if self._saving.locked() else sorted(due_s, key=due_s.__getitem__):
+                now_s = time.monotonic()
+                if self._leaving or now_s > until_s or not self._lull.suits(now_s, due_s[tp]):
+                    break
                 async with self._locks[tp]:
                     if state := self.states.get(tp):
                         await self._pack(state)
