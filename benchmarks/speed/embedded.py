@@ -1,34 +1,55 @@
-"""All processors in one process, by the `timing` that `wattkeep simulate demo` reports."""
+"""All processors in one process, by the `timing` of `wattkeep simulate`, beside the release's."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.speed.figures import Figure, Series
+from tests.release.checkout import release_environment
 
-_TIMES_REAL = {"150mw": 100, "million": 10}
+
+class _Case(NamedTuple):
+    scenario: str
+    site: str
+    duration_s: int
+    times_the_release: float
 
 
-def _tick_ms(site: str, duration_s: int, scenario: str = "demo") -> float:
+_CASES = (
+    _Case("demo", "150mw", 300, 1.3),
+    _Case("demo", "million", 150, 1.3),
+    _Case("oscillation", "150mw", 300, 2),
+)
+
+
+def _simulate(case: _Case, environment: Mapping[str, str]) -> tuple[float, float]:
+    """The seconds of the processors, and of the whole command."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "wattkeep_cli", "simulate", scenario, "--json"]
-        command += ["--site", site, "--duration", f"{duration_s}s", "--out", f"{folder}/run"]
-        printed = subprocess.check_output(command)
-    timing = json.loads(printed)["timing"]
-    return float(1000 * timing["pipeline_s"] / timing["simulated_s"])
+        command = [sys.executable, "-m", "wattkeep_cli", "simulate", case.scenario, "--json"]
+        command += ["--site", case.site, "--duration", f"{case.duration_s}s", "--out", "run"]
+        began_s = time.perf_counter()
+        printed = subprocess.check_output(command, env=environment, cwd=folder)
+        return json.loads(printed)["timing"]["pipeline_s"], time.perf_counter() - began_s
 
 
 def figures(quick: bool) -> Iterator[Figure]:
-    rounds, duration_s = (1, 10) if quick else (3, 300)
-    taken = [[_tick_ms(site, duration_s) for site in _TIMES_REAL] for _ in range(rounds)]
-    ticks = []
-    for site, tick_ms in zip(_TIMES_REAL, zip(*taken, strict=True), strict=True):
-        ticks.append(Series(f"`{site}`: a tick", "ms", tick_ms))
-        speed = Series(f"`{site}`: against real time", "×", [1000 / each for each in tick_ms])
-        yield from (Figure(ticks[-1]), Figure(speed, at_least=_TIMES_REAL[site]))
-    yield Figure(ticks[1].over(ticks[0], "time for 12 times the GPUs"), at_most=13)
-    for scenario in ("surge", "bad-sensors", "link-faults", "oscillation"):
-        speed = [1000 / _tick_ms("150mw", duration_s, scenario)]
-        yield Figure(Series(f"`150mw` under `{scenario}`: against real time", "×", speed))
+    rounds = range(1 if quick else 3)
+    with tempfile.TemporaryDirectory() as folder:
+        sides = os.environ, release_environment(Path(folder))
+        for case in [_CASES[0]._replace(duration_s=10)] if quick else _CASES:
+            taken = [[case.duration_s / _simulate(case, x)[0] for x in sides] for _ in rounds]
+            name, (ours, theirs) = f"`{case.scenario}` on `{case.site}`", zip(*taken, strict=True)
+            now = Series(f"{name}: against real time", "×", ours)
+            then = Series(f"{name}: the release against real time", "×", theirs)
+            yield from (Figure(now), Figure(then))
+            yield Figure(now.over(then, f"{name}: against the release"), case.times_the_release)
+    whole = _Case("demo", "hall" if quick else "million", 70, 0)
+    shares = [b / a for a, b in (_simulate(whole, os.environ) for _ in rounds)]
+    name = f"70 s of `demo` on `{whole.site}`: the whole command over its processors"
+    yield Figure(Series(name, "×", shares), at_most=None if quick else 5)

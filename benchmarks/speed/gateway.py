@@ -19,6 +19,7 @@ from contextlib import asynccontextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from aiokafka import AIOKafkaProducer
@@ -58,11 +59,11 @@ class _Progress(NamedTuple):
     """The last tick sealed."""
 
 
-def _serve(kafka: KafkaConfig, topic: str, site: str, pipe: Connection) -> None:
+def _serve(kafka: KafkaConfig, topic: str, site: str, grace_s: float, pipe: Connection) -> None:
     """The gateway as its command wires it, and a thread that answers when asked."""
     # Readings may be late during start-up. After that, the benchmark checks that none is.
     logging.disable(logging.WARNING)
-    config = GatewayConfig(topics=(topic,), grace_s=_GRACE_S)
+    config = GatewayConfig(topics=(topic,), grace_s=grace_s)
     intake = GatewayIntake(SiteConfig(load_site(site), Settings()), config)
 
     def answer() -> None:
@@ -91,10 +92,12 @@ class _Process:
 
 
 @asynccontextmanager
-async def _running(kafka: KafkaConfig, topic: str, site: str) -> AsyncIterator[_Process]:
+async def _running(
+    kafka: KafkaConfig, topic: str, site: str, grace_s: float = _GRACE_S
+) -> AsyncIterator[_Process]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(kafka, topic, site, theirs))
+    process = context.Process(target=_serve, args=(kafka, topic, site, grace_s, theirs))
     process.start()
     theirs.close()
     try:
@@ -111,6 +114,36 @@ def _by_host(source: Telegraf, tick: int) -> Iterator[Message]:
     return itertools.chain.from_iterable(hosts)
 
 
+async def _greet(gateway: _Process, producer: AIOKafkaProducer, topic: str) -> int:
+    """It starts at the end of the topic, so only a message that it has read shows it is there."""
+    while not gateway.progress().messages:
+        await telegraf.send(producer, topic, telegraf.batches([(b"", b"# hello")]))
+        await asyncio.sleep(0.5)
+    await asyncio.sleep(1)
+    return gateway.progress().messages
+
+
+async def _late_until_s(address: str, name: str, seconds: int) -> float:
+    """From the first reading to the last that came late, with the default grace."""
+    topic, source = uuid4().hex, Telegraf(load_site(name))
+    kafka = KafkaConfig(bootstrap=(address,), prefix=topic)
+    await telegraf.create_topic(address, topic)
+    async with (
+        _running(kafka, topic, name, GatewayConfig().grace_s) as gateway,
+        AIOKafkaProducer(bootstrap_servers=address) as producer,
+    ):
+        await _greet(gateway, producer, topic)
+        lost, first = gateway.progress().lost, math.ceil(time.time() + 1)
+        late_until: float = first
+        for tick in range(first, first + seconds):
+            packed = list(telegraf.batches(_by_host(source, tick)))
+            await asyncio.sleep(tick - time.time())
+            await telegraf.send(producer, topic, packed)
+            if lost < (lost := gateway.progress().lost):
+                late_until = time.time()
+    return late_until - first
+
+
 async def _measure(
     address: str, name: str, form: Form, round_ticks: int
 ) -> tuple[list[float], list[float]]:
@@ -123,12 +156,7 @@ async def _measure(
         AIOKafkaProducer(bootstrap_servers=address) as producer,
         telegraf.bare_consumer(address, topic) as counter,
     ):
-        # It starts at the end of the topic, so only a message that it has read shows it is there.
-        while not gateway.progress().messages:
-            await telegraf.send(producer, topic, telegraf.batches([(b"", b"# hello")]))
-            await asyncio.sleep(0.5)
-        await asyncio.sleep(1)
-        sent = gateway.progress().messages
+        sent = await _greet(gateway, producer, topic)
         await counter.seek_to_end()
 
         async def feed(tick: int) -> float:
@@ -207,6 +235,9 @@ def figures(quick: bool) -> Iterator[Figure]:
         "json": ("JSON", None),
     }
     with tempfile.TemporaryDirectory() as folder, kafka_broker(Path(folder)) as address:
+        late_s = [asyncio.run(_late_until_s(address, site, 3 if quick else 20)) for _ in range(3)]
+        name = f"`{site}` at start: until no reading is late"
+        yield Figure(Series(name, "s", late_s), at_most=None if quick else 5)
         for form, (spelt, target) in forms.items():
             counter_us, gateway_us = asyncio.run(_measure(address, site, form, round_ticks))
             what = f"`{site}` in Telegraf's {spelt}"

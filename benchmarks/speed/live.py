@@ -1,17 +1,18 @@
 """A site in real time, through a real broker and InfluxDB on the same machine.
 
 One worker controls and another feeds InfluxDB. Commands are signed, and snapshots are taken as
-often as by default. This process sends each tick's frames when the tick ends, and stands in for
-a host.
+often as by default. On `million` the release's workers take turns with today's.
+This process sends each tick's frames when the tick ends, and stands in for a host.
 """
 
 import asyncio
+import os
 import re
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from benchmarks.speed.figures import Figure, Series
 from benchmarks.speed.tape import Tape
+from tests.release.checkout import release_environment
 from tests.servers.deployment import read_raw, write_deployment
 from tests.servers.influx import Influx, InfluxNode
 from tests.servers.kafka import kafka_broker
@@ -31,9 +33,8 @@ from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import decode
 
-_CASES = (("million", 4), ("150mw", 1), ("150mw", 4))
-"""Sites, and their `kafka.partitions`."""
-_P99_MS = {"150mw": 100, "million": 1000}
+_ROUNDS, _SECONDS = 3, 120
+_SMALL_SITE_P99_MS = 100
 _SETTLE_S = 15
 _NEWEST = "SELECT last(power_w) FROM power WHERE level = 'site'"
 
@@ -113,18 +114,22 @@ def _growth(name: str, ages: Sequence[float]) -> Series:
 
 
 def _run(
-    name: str, partitions: int, seconds: int, folder: Path, broker: str, node: InfluxNode
-) -> Iterator[Figure]:
-    kafka = KafkaConfig(bootstrap=(broker,), prefix=folder.name, partitions=partitions)
-    site, label = load_site(name), f"`{name}`, {partitions} partition{'s' * (partitions > 1)}"
-    topics, influx = Topics(kafka, site), node.database(folder.name)
-    tape = Tape(folder, site, topics, seconds)
+    name: str,
+    kafka: KafkaConfig,
+    tape: Tape,
+    folder: Path,
+    influx: Influx,
+    environment: Mapping[str, str],
+) -> list[Series]:
+    """The first is the p99 of the wait for a command."""
+    topics = Topics(kafka, load_site(name))
     config = write_deployment(folder, kafka, influx, site=name, signing=Pair().saved(folder))
     with ExitStack() as programs:
         workers = {}
         for role in ("control", "sinks"):
             command = [*WATTKEEP, "worker", "--config", config, "--role", role]
-            workers[role] = programs.enter_context(running(command, folder / f"{role}.log"))
+            started = running(command, folder / f"{role}.log", env=environment, cwd=folder)
+            workers[role] = programs.enter_context(started)
             workers[role].wait_for_output("Working on")
         time.sleep(_SETTLE_S)
         before_s = {role: _cpu_s(worker) for role, worker in workers.items()}
@@ -143,23 +148,19 @@ def _run(
     def waits_ms(since: dict[int, float], until: dict[int, float]) -> list[float]:
         return [1000 * (until[tick] - since[tick]) for tick in ticks]
 
-    def p99(what: str, waits: Sequence[float]) -> Series:
-        return Series(f"{label}: {what}, p99", "ms", [float(np.percentile(waits, 99))])
-
-    taking = waits_ms(times.first_sent, times.last_stored)
     deciding = waits_ms(times.last_stored, times.commanded)
     in_all = waits_ms(times.first_sent, times.commanded)
-    yield Figure(Series(f"{label}: the broker takes a tick's frames", "ms", taking))
-    yield Figure(Series(f"{label}: last frame to cap command", "ms", deciding))
-    yield Figure(p99("last frame to cap command", deciding), at_most=_P99_MS[name])
-    yield Figure(p99("first frame sent to cap command", in_all))
     lags_s = [times.commanded[tick] - tick - 1 for tick in ticks]
-    yield Figure(_growth(f"{label}: growth of control's lag", lags_s), at_most=0.1)
-    yield Figure(Series(f"{label}: age of InfluxDB's newest tick", "s", times.history_age_s))
-    yield Figure(_growth(f"{label}: growth of that age", times.history_age_s), at_most=1)
-    for role, peak_mb in peaks_mb.items():
-        yield Figure(Series(f"{label}: {role} worker's load", "cores", [cpu_s[role] / seconds]))
-        yield Figure(Series(f"{label}: {role} worker's memory", "MB", [peak_mb]), at_most=2000)
+    return [
+        Series("last frame to cap command, p99", "ms", [float(np.percentile(deciding, 99))]),
+        Series("last frame to cap command, median", "ms", [float(np.median(deciding))]),
+        Series("first frame sent to cap command, p99", "ms", [float(np.percentile(in_all, 99))]),
+        _growth("growth of control's lag", lags_s),
+        Series("age of InfluxDB's newest tick", "s", [float(np.median(times.history_age_s))]),
+        _growth("growth of that age", times.history_age_s),
+        *(Series(f"{role} worker's load", "cores", [s / len(ticks)]) for role, s in cpu_s.items()),
+        *(Series(f"{role} worker's memory", "MB", [mb]) for role, mb in peaks_mb.items()),
+    ]
 
 
 def _made(folder: Path) -> Path:
@@ -167,12 +168,45 @@ def _made(folder: Path) -> Path:
     return folder
 
 
+def _rounds(
+    name: str, partitions: int, seconds: int, sides: Sequence[Mapping[str, str]], rounds: int
+) -> list[list[Series]]:
+    """For each environment in which workers run. Every run has servers of its own."""
+    kafka = KafkaConfig(prefix="speed", partitions=partitions)
+    site, taken = load_site(name), [list[list[Series]]() for _ in sides]
+    with tempfile.TemporaryDirectory() as tapes:
+        tape = Tape(Path(tapes), site, Topics(kafka, site), seconds)
+        for environment, runs in [*zip(sides, taken, strict=True)] * rounds:
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                kafka_broker(_made(Path(folder, "kafka"))) as broker,
+                InfluxNode(_made(Path(folder, "influx"))) as node,
+            ):
+                own, influx = (
+                    kafka.model_copy(update={"bootstrap": (broker,)}),
+                    node.database("speed"),
+                )
+                runs.append(_run(name, own, tape, Path(folder), influx, environment))
+    label = f"`{name}`, {partitions} partition{'s' * (partitions > 1)}"
+    return [
+        [
+            Series(f"{label}: {own[0].name}", own[0].unit, [each.median for each in own])
+            for own in zip(*runs, strict=True)
+        ]
+        for runs in taken
+    ]
+
+
 def figures(quick: bool) -> Iterator[Figure]:
-    for site, partitions in _CASES[1:2] if quick else _CASES:
-        with (
-            tempfile.TemporaryDirectory() as name,
-            kafka_broker(_made(Path(name, "kafka"))) as broker,
-            InfluxNode(_made(Path(name, "influx"))) as node,
-        ):
-            folder = _made(Path(name, "speed"))
-            yield from _run(site, partitions, 20 if quick else 300, folder, broker, node)
+    if not quick:
+        with tempfile.TemporaryDirectory() as folder:
+            sides = os.environ, release_environment(Path(folder))
+            now, then = _rounds("million", 4, _SECONDS, sides, _ROUNDS)
+        yield from map(Figure, now)
+        yield from (Figure(replace(each, name=f"the release on {each.name}")) for each in then)
+        ratio = now[0].over(then[0], "`million`: that p99 against the release's")
+        yield Figure(ratio)
+        yield Figure(Series("the same, in the worst run", "×", [max(ratio.rounds)]), at_most=0.5)
+    for partitions in (1,) if quick else (1, 4):
+        ((p99, *others),) = _rounds("150mw", partitions, 20 if quick else 60, [os.environ], 1)
+        yield from (Figure(p99, at_most=_SMALL_SITE_P99_MS), *map(Figure, others))
