@@ -44,6 +44,7 @@ class Devices:
         cooling = site.cooling_layout
         self._cooling = {each: i for i, each in enumerate(cooling.sensors if cooling else ())}
         self._gpus: dict[tuple[str, str], int] = {}
+        self._first_gpu: list[int] = (np.cumsum(tree.gpus) - tree.gpus).tolist()
         self._gpus_heard: Counter[int] = Counter()
         self._gpus_on: Counter[str] = Counter()
         self._nics = nic_ranges(site)
@@ -146,7 +147,7 @@ class Devices:
                     f'"{name}" is one GPU more than the {tree.gpus[rack]} of "{tree.names[rack]}"; '
                     "correct the site"
                 )
-            gpu = int(np.searchsorted(self._channels.gpu_rack, rack)) + self._gpus_heard[rack]
+            gpu = self._first_gpu[rack] + self._gpus_heard[rack]
             self._gpus_heard[rack] += 1
             self._gpus_on[host] += 1
             self._gpus[key], self._channels.gpu_names[gpu] = gpu, key

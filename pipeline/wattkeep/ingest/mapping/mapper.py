@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
@@ -141,7 +142,9 @@ class Mapper:
     def _work_out(self, metric: Metric) -> MappedSeries:
         self._channels.series.is_used = True
         series, others = MappedSeries(), {}
-        rules, gpu = match_rules(self._rules, metric), self._gpu_of(metric)
+        rules = match_rules(self._rules, metric) if self._rules else {}
+        machine, part, _ = subject = subjects.subject_of(metric)
+        gpu = self.devices.rename(f"{machine}/{part}") if part.startswith("gpu") else None
         for key, value in metric.fields.items():
             try:
                 if rule := rules.get(key):
@@ -159,10 +162,15 @@ class Mapper:
                 series.refusal = str(error)
         if gpu and len(rules) < len(metric.fields):
             self._expect_power(series, metric, gpu)
-        recognisers = self._recognise_port, self._recognise, self._recognise_current
+        rest = metric if len(others) == len(metric.fields) else metric._replace(fields=others)
+        recognisers = (
+            self._recognise_port,
+            partial(self._recognise, subject),
+            self._recognise_current,
+        )
         for recognise in recognisers if others else ():
             try:
-                recognise(series, metric._replace(fields=others))
+                recognise(series, rest)
             except ValueError as error:
                 series.refusal = str(error)
         label = metric.tags.get(self._job_tag) if self._job_tag else subjects.job_label(metric)
@@ -214,11 +222,6 @@ class Mapper:
                 block = channels.counter(CounterField(label, ports.COUNTERS[rule.reads], rule.bits))
                 series.routes.append(FieldRoute(key, block[port], ports.total))
 
-    def _gpu_of(self, metric: Metric) -> str | None:
-        """The GPU that the usual tags name, if they name one."""
-        machine, part, _ = subjects.subject_of(metric)
-        return self.devices.rename(f"{machine}/{part}") if part.startswith("gpu") else None
-
     def _follow_profile(
         self, series: MappedSeries, metric: Metric, key: str, rule: ProfileRule, gpu: str
     ) -> None:
@@ -244,9 +247,10 @@ class Mapper:
                     self._channels.describe(channel, gpu, exporter.rules[0].fields[0])
 
     def _recognise_port(self, series: MappedSeries, metric: Metric) -> None:
+        if not (fields := [each for each in ports.port_fields(metric) if not each.meaning.aside]):
+            return
         channels, (machine, own_name) = self._channels, ports.port_of(metric)
-        fields = [each for each in ports.port_fields(metric) if not each.meaning.aside]
-        if not (fields and channels.ports and own_name) or _VIRTUAL.fullmatch(own_name):
+        if not (channels.ports and own_name) or _VIRTUAL.fullmatch(own_name):
             return
         try:
             name = self.devices.rename("/".join(filter(None, (machine, own_name))))
@@ -261,19 +265,22 @@ class Mapper:
                 block = channels.counter(CounterField(label, meaning.counter, meaning.bits))
             series.routes.append(FieldRoute(key, block[port], meaning.convert))
 
-    def _recognise(self, series: MappedSeries, metric: Metric) -> None:
+    def _recognise(self, subject: subjects.Subject, series: MappedSeries, metric: Metric) -> None:
         """A tag like `outlet` may name the device, or else a part of what the others name."""
         if not (parts := part_tags(metric.tags)):
-            self._recognise_as(series, metric, metric)
+            self._recognise_as(series, metric, metric, subject)
             return
         with suppress(ValueError):
-            self._recognise_as(series, metric, metric)
+            self._recognise_as(series, metric, metric, subject)
         if not series.routes:
             rest = {tag: value for tag, value in metric.tags.items() if tag not in parts}
-            self._recognise_as(series, metric, metric._replace(tags=rest))
+            naming = metric._replace(tags=rest)
+            self._recognise_as(series, metric, naming, subjects.subject_of(naming))
 
-    def _recognise_as(self, series: MappedSeries, metric: Metric, naming: Metric) -> None:
-        subject, ruled = subjects.subject_of(naming), any(each.is_power for each in series.routes)
+    def _recognise_as(
+        self, series: MappedSeries, metric: Metric, naming: Metric, subject: subjects.Subject
+    ) -> None:
+        ruled = any(each.is_power for each in series.routes)
         named = self.devices.rename(f"{subject.machine}/{subject.part}")
         psus = [named] if subject.part.startswith("psu") else []
         for given, key, level, factor in () if ruled else _draws(naming, subject):
@@ -420,7 +427,7 @@ class Mapper:
         self, series: MappedSeries, key: str, name: str, metric: str, spelt: str
     ) -> None:
         told, block = values.reasons_in(metric, spelt), self._channels.gpu_throttle
-        for row, reason in enumerate(Throttle):
+        for row, reason in enumerate(Throttle) if told else ():
             if reason in told:
                 channel = block[row * len(self._channels.gpu_power) + self.devices.gpu(name)]
                 series.routes.append(FieldRoute(key, channel, values.reason(metric, spelt, reason)))
@@ -442,7 +449,7 @@ def _draws(
         # An instant reading is a second field of the same GPU, and a noisier one.
         grade = (
             meaning.level,
-            "instant" in words(each.label) and meaning.level is PowerLevel.PROCESSOR,
+            meaning.level is PowerLevel.PROCESSOR and "instant" in words(each.label),
         )
         if meaning.rank >= _ASIDE_RANK or (is_listed and best.setdefault(device, grade) != grade):
             continue

@@ -6,6 +6,7 @@ name would pin them at their lowest limit. So every word of a field's name must 
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from wattkeep.ingest.mapping.guessing.vocabulary import unit_of, words
 from wattkeep.ingest.mapping.power_series import WHOLE, Total
@@ -54,6 +55,7 @@ _A_LINE = re.compile(r"l?[1-3]|[abc]", re.IGNORECASE)
 _ALL_PARTS = ("", "all", "sum", "total")
 
 
+@lru_cache(maxsize=4096)
 def is_listed_draw(label: str) -> bool:
     return _only(label, _DRAW_WORDS)
 
@@ -89,9 +91,14 @@ def part_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """Those that pick out a feed, a line or an outlet of a device."""
     return {
         tag: value
-        for tag, value in sorted(tags.items())
-        if _PART_TAG.fullmatch(tag) and value.lower() not in _ALL_PARTS
+        for tag in _part_keys(tuple(tags))
+        if (value := tags[tag]).lower() not in _ALL_PARTS
     }
+
+
+@lru_cache(maxsize=4096)
+def _part_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(filter(_PART_TAG.fullmatch, keys)))
 
 
 def total_of(parts: Mapping[str, str], is_rack: bool) -> Total:

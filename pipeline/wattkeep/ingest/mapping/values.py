@@ -52,6 +52,7 @@ def psu_state(raw: Value) -> float | None:
     return None if state is None else float(state == PortState.UP)
 
 
+@lru_cache(maxsize=4096)
 def reasons_in(name: str, field: str) -> Throttle:
     """The reasons of which a field can tell, by being set or as NVML's mask."""
     return (_reasons(name, field, 1) or Throttle(0)) | (_reasons(name, field, 0xFF) or Throttle(0))

@@ -63,18 +63,22 @@ def label_of(name: str, sensor: str, key: str) -> str:
 
 def locate(subject: Subject, meaning: Meaning) -> tuple[str, Meaning]:
     """The device that a field measures, and the field's meaning once the tags are heard."""
-    if subject.part.startswith("gpu"):
+    if subject.part:
+        meaning = _of_a_part(meaning, subject.part.startswith("gpu"))
+    return "/".join(filter(None, (subject.machine, subject.part or meaning.part))), meaning
+
+
+@lru_cache(maxsize=4096)
+def _of_a_part(meaning: Meaning, is_gpu: bool) -> Meaning:
+    if is_gpu:
         # A module's or a memory's power is a poor stand-in for the GPU's own.
         aside = meaning.level is PowerLevel.MODULE or (
             meaning.level is PowerLevel.OTHER and meaning.part
         )
-        meaning = replace(
-            meaning, level=PowerLevel.PROCESSOR, rank=meaning.rank + STAND_IN_RANK * bool(aside)
-        )
-    elif subject.part:
-        out = meaning.level in (PowerLevel.TOTAL_OUTPUT, PowerLevel.PSU_OUTPUT)
-        meaning = replace(meaning, level=PowerLevel.PSU_OUTPUT if out else PowerLevel.PSU_INPUT)
-    return "/".join(filter(None, (subject.machine, subject.part or meaning.part))), meaning
+        rank = meaning.rank + STAND_IN_RANK * bool(aside)
+        return replace(meaning, level=PowerLevel.PROCESSOR, rank=rank)
+    out = meaning.level in (PowerLevel.TOTAL_OUTPUT, PowerLevel.PSU_OUTPUT)
+    return replace(meaning, level=PowerLevel.PSU_OUTPUT if out else PowerLevel.PSU_INPUT)
 
 
 def amount(value: Value) -> tuple[float, str | None]:
