@@ -10,6 +10,7 @@ import yaml
 from tests.support.outside import wattkeep, wattkeep_json
 from wattkeep import InputError, Origin, RerouteCommand, live_paths, load_site, open_run
 from wattkeep.ingest.inventory.cables.reading import read_cabling
+from wattkeep.ingest.inventory.cables.table import read_cable_table
 from wattkeep.model.topology.paths import Hop, decode_address
 from wattkeep.schema.site.cables import load_cabling
 from wattkeep_sinks.views.dashboard.state import DashboardState
@@ -171,3 +172,9 @@ def test_a_fault_and_the_stall_that_it_brings_are_one_story(tmp_path, stalls):
     assert [x[:2] for x in view["networks"][0]["topology"]["wires"] if x[2]] == [
         [f"T0s of plane {plane[-1]}", rack]
     ]
+
+
+def test_a_port_that_a_spreadsheet_wrote_as_a_decimal_is_its_number():
+    (cable,) = read_cable_table("node,port,switch,switch port\na,eth1.10,b,3.0\n", "c.csv").cables
+
+    assert (cable.one.port, cable.other.port) == ("eth1.10", "3")

@@ -100,3 +100,14 @@ def test_a_port_that_is_down_alerts_for_as_long_as_it_is_heard():
         alerting += [tick] if watch.conditions else []
 
     assert alerting == [*range(alerting[0], 1141 + 600)] and alerting[0] < 70
+
+
+def test_a_cable_that_is_down_when_first_heard_is_a_fault_and_no_flap():
+    fabric = Fabric(cabling_of(4, 2))
+    fabric.stage = FabricStage(fabric.stage.setup, 0)
+    fabric.step(20, {"leaf0/11": DOWN})
+
+    assert [(x.link, x.kind, x.flaps) for x in fabric.incidents] == [
+        ("leaf0/11:spine0/1", "down", 0)
+    ]
+    assert capacities(fabric) == {"r0": 0.5}

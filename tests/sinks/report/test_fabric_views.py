@@ -154,3 +154,12 @@ def test_clean_link_counters_say_that_nothing_was_found(tmp_path):
 def test_questions_about_power_are_refused_on_link_counters(tmp_path, ask):
     with pytest.raises(InputError, match="link data only"):
         ask(runs.links_only_run(tmp_path, [link_fault(1, 2)]))
+
+
+def test_an_open_fault_that_the_stored_list_holds_already_counts_once(tmp_path):
+    results = [link_fault(2, None, "up-1"), runs.repairs(3, {"up-1": 1}), link_fault(8, 9, "up-9")]
+    (live := DashboardState()).show(make_run(tmp_path, results, runs.ports_site()))
+
+    (row,) = live.answer("fabric", at=T0 + 5)["view"]["listings"][-1].rows
+
+    assert row[:2] == ("1. up-1", "1")

@@ -73,7 +73,8 @@ class LinkHealth(Processor, tag="link_health"):
         self._records = {}
         self._last = None
         self._state_known = np.zeros(network.links, np.bool_)
-        self.in_use = np.zeros(network.links, np.bool_)
+        # A cable that the site lists is meant to be up, even if it is down when first heard.
+        self.in_use = np.full(network.links, isinstance(network, CabledNetwork))
         self.unused = set()
         self.downs: dict[int, int] = {}
         self.transitions: dict[int, int] = {}

@@ -30,6 +30,7 @@ from wattkeep_sinks.views.listings import (
 )
 
 REPAIRS_LISTED = 20
+_ENDED_READ = 2000
 
 
 def fabric_view(moment: Moment, _name: str) -> dict[str, Any]:
@@ -49,12 +50,13 @@ def fabric_view(moment: Moment, _name: str) -> dict[str, Any]:
         }
         for each in run.site.networks
     ]
+    ended = ended_faults(run, tick, _ENDED_READ)
     listings = [
         _faults("Open faults", active, len(active)),
         _slowed(moment, active),
         _racks(moment, slowed_racks(run, tick)),
-        _faults("Latest faults that ended", ended_faults(run, tick, ROWS_LISTED), 0),
-        _repairs(repairs_at(run, tick), active, moment.tick),
+        _faults("Latest faults that ended", ended[:ROWS_LISTED], 0),
+        _repairs(repairs_at(run, tick), ended, active, moment.tick),
     ]
     is_watched = networks or any(each.rows for each in listings)
     return {"networks": networks, "listings": listings if is_watched else []}
@@ -93,18 +95,27 @@ def _racks(moment: Moment, racks: list[RackCapacityRow]) -> Listing:
     return Listing("Racks that lost bandwidth", caption, columns, rows, (1,))
 
 
-def _repairs(ended: list[RepairRow], active: Sequence[Mapping[str, Any]], tick: int) -> Listing:
-    """The stored list counts a fault once it has ended, so those that are open are added, first."""
-    rows = {(row["network"], row["link"]): row for row in ended}
-    broken = {(x["network"], x["link"]): x for x in active if x["kind"] not in NO_REPAIR}
-    for (network, link), fault in broken.items():
+def _repairs(
+    stored: list[RepairRow],
+    ended: Sequence[Mapping[str, Any]],
+    active: Sequence[Mapping[str, Any]],
+    tick: int,
+) -> Listing:
+    """The stored list may lack a fault that is open, or hold it already: after a relapse, or at the
+    end of a run. So a broken link is counted anew from its faults, and comes first.
+    """
+    rows = {(row["network"], row["link"]): row for row in stored}
+    broken = {(x["network"], x["link"]): [x] for x in active if x["kind"] not in NO_REPAIR}
+    for fault in (each for each in ended if each["kind"] not in NO_REPAIR):
+        broken.get((fault["network"], fault["link"]), []).append(fault)
+    for (network, link), faults in broken.items():
         past: Mapping[str, Any] = rows.get((network, link)) or defaultdict(int)
         rows[network, link] = RepairRow(
             network=network,
             link=link,
-            incidents=past["incidents"] + 1,
-            flaps=past["flaps"] + fault.get("flaps", 0),
-            out_s=past["out_s"] + max(tick - fault["start"], 0),
+            incidents=max(past["incidents"], len(faults)),
+            flaps=max(past["flaps"], sum(each.get("flaps", 0) for each in faults)),
+            out_s=max(past["out_s"], sum((x["end"] or tick) - x["start"] for x in faults)),
         )
 
     def urgency(row: RepairRow) -> tuple[bool, float]:

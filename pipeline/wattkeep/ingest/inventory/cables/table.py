@@ -9,6 +9,8 @@ from wattkeep.ingest.inventory.cells import BLANKS, amount
 from wattkeep.model.errors import InputError
 from wattkeep.model.topology.cabling import End
 
+_AS_DECIMAL = re.compile(r"^(\d+)[.,]0+$")
+"""A spreadsheet may write port 1 as 1.0."""
 _PORT = re.compile(r"port|interface|termination", re.IGNORECASE)
 _SPEED = re.compile(r"gbps|gb/s|speed|rate", re.IGNORECASE)
 _SWITCH = re.compile(r"switch|leaf|spine", re.IGNORECASE)
@@ -51,7 +53,8 @@ def read_cable_table(text: str, source: str) -> CableListing:
         except ValueError as error:
             raise InputError(f"{place}: {error}") from None
         one, other = (
-            End(cells[node], cells[port]) for node, port in zip(nodes, ports, strict=True)
+            End(cells[node], _AS_DECIMAL.sub(r"\1", cells[port]))
+            for node, port in zip(nodes, ports, strict=True)
         )
         listing.cables.append(ListedCable(one, other, gbps, place))
         listing.switches |= {cells[i]: 0 for i in nodes if _SWITCH.search(titles[i])}
