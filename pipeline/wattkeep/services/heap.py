@@ -12,6 +12,9 @@ _YOUNG_OBJECTS = 50_000
 def settled_heap() -> Iterator[None]:
     """Enter once the site is loaded. Walking a large one takes the collector 0.1 s each time."""
     thresholds = gc.get_threshold()
+    if thresholds[0] == _YOUNG_OBJECTS:  # Another service of this process has entered it.
+        yield
+        return
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
     try:

@@ -29,6 +29,7 @@ from wattkeep.services.gateway.intake import GatewayIntake
 from wattkeep.services.gateway.polling import poll_forever
 from wattkeep.services.gateway.relay import Relay
 from wattkeep.services.gateway.sources import GatewaySources
+from wattkeep.services.heap import settled_heap
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.recovery import setups_in_force
 from wattkeep.system.retry import reconnect_forever
@@ -78,6 +79,7 @@ class Gateway:
             if more.listener:
                 url = await stack.enter_async_context(more.listener.serve(self._take_posted))
                 listed.append(f"posts to {url}/write")
+            stack.enter_context(settled_heap())
             session = partial(self._session, own, sources, ", ".join(listed))
             work = [reconnect_forever(GATEWAY, session, self._metrics.outage)]
             if more.pollers:
