@@ -18,14 +18,13 @@ from wattkeep.wire.chunks import MAX_MESSAGE_BYTES
 
 
 class SnapshotStore:
-    def __init__(self, tp: TopicPartition, part_bytes: int = MAX_MESSAGE_BYTES) -> None:
+    def __init__(self, tp: TopicPartition) -> None:
         self.tp = tp
-        self._part_bytes = part_bytes
         self._whole_slot = "b"
 
     async def put(self, publisher: Publisher, snapshot: bytes) -> None:
         """Returns once the brokers hold it. Raises RunError."""
-        slot, size = "b" if self._whole_slot == "a" else "a", self._part_bytes
+        slot, size = "b" if self._whole_slot == "a" else "a", MAX_MESSAGE_BYTES
         name, starts = _digest(snapshot), range(0, len(snapshot), size)
         for part, start in enumerate(starts):
             headers = {"snapshot": name, "slot": slot, "part": str(part), "parts": str(len(starts))}

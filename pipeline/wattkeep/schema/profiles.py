@@ -20,7 +20,7 @@ class ProfileRule(Schema):
     reads: Reads
     unit: Literal["mW", "W", "kW", "MW", "C", "F"] = "W"
     scale: float = 1
-    """For `power`: what the number is multiplied by, to give its unit."""
+    """For power: what the number is multiplied by, to give its unit."""
     level: Literal["total", "line", "outlet", "processor"] | None = None
     """How much of its machine it measures. With this, a file's field is never guessed at."""
     spare: bool = False

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from wattkeep.ingest.formats.batch import Channel, ReadOptions, SeriesField
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.channels import Channels
-from wattkeep.ingest.mapping.mapper import Mapper, series_key, series_label
+from wattkeep.ingest.mapping.mapper import Mapper, series_key
 from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
+from wattkeep.ingest.mapping.routing import series_label
 from wattkeep.ingest.mapping.rules import fill_tags, match_rules
 from wattkeep.ingest.mapping.subjects import subject_of
 from wattkeep.ingest.mapping.values import Convert, Watts

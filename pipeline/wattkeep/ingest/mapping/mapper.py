@@ -8,11 +8,9 @@ A field is read by the first of these that knows it:
 
 import re
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping import cooling, limits, ports, subjects, values
@@ -30,12 +28,16 @@ from wattkeep.ingest.mapping.plain_forms import (
     is_listed_limit,
     line_of,
     part_tags,
-    total_of,
 )
-from wattkeep.ingest.mapping.power_series import CHANNEL_BITS, WHOLE, Total
+from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
+from wattkeep.ingest.mapping.routing import (
+    STATE_TAGS,
+    FieldRoute,
+    MappedSeries,
+    Routing,
+    field_label,
+)
 from wattkeep.ingest.mapping.rules import exporter_of, fill_tags, gpu_rule, match_rules
-from wattkeep.model.errors import unknown
-from wattkeep.model.messages.frames import Throttle
 from wattkeep.model.names import printable
 from wattkeep.model.topology.cooling import Gauge
 from wattkeep.model.topology.site import Site
@@ -49,15 +51,9 @@ _MAX_SERIES = 2_000_000
 # Each new job brings new series, for ever. A GPU has some dozens at a time.
 _JOB_SERIES, _JOB_SERIES_PER_GPU = 50_000, 64
 _MAX_UNLISTED = 100
-# Telegraf's redfish input puts a PSU's state in tags, and a change of it is no new series.
-_STATE_TAGS = ("state", "health")
-_MOST_GPU_W = 20_000.0
-# Far past what any breaker lets through, and far short of a mistake in the unit.
-_MOST_RATINGS = 20
 # The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
 _ASIDE_RANK = 100
 _BOARDS = frozenset({*subjects.EQUIPMENT_TAGS, "switchboard", "breaker"})
-_STAND_IN = Total("stand-in", is_spare=True)
 _NVML_MASK = "clocks_event_reasons"
 _POWERS = (Reads.POWER, Reads.GPU_POWER)
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
@@ -68,29 +64,11 @@ _VIRTUAL = re.compile(
 )
 
 
-class FieldRoute(NamedTuple):
-    field: str
-    channel: int
-    convert: values.Convert
-    is_power: bool = False
-
-
-@dataclass(slots=True)
-class MappedSeries:
-    routes: list[FieldRoute] = field(default_factory=list)
-    alive: tuple[int, ...] = ()
-    """The channels that note a sign of life, when the series speaks and gives no power."""
-    gpu: int | None = None
-    job: str = ""
-    refusal: str = ""
-    """Why some field cannot be used."""
-
-
 class Mapper:
     def __init__(self, site: Site, channels: Channels, config: GatewayConfig) -> None:
         self._channels, self._job_tag = channels, config.jobs.label
         self.devices = Devices(site, channels, config.names)
-        self._rules = config.rules
+        self._routing, self._rules = Routing(self.devices, channels), config.rules
         self._has_currents = bool(self.devices.w_per_a.any())
         self._series: dict[tuple[object, ...], MappedSeries] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
@@ -151,8 +129,8 @@ class Mapper:
                     if rule.device and rule.reads is not Reads.NOTHING:
                         self._follow(series, metric, key, rule, fill_tags(rule.device, metric))
                 elif metric.name == cooling.COOLING_METRIC:
-                    self._add_own_cooling(series, metric, key)
-                elif gpu and (known := gpu_rule(metric.name, _label(metric, key))):
+                    self._routing.add_own_cooling(series, metric, key)
+                elif gpu and (known := gpu_rule(metric.name, field_label(metric, key))):
                     is_ruled = any(each.reads in _POWERS for each in rules.values())
                     if not (is_ruled and known.reads is Reads.GPU_POWER):
                         self._follow_profile(series, metric, key, known, gpu)
@@ -193,27 +171,27 @@ class Mapper:
                 series.routes.append(FieldRoute(key, channel, cooling.reading(gauge, rule.unit)))
             case Reads.GPU_TEMPERATURE:
                 devices.must_have(Gauge.DIE)
-                self._add_temperature(series, key, name, rule.unit)
+                self._routing.add_temperature(series, key, name, rule.unit)
             case Reads.POWER:
-                self._add_sensor(series, metric, key, name, factor, rule)
+                self._routing.add_sensor(series, metric, key, name, factor, rule)
             case Reads.CURRENT:
                 if not (sensor := devices.find_current(name, line_of(metric.tags))):
                     raise ValueError(
                         f'"{name[:200]}" takes no current; give it `voltage` and `phases` in the '
                         f'site, and with three phases name a line, like "{name[:200]}/L1"'
                     )
-                self._add_current(
+                self._routing.add_current(
                     series, metric, key, sensor, rule.scale / (1000 if rule.unit == "mA" else 1)
                 )
             case Reads.PSU_STATE:
                 series.routes.append(FieldRoute(key, devices.psu_state(name), values.psu_state))
             case Reads.GPU_POWER:
-                self._add_gpu_power(series, metric, key, name, factor)
+                self._routing.add_gpu_power(series, metric, key, name, factor)
             case Reads.GPU_LIMIT:
-                self._add_limit(series, key, name, factor)
+                self._routing.add_limit(series, key, name, factor)
             case Reads.GPU_THROTTLE:
                 spelt = key if values.reasons_in("", key) else _NVML_MASK
-                self._add_reasons(series, key, name, "", spelt)
+                self._routing.add_reasons(series, key, name, "", spelt)
             case Reads.PORT_STATE:
                 channel = channels.port_state[devices.port(name)]
                 series.routes.append(FieldRoute(key, channel, ports.port_state))
@@ -225,17 +203,17 @@ class Mapper:
     def _follow_profile(
         self, series: MappedSeries, metric: Metric, key: str, rule: ProfileRule, gpu: str
     ) -> None:
-        factor = WATTS_PER_UNIT.get(rule.unit, 1)
+        factor = WATTS_PER_UNIT.get(rule.unit, 1) * rule.scale
         if rule.reads is Reads.GPU_POWER:
-            self._add_gpu_power(series, metric, key, gpu, factor, rule.spare)
+            self._routing.add_gpu_power(series, metric, key, gpu, factor, rule.spare)
         elif rule.reads is Reads.GPU_LIMIT:
-            self._add_limit(series, key, gpu, factor)
+            self._routing.add_limit(series, key, gpu, factor)
         elif rule.reads is Reads.GPU_THROTTLE:
-            self._add_reasons(series, key, gpu, "", _NVML_MASK)
+            self._routing.add_reasons(series, key, gpu, "", _NVML_MASK)
         elif self.devices.has(Gauge.DIE):
             # An unknown GPU is already rejected by its power field; do not report it twice.
             with suppress(ValueError):
-                self._add_temperature(series, key, gpu, rule.unit)
+                self._routing.add_temperature(series, key, gpu, rule.unit)
 
     def _expect_power(self, series: MappedSeries, metric: Metric, gpu: str) -> None:
         """Any metric of a known exporter shows that the GPU's power should be coming too."""
@@ -285,15 +263,15 @@ class Mapper:
         psus = [named] if subject.part.startswith("psu") else []
         for given, key, level, factor in () if ruled else _draws(naming, subject):
             name = self.devices.without_collector(self.devices.rename(given))
-            if not is_listed_draw(label := _label(metric, key)):
+            if not is_listed_draw(label := field_label(metric, key)):
                 self._note_unlisted(label, name)
             elif subject.part.startswith("gpu"):
-                self._add_gpu_power(series, metric, key, name, factor)
+                self._routing.add_gpu_power(series, metric, key, name, factor)
             # A server's own meter and PSUs are no part of the tree.
             elif level in (PowerLevel.TOTAL, PowerLevel.PSU_INPUT) and not self.devices.is_host(
                 name
             ):
-                self._add_sensor(series, metric, key, name, factor)
+                self._routing.add_sensor(series, metric, key, name, factor)
                 psus = [name] if level is PowerLevel.PSU_INPUT else psus
         if subject.part.startswith("gpu"):
             self._recognise_gpu(series, metric, named)
@@ -308,17 +286,8 @@ class Mapper:
         name = self.devices.rename(subjects.subject_of(rest).machine)
         sensor = self.devices.find_current(self.devices.without_collector(name), line)
         for key in metric.fields if sensor and (line or not parts) else ():
-            if sensor and is_listed_current(_label(metric, key)):
-                self._add_current(series, metric, key, sensor, 1)
-
-    def _add_current(
-        self, series: MappedSeries, metric: Metric, key: str, name: str, a_per_unit: float
-    ) -> None:
-        """On a device with one line, it stands in for the watts while those are missing."""
-        channel = self.devices.sensor(name)
-        total = WHOLE if self.devices.is_line(channel) else _STAND_IN
-        factor = a_per_unit * self.devices.w_per_a.item(channel)
-        self._add_route(series, metric, key, name, factor, series_label(metric, key), total)
+            if sensor and is_listed_current(field_label(metric, key)):
+                self._routing.add_current(series, metric, key, sensor, 1)
 
     def _note_unlisted(self, label: str, device: str) -> None:
         if len(self.unlisted) < _MAX_UNLISTED and self.devices.is_measured(device):
@@ -328,7 +297,7 @@ class Mapper:
         if key := next((key for key in _PSU_STATE_FIELDS if key in metric.fields), None):
             series.routes.append(FieldRoute(key, self.devices.psu_state(name), values.psu_state))
         # Telegraf's redfish input gives the state in tags.
-        elif said := [metric.tags[tag] for tag in _STATE_TAGS if tag in metric.tags]:
+        elif said := [metric.tags[tag] for tag in STATE_TAGS if tag in metric.tags]:
             with suppress(ValueError):
                 state = min((s for s in map(values.psu_state, said) if s is not None), default=None)
                 channel = self.devices.psu_state(name)
@@ -340,97 +309,8 @@ class Mapper:
         for key in metric.fields:
             factor = limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None))
             if factor and is_listed_limit(power.label_of(metric.name, "", key)):
-                self._add_limit(series, key, name, factor)
-            self._add_reasons(series, key, name, metric.name, key)
-
-    def _add_sensor(
-        self,
-        series: MappedSeries,
-        metric: Metric,
-        key: str,
-        name: str,
-        factor: float,
-        rule: Rule | None = None,
-    ) -> None:
-        channel = self.devices.sensor(name)
-        # Listed fields of one metric, such as watts and kilowatts, are copies in one series.
-        label = series_label(metric, key if rule else "")
-        naming = TAG.findall(rule.device or "") if rule else ()
-        parts = {tag: value for tag, value in part_tags(metric.tags).items() if tag not in naming}
-        part: Hashable
-        if rule and rule.parts:
-            total, part = Total("rule", rule.parts, is_exact=True), label
-        elif parts and not self.devices.is_psu(channel):
-            total, part = total_of(parts, self.devices.is_rack(name)), tuple(parts.values())
-        else:
-            total, part = WHOLE, None
-        self._add_route(series, metric, key, name, factor, label, total, part)
-        # The watts of a line stand in for its current.
-        if (line := self.devices.find_current(name, line_of(parts))) and line != name:
-            self._add_route(series, metric, key, line, factor, label, _STAND_IN)
-
-    def _add_route(
-        self,
-        series: MappedSeries,
-        metric: Metric,
-        key: str,
-        name: str,
-        factor: float,
-        label: str,
-        total: Total,
-        part: Hashable = None,
-    ) -> None:
-        channel = self.devices.sensor(name)
-        most_w = _MOST_RATINGS * self.devices.rating_w.item(channel)
-        self._channels.describe(channel, name, _label(metric, key))
-        # `problems` tries each rule on an empty metric, which is no series.
-        if metric.fields:
-            channel = self._channels.series.of_sensor(channel, label, total, part)
-        series.routes.append(FieldRoute(key, channel, values.Watts(name, factor, most_w), True))
-
-    def _add_gpu_power(
-        self,
-        series: MappedSeries,
-        metric: Metric,
-        key: str,
-        name: str,
-        factor: float,
-        is_spare: bool = False,
-    ) -> None:
-        series.gpu, label = self.devices.gpu(name), _label(metric, key)
-        channel = self._channels.gpu_power[series.gpu]
-        self._channels.describe(channel, name, label)
-        if metric.fields:
-            identity = metric.name, frozenset(metric.tags.items()), is_spare
-            channel = self._channels.series.of_gpu(channel, identity, is_spare)
-        series.routes.append(
-            FieldRoute(key, channel, values.Watts(name, factor, _MOST_GPU_W), True)
-        )
-
-    def _add_temperature(self, series: MappedSeries, key: str, name: str, unit: str) -> None:
-        channel = self._channels.gpu_temperature[self.devices.gpu(name)]
-        series.routes.append(FieldRoute(key, channel, cooling.reading(Gauge.DIE, unit)))
-
-    def _add_own_cooling(self, series: MappedSeries, metric: Metric, key: str) -> None:
-        if key not in tuple(Gauge):
-            raise ValueError(f"{metric.name}: {unknown('field', key[:100], list(Gauge))}")
-        gauge, name = Gauge(key), self.devices.rename(fill_tags("{device}", metric))
-        series.routes.append(
-            FieldRoute(key, self.devices.cooling(gauge, name), cooling.reading(gauge))
-        )
-
-    def _add_limit(self, series: MappedSeries, key: str, name: str, factor: float) -> None:
-        channel = self._channels.gpu_limit[self.devices.gpu(name)]
-        series.routes.append(FieldRoute(key, channel, values.Watts(name, factor, _MOST_GPU_W)))
-
-    def _add_reasons(
-        self, series: MappedSeries, key: str, name: str, metric: str, spelt: str
-    ) -> None:
-        told, block = values.reasons_in(metric, spelt), self._channels.gpu_throttle
-        for row, reason in enumerate(Throttle) if told else ():
-            if reason in told:
-                channel = block[row * len(self._channels.gpu_power) + self.devices.gpu(name)]
-                series.routes.append(FieldRoute(key, channel, values.reason(metric, spelt, reason)))
+                self._routing.add_limit(series, key, name, factor)
+            self._routing.add_reasons(series, key, name, metric.name, key)
 
 
 def series_key(metric: Metric) -> tuple[object, ...]:
@@ -462,15 +342,3 @@ def _draws(
             yield device, each.key, level, WATTS_PER_UNIT[meaning.unit]
         elif is_listed:
             raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
-
-
-def series_label(metric: Metric, key: str) -> str:
-    """As line protocol would begin."""
-    tags = (
-        f"{tag}={value}" for tag, value in sorted(metric.tags.items()) if tag not in _STATE_TAGS
-    )
-    return printable(f"{','.join(filter(None, (metric.name, *tags)))} {key}".strip())
-
-
-def _label(metric: Metric, key: str) -> str:
-    return power.label_of(metric.name, power.sensor_of(metric), key)

@@ -19,7 +19,7 @@ from wattkeep.model.units import format_seconds, format_time
 from wattkeep.store.queries import jobs
 from wattkeep.store.queries.power import power_series
 from wattkeep.store.reading import Run
-from wattkeep_sinks.summary.sink import FULL_COVERAGE
+from wattkeep_sinks.summary.tallies import FULL_COVERAGE
 from wattkeep_sinks.views.curtailment.events import Event
 
 Figures = dict[str, Any]

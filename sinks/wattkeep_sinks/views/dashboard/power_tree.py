@@ -14,7 +14,7 @@ from wattkeep.model.topology.site import SITE
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.store.queries.power import DeviceRow, devices, latest_power
 from wattkeep.store.reading import Run
-from wattkeep_sinks.summary.sink import FULL_COVERAGE
+from wattkeep_sinks.summary.tallies import FULL_COVERAGE
 from wattkeep_sinks.views.findings import Tone
 from wattkeep_sinks.views.report.devices import BARE_LEVELS
 

@@ -22,7 +22,7 @@ from wattkeep.store.queries.power import (
     share_series,
 )
 from wattkeep.store.reading import Run
-from wattkeep_sinks.summary.sink import FULL_COVERAGE
+from wattkeep_sinks.summary.tallies import FULL_COVERAGE
 from wattkeep_sinks.views.findings import SEVERITY_RANK, Summary, culprit, fault_words
 from wattkeep_sinks.views.lines import BUCKETS, Line, gaps, line
 from wattkeep_sinks.views.link_effects import LinkEffects

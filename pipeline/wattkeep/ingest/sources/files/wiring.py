@@ -13,8 +13,9 @@ import numpy as np
 from wattkeep.ingest.formats.batch import Channel, SeriesField, Skip
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.channels import Channels, Rows
-from wattkeep.ingest.mapping.mapper import MappedSeries, Mapper
+from wattkeep.ingest.mapping.mapper import Mapper
 from wattkeep.ingest.mapping.power_series import CHANNEL_BITS
+from wattkeep.ingest.mapping.routing import MappedSeries
 from wattkeep.ingest.mapping.sensor_names import UNWIRED, known_host
 from wattkeep.ingest.sources.files.spool import Records
 from wattkeep.model.arrays import I64, Bools

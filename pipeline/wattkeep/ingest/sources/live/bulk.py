@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from wattkeep.ingest.formats.metrics.parsing import Value
 from wattkeep.ingest.formats.unix_time import LATEST_MS, unix_ms_of_each
 from wattkeep.ingest.mapping.channels import Rows
-from wattkeep.ingest.mapping.mapper import FieldRoute, MappedSeries, Mapper
+from wattkeep.ingest.mapping.mapper import Mapper
+from wattkeep.ingest.mapping.routing import FieldRoute, MappedSeries
 from wattkeep.ingest.mapping.values import Convert, Watts
 from wattkeep.ingest.sources.live.agents import AGENT_METRIC
 from wattkeep.ingest.sources.live.control_metrics import JOB_METRIC, TICK_METRIC

@@ -14,7 +14,8 @@ import numpy as np
 from wattkeep.ingest.formats.metrics.parsing import Metric, parse_message
 from wattkeep.ingest.framing.gpu_jobs import JobList, LabelSources
 from wattkeep.ingest.mapping.channels import Channels, Rows
-from wattkeep.ingest.mapping.mapper import MappedSeries, Mapper
+from wattkeep.ingest.mapping.mapper import Mapper
+from wattkeep.ingest.mapping.routing import MappedSeries
 from wattkeep.ingest.sources.live.agents import AGENT_METRIC, read_trouble
 from wattkeep.ingest.sources.live.bulk import Bulk, BulkReader
 from wattkeep.ingest.sources.live.control_metrics import (
