@@ -141,6 +141,7 @@ def linked(text):
 def test_the_runbook_is_what_the_rules_say():
     lines = [PREFACE, "| about | rules |", "|---|---|"]
     groups = [(group, dict(each)) for group, each in groupby(RULES.items(), lambda r: r[1].group)]
+    assert len(dict(groups)) == len(groups), "put each rule beside the others of its group"
     for group, rules in groups:
         lines.append(f"| {group} | {linked(', '.join(f'`{name}`' for name in rules))} |")
     for group, rules in groups:
