@@ -33,7 +33,7 @@ from wattkeep.schema.deployment.file import KafkaConfig
 from wattkeep.schema.site.loading import load_site
 from wattkeep.wire.codec import decode
 
-_ROUNDS, _SECONDS = 3, 120
+_ROUNDS, _SECONDS = 3, 100
 _SMALL_SITE_P99_MS = 100
 _SETTLE_S = 15
 _NEWEST = "SELECT last(power_w) FROM power WHERE level = 'site'"

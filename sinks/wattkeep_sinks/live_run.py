@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from wattkeep.model.errors import RunError, os_cause
-from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Alert, Result
 from wattkeep.model.names import printable
@@ -127,9 +126,8 @@ class LiveRun:
         for result in filter(self._is_news, results):
             self._tally.offer([result])
             if isinstance(result, Alert) and result.end is None:
-                level = logging.INFO if result.severity is Severity.INFO else logging.WARNING
                 log.log(
-                    level,
+                    logging.getLevelNamesMapping()[result.severity.name],
                     "%s %s: %s",
                     result.rule,
                     *map(printable, (result.subject, result.summary)),

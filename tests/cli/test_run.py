@@ -70,7 +70,7 @@ def test_one_line_watches_a_host_says_what_it_assumed_and_writes_to_no_gpu(drive
     assert "for the GPUs alone" in done.stderr
     assert driver.writes() == []
     assert (
-        "was capped"
+        "would have been capped"
         in wattkeep("explain", summary["run"], "--job", f"unknown@{HOST}", cwd=tmp_path).stdout
     )
     refusal = wattkeep("simulate", "steady", "--out", summary["run"], cwd=tmp_path)

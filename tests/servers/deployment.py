@@ -16,7 +16,7 @@ from wattkeep.wire.codec import decode
 
 def write_deployment(folder, kafka=None, influx=None, receiver=None, **rest):
     if kafka:
-        rest["kafka"] = kafka.model_dump(mode="json")
+        rest["kafka"] = kafka.model_dump(mode="json", exclude_defaults=True)
     if influx:
         rest["influxdb"] = {"url": influx.url, "bucket": influx.bucket}
     if receiver:

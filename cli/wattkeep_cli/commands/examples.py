@@ -18,6 +18,14 @@ class Kind(StrEnum):
     GRAFANA = "grafana"
 
 
+_NEXT = {
+    Kind.TUTORIAL: "try `wattkeep replay nvidia-smi.csv --limit 5kW` in that folder.",
+    Kind.SYSTEMD: "they are for agents. `wattkeep init` writes the unit of `wattkeep run`.",
+    Kind.KUBERNETES: "they need Kafka, and an image that you build from a checkout's Dockerfile.",
+    Kind.GRAFANA: "they read InfluxDB, whose address goes in provisioning/datasources.",
+}
+
+
 def examples(
     kind: Annotated[
         Kind | None, typer.Argument(help="By default all of them, each in a folder of its name.")
@@ -44,3 +52,4 @@ def examples(
         print(json_text({"version": 1, "files": list(map(str, texts))}))
     else:
         print("\n".join(f"Wrote {each}" for each in texts))
+        print("\n".join(f"{each}: {_NEXT[each]}" for each in ([kind] if kind else Kind)))

@@ -21,6 +21,8 @@ $snmp
   # modbus:
   #   - {device: $meter, address: "10.0.0.5", profile: pm5000}
   # jobs: {scheduler: slurm} # Unset, jobs come from the labels on GPU metrics.
+  #   Or {file: jobs.csv}, or {kubernetes: {url: ..., token_file: ..., ca_file: ...}}.
+  # listen: {address: 8186} # For readings that Telegraf or a script posts.
 
 # To cap GPUs on other machines, list their BMCs.
 # agent:

@@ -29,7 +29,7 @@ def read_measured(
     rows = run.table("p70", start=start, end=end)
     rows = rows[rows["seconds"] >= min(_MIN_SECONDS, rows["seconds"].max())]
     if rows.empty:
-        remedy = "give a run with power"
+        remedy = "give a run with power. A live one stores each clock minute once that has ended"
         if start is not None or end is not None:
             remedy = "widen --start and --end to hold the start of a clock minute of the run"
         raise InputError(f"{run.path}: no rack has a reading in that time; {remedy}")

@@ -10,6 +10,11 @@ from wattkeep_cli import options
 from wattkeep_cli.output.as_json import json_text
 from wattkeep_cli.sheet_options import Derating, Platform, PowerFactor, Voltage, supply
 
+_SHED = (
+    "The table has all feeds working. The loss of any one is checked too, with caps to relieve the "
+    "others. With no controller, such a loss can trip them, unless `redundancy` is `reserve`."
+)
+
 
 def check(
     name: Annotated[
@@ -113,7 +118,8 @@ def check(
         print(json_text(verdict))
     else:
         console = Console()
-        for note in notes:
+        is_shed = chosen.redundancy == "shed" and any(x.feeds[1:] for x in chosen.tree.devices)
+        for note in [*notes, *[_SHED] * is_shed]:
             say(console, ("note: ", "warning"), (note, "plain"))
         if figures:
             say(console, (describe_jobs(figures, chosen.gpus), "plain"))

@@ -52,7 +52,9 @@ def site_text(
 
 def deployment_text(site: Site, site_file: str, scraped_hosts: str) -> str:
     """With an example to fill in for each PDU and UPS. `scraped_hosts` is a list of hosts."""
-    metered = [each for each in site.tree.devices if each.metered]
+    pdus = {each.name for each in site.tree.devices if each.level is Level.PDU}
+    # A rack on PDUs is measured by them.
+    metered = [x for x in site.tree.devices if x.metered and pdus.isdisjoint(x.feeds)]
     profiles = {Level.PDU: "apc", Level.UPS: "ups-mib", Level.RACK: "apc"}
     polled = [(each.name, profiles[each.level]) for each in metered if each.level in profiles]
     others = [each.name for each in metered if each.level not in profiles]

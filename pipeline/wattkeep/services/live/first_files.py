@@ -25,7 +25,7 @@ from wattkeep.services.live.own_host import describe_own_host, site_in
 
 _USUAL_GPUS = 8
 _MOST_HOSTS = 2000
-_SCRAPED = "Assumed: each host runs dcgm-exporter on port 9400."
+_SCRAPED = "Assumed: each host runs dcgm-exporter on port 9400. Correct that for any with AMD GPUs."
 
 
 @dataclass(frozen=True)

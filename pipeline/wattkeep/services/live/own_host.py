@@ -44,7 +44,7 @@ async def describe_own_host(
     except DeviceError as error:
         raise InputError(
             f"--limit: no GPU was found on this host ({error}). For other hosts, write their files "
-            "with `wattkeep init --hosts`, and give --config"
+            "with `wattkeep init --hosts`. To try it with no GPU, see `wattkeep examples tutorial`"
         ) from None
     finally:
         await actuator.close()

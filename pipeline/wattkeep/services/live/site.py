@@ -43,6 +43,7 @@ from wattkeep.services.worker.partition_state import WorkerContext
 from wattkeep.services.worker.service import Worker
 from wattkeep.services.worker.service_alerts import ServiceAlerts
 from wattkeep.services.worker.sink_dispatch import SinksFor
+from wattkeep.store.reading import IN_SHADOW
 from wattkeep.system.retry import despite_bugs
 from wattkeep.system.tasks import until_first_ends
 from wattkeep.wire.codec import decode
@@ -65,7 +66,7 @@ class LiveSite:
         """Raises InputError. Nothing is opened or contacted."""
         self.setup = setup = found.setup
         self.folder, self.metrics = folder, ServiceMetrics()
-        self.title = setup.site.name if found.enforced else f"{setup.site.name}, in shadow"
+        self.title = setup.site.name if found.enforced else setup.site.name + IN_SHADOW
         self.bus = bus = MemoryBus(
             deployment.kafka.model_copy(update={"retention_s": _RETENTION_S})
         )

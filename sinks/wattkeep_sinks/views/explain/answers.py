@@ -20,7 +20,7 @@ from wattkeep.store.queries.jobs import (
     rollup_span,
     steps,
 )
-from wattkeep.store.reading import Run
+from wattkeep.store.reading import IN_SHADOW, Run
 from wattkeep_sinks.summary.job_totals import read_job_figures
 from wattkeep_sinks.views.explain import circumstances, cuts, floors
 from wattkeep_sinks.views.explain.heat import THERMAL_CAUSES
@@ -125,7 +125,8 @@ def _about(run: Run, ticks: range) -> Facts:
         "origin": run.origin.value,
         "start": format_time(ticks.start),
         "duration_s": len(ticks),
-        "open_loop": run.origin is Origin.REPLAYED,
+        "open_loop": run.origin is Origin.REPLAYED
+        or (run.origin is Origin.LIVE and run.title.endswith(IN_SHADOW)),
         "dimmer_enabled": dimmer.enabled,
         "gpu_limit_w": dimmer.gpu_limit_w,
         "soft_floor": dimmer.soft_floor,

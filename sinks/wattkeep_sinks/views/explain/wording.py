@@ -71,8 +71,9 @@ def headline(answer: Facts) -> str:
 def notes(answer: Facts) -> Iterator[str]:
     """What holds for the whole run, in either answer."""
     if answer["open_loop"]:
+        what = "run is in shadow" if answer["origin"] == "live" else "is a replayed trace"
         yield (
-            "This is a replayed trace: no cap was really applied, and the load did not react. "
+            f"This {what}: no cap was really applied, and the load did not react. "
             "These are the caps that Dimmer would have set."
         )
     elif answer["origin"] == "simulated":
