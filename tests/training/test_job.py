@@ -41,7 +41,7 @@ def test_without_pytorch_a_script_runs_on_after_one_warning():
 
     assert (done.returncode, done.stdout) == (0, "[0, 1, 2]\n")
     (warning,) = done.stderr.splitlines()
-    assert "torch is not installed; run `pip install 'SOURCE[torch]'`" in warning
+    assert "torch is not installed; in wattkeep's checkout, run `pip install '.[torch]'`" in warning
 
 
 def test_a_batch_is_fetched_within_a_wait_and_used_outside_it():
@@ -109,6 +109,8 @@ def test_a_bad_argument_is_refused_by_name(wrong):
 def test_a_warning_ends_the_jobs_forked_workers_as_ever_and_not_the_job(name):
     done = run(
         "import os, signal, time, wattkeep.training\n"
+        # A shell starts a background job with SIGINT ignored.
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"job = wattkeep.training.attach(socket=None, warning_signals=[number := signal.{name}])\n"
         "ready, tell = os.pipe()\n"
         "if not (child := os.fork()): os.write(tell, b'.'); time.sleep(20); os._exit(0)\n"

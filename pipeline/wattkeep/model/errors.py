@@ -59,4 +59,4 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 def install_hint(extra: str) -> str:
     """The remedy for a missing optional package."""
-    return f"run `pip install 'SOURCE[{extra}]'` with wattkeep's checkout or wheel as SOURCE"
+    return f"in wattkeep's checkout, run `pip install '.[{extra}]'`, or put its wheel for the dot"
