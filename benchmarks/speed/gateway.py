@@ -236,7 +236,7 @@ def figures(quick: bool) -> Iterator[Figure]:
     }
     with tempfile.TemporaryDirectory() as folder, kafka_broker(Path(folder)) as address:
         late_s = [asyncio.run(_late_until_s(address, site, 3 if quick else 20)) for _ in range(3)]
-        name = f"`{site}` at start: until no reading is late"
+        name = f"`{site}` at start: the last late reading in the time watched"
         yield Figure(Series(name, "s", late_s), at_most=None if quick else 5)
         for form, (spelt, target) in forms.items():
             counter_us, gateway_us = asyncio.run(_measure(address, site, form, round_ticks))
