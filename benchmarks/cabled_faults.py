@@ -11,20 +11,20 @@ from collections import Counter
 
 import numpy as np
 
+from tests.support.cabled_fabrics import POLL_S, CableCounters, random_cabling
 from wattkeep import Settings
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.ingest.framing.ports import Ports
 from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.ingest.mapping.mapper import Mapper
+from wattkeep.model.fabric.cabled_network import cabled_network
 from wattkeep.model.messages.commands import RerouteCommand
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import LinkFault
-from wattkeep.model.topology.cabled_network import cabled_network
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.site_config import SiteConfig
-from wattkeep_generators.cabled_fabrics import POLL_S, CableCounters, random_cabling
 
 LATE_S = 1900
 """A node's collector may be silent for half an hour."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import I64
-from wattkeep.model.topology.network import Box, BoxKind, Network
+from wattkeep.model.fabric.network import Box, BoxKind, Network
 from wattkeep_generators.scenario import LinkTrouble
 
 _DEAD = ("link-down", "link-flap", "switch-reboot", "host-reboot")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import F64
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.messages.commands import RerouteCommand
 from wattkeep.model.messages.frames import (
     Counter,
@@ -16,7 +17,6 @@ from wattkeep.model.messages.frames import (
     Origin,
     PortState,
 )
-from wattkeep.model.topology.network import Network
 from wattkeep_generators.link_faults import InjectedFault
 from wattkeep_generators.spraying import Spraying
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from wattkeep.model.arrays import I64
+from wattkeep.model.fabric.network import Network
+from wattkeep.model.fabric.paths import Purpose, entropy, links_crossed
 from wattkeep.model.messages.frames import PathCounts
-from wattkeep.model.topology.network import Network
-from wattkeep.model.topology.paths import Purpose, entropy, links_crossed
 from wattkeep_generators.link_faults import InjectedFault
 
 # Assumptions, in packets a second. A NIC gives up on a dead path after a few of them.

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from wattkeep.ingest.framing.builder import FrameBuilder, GpuLoad
     from wattkeep.ingest.sources.files.trace import read_trace
     from wattkeep.model.errors import InputError
+    from wattkeep.model.fabric.live_paths import LivePath, live_paths
     from wattkeep.model.jobs import Job, Sharing
     from wattkeep.model.messages.commands import CapCommand, JobCommand, RerouteCommand
     from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame, Readings
     from wattkeep.model.messages.results import Alert, CapChange
     from wattkeep.model.tasks import Node, Task
-    from wattkeep.model.topology.live_paths import LivePath, live_paths
     from wattkeep.planning.gradients.codec import Compression, ErrorFeedback, decode_gradient
     from wattkeep.planning.gradients.senders import bandwidth_shares, sender_weights
     from wattkeep.planning.placement.cluster import Choice, Cluster
@@ -81,7 +81,7 @@ _MODULES = {
     "planning.gradients.codec": ["Compression", "ErrorFeedback", "decode_gradient"],
     "planning.gradients.senders": ["bandwidth_shares", "sender_weights"],
     "model.tasks": ["Node", "Task"],
-    "model.topology.live_paths": ["LivePath", "live_paths"],
+    "model.fabric.live_paths": ["LivePath", "live_paths"],
     "planning.placement.cluster": ["Choice", "Cluster"],
     "planning.placement.policies": ["placement_policy"],
     "store.reading": ["open_run"],

@@ -11,7 +11,7 @@ from tests.support.outside import wattkeep, wattkeep_json
 from wattkeep import InputError, Origin, RerouteCommand, live_paths, load_site, open_run
 from wattkeep.ingest.inventory.cables.reading import read_cabling
 from wattkeep.ingest.inventory.cables.table import read_cable_table
-from wattkeep.model.topology.paths import Hop, decode_address
+from wattkeep.model.fabric.paths import Hop, decode_address
 from wattkeep.schema.site.cables import load_cabling
 from wattkeep_sinks.views.dashboard.state import DashboardState
 from wattkeep_sinks.views.report.page import views

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.cabled import Fabric, cabling_of
-from wattkeep.model.topology.isolation import Bounds, choose_isolated
-from wattkeep_generators.cabled_fabrics import random_cabling
+from tests.support.cabled_fabrics import random_cabling
+from wattkeep.model.fabric.isolation import Bounds, choose_isolated
 
 
 def reached(cabling, gone, start, may_turn):

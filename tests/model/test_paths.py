@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.model.topology.network import Network
-from wattkeep.model.topology.paths import (
+from wattkeep.model.fabric.network import Network
+from wattkeep.model.fabric.paths import (
     Purpose,
     decode_address,
     encode_address,

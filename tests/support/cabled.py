@@ -4,11 +4,11 @@ import numpy as np
 
 from tests.support.sites import settings
 from wattkeep.core.fabric_stage import FabricStage
+from wattkeep.model.fabric.cabled_network import cabled_network
+from wattkeep.model.fabric.cabling import Cable, End, build_cabling
 from wattkeep.model.messages.commands import RerouteCommand
 from wattkeep.model.messages.frames import Counter, LinkCounts, LinkStates, NicFrame, Origin
 from wattkeep.model.messages.results import LinkFault
-from wattkeep.model.topology.cabled_network import cabled_network
-from wattkeep.model.topology.cabling import Cable, End, build_cabling
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import Tree
 from wattkeep.schema.site_config import SiteConfig

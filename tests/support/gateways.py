@@ -3,10 +3,10 @@
 import numpy as np
 
 from wattkeep.ingest.sources.live.intake import Intake
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.messages.commands import CapCommand, RerouteCommand
 from wattkeep.model.messages.frames import NicFrame, Origin, PowerFrame
 from wattkeep.model.topology.devices import Device, Level
-from wattkeep.model.topology.network import Network
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import numpy as np
 
+from wattkeep.model.fabric.network import loose_ports
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.reports import Cause
@@ -29,7 +30,6 @@ from wattkeep.model.messages.results import (
     Spectrum,
 )
 from wattkeep.model.topology.devices import Device, Level
-from wattkeep.model.topology.network import loose_ports
 from wattkeep.model.topology.site import SITE, Site
 from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.settings import Settings

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from tests.support.keys import Pair, manual_reader, trusting
 from tests.support.messages import TICK, reroute_command
 from wattkeep.model.errors import InputError
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.messages.commands import Freeze
 from wattkeep.model.messages.frames import Origin
-from wattkeep.model.topology.network import Network
 from wattkeep.wire.codec import encode
 from wattkeep.wire.signing import Signer
 

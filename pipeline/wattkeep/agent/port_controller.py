@@ -20,9 +20,9 @@ from wattkeep.agent.actuators.ports.protocol import (
 )
 from wattkeep.agent.port_ledger import Ledger, LedgerFile, TakenPort
 from wattkeep.model.errors import DeviceError, RunError
+from wattkeep.model.fabric.cabling import Cabling
+from wattkeep.model.fabric.isolation import Bounds, choose_isolated
 from wattkeep.model.messages.commands import RerouteCommand
-from wattkeep.model.topology.cabling import Cabling
-from wattkeep.model.topology.isolation import Bounds, choose_isolated
 
 log = logging.getLogger(__name__)
 

@@ -23,13 +23,13 @@ from wattkeep.core.fabric.voting import vote
 from wattkeep.core.stage import Stage
 from wattkeep.core.thresholds import Thresholds
 from wattkeep.model.errors import InputError
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.paths import fits
 from wattkeep.model.messages.commands import Maintenance, RerouteCommand
 from wattkeep.model.messages.frames import Message, NicFrame
 from wattkeep.model.messages.reports import FabricReport
 from wattkeep.model.messages.results import Reroute, Result
 from wattkeep.model.state import State, stored
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.paths import fits
 from wattkeep.schema.site_config import SiteConfig
 
 

@@ -10,16 +10,16 @@ from typing import TypeVar
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
+from wattkeep.model.fabric.cabled_network import CabledNetwork, cabled_network
+from wattkeep.model.fabric.cabling import Cable, Cabling, End
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.jobs import Job
 from wattkeep.model.topology.breakers import TripCurve
-from wattkeep.model.topology.cabled_network import CabledNetwork, cabled_network
-from wattkeep.model.topology.cabling import Cable, Cabling, End
 from wattkeep.model.topology.cooling import Coolant, Cooling, CoolingKind, Gauge, Loop
 from wattkeep.model.topology.devices import Device, Level
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.topology.job_classes import JobClass
 from wattkeep.model.topology.limits import Redundancy
-from wattkeep.model.topology.network import Network
 from wattkeep.model.topology.site import Building, Site
 from wattkeep.model.topology.tree import Tree
 

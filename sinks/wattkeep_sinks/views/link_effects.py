@@ -7,8 +7,8 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.network import Network
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.units import format_watts
 from wattkeep.store.queries.jobs import is_a_job, latest_placements, rollups
 from wattkeep.store.reading import Run

@@ -7,10 +7,10 @@ from tests.support.cabled import Fabric, cabling_of
 from tests.support.sites import settings
 from wattkeep.core.fabric.heard_ports import HeardPortWatch
 from wattkeep.core.fabric_stage import FabricStage
+from wattkeep.model.fabric.cabled_network import cabled_network
+from wattkeep.model.fabric.cabling import Cable, End, build_cabling
 from wattkeep.model.messages.frames import HeardPorts, LinkStates, Origin, PortState
 from wattkeep.model.messages.results import RackCapacity
-from wattkeep.model.topology.cabled_network import cabled_network
-from wattkeep.model.topology.cabling import Cable, End, build_cabling
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import Tree
 from wattkeep.schema.site_config import SiteConfig

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from tests.support.sites import settings
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.model.errors import InputError
+from wattkeep.model.fabric.network import Network, loose_ports
+from wattkeep.model.fabric.paths import Purpose, entropy
 from wattkeep.model.messages.commands import Maintenance, RerouteCommand
 from wattkeep.model.messages.frames import (
     Counter,
@@ -19,8 +21,6 @@ from wattkeep.model.messages.frames import (
 )
 from wattkeep.model.messages.reports import FabricReport
 from wattkeep.model.messages.results import LinkFault, PlaneCapacity, RackCapacity, Repairs, Reroute
-from wattkeep.model.topology.network import Network, loose_ports
-from wattkeep.model.topology.paths import Purpose, entropy
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import Tree
 from wattkeep.schema.site_config import SiteConfig

@@ -11,8 +11,8 @@ from wattkeep.ingest.framing.ports import Ports
 from wattkeep.ingest.mapping.channels import Channels, Rows
 from wattkeep.ingest.mapping.mapper import Mapper
 from wattkeep.ingest.sources.pollers import infiniband
+from wattkeep.model.fabric.cabled_network import cabled_network
 from wattkeep.model.messages.frames import Origin
-from wattkeep.model.topology.cabled_network import cabled_network
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import build_tree
 from wattkeep.schema.deployment.file import GatewayConfig

@@ -28,7 +28,7 @@ def fabric_paths(
     """
     import asyncio
 
-    from wattkeep.model.topology.live_paths import live_paths
+    from wattkeep.model.fabric.live_paths import live_paths
     from wattkeep.model.units import format_time
     from wattkeep.services.fabric.feed import RerouteFeed
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from wattkeep.core.fabric.incidents import LinkIncidents
 from wattkeep.core.fabric.link_health import Fault
+from wattkeep.model.fabric.network import Box, Network
 from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.results import NO_REPAIR, LinkFault, Repairs, repair_weight_s
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.network import Box, Network
 
 _LISTED = 100
 _REMEMBERED = 10_000

@@ -6,10 +6,10 @@ from statistics import fmean
 import numpy as np
 
 from wattkeep.model.arrays import F32
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.messages.results import PlaneCapacity, RackCapacity
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.network import Network
 
 
 class Capacity(Processor, tag="fabric_capacity"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from wattkeep.core.fabric_stage import FabricStage
 from wattkeep.model.arrays import I64
+from wattkeep.model.fabric.network import LOOSE, MOST_HEARD_PORTS, Box, BoxKind, Network
 from wattkeep.model.messages.conditions import Condition
 from wattkeep.model.messages.frames import (
     HeardPorts,
@@ -18,7 +19,6 @@ from wattkeep.model.messages.frames import (
 )
 from wattkeep.model.messages.reports import FabricReport
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.network import LOOSE, MOST_HEARD_PORTS, Box, BoxKind, Network
 from wattkeep.schema.site_config import SiteConfig
 
 _FORGOTTEN_AFTER_S = 600

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
 from wattkeep.core.fabric.relapses import TOGETHER_S, Relapses
+from wattkeep.model.fabric.network import Box, BoxKind, Network
 from wattkeep.model.messages.results import LinkFault
 from wattkeep.model.state import Processor, stored, stored_as
-from wattkeep.model.topology.network import Box, BoxKind, Network
 
 # For ports with no topology, we know neither how many a switch has nor whether their owner is a
 # switch.

@@ -1,9 +1,9 @@
-"""Which cables of a fabric to have switched off. `model/topology/isolation.py` has the rules."""
+"""Which cables of a fabric to have switched off. `model/fabric/isolation.py` has the rules."""
 
 from collections.abc import Collection, Set
 
-from wattkeep.model.topology.cabling import Cabling
-from wattkeep.model.topology.isolation import Bounds, choose_isolated
+from wattkeep.model.fabric.cabling import Cabling
+from wattkeep.model.fabric.isolation import Bounds, choose_isolated
 from wattkeep.model.topology.places import matches
 from wattkeep.schema.settings.fabric import FabricSettings
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from wattkeep.core.fabric.voting import PathEvidence
 from wattkeep.model.arrays import Bools
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.messages.frames import Counter, LinkCounts, LinkStates, PortState
 from wattkeep.model.state import Processor, stored, stored_as
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.network import Network
 from wattkeep.schema.settings.fabric import FabricSettings
 
 DOWN_PENALTY = 1000.0

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.messages.commands import Maintenance
 from wattkeep.model.state import Processor, stored
-from wattkeep.model.topology.network import Network
 from wattkeep.schema.settings.fabric import MaintenanceWindow
 
 

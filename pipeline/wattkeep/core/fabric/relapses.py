@@ -16,9 +16,9 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 
 from wattkeep.core.fabric.link_health import Fault, LinkHealth
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.network import Box, Network
 from wattkeep.model.state import Processor, stored, stored_as
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.network import Box, Network
 from wattkeep.schema.settings.fabric import FabricSettings
 
 TOGETHER_S = 30

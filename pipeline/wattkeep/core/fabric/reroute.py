@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Mapping, Set
 
 from wattkeep.core.fabric.link_health import Fault
-from wattkeep.model.topology.isolation import most_taken
-from wattkeep.model.topology.network import Network
+from wattkeep.model.fabric.isolation import most_taken
+from wattkeep.model.fabric.network import Network
 
 _RANK = {fault: rank for rank, fault in enumerate(Fault)}
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wattkeep.model.arrays import I64, Bools
+from wattkeep.model.fabric.network import Network
+from wattkeep.model.fabric.paths import NO_LINK, Purpose, entropy_parts, links_crossed
 from wattkeep.model.messages.frames import PathCounts
-from wattkeep.model.topology.network import Network
-from wattkeep.model.topology.paths import NO_LINK, Purpose, entropy_parts, links_crossed
 
 # Loss on one or two data paths could be on any of their links. A probe targets one link, so one is
 # enough.

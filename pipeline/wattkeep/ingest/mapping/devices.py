@@ -9,11 +9,11 @@ import numpy as np
 from wattkeep.ingest.mapping.channels import Channels
 from wattkeep.ingest.mapping.sensor_names import UNWIRED, SensorNames
 from wattkeep.model.arrays import F64
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.live_paths import nic_ranges
 from wattkeep.model.names import printable
-from wattkeep.model.topology.cabled_network import CabledNetwork
 from wattkeep.model.topology.cooling import OF_LOOPS, Gauge
 from wattkeep.model.topology.devices import Level
-from wattkeep.model.topology.live_paths import nic_ranges
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.wiring import LINES
 

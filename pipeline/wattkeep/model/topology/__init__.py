@@ -1,1 +1,1 @@
-"""What a site is made of: its power tree, sensors, cooling, networks and hardware."""
+"""What a site is made of: its supply graph, sensors, cooling and hardware."""

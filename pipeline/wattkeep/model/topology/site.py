@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from wattkeep.model.arrays import F64, I64, Bools
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.jobs import Job, Placement, place, unknown_job
 from wattkeep.model.topology.breakers import PANEL_CURVE, SWITCHBOARD_CURVE, UPS_CURVE, TripCurve
 from wattkeep.model.topology.cooling import Cooling, CoolingLayout
@@ -16,7 +17,6 @@ from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.topology.job_classes import JobClass
 from wattkeep.model.topology.limits import Limits, Redundancy
-from wattkeep.model.topology.network import Network
 from wattkeep.model.topology.platform_mix import PlatformMix
 from wattkeep.model.topology.sensors import SensorLayout
 from wattkeep.model.topology.tree import Tree

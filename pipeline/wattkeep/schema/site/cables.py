@@ -8,7 +8,7 @@ import yaml
 from pydantic import BeforeValidator, Field, PositiveFloat
 
 from wattkeep.model.errors import quoted
-from wattkeep.model.topology.cabling import Cable, Cabling, End, build_cabling
+from wattkeep.model.fabric.cabling import Cable, Cabling, End, build_cabling
 from wattkeep.model.validation import Schema, Version
 from wattkeep.schema.documents import read_document
 

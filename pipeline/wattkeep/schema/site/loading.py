@@ -7,13 +7,13 @@ from itertools import compress
 from pathlib import Path
 
 from wattkeep.model.errors import InputError
+from wattkeep.model.fabric.cabled_network import cabled_network
+from wattkeep.model.fabric.network import Network
 from wattkeep.model.jobs import Job
 from wattkeep.model.topology.breakers import TripCurve
-from wattkeep.model.topology.cabled_network import cabled_network
 from wattkeep.model.topology.devices import Device
 from wattkeep.model.topology.hardware import Platform
 from wattkeep.model.topology.limits import Redundancy
-from wattkeep.model.topology.network import Network
 from wattkeep.model.topology.platform_mix import MAX_PLATFORMS
 from wattkeep.model.topology.site import DEFAULT_TRIP_CURVES, SITE, Building, Site
 from wattkeep.model.topology.tree import Tree, build_tree

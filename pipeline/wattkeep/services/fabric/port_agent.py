@@ -18,9 +18,9 @@ from wattkeep.agent.port_controller import RENEW_S, PortController
 from wattkeep.agent.port_ledger import LedgerFile
 from wattkeep.core.fabric.isolating import isolation_bounds
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.cabling import Cabling
-from wattkeep.model.topology.isolation import Bounds
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.cabling import Cabling
+from wattkeep.model.fabric.isolation import Bounds
 from wattkeep.model.topology.places import matches
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import Deployment

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from glob import escape
 from typing import Any
 
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.network import Network
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.network import Network
 
 WIDEST_ROW = 16
 

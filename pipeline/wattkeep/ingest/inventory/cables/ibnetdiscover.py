@@ -5,7 +5,7 @@ from collections import Counter
 
 from wattkeep.ingest.inventory.cables.listing import CableListing, ListedCable
 from wattkeep.model.errors import InputError
-from wattkeep.model.topology.cabling import End, infiniband_end, is_inside_a_switch
+from wattkeep.model.fabric.cabling import End, infiniband_end, is_inside_a_switch
 
 _NODE = re.compile(r'(Switch|Ca|Hca|Rt)\s+\d+\s+"([^"]+)"(?:\s*#\s*"(.*)")?', re.IGNORECASE)
 _CABLE = re.compile(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wattkeep.model.topology.cabling import End
+from wattkeep.model.fabric.cabling import End
 
 
 class ListedCable(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from wattkeep.ingest.inventory.cables.listing import CableListing, ListedCable
 from wattkeep.model.errors import InputError
-from wattkeep.model.topology.cabling import End
+from wattkeep.model.fabric.cabling import End
 
 
 def read_lldp(text: str, source: str, node: str) -> CableListing:

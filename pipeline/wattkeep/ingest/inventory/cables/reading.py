@@ -10,7 +10,7 @@ from wattkeep.ingest.inventory.cables.listing import CableListing, ListedCable
 from wattkeep.ingest.inventory.cables.lldp import read_lldp
 from wattkeep.ingest.inventory.cables.table import read_cable_table
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.topology.cabling import Cable, Cabling, End, build_cabling
+from wattkeep.model.fabric.cabling import Cable, Cabling, End, build_cabling
 from wattkeep.model.topology.places import matches
 from wattkeep.schema.documents import refuse_lines
 from wattkeep.schema.site.cables import MAX_CABLES, USUAL_GBPS, cable_problems

@@ -7,7 +7,7 @@ from wattkeep.ingest.formats.tables.sheet import find_sheet
 from wattkeep.ingest.inventory.cables.listing import CableListing, ListedCable
 from wattkeep.ingest.inventory.cells import BLANKS, amount
 from wattkeep.model.errors import InputError
-from wattkeep.model.topology.cabling import End
+from wattkeep.model.fabric.cabling import End
 
 _AS_DECIMAL = re.compile(r"^(\d+)[.,]0+$")
 """A spreadsheet may write port 1 as 1.0."""

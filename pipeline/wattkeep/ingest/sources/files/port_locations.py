@@ -10,7 +10,7 @@ import numpy as np
 from wattkeep.ingest.formats.ports.log import Port
 from wattkeep.ingest.mapping.channels import Channels
 from wattkeep.ingest.mapping.devices import Devices
-from wattkeep.model.topology.network import LOOSE, Network, loose_ports
+from wattkeep.model.fabric.network import LOOSE, Network, loose_ports
 from wattkeep.model.topology.site import Site
 from wattkeep.model.topology.tree import build_tree
 

@@ -26,8 +26,8 @@ from wattkeep.ingest.sources.live.control_metrics import (
 )
 from wattkeep.ingest.sources.live.sealer import Sealer
 from wattkeep.ingest.sources.live.training import TRAINING_METRIC, read_progress
+from wattkeep.model.fabric.network import MOST_HEARD_PORTS
 from wattkeep.model.messages.frames import TICK_MS, Frame, Origin
-from wattkeep.model.topology.network import MOST_HEARD_PORTS
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.settings.power import SensorSettings

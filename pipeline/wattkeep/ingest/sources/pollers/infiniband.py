@@ -13,8 +13,8 @@ from wattkeep.ingest.formats.metrics.parsing import Metric, Value
 from wattkeep.ingest.formats.ports.infiniband import Report, find_reports
 from wattkeep.ingest.sources.pollers.protocol import Poll
 from wattkeep.model.errors import DeviceError
-from wattkeep.model.topology.cabled_network import CabledNetwork
-from wattkeep.model.topology.cabling import End, infiniband_end, is_inside_a_switch
+from wattkeep.model.fabric.cabled_network import CabledNetwork
+from wattkeep.model.fabric.cabling import End, infiniband_end, is_inside_a_switch
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.ports import InfinibandConfig
 from wattkeep.system.tools import run_tool

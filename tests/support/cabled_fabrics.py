@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.model.arrays import F64, Bools
-from wattkeep.model.topology.cabling import Cable, Cabling, End, build_cabling
+from wattkeep.model.fabric.cabling import Cable, Cabling, End, build_cabling
 
 POLL_S = 10
 _DAY_S = 86_400

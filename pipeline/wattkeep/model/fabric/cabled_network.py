@@ -13,9 +13,9 @@ from statistics import median
 import numpy as np
 
 from wattkeep.model.arrays import I64
+from wattkeep.model.fabric.cabling import Cabling, infiniband_end
+from wattkeep.model.fabric.network import Box, BoxKind, Network
 from wattkeep.model.jobs import digest
-from wattkeep.model.topology.cabling import Cabling, infiniband_end
-from wattkeep.model.topology.network import Box, BoxKind, Network
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

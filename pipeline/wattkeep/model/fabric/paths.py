@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattkeep.model.arrays import I64, Bools
-from wattkeep.model.topology.network import N, Network
+from wattkeep.model.fabric.network import N, Network
 
 NO_LINK = -1
 _SID_BLOCK = 0x5F00

@@ -12,7 +12,7 @@ A cable is taken out only if, with those that are down and those already taken:
 from collections.abc import Collection, Iterable, Set
 from typing import NamedTuple
 
-from wattkeep.model.topology.cabling import Cabling
+from wattkeep.model.fabric.cabling import Cabling
 
 
 class Bounds(NamedTuple):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address
 
 from wattkeep.model.errors import InputError, quoted
+from wattkeep.model.fabric.paths import Purpose, encode_address, entropy, route
 from wattkeep.model.messages.commands import RerouteCommand
-from wattkeep.model.topology.paths import Purpose, encode_address, entropy, route
 from wattkeep.model.topology.site import Site
 
 _NIC = re.compile(r"(.+)/nic([0-9]{1,9})")
