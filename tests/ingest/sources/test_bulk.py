@@ -171,13 +171,14 @@ def sound_batches(templates, seconds):
 
 
 @pytest.mark.parametrize("template", USUAL)
-def test_the_usual_messages_are_not_parsed_once_their_shape_is_known(template):
+def test_the_usual_messages_are_not_parsed_one_by_one(template):
     gateway = Intake(SITE, CONFIG, Settings().sensors)
     gateway.take(fill(USUAL[0], "1", "1", (0, 1), T0), Origin.LIVE, 0, T0)
+    is_known = template == USUAL[0]
     for second, (now_s, origin, payloads) in enumerate(sound_batches([template] * 20, 3)):
         with patch.object(Intake, "take", wraps=gateway.take) as take:
             assert not gateway.take_many(payloads, origin, [0] * len(payloads), now_s)
-        assert take.call_count == (0 if second else len(payloads))
+        assert take.call_count == (len(payloads) if is_known and not second else 0)
 
 
 def test_a_gpu_follows_its_last_label_whichever_way_each_message_was_read():

@@ -40,6 +40,7 @@ class Devices:
         """For each sensor that a current can stand for. Zero for the others."""
         self.w_per_a[layout.meter] = (w_per_a * one_line)[layout.metered]
         self.w_per_a[layout.line] = w_per_a[layout.line_metered, None]
+        self.takes_currents = bool(self.w_per_a.any())
         self._lines = set(layout.line.ravel().tolist())
         cooling = site.cooling_layout
         self._cooling = {each: i for i, each in enumerate(cooling.sensors if cooling else ())}
@@ -63,9 +64,10 @@ class Devices:
 
     def without_collector(self, name: str) -> str:
         """Telegraf and scrapes put their own host before a device that has a name in the site."""
+        if self._sensors.find(name) != UNWIRED:
+            return name
         rest = self.rename(name.partition("/")[2])
-        known = self._sensors.find(name) != UNWIRED
-        return rest if not known and self._sensors.find(rest) != UNWIRED else name
+        return name if self._sensors.find(rest) == UNWIRED else rest
 
     def is_host(self, name: str) -> bool:
         """True of a host's parts too."""
@@ -87,7 +89,7 @@ class Devices:
 
     def find_current(self, name: str, line: str | None) -> str | None:
         """The sensor that takes a current: a line of this device, or its only one."""
-        for each in (f"{name}/{line}", name):
+        for each in (f"{name}/{line}", name) if self.takes_currents else ():
             if (at := self._sensors.find(each)) != UNWIRED and self.w_per_a[at]:
                 return each
         return None

@@ -10,21 +10,19 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping import cooling, limits, ports, subjects, values
 from wattkeep.ingest.mapping.channels import Channels, CounterField
 from wattkeep.ingest.mapping.devices import Devices
+from wattkeep.ingest.mapping.draws import draws
 from wattkeep.ingest.mapping.guessing import power_fields as power
 from wattkeep.ingest.mapping.guessing.vocabulary import (
-    DOUBTFUL_UNIT,
     PowerLevel,
-    words,
 )
 from wattkeep.ingest.mapping.plain_forms import (
     is_listed_current,
-    is_listed_draw,
     is_listed_limit,
     line_of,
     part_tags,
@@ -38,6 +36,7 @@ from wattkeep.ingest.mapping.routing import (
     field_label,
 )
 from wattkeep.ingest.mapping.rules import exporter_of, fill_tags, gpu_rule, match_rules
+from wattkeep.ingest.mapping.subjects import Subject
 from wattkeep.model.names import printable
 from wattkeep.model.topology.cooling import Gauge
 from wattkeep.model.topology.site import Site
@@ -51,9 +50,7 @@ _MAX_SERIES = 2_000_000
 # Each new job brings new series, for ever. A GPU has some dozens at a time.
 _JOB_SERIES, _JOB_SERIES_PER_GPU = 50_000, 64
 _MAX_UNLISTED = 100
-# The rank from which `power.locate` takes a field for a module's or a memory's, not the GPU's.
-_ASIDE_RANK = 100
-_BOARDS = frozenset({*subjects.EQUIPMENT_TAGS, "switchboard", "breaker"})
+_OF_THE_TREE = (PowerLevel.TOTAL, PowerLevel.PSU_INPUT)
 _NVML_MASK = "clocks_event_reasons"
 _POWERS = (Reads.POWER, Reads.GPU_POWER)
 _PSU_STATE_FIELDS = ("ok", "status", "state", "health")
@@ -69,7 +66,9 @@ class Mapper:
         self._channels, self._job_tag = channels, config.jobs.label
         self.devices = Devices(site, channels, config.names)
         self._routing, self._rules = Routing(self.devices, channels), config.rules
-        self._has_currents = bool(self.devices.w_per_a.any())
+        self._recognisers = [self._recognise_port, self._recognise]
+        if self.devices.takes_currents:
+            self._recognisers.append(self._recognise_current)
         self._series: dict[tuple[object, ...], MappedSeries] = {}
         self._powered: dict[tuple[object, ...], tuple[int, ...]] = {}
         """By name and tags alone, so that it outlasts the power field."""
@@ -141,14 +140,9 @@ class Mapper:
         if gpu and len(rules) < len(metric.fields):
             self._expect_power(series, metric, gpu)
         rest = metric if len(others) == len(metric.fields) else metric._replace(fields=others)
-        recognisers = (
-            self._recognise_port,
-            partial(self._recognise, subject),
-            self._recognise_current,
-        )
-        for recognise in recognisers if others else ():
+        for recognise in self._recognisers if others else ():
             try:
-                recognise(series, rest)
+                recognise(series, rest, subject)
             except ValueError as error:
                 series.refusal = str(error)
         label = metric.tags.get(self._job_tag) if self._job_tag else subjects.job_label(metric)
@@ -224,7 +218,7 @@ class Mapper:
                 if channel not in self._channels.names:
                     self._channels.describe(channel, gpu, exporter.rules[0].fields[0])
 
-    def _recognise_port(self, series: MappedSeries, metric: Metric) -> None:
+    def _recognise_port(self, series: MappedSeries, metric: Metric, _: Subject) -> None:
         if not (fields := [each for each in ports.port_fields(metric) if not each.meaning.aside]):
             return
         channels, (machine, own_name) = self._channels, ports.port_of(metric)
@@ -243,7 +237,7 @@ class Mapper:
                 block = channels.counter(CounterField(label, meaning.counter, meaning.bits))
             series.routes.append(FieldRoute(key, block[port], meaning.convert))
 
-    def _recognise(self, subject: subjects.Subject, series: MappedSeries, metric: Metric) -> None:
+    def _recognise(self, series: MappedSeries, metric: Metric, subject: Subject) -> None:
         """A tag like `outlet` may name the device, or else a part of what the others name."""
         if not (parts := part_tags(metric.tags)):
             self._recognise_as(series, metric, metric, subject)
@@ -256,31 +250,31 @@ class Mapper:
             self._recognise_as(series, metric, naming, subjects.subject_of(naming))
 
     def _recognise_as(
-        self, series: MappedSeries, metric: Metric, naming: Metric, subject: subjects.Subject
+        self, series: MappedSeries, metric: Metric, naming: Metric, subject: Subject
     ) -> None:
-        ruled = any(each.is_power for each in series.routes)
-        named = self.devices.rename(f"{subject.machine}/{subject.part}")
-        psus = [named] if subject.part.startswith("psu") else []
-        for given, key, level, factor in () if ruled else _draws(naming, subject):
-            name = self.devices.without_collector(self.devices.rename(given))
-            if not is_listed_draw(label := field_label(metric, key)):
-                self._note_unlisted(label, name)
-            elif subject.part.startswith("gpu"):
-                self._routing.add_gpu_power(series, metric, key, name, factor)
+        devices, (machine, part, _) = self.devices, subject
+        is_gpu, named = part.startswith("gpu"), devices.rename(f"{machine}/{part}")
+        psu = named if part.startswith("psu") else None
+        ruled = series.routes and any(each.is_power for each in series.routes)
+        for draw in () if ruled else draws(naming, part):
+            if draw.factor is None:
+                raise ValueError(f'"{draw.label}" could be in mW or MW; give it a rule with a unit')
+            given = "/".join(filter(None, (machine, part or draw.part)))
+            name = devices.without_collector(named if machine and part else devices.rename(given))
+            if not draw.is_listed:
+                self._note_unlisted(draw.label, name)
+            elif is_gpu:
+                self._routing.add_gpu_power(series, metric, draw.key, name, draw.factor)
             # A server's own meter and PSUs are no part of the tree.
-            elif level in (PowerLevel.TOTAL, PowerLevel.PSU_INPUT) and not self.devices.is_host(
-                name
-            ):
-                self._routing.add_sensor(series, metric, key, name, factor)
-                psus = [name] if level is PowerLevel.PSU_INPUT else psus
-        if subject.part.startswith("gpu"):
+            elif draw.level in _OF_THE_TREE and not devices.is_host(name):
+                self._routing.add_sensor(series, metric, draw.key, name, draw.factor)
+                psu = name if draw.level is PowerLevel.PSU_INPUT else psu
+        if is_gpu:
             self._recognise_gpu(series, metric, named)
-        elif psus and not self.devices.is_host(psus[0]):
-            self._recognise_psu_state(series, metric, psus[0])
+        elif psu is not None and not devices.is_host(psu):
+            self._recognise_psu_state(series, metric, psu)
 
-    def _recognise_current(self, series: MappedSeries, metric: Metric) -> None:
-        if not self._has_currents:
-            return
+    def _recognise_current(self, series: MappedSeries, metric: Metric, _: Subject) -> None:
         parts, line = part_tags(metric.tags), line_of(metric.tags)
         rest = metric._replace(tags={k: v for k, v in metric.tags.items() if k not in parts})
         name = self.devices.rename(subjects.subject_of(rest).machine)
@@ -306,9 +300,8 @@ class Mapper:
                 )
 
     def _recognise_gpu(self, series: MappedSeries, metric: Metric, name: str) -> None:
-        for key in metric.fields:
-            factor = limits.power_limit_w(Metric(metric.name, {}, {key: 1.0}, None))
-            if factor and is_listed_limit(power.label_of(metric.name, "", key)):
+        for key, factor in _limits_and_reasons(metric.name, tuple(metric.fields)):
+            if factor:
                 self._routing.add_limit(series, key, name, factor)
             self._routing.add_reasons(series, key, name, metric.name, key)
 
@@ -317,28 +310,13 @@ def series_key(metric: Metric) -> tuple[object, ...]:
     return metric.name, *metric.tags.items(), *metric.fields
 
 
-def _draws(
-    metric: Metric, subject: subjects.Subject
-) -> Iterator[tuple[str, str, PowerLevel, float]]:
-    """The power fields that see most of each device: its name, key, level and watts per unit."""
-    fields = [each for each in power.power_fields(metric) if not each.meaning.is_energy]
-    located = [(*power.locate(subject, each.meaning), each) for each in fields]
-    best: dict[str, tuple[PowerLevel, bool]] = {}
-    for device, meaning, each in sorted(located, key=lambda at: (at[1].level, at[1].rank)):
-        is_listed = is_listed_draw(each.label)
-        # An instant reading is a second field of the same GPU, and a noisier one.
-        grade = (
-            meaning.level,
-            meaning.level is PowerLevel.PROCESSOR and "instant" in words(each.label),
-        )
-        if meaning.rank >= _ASIDE_RANK or (is_listed and best.setdefault(device, grade) != grade):
-            continue
-        if meaning.unit != DOUBTFUL_UNIT:
-            # In `panel_power_watts`, the one word that is not about power names the whole device.
-            whole = meaning.rank == 1 and not _BOARDS.isdisjoint(words(each.label))
-            level = (
-                PowerLevel.TOTAL if whole and meaning.level is PowerLevel.OTHER else meaning.level
-            )
-            yield device, each.key, level, WATTS_PER_UNIT[meaning.unit]
-        elif is_listed:
-            raise ValueError(f'"{each.label}" could be in mW or MW; give it a rule with a unit')
+@lru_cache(maxsize=4096)
+def _limits_and_reasons(name: str, keys: tuple[str, ...]) -> list[tuple[str, float | None]]:
+    """A GPU's fields that are either, each with its watts per unit if it is a limit."""
+    found = []
+    for key in keys:
+        is_listed = is_listed_limit(power.label_of(name, "", key))
+        factor = limits.power_limit_w(Metric(name, {}, {key: 1.0}, None)) if is_listed else None
+        if factor or values.reasons_in(name, key):
+            found.append((key, factor))
+    return found

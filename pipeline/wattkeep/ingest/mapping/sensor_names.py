@@ -28,7 +28,8 @@ class SensorNames:
             self._folded[folded] = UNWIRED if folded in self._folded else position
 
     def find(self, name: str) -> int:
-        return self._exact.get(name, self._folded.get(name.casefold(), UNWIRED))
+        found = self._exact.get(name)
+        return self._folded.get(name.casefold(), UNWIRED) if found is None else found
 
     def exact(self, name: str) -> int:
         return self._exact.get(name, UNWIRED)

@@ -28,8 +28,10 @@ _VALUE_FIELDS = frozenset({"value", "gauge", "counter", "untyped", "reading", "_
 _AMOUNT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*", re.ASCII)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PowerField:
+    """They come from a cache, and are equal only to themselves, so that they hash quickly."""
+
     key: str
     """In the metric's fields."""
     label: str
@@ -64,12 +66,12 @@ def label_of(name: str, sensor: str, key: str) -> str:
 def locate(subject: Subject, meaning: Meaning) -> tuple[str, Meaning]:
     """The device that a field measures, and the field's meaning once the tags are heard."""
     if subject.part:
-        meaning = _of_a_part(meaning, subject.part.startswith("gpu"))
+        meaning = of_a_part(meaning, subject.part.startswith("gpu"))
     return "/".join(filter(None, (subject.machine, subject.part or meaning.part))), meaning
 
 
 @lru_cache(maxsize=4096)
-def _of_a_part(meaning: Meaning, is_gpu: bool) -> Meaning:
+def of_a_part(meaning: Meaning, is_gpu: bool) -> Meaning:
     if is_gpu:
         # A module's or a memory's power is a poor stand-in for the GPU's own.
         aside = meaning.level is PowerLevel.MODULE or (

@@ -1,7 +1,8 @@
 """Reads many messages at once, where their shapes are known and nothing about them is unusual.
 
 It has no rules of its own. A message with a missing value, a refusal or an odd number is left to
-`Intake.take`, and so are the first two of each shape.
+`Intake.take`. The first message of a new series is read here too, since a large site brings all its
+series in one second. Any other shape is read here from its third message on.
 """
 
 import math
@@ -31,6 +32,7 @@ _BYTES_PER_ENTRY = 100
 # The first plans, which no message fits.
 _NEW, _SEEN, _UNREADABLE = range(3)
 _WATTS, _FIXED, _CONVERTED = range(3)
+_NOT_SERIES = frozenset({JOB_METRIC, TICK_METRIC, AGENT_METRIC, TRAINING_METRIC})
 
 
 class GpuLabel(NamedTuple):
@@ -99,13 +101,16 @@ class BulkReader:
             self._forget()
         found, count = cut(messages), len(messages)
         plan = np.fromiter(map(self._plan_of.get, found.shapes, repeat(_NEW)), np.int64, count)
+        latest_ms = min(latest_ms, LATEST_MS)
+        if not plan.all():
+            self._plan_new_series(found, plan, latest_ms)
         holes, time_hole, first_step, steps, readings, of_gpu = _columns(self._plans, _Plan, plan)
         first = found.bounds[:-1]
         taken = np.diff(found.bounds) == holes
         stamps = np.full(count, -1)
         stamps[taken] = found.wholes[(first + time_hole)[taken]]
         time_ms = unix_ms_of_each(stamps)
-        taken &= (stamps >= 0) & (time_ms <= min(latest_ms, LATEST_MS))
+        taken &= (stamps >= 0) & (time_ms <= latest_ms)
 
         steps = steps * taken
         message = np.repeat(np.arange(count), steps)
@@ -118,6 +123,26 @@ class BulkReader:
         readings = readings[taken]
         counts = int(readings.sum()), int((readings == 0).sum())
         return Bulk(taken, time_ms, of_gpu > 0, plan, found.shapes, rows, message, *counts)
+
+    def _plan_new_series(self, found: Cut, plan: I64, latest_ms: float) -> None:
+        """Fill in `plan`, up to the first message that is left to `Intake.take`.
+
+        Series are so worked out in the order of their messages, which gives GPUs their numbers.
+        """
+        is_time = ((found.wholes >= 0) & (unix_ms_of_each(found.wholes) <= latest_ms)).tolist()
+        bounds, mapper = found.bounds.tolist(), self._mapper
+        for i in np.flatnonzero(plan <= _UNREADABLE).tolist():
+            if (text := found.shapes[i]) not in self._plan_of:
+                shape = _of_a_series(text) if len(text) <= _MAX_SHAPE_BYTES else None
+                if not (shape and bounds[i + 1] - bounds[i] == shape.holes):
+                    return
+                if not is_time[bounds[i] + shape.time_hole] or mapper.known(shape.example):
+                    return
+                self._plan_of[text] = self._add(shape, mapper.series(shape.example))
+                self._bytes += len(text) + _BYTES_PER_ENTRY
+            elif self._plan_of[text] <= _UNREADABLE:
+                return
+            plan[i] = self._plan_of[text]
 
     def _values(self, found: Cut, first: I64, step: I64) -> tuple[I64, F64]:
         """The channel and the value of each step. NaN where it has none, or is refused."""
@@ -138,18 +163,13 @@ class BulkReader:
         for i in np.flatnonzero(bulk.plan <= _SEEN).tolist():
             known = self._plan_of.get(text := bulk.shapes[i])
             if known == _SEEN:
-                self._plan_of[text] = self._plan(read_shape(text))
+                self._plan_of[text] = self._plan(_of_a_series(text))
             elif known is None and len(text) <= _MAX_SHAPE_BYTES:
                 self._plan_of[text] = _SEEN
                 self._bytes += len(text) + _BYTES_PER_ENTRY
 
     def _plan(self, shape: Shape | None) -> int:
-        if shape is None or shape.example.name in (
-            JOB_METRIC,
-            TICK_METRIC,
-            AGENT_METRIC,
-            TRAINING_METRIC,
-        ):
+        if shape is None:
             return _UNREADABLE
         series = self._mapper.known(shape.example)
         return _SEEN if series is None else self._add(shape, series)
@@ -185,6 +205,11 @@ class BulkReader:
             return _Step(route.channel, _WATTS, hole, convert.factor, convert.most_w)
         self._converters.append((convert, isinstance(given, int)))
         return _Step(route.channel, _CONVERTED, hole, len(self._converters) - 1)
+
+
+def _of_a_series(text: bytes) -> Shape | None:
+    shape = read_shape(text)
+    return None if shape is None or shape.example.name in _NOT_SERIES else shape
 
 
 def _columns(table: "array[Any]", row: type[_Plan | _Step], at: I64) -> NDArray[Any]:

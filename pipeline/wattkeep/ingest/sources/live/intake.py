@@ -140,13 +140,22 @@ class Intake:
         self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float
     ) -> dict[int, list[str]]:
         """The same as `take` on each in turn, but faster. Returns the reasons by position."""
+        refused: dict[int, list[str]] = {}
+        for i, payload in enumerate(payloads):
+            if len(payloads) - i >= _FEWEST_IN_BULK and self._has_room_for(origin):
+                rest = self._take_in_bulk(payloads[i:], origin, arrived_ms[i:], wall_s)
+                return refused | {i + at: reasons for at, reasons in rest.items()}
+            if reasons := self.take(payload, origin, arrived_ms[i], wall_s):
+                refused[i] = reasons
+        return refused
+
+    def _has_room_for(self, origin: Origin) -> bool:
         sealer = self._sealer
-        ready = sealer and sealer.origin is origin and sealer.waiting <= _MAX_WAITING
-        if not ready or len(payloads) < _FEWEST_IN_BULK:
-            pairs = enumerate(zip(payloads, arrived_ms, strict=True))
-            return {
-                i: why for i, (each, ms) in pairs if (why := self.take(each, origin, ms, wall_s))
-            }
+        return sealer is not None and sealer.origin is origin and sealer.waiting <= _MAX_WAITING
+
+    def _take_in_bulk(
+        self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float
+    ) -> dict[int, list[str]]:
         self._close_block()
         bulk = self._bulk.read(payloads, _latest_ms(origin, wall_s))
         refused: dict[int, list[str]] = {}

@@ -5,7 +5,6 @@ A shape is a message with a hole in place of each number that looks like a field
 The cut is a guess, and `read_shape` checks it by giving the real parser numbers that it can trace.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,13 +18,16 @@ from wattkeep.model.arrays import F64, I64, U8, Bools
 # Neither is ever part of UTF-8 text.
 _HOLE, _END = b"\xfe", b"\xff"
 _AFTER_NUMBER = b", }\r\n" + _END
+_AFTER_HOLE = _AFTER_NUMBER + b"iu"
 _ENDS_FRACTION = np.isin(np.arange(256), list(_AFTER_NUMBER))
 # As many as 64 bits hold, unless the first is a 9.
 _MOST_DIGITS = 19
 _MARGIN = b"_" * _MOST_DIGITS
 _PLACE_VALUES = 10 ** np.arange(_MOST_DIGITS)[::-1]
 _LOW_BITS_OF_LAST = 15 * np.tri(_MOST_DIGITS + 1, _MOST_DIGITS, -1, np.uint8)[:, ::-1]
-_TRACERS = (1000, 1_000_000)
+_TRACER = 918_273_645
+"""Holes are filled with numbers from this one on. With ten digits, Prometheus's stamps, which
+change their unit at that length, would pass for times in seconds."""
 
 
 class Cut(NamedTuple):
@@ -138,35 +140,26 @@ def _as_mask(bits: int, size: int) -> Bools:
 
 def read_shape(shape: bytes) -> Shape | None:
     """None unless it is one metric, and its holes are exactly its time and some of its fields."""
-    pieces = shape.split(_HOLE)
-    if not all(piece[:1] in _AFTER_NUMBER + b"iu" for piece in pieces[1:]):
-        return None
+    message, *pieces = shape.split(_HOLE)
+    for tracer, piece in enumerate(pieces, _TRACER):
+        if piece[:1] not in _AFTER_HOLE:
+            return None
+        message += b"%d%b" % (tracer, piece)
     try:
-        (one,), (other,) = (_parse_filled(pieces, tracer) for tracer in _TRACERS)
+        if not message[:1].isalpha():
+            # Only strict JSON: the parser reads the whole numbers of any other as floats.
+            msgspec.json.decode(message)
+        (metric,) = parse_message(message)
     except ValueError:
         return None
-    if one.time_ms is None or other.time_ms is None or one[:2] != other[:2]:
-        return None
-    time_hole = _traced(one.time_ms / 1000, other.time_ms / 1000)
+    holes = list(range(len(pieces)))
     field_holes = {
-        key: _traced(abs(float(value)), abs(float(other.fields[key])))
-        for key, value in one.fields.items()
-        if not isinstance(value, str) and value == value and value != other.fields[key]
+        key: int(hole)
+        for key, value in metric.fields.items()
+        if not isinstance(value, str) and 0 <= (hole := abs(value) - _TRACER) < len(holes)
     }
-    if sorted([time_hole, *field_holes.values()]) != list(range(len(pieces) - 1)):
+    time_hole = (metric.time_ms or 0) // 1000 - _TRACER
+    # In flat JSON, a number under a name like `gpu` is a tag as well as a field.
+    if sorted([time_hole, *field_holes.values()]) != holes or field_holes.keys() & metric.tags:
         return None
-    return Shape(one, len(pieces) - 1, time_hole, field_holes)
-
-
-def _parse_filled(pieces: Sequence[bytes], tracer: int) -> list[Metric]:
-    message = pieces[0] + b"".join(b"%d%b" % each for each in enumerate(pieces[1:], tracer))
-    if not message[:1].isalpha():
-        # Only strict JSON: the parser reads the whole numbers of any other as floats.
-        msgspec.json.decode(message)
-    return parse_message(message)
-
-
-def _traced(one: float, other: float) -> int:
-    """The hole from which both came, or -1."""
-    hole = one - _TRACERS[0]
-    return math.floor(hole) if hole == other - _TRACERS[1] and hole.is_integer() else -1
+    return Shape(metric, len(holes), time_hole, field_holes)
