@@ -27,6 +27,7 @@ from wattkeep.wire.checkpoints import Checkpoint, open_checkpoint, seal_checkpoi
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_S = 1.0
+_COPY_S = 0.5
 _CHECKPOINT_BYTES_PER_S = 100_000
 _MAX_WAITING = 50_000
 _QUIET_S = 0.3
@@ -49,7 +50,7 @@ class SinkFeed:
         self._sinks_for, self._lease_s = sinks_for, lease_s
         self._metrics, self._stalls = metrics, stalls
         self._stored = b""
-        """The last checkpoint that this worker stored."""
+        """The newest checkpoint that this worker stored, or saw while it stood by."""
 
     async def try_sinks(self) -> None:
         """So that a wrong set-up shows at once, whoever's turn it is. Raises RunError."""
@@ -83,6 +84,14 @@ class SinkFeed:
     def _remember(self, checkpoint: bytes) -> None:
         self._stored = checkpoint
 
+    async def _stand_by(self, topics: Topics, bus_log: Log) -> None:
+        """Keep a copy of the checkpoint. After a loss, this worker may be the first to be back."""
+        store, copied = SnapshotStore(topics.snapshot_partition(self.group)), 0
+        while True:
+            await asyncio.sleep(_COPY_S)
+            if copied != (copied := (await bus_log.ends([store.tp]))[store.tp]):
+                self._stored = await anext(store.newest_first(bus_log), self._stored)
+
     async def _take_turns(
         self,
         topics: Topics,
@@ -93,7 +102,7 @@ class SinkFeed:
     ) -> None:
         while True:
             self._metrics.trouble(self.group, None)
-            await membership.wait_for_turn()
+            await until_first_ends(membership.wait_for_turn(), self._stand_by(topics, bus_log))
             # A group can form on an empty cluster before anything else has shown the loss.
             await logs.confirm(bus_log)
             with membership.turn():
