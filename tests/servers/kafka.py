@@ -111,6 +111,8 @@ class Broker:
             f"-Xmx{256 if controllers[1:] else 512}m",
             "-XX:+UseSerialGC",
             "-XX:TieredStopAtLevel=1",
+            "-XX:-BytecodeVerificationRemote",
+            "-XX:-UsePerfData",
         ]
         self._java += ["-cp", f"{_jars()}/*"]
         self._properties = folder / "server.properties"

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forked_command import run_forked
+
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("WATTKEEP_TEST_DATA", ROOT.parent / "shared" / "data"))
 WATTKEEP = [sys.executable, "-m", "wattkeep_cli"]
@@ -20,6 +22,8 @@ def require(present, remedy):
 
 
 def wattkeep(*arguments, cwd, **options):
+    if not options:
+        return run_forked(list(map(str, arguments)), cwd, 300)
     command = [*WATTKEEP, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, **options)
 

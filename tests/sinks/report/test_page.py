@@ -122,6 +122,10 @@ def test_zooming_one_panel_zooms_them_all_and_a_double_click_goes_back(show, tmp
     page.mouse.up()
     page.wait_for_function(all_span, arg=[28, 32])
     area = plot_area(page, "Caps")
+    # Plotly wants two clicks within 300 ms, which a busy machine cannot promise.
+    page.evaluate(
+        "document.querySelectorAll('.chart').forEach(c => c._context.doubleClickDelay = 6e4)"
+    )
     page.mouse.dblclick(area["x"] + 50, area["y"] + 50)
     page.wait_for_function(all_span, arg=[119, 121])
 
