@@ -12,9 +12,8 @@ from typing import Any
 from wattkeep.model.errors import RunError, os_cause
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Alert, Result
-from wattkeep.model.names import printable
 from wattkeep.model.units import format_time
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.live.site import LiveSite
 from wattkeep.services.monitor import monitor_routes
 from wattkeep.services.results_reader import ResultsReader
@@ -22,6 +21,7 @@ from wattkeep.store import layout
 from wattkeep.store.reading import open_run
 from wattkeep.store.writing import save_summary
 from wattkeep.system.retry import despite_bugs
+from wattkeep_sinks.alert_log import alert_log
 from wattkeep_sinks.configured import history_sinks, hooks
 from wattkeep_sinks.kept_run import whole_summary
 from wattkeep_sinks.summary.sink import SummarySink
@@ -123,17 +123,12 @@ class LiveRun:
             self._ended_s = time.time()
 
     def _show(self, results: Sequence[Result]) -> None:
+        alerts = []
         for result in filter(self._is_news, results):
             self._tally.offer([result])
-            if isinstance(result, Alert) and result.end is None:
-                log.log(
-                    logging.getLevelNamesMapping()[result.severity.name],
-                    "%s %s: %s",
-                    result.rule,
-                    *map(printable, (result.subject, result.summary)),
-                )
-            elif isinstance(result, Alert):
-                log.info("Resolved: %s %s", result.rule, printable(result.subject))
+            alerts += [result] if isinstance(result, Alert) else []
+        for level, line in alert_log(alerts):
+            log.log(level, "%s", line)
 
     def _is_news(self, result: Result) -> bool:
         """A restart first shows what was in force, and then replays the last moments before it."""
