@@ -19,6 +19,7 @@ from tests.servers.programs import find_program, running
 from tests.support.halls import HALL
 from tests.support.outside import wattkeep, wattkeep_json
 from wattkeep import load_site, open_run
+from wattkeep.schema.host_ranges import expand_hosts
 
 HOST = socket.gethostname().partition(".")[0]
 TOKEN = "a-token-of-some-length"
@@ -194,6 +195,16 @@ def test_init_writes_a_list_of_hosts_and_a_unit_that_systemd_accepts(tmp_path):
     if find_program("systemd-analyze"):
         verify = ["systemd-analyze", "verify", folder / "wattkeep.service"]
         assert subprocess.run(verify, capture_output=True, text=True).stderr == ""
+
+
+def test_init_scrapes_dcgm_exporter_only_on_the_hosts_of_a_mixed_site_that_can_run_it(tmp_path):
+    made = wattkeep_json("init", "--site", "mixed", cwd=tmp_path)
+    (scrape,) = yaml.safe_load((tmp_path / "deployment.yaml").read_text())["gateway"]["scrape"]
+    site = load_site("mixed")
+    amd = {x for x, rack in site.hosts.items() if site.tree.max_cap_w[site.tree.index[rack]] == 750}
+
+    assert amd and set(expand_hosts(scrape["hosts"])) == site.hosts.keys() - amd
+    assert any("AMD GPUs" in note for note in made["notes"])
 
 
 def test_inits_examples_for_an_imported_site_work_once_they_are_uncommented(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattkeep.schema.host_ranges import count_hosts, expand_hosts
+from wattkeep.schema.host_ranges import count_hosts, expand_hosts, fold_hosts
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,13 @@ def test_several_brackets_give_every_combination(spans):
     text = "".join(f"n[{first:03}-{first + more:03}]" for first, more in spans)
 
     assert (expand_hosts(text), count_hosts(text)) == (expected, len(expected))
+
+
+def test_hosts_in_a_row_fold_into_a_range():
+    names = ["gpu08", "gpu09", "gpu10", "gpu12", "login", "n9", "n10"]
+    assert fold_hosts(names) == "gpu[08-10],gpu12,login,n[9-10]"
+
+
+@given(st.lists(st.from_regex(r"[ab]?[019]{0,3}x?", fullmatch=True).filter(bool), unique=True))
+def test_folded_hosts_expand_to_what_they_were(names):
+    assert expand_hosts(fold_hosts(sorted(names))) == sorted(names)

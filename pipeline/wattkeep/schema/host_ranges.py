@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections.abc import Iterable
 from itertools import product
 
 MAX_HOSTS = 1_000_000
 _MAX_NAME_LENGTH = 255
 _ITEM = re.compile(r"(?:[^\s,;\[\]]|\[[^\[\]]*\])+")
+_NUMBERED = re.compile(r"(.*?)([0-9]{1,18})")
 _BRACKET = re.compile(r"\[([^\[\]]*)\]")
 _SPAN = re.compile(r"\s*([0-9]{1,18})\s*(?:[-\u2013]\s*([0-9]{1,18})\s*)?")
 
@@ -37,6 +39,22 @@ def expand_hosts(text: str) -> list[str]:
         )
         names += map("".join, product(*choices))
     return list(dict.fromkeys(names))
+
+
+def fold_hosts(names: Iterable[str]) -> str:
+    """A short text that expands to these names, in this order."""
+    runs: list[tuple[str, str, str]] = []
+    for name in names:
+        stem, number = (found[1], found[2]) if (found := _NUMBERED.fullmatch(name)) else (name, "")
+        if number and runs and runs[-1][0] == stem and number == _following(*runs[-1][1:]):
+            runs[-1] = stem, runs[-1][1], number
+        else:
+            runs.append((stem, number, number))
+    return ",".join(stem + (a if a == z else f"[{a}-{z}]") for stem, a, z in runs)
+
+
+def _following(first: str, last: str) -> str:
+    return last and f"{int(last) + 1:0{len(first)}}"
 
 
 def _spans(inside: str) -> list[tuple[range, int]]:

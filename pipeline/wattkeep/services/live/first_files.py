@@ -2,6 +2,8 @@
 
 import getpass
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,14 +20,15 @@ from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_watts
 from wattkeep.schema.deployment.agent import AgentConfig
 from wattkeep.schema.documents import builtin_names
-from wattkeep.schema.host_ranges import count_hosts, expand_hosts
+from wattkeep.schema.host_ranges import count_hosts, expand_hosts, fold_hosts
 from wattkeep.schema.platforms import load_platform
 from wattkeep.schema.site.loading import load_site
 from wattkeep.services.live.own_host import describe_own_host, site_in
 
 _USUAL_GPUS = 8
 _MOST_HOSTS = 2000
-_SCRAPED = "Assumed: each host runs dcgm-exporter on port 9400. Correct that for any with AMD GPUs."
+_AMD_GPU = re.compile(r"AMD|Instinct|MI[0-9]")
+_SCRAPED = "Assumed: each host runs dcgm-exporter on port 9400."
 
 
 @dataclass(frozen=True)
@@ -63,20 +66,38 @@ def for_hosts(
     files = {
         SITE_FILE: site_text(folder.resolve().name or "site", named, limit_w, names, each, load_w)
     }
-    notes = [
-        f"Assumed: each host has {each} GPUs, and draws up to {format_watts(load_w)} beside them.",
-        _SCRAPED,
-    ]
-    return FirstFiles(files | _to_run(site_in(files), SITE_FILE, hosts, folder), notes)
+    assumed = (
+        f"Assumed: each host has {each} GPUs, and draws up to {format_watts(load_w)} beside them."
+    )
+    site = site_in(files)
+    scraped, notes = _scraped_hosts(site, names)
+    return FirstFiles(files | _to_run(site, SITE_FILE, scraped, folder), [assumed, *notes])
 
 
 def for_site(file: Path, folder: Path) -> FirstFiles:
     site, is_built_in = load_site(str(file)), str(file) in builtin_names("sites")
     named = str(file) if is_built_in else os.path.relpath(file.resolve(), folder.resolve())
-    hosts = list(site.hosts)
-    is_scraped = 0 < len(hosts) <= _MOST_HOSTS
-    notes = [_SCRAPED] * is_scraped + [f"List the site's PDUs and meters in {DEPLOYMENT_FILE}."]
-    return FirstFiles(_to_run(site, named, ",".join(hosts) * is_scraped, folder), notes)
+    scraped, notes = _scraped_hosts(site, list(site.hosts))
+    notes.append(f"List the site's PDUs and meters in {DEPLOYMENT_FILE}.")
+    return FirstFiles(_to_run(site, named, scraped, folder), notes)
+
+
+def _scraped_hosts(site: Site, hosts: Sequence[str]) -> tuple[str, list[str]]:
+    """Those that dcgm-exporter can read, and notes on them and on the others."""
+    if len(hosts) > _MOST_HOSTS:
+        return "", []
+    tree, mix = site.tree, site.platforms
+    is_amd = [bool(_AMD_GPU.match(each.gpu)) for each in mix.platforms] or [False]
+    platform = mix.of_devices(tree)
+    amd = dict.fromkeys(x for x in hosts if is_amd[platform[tree.index[site.hosts.get(x, x)]]])
+    scraped = fold_hosts(each for each in hosts if each not in amd)
+    notes = [_SCRAPED] * bool(scraped)
+    if amd:
+        notes.append(
+            f"Not scraped, since they have AMD GPUs: {fold_hosts(amd)}. Add their exporter under "
+            f"gateway.scrape in {DEPLOYMENT_FILE}; `wattkeep check` then says what it reads."
+        )
+    return scraped, notes
 
 
 def _to_run(site: Site, site_file: str, scraped_hosts: str, folder: Path) -> dict[str, str]:
