@@ -57,6 +57,14 @@ def test_history_gives_the_runs_own_answer(folder, config, command):
     assert without(read, "plot", "csv") == without(own, "plot", "csv")
 
 
+def test_with_no_stretch_the_answer_is_of_all_that_the_sites_folder_has_kept(folder):
+    own = wattkeep_json("plan", "headroom", "it's a run", cwd=folder)
+
+    read = wattkeep_json("plan", "headroom", "--config", "folder.yaml", cwd=folder)
+
+    assert without(read, "plot", "csv") == without(own, "plot", "csv")
+
+
 @pytest.mark.parametrize("config", ["influx.yaml", "folder.yaml"])
 def test_history_is_judged_against_a_grid_profile_as_the_run_is(folder, config):
     command = "compliance", "--profile", "ercot", "--json"

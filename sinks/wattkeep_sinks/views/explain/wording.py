@@ -94,7 +94,9 @@ def sentences(answer: Facts) -> list[Sentence]:
     )
     totals[:0] = (Sentence("Shed", text) for text in shed_sentences(answer))
     if answer["at"] is None:
-        hosts = Sentence("Hosts", "They reported no other slowdown.")
+        hosts = Sentence(
+            "Hosts", "No host reported another slowdown. Not all collectors tell of them."
+        )
         return [Sentence("Seen", _seen(answer)), *_floors(answer), hosts, *totals]
     lines = _capped(answer) if answer["cap"] else _uncapped(answer)
     return [*lines, *_floors(answer), *_circumstances(answer), *totals]

@@ -103,7 +103,9 @@ def _is_bound(figures: dict[str, Any]) -> bool:
 
 
 def _overview(figures: dict[str, Any]) -> Listing:
-    rows: list[tuple[Cell, ...]] = [("The site at its highest", _watts(figures["power_w"]))]
+    rows: list[tuple[Cell, ...]] = [
+        ("The site at its highest, by P70 or 7 s mean", _watts(figures["power_w"]))
+    ]
     if figures["safe_cap_w"] is not None:
         full_w, stranded = figures["full_draw_cap_w"], _watts(figures["stranded_w"])
         bound = f" (a bound; at most {_watts(figures['safe_cap_at_most_w'])})" * _is_bound(figures)
@@ -129,7 +131,7 @@ def _devices(devices: Sequence[dict[str, Any]]) -> Listing:
             watts = map(_watts, (each["power_w"], each["limit_w"], each["headroom_w"]))
             cap = "–" if each["safe_cap_w"] is None else _watts(each["safe_cap_w"])
             rows.append((each["device"], *watts, load, cap))
-    caption = "The tightest of each level, as measured."
+    caption = "The tightest of each level, at the higher of its racks' P70 and its 7 s mean."
     caption += f" The JSON has all {len(devices):,}." * (len(rows) < len(devices))
     columns = ("Device", "Power", "Limit", "Headroom", "Load", "Its safe cap")
     return Listing("Devices", caption, columns, rows, (1, 2, 3, 4, 5))
