@@ -20,7 +20,7 @@ class Kind(StrEnum):
 
 _NEXT = {
     Kind.TUTORIAL: "try `wattkeep replay nvidia-smi.csv --limit 5kW` in that folder.",
-    Kind.SYSTEMD: "they are for agents. `wattkeep init` writes the unit of `wattkeep run`.",
+    Kind.SYSTEMD: "they are for Kafka. `wattkeep init` writes the unit of `wattkeep run`.",
     Kind.KUBERNETES: "they need Kafka, and an image that you build from a checkout's Dockerfile.",
     Kind.GRAFANA: "they read InfluxDB, whose address goes in provisioning/datasources.",
 }
