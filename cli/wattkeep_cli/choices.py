@@ -4,7 +4,7 @@ import math
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.documents import builtin_names
 from wattkeep.schema.site.loading import load_site
 from wattkeep_cli.options import seconds

@@ -10,7 +10,7 @@ from typing import Any
 
 from rich.console import Console
 
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.interfaces import Sink
 from wattkeep_cli.output.as_json import json_text
 from wattkeep_cli.output.terminal import print_summary, progress_bar

@@ -11,7 +11,7 @@ from wattkeep.model.errors import InputError
 
 if TYPE_CHECKING:
     from wattkeep.model.topology.site import Site
-    from wattkeep.schema.deployment.file import Deployment
+    from wattkeep.schema.deployment.loading import Deployment
     from wattkeep.schema.settings import Settings
     from wattkeep.services.command_feed import CommandSource
     from wattkeep.wire.signing import TrustedKeys
@@ -28,7 +28,7 @@ RunningFolder = Annotated[
 def load_own_site(
     config: Path | None, site: str | None, overrides: list[str] | None
 ) -> tuple[Deployment, Site, Settings]:
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep_cli.choices import choose_site
 
     deployment = load_deployment(config)

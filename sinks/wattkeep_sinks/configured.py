@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wattkeep.model.messages.frames import Origin
     from wattkeep.model.topology.site import Site
-    from wattkeep.schema.deployment.file import Deployment
+    from wattkeep.schema.deployment.loading import Deployment
     from wattkeep.schema.settings import Settings
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.interfaces import FedSink

@@ -15,7 +15,8 @@ from wattkeep.agent.summary import Summary
 from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.bus.topics import Topics
 from wattkeep.model.errors import DeviceError, InputError
-from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig
 

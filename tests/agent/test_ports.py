@@ -19,7 +19,7 @@ from wattkeep.agent.port_controller import PortController
 from wattkeep.agent.port_ledger import LedgerFile
 from wattkeep.model.errors import DeviceError
 from wattkeep.model.fabric.isolation import Bounds
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.deployment.ports import UfmConfig
 from wattkeep.services.fabric.port_agent import PortAgent
 from wattkeep.services.metrics import ServiceMetrics

@@ -23,7 +23,7 @@ from wattkeep.bus.snapshot_store import SnapshotStore
 from wattkeep.bus.topics import TopicPartition, Topics
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Table
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.wire.codec import encode

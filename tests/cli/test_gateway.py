@@ -22,7 +22,8 @@ from tests.support.outside import ROOT, WATTKEEP, wattkeep, wattkeep_json
 from wattkeep import load_site
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.settings import Settings
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator

@@ -5,7 +5,7 @@ import pytest
 from tests.support.keys import Pair, manual_example
 from tests.support.outside import wattkeep
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.services.keyring import trusted_keys, worker_signer
 from wattkeep_cli.commands.keys import keys_new
 

@@ -25,7 +25,8 @@ from wattkeep.bus.kafka.cluster import ensure_topics, topic_settings
 from wattkeep.bus.kafka.survey import TopicState
 from wattkeep.bus.publisher import open_publisher
 from wattkeep.bus.topics import Topics
-from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.preflight.signing import check_signing
 from wattkeep.services.preflight.topics import judge_topics

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.messages import alert, reroute
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site.loading import load_site
 from wattkeep_sinks.configured import network_sinks
 

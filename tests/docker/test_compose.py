@@ -11,7 +11,7 @@ from tests.docker.services import DATABASE, DOCKER, SERVICES
 from tests.servers.kafka import POM, _jars
 from tests.servers.programs import HOST, find_program, free_ports, running
 from tests.support.outside import require
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 
 
 def compose_config(**variables):

@@ -9,7 +9,8 @@ import yaml
 
 import wattkeep
 from tests.docs.manual import PAGES, blocks, blocks_in
-from wattkeep.schema.deployment.file import DeploymentFile, load_deployment
+from wattkeep.schema.deployment.file import DeploymentFile
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.grid_profile import load_profile
 from wattkeep_generators.scenario import load_scenario
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args, get_origin
 import pytest
 
 import wattkeep
-from tests.docs.interface import arguments, commands, keys, options, schema_in, types_in
+from tests.docs.interface import arguments, commands, keys, meanings, options, schema_in, types_in
 from tests.docs.manual import GENERATED, assert_generated, text_of
 from wattkeep.schema.deployment.file import DeploymentFile
 
@@ -89,7 +89,8 @@ def test_the_settings_page_is_what_the_code_says():
     for section, values in wattkeep.Settings():
         lines += [f"## {section}\n", "| setting | default | meaning |", "|---|---|---|"]
         for name, field in type(values).model_fields.items():
-            lines.append(row(f"`{section}.{name}`", shown(field.default), field.description))
+            meaning = field.description or meanings(type(values))[name]
+            lines.append(row(f"`{section}.{name}`", shown(field.default), meaning))
         lines.append("")
 
     assert_generated("reference/settings.md", lines)

@@ -22,7 +22,8 @@ from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.commands import CapCommand
 from wattkeep.model.messages.frames import Frame, Origin
 from wattkeep.model.messages.results import Alert, Calibrations, PowerRows
-from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.worker.partition_state import PartitionState, WorkerContext
 from wattkeep.store.recording import Recording

@@ -4,7 +4,7 @@ import pytest
 
 from tests.docs.manual import text_of
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 import pytest
 
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import KafkaConfig, load_deployment
+from wattkeep.schema.deployment.file import KafkaConfig
+from wattkeep.schema.deployment.loading import load_deployment
 
 SCRAM = "mechanism: SCRAM-SHA-256, username: u"
 
@@ -37,7 +38,7 @@ REFUSED = {
     "value-for-name": (f"sasl: {{{SCRAM}, password_env: s3cret!}}", "not its value"),
     "key-for-name": ("tls: {cert_file: -----BEGIN s3cret!}", "not its content"),
     "no-password": (f"sasl: {{{SCRAM}}}", "exactly one of"),
-    "two-passwords": (f"sasl: {{{SCRAM}, password_env: A, password_file: b}}", "exactly one of"),
+    "two-passwords": (f"sasl: {{{SCRAM}, password_env: A, password_file: b}}", "not both"),
     "clear": ("sasl: {mechanism: plain, username: u, password_env: A}", "in the clear"),
     "kerberos": ("sasl: {mechanism: GSSAPI, username: u, password_env: A}", "SCRAM-SHA-512"),
     "key-alone": ("tls: {key_file: a.key}", "give cert_file too"),

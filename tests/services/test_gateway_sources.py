@@ -5,7 +5,7 @@ import yaml
 
 from tests.support.gateways import Lab
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.services.gateway import jobs as gateway_jobs
 from wattkeep.services.gateway.jobs import JobSource
 

@@ -23,7 +23,7 @@ from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.sources.pollers.host_lookup import HostLookup
 from wattkeep.ingest.sources.pollers.protocol import Poll
 from wattkeep.model.errors import DeviceError, InputError
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site.loading import load_site
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.gateway.intake import GatewayIntake

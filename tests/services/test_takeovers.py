@@ -21,7 +21,8 @@ from wattkeep.model.messages.commands import CapCommand, Curtail
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import CapChange, Table
 from wattkeep.model.messages.tables import rows
-from wattkeep.schema.deployment.file import GatewayConfig, load_deployment
+from wattkeep.schema.deployment.file import GatewayConfig
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site.loading import load_site
 from wattkeep.schema.site_config import SiteConfig

@@ -13,7 +13,7 @@ from wattkeep.agent.scope import site_hosts
 from wattkeep.bus.reading import last_records
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.sources.pollers.protocol import Poll
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.gateway.sources import GatewaySources
 from wattkeep.services.live.finding import FoundSite

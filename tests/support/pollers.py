@@ -3,7 +3,7 @@
 import yaml
 
 from wattkeep.ingest.sources.pollers.configured import build_pollers
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site.loading import load_site
 from wattkeep.services.gateway.polling import close_all, poll_once
 

@@ -28,7 +28,7 @@ def agent(
     from wattkeep.agent.service import Agent
     from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.kafka.cluster import client_options
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.keyring import trusted_keys
     from wattkeep_cli.choices import choose_site

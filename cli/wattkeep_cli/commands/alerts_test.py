@@ -33,7 +33,7 @@ def alerts_test(
 
     from wattkeep.model.messages.frames import Origin
     from wattkeep.model.topology.places import Places
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep_cli.choices import choose_site
     from wattkeep_sinks.paging.notices import Notices, NoticeSource
     from wattkeep_sinks.paging.routes import make_routes

@@ -47,7 +47,7 @@ def compare(
 
     from rich.console import Console
 
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.store.folder import new_run_folder
     from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.output.answers import keep_page

@@ -36,7 +36,7 @@ def dashboard(
 
     import asyncio
 
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.store.reading import open_run
     from wattkeep_cli.signals import run_until_signal

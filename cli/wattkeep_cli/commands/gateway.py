@@ -33,7 +33,7 @@ def gateway(
     Example: wattkeep gateway --config deployment.yaml
     """
     from wattkeep.bus.kafka.bus import KafkaBus
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.gateway.intake import GatewayIntake
     from wattkeep.services.gateway.service import Gateway

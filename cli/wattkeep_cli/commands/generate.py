@@ -45,7 +45,7 @@ def generate(
     from wattkeep.bus.topics import Topics
     from wattkeep.model.messages.frames import Origin
     from wattkeep.model.units import format_time
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.services.keyring import order_signer, trusted_keys
     from wattkeep.services.source_publisher import SourcePublisher, first_free_tick
     from wattkeep_cli.choices import choose_trial

@@ -35,7 +35,7 @@ def record(
     from wattkeep.bus.kafka.bus import KafkaBus
     from wattkeep.bus.topics import Topics
     from wattkeep.model.units import format_time
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.keyring import operator_keys
     from wattkeep.services.recorder import Recorded, Recorder

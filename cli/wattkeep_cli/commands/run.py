@@ -14,7 +14,7 @@ from wattkeep_cli.enforce_flags import FallBack, Hosts, MaxGpus, Scope
 from wattkeep_cli.output.as_json import json_text
 
 if TYPE_CHECKING:
-    from wattkeep.schema.deployment.file import Deployment
+    from wattkeep.schema.deployment.loading import Deployment
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def run(
     from rich.console import Console
 
     from wattkeep.agent.summary import Summary
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.services.control.running_sites import registered
     from wattkeep.services.gateway.sources import GatewaySources
     from wattkeep.services.live.finding import find_site

@@ -48,7 +48,7 @@ def simulate(
     """
     from wattkeep.model.messages.frames import Origin
     from wattkeep.model.units import format_time
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep_cli.choices import choose_trial
     from wattkeep_cli.embedded_run import run_and_report
     from wattkeep_sinks.kept_run import RunInput

@@ -32,7 +32,7 @@ def worker(
 
     Example: wattkeep worker --config deployment.yaml --listen 9464
     """
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.schema.site_config import SiteConfig
     from wattkeep.services.keyring import operator_keys, worker_signer
     from wattkeep_cli.choices import choose_site

@@ -14,7 +14,7 @@ from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.agent import AgentConfig
 from wattkeep.schema.deployment.bmc_login import read_login
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.host_ranges import expand_hosts
 
 _TIMEOUT_S = 10.0

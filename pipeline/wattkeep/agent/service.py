@@ -29,7 +29,7 @@ from wattkeep.bus.records import Record
 from wattkeep.bus.topics import Topics
 from wattkeep.model.messages.commands import CapCommand, JobAssignment
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.system.executor import SerialExecutor
 from wattkeep.wire.signing import TrustedKeys

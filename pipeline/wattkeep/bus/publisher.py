@@ -63,7 +63,7 @@ class Publisher:
         topic = self._topics.dead_letters.name
         # Warn at 1, 2, 4, 8..., so that a flood cannot fill the disk.
         if self.dead_letters.bit_count() == 1:
-            log.warning("%s: %.300r (%d so far in %s)", source, reason, self.dead_letters, topic)
+            log.warning("%s: %.300r (%d set aside so far)", source, reason, self.dead_letters)
         headers = {"source": source, "reason": reason[:_MAX_REASON]}
         return await self.enqueue_raw(
             TopicPartition(topic, 0), [payload[:MAX_MESSAGE_BYTES]], headers

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
 
@@ -10,34 +10,49 @@ from pydantic import BeforeValidator, Field
 
 # Case matters only where it is the whole difference, between mW and MW.
 WATTS_PER_UNIT = {"mW": 1e-3, "W": 1.0, "kW": 1e3, "MW": 1e6, "GW": 1e9}
-_LOOSE_WATTS = {"": 1.0, "w": 1.0, "kw": 1e3, "KW": 1e3, "Kw": 1e3, "gw": 1e9}
+_POWER_WORDS = {"w": "W", "watt": "W", "kw": "kW", "gw": "GW"} | {
+    f"{prefix}watt": unit for prefix, unit in (("milli", "mW"), ("kilo", "kW"), ("mega", "MW"))
+}
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*")
 
 
-def _parse(value: object, factors: Mapping[str, float], what: str, examples: str) -> float:
+def _parse(
+    value: object, factor_of: Callable[[str], float | None], what: str, examples: str
+) -> float:
     match = _QUANTITY.fullmatch(str(value))
-    if match is None or match[2] not in factors:
+    if match is None or (factor := factor_of(match[2])) is None:
         raise ValueError(f'"{value}" is not {what}; write it like {examples}')
-    amount = float(match[1]) * factors[match[2]]
+    amount = float(match[1]) * factor
     if not math.isfinite(amount) or amount < 0:
         raise ValueError(f'"{value}" is out of range; {what} is finite and not negative')
     return amount
 
 
+def power_unit(word: str) -> str | None:
+    """The unit that a word names. `mw` names none: it could be milliwatts or megawatts."""
+    if word in WATTS_PER_UNIT:
+        return word
+    return _POWER_WORDS.get(word.lower().replace("watts", "watt"))
+
+
 def parse_watts(value: object) -> float:
     """Read `440kW`, `3.125 MW` or a bare number of watts. Raises ValueError."""
-    return _parse(value, WATTS_PER_UNIT | _LOOSE_WATTS, "a power", "960W, 440kW or 3.1MW")
+
+    def factor_of(word: str) -> float | None:
+        return WATTS_PER_UNIT.get(power_unit(word or "W") or "")
+
+    return _parse(value, factor_of, "a power", "960W, 440kW or 3.1MW")
 
 
 def parse_seconds(value: object) -> float:
     """Read `10m`, `90s`, `250ms` or a bare number of seconds. Raises ValueError."""
-    return _parse(value, _SECONDS_PER_UNIT | {"": 1.0}, "a duration", "90s, 10m or 2h")
+    return _parse(value, (_SECONDS_PER_UNIT | {"": 1.0}).get, "a duration", "90s, 10m or 2h")
 
 
 def parse_volts(value: object) -> float:
     factors = {"": 1.0, "V": 1.0, "v": 1.0, "kV": 1e3, "kv": 1e3, "KV": 1e3}
-    return _parse(value, factors, "a voltage", "415V")
+    return _parse(value, factors.get, "a voltage", "415V")
 
 
 class Rating(NamedTuple):
@@ -49,9 +64,11 @@ def parse_rating(value: object) -> Rating:
     """Read `300kW`, `500kVA` or `60A`. Raises ValueError."""
     text, examples = str(value).strip().lower(), "190kW, 500kVA or 250A"
     if text.endswith("va"):
-        return Rating(_parse(text, {"va": 1.0, "kva": 1e3, "mva": 1e6}, "a rating", examples), "VA")
+        return Rating(
+            _parse(text, {"va": 1.0, "kva": 1e3, "mva": 1e6}.get, "a rating", examples), "VA"
+        )
     if text.endswith("a"):
-        return Rating(_parse(text, {"a": 1.0, "ka": 1e3}, "a rating", examples), "A")
+        return Rating(_parse(text, {"a": 1.0, "ka": 1e3}.get, "a rating", examples), "A")
     return Rating(parse_watts(value), "W")
 
 

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from wattkeep.model.errors import InputError, unreadable
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.wire.signing import Signer, TrustedKeys, read_private_key, read_public_key
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wattkeep.model.errors import InputError, os_cause
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.store import layout
 from wattkeep.store.folder import RUNS, slug
 from wattkeep.store.reading import open_run

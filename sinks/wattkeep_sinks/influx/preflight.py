@@ -8,7 +8,8 @@ from http import HTTPStatus
 import aiohttp
 
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import Deployment, InfluxConfig
+from wattkeep.schema.deployment.file import InfluxConfig
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.preflight.frames import skew_words
 from wattkeep.services.preflight.report import Report, least_offset_s
 from wattkeep_sinks.influx.probe import probe_influx

@@ -8,7 +8,7 @@ from wattkeep.model.errors import InputError, unknown
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.topology.places import Places, matches
 from wattkeep.schema.alert_rules import RULES
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.deployment.paging import ReceiverConfig, Selection
 from wattkeep.schema.documents import Location, Problem, refuse_lines
 from wattkeep_sinks.paging.alertmanager import Alertmanager

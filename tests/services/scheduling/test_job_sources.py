@@ -11,8 +11,9 @@ from wattkeep.ingest.inventory.jobs import SQUEUE_COMMAND, read_jobs
 from wattkeep.ingest.sources.kubernetes import api as kubernetes
 from wattkeep.ingest.sources.kubernetes.jobs import KubernetesJobs
 from wattkeep.ingest.sources.live.intake import Intake
-from wattkeep.schema.deployment.file import GatewayConfig, load_deployment
+from wattkeep.schema.deployment.file import GatewayConfig
 from wattkeep.schema.deployment.gateway import KubernetesConfig
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.services.gateway.jobs import JobSource
 
 T0 = 1_800_000_000

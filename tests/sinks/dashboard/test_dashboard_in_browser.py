@@ -12,7 +12,7 @@ from tests.support import runs
 from tests.support.pages import chromium, serving, visiting
 from wattkeep.core.pipeline import Pipeline
 from wattkeep.model.messages.frames import Origin
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.embedded.loop import run_embedded
 from wattkeep_cli.choices import choose_trial

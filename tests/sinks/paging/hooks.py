@@ -10,7 +10,7 @@ from tests.support.runs import T0, power
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Alert
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site.loading import load_site
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep_sinks.configured import hooks

@@ -61,7 +61,7 @@ def check(
     from wattkeep.ingest.inventory.jobs.check import check_jobs, describe_jobs
     from wattkeep.ingest.inventory.sites.site_sheet import is_sheet, read_site_sheet
     from wattkeep.planning.site_verdict import site_verdict
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep_cli.choices import choose_site
     from wattkeep_cli.commands.check.site import print_verdict
     from wattkeep_cli.output.plain_text import say

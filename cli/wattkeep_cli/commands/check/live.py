@@ -12,7 +12,7 @@ from wattkeep.model.names import counted
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_seconds, format_watts
 from wattkeep.planning.breaker_safety import FindingSeverity
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.preflight.jobs import check_job_sources
 from wattkeep.services.preflight.kafka import check_kafka

@@ -14,7 +14,7 @@ from wattkeep.bus.kafka.bus import KafkaBus
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.names import printable
 from wattkeep.model.units import format_seconds
-from wattkeep.schema.deployment.file import load_deployment
+from wattkeep.schema.deployment.loading import load_deployment
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.control.client import NOT_RELOADED, ControlClient
 from wattkeep.services.control.local import LocalControlClient, is_running

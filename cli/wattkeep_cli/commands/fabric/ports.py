@@ -70,7 +70,7 @@ def fabric_status(config: options.Config = None, as_json: options.Json = False) 
     """
     from wattkeep.model.names import printable
     from wattkeep.model.units import format_time
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.services.fabric.port_agent import port_ledger
 
     ledger = port_ledger(load_deployment(config)).read()
@@ -102,7 +102,7 @@ def fabric_restore(
 
     Example: wattkeep fabric restore --config deployment.yaml
     """
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.services.fabric.port_agent import PortAgent
     from wattkeep_cli.signals import run_until_signal
 

@@ -128,7 +128,7 @@ def replay(
     Example: wattkeep replay power.csv --limit 440kW
     """
     from wattkeep.ingest.formats.batch import ReadOptions
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep_cli.commands.replay.request import Request
 
     history = start, end, queries or (), token_file, user, password_file, ca_file

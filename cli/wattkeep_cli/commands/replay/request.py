@@ -8,7 +8,7 @@ from typing import Any
 from wattkeep.ingest.formats.batch import ReadOptions
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.interfaces import BlockSource, Sink, Source
 from wattkeep_cli.embedded_run import run_and_report

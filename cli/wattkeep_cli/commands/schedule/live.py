@@ -18,7 +18,7 @@ from wattkeep_cli.output.as_json import json_line
 if TYPE_CHECKING:
     from wattkeep.agent.job_controller import JobSummary
     from wattkeep.model.topology.room_layout import RoomLayout
-    from wattkeep.schema.deployment.file import Deployment
+    from wattkeep.schema.deployment.loading import Deployment
     from wattkeep.schema.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,7 @@ def schedule_release(
 
     Example: wattkeep schedule release --config deployment.yaml
     """
-    from wattkeep.schema.deployment.file import load_deployment
+    from wattkeep.schema.deployment.loading import load_deployment
     from wattkeep.services.scheduling.job_agent import JobAgent, build_job_actuators
     from wattkeep_cli.signals import run_until_signal
 

@@ -2,25 +2,14 @@
 
 import re
 
-from wattkeep.model.units import WATTS_PER_UNIT
+from wattkeep.model.units import WATTS_PER_UNIT, power_unit
 
 BLANKS = frozenset({"", "-", "\u2013", "\u2014", "n/a"})
 TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _AMOUNT = re.compile(r"([-+]?[0-9.,][0-9.,'\u2019\s]{0,30}(?:[eE][-+]?[0-9]{1,2})?)\s*(\D{0,20})")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?:\1[0-9]{3})*")
-_POWER_UNITS = {
-    spelling: unit
-    for unit, spellings in {
-        "W": "w watt watts",
-        "kW": "kw kilowatt kilowatts",
-        # Nothing in a sheet of racks or jobs is measured in milliwatts.
-        "MW": "mw megawatt megawatts",
-        "VA": "va",
-        "kVA": "kva",
-        "MVA": "mva",
-    }.items()
-    for spelling in spellings.split()
-}
+# Nothing in a sheet of racks or jobs is measured in milliwatts.
+_SHEET_UNITS = {"mw": "MW", "va": "VA", "kva": "kVA", "mva": "MVA"}
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "x", "on"), True) | dict.fromkeys(
     ("no", "n", "false", "0", "off"), False
 )
@@ -67,13 +56,13 @@ def whole_number(cell: str) -> int:
     return int(number)
 
 
-def power_unit(word: str) -> str | None:
+def sheet_unit(word: str) -> str | None:
     """The usual spelling of a unit of real or apparent power."""
-    return _POWER_UNITS.get(word.lower())
+    return _SHEET_UNITS.get(word.lower()) or power_unit(word)
 
 
 def unit_factor(unit: str) -> float:
-    """Watts or volt-amperes in one of what `power_unit` gives."""
+    """Watts or volt-amperes in one of what `sheet_unit` gives."""
     return WATTS_PER_UNIT[unit.replace("VA", "W")]
 
 

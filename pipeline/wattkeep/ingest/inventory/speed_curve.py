@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from wattkeep.ingest.formats.tables.sheet import find_sheet, read_text
-from wattkeep.ingest.inventory.cells import amount, decimal_mark, power_unit, unit_factor
+from wattkeep.ingest.inventory.cells import amount, decimal_mark, sheet_unit, unit_factor
 from wattkeep.model.errors import InputError
 
 _LIMIT = re.compile(r"cap|limit|power|watt|tdp", re.IGNORECASE)
@@ -36,7 +36,7 @@ def read_speed_curve(path: Path) -> tuple[tuple[float, float], ...]:
             both = " and ".join(f'"{titles[i]}"' for i in found[:2])
             raise InputError(f"{path}:{table.header.line}: {both} could both be meant; keep one")
     (limit,), (speed,) = columns
-    title_unit = next(filter(None, map(power_unit, re.findall(r"[^\W_]+", titles[limit]))), "W")
+    title_unit = next(filter(None, map(sheet_unit, re.findall(r"[^\W_]+", titles[limit]))), "W")
     mark = decimal_mark([cell for row in table.rows for cell in row.cells], table.separator)
     points, lines = defaultdict(list), {}
     for row in table.rows:
@@ -44,7 +44,7 @@ def read_speed_curve(path: Path) -> tuple[tuple[float, float], ...]:
             if cause := table.overflow(row):
                 raise ValueError(cause)
             (number, word), (rate, sign) = (amount(row.cells[i], mark) for i in (limit, speed))
-            if not (unit := power_unit(word) if word else title_unit):
+            if not (unit := sheet_unit(word) if word else title_unit):
                 raise ValueError(f'"{row.cells[limit]}" is not a power; write it like 900 or 900W')
             if number <= 0 or rate <= 0:
                 raise ValueError("a limit and a speed must both be above zero")

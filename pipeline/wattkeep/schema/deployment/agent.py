@@ -42,9 +42,7 @@ class BmcAccess(Schema):
     timeout_s: PositiveSeconds | None = Field(None, le=600)
 
     @model_validator(mode="after")
-    def _one_of_each(self) -> Self:
-        if self.password_env and self.password_file:
-            raise ValueError("give password_env or password_file, not both")
+    def _one_way_to_verify(self) -> Self:
         if self.ca_file and self.verify_tls is False:
             raise ValueError("give ca_file or `verify_tls: false`, not both")
         return self

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from wattkeep.model.errors import InputError
 from wattkeep.schema.deployment.agent import BmcAccess
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.documents import Location
 
 

@@ -1,14 +1,8 @@
-"""The deployment file: the one `--config` that every command shares.
+"""The keys of the deployment file: the one `--config` that every command shares."""
 
-Secrets are named in it, and read only by the command that needs them. No message repeats one.
-"""
-
-import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,7 +13,6 @@ from pydantic import (
     model_validator,
 )
 
-from wattkeep.model.errors import InputError, os_cause
 from wattkeep.model.units import PositiveSeconds
 from wattkeep.model.validation import Name, Schema, Version
 from wattkeep.schema.deployment.agent import AgentConfig
@@ -38,19 +31,13 @@ from wattkeep.schema.deployment.pollers import (
 )
 from wattkeep.schema.deployment.ports import InfinibandConfig
 from wattkeep.schema.deployment.run import RunConfig
-from wattkeep.schema.documents import Document, Location, read_document
 from wattkeep.schema.references import Url, Variable
-from wattkeep.schema.secrets import read_secret
-from wattkeep.schema.settings import Settings
 
 _BROKER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):([0-9]{1,5})")
 # The title of a private key in PEM, or how the body of every Ed25519 one begins.
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY|MC4CAQAwBQYDK2Vw")
-_MAX_KEY_BYTES = 16_384
 
 USUAL_REPLICAS = 3
-
-K = TypeVar("K")
 
 
 def _brokers(value: object) -> object:
@@ -122,12 +109,6 @@ class InfluxConfig(Schema):
     token_env: Variable | None = None
     token_file: Name | None = None
 
-    @model_validator(mode="after")
-    def _one_token(self) -> Self:
-        if self.token_env and self.token_file:
-            raise ValueError("give token_env or token_file, not both")
-        return self
-
 
 class SigningConfig(Schema):
     key_env: Variable | None = None
@@ -137,12 +118,6 @@ class SigningConfig(Schema):
     """Files of public keys. An empty list is refused, since it reads as trusting nobody."""
     operators: tuple[Name, ...] = Field((), min_length=1)
     """Files of the public keys whose orders are taken. Unset, they are those of `trusted`."""
-
-    @model_validator(mode="after")
-    def _one_key(self) -> Self:
-        if self.key_env and self.key_file:
-            raise ValueError("give key_env or key_file, not both")
-        return self
 
 
 class GatewayConfig(Schema):
@@ -213,99 +188,3 @@ class DeploymentFile(Schema):
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'two receivers are called "{twice[0]}"; rename one')
         return receivers
-
-
-@dataclass(frozen=True, repr=False)
-class Deployment:
-    site: str | None
-    scenario: str | None
-    settings: Settings
-    kafka: KafkaConfig
-    influxdb: InfluxConfig | None
-    receivers: tuple[ReceiverConfig, ...]
-    paging: PagingConfig
-    signing: SigningConfig
-    gateway: GatewayConfig
-    agent: AgentConfig
-    run: RunConfig
-    document: Document
-    openadr: OpenAdrConfig | None = None
-
-    @property
-    def folder(self) -> Path | None:
-        """What relative paths in the file start from."""
-        return self.document.folder
-
-    def influx_token(self) -> str:
-        """Empty if none is named. Raises InputError."""
-        if self.influxdb is None:
-            return ""
-        return self.secret(
-            ("influxdb",), "token", self.influxdb.token_env, self.influxdb.token_file
-        )
-
-    def signing_key(self, parse: Callable[[bytes], K]) -> K | None:
-        """None if none is named. A ValueError from `parse` becomes an InputError with its place."""
-        if variable := self.signing.key_env:
-            place = self.document.place(("signing", "key_env"))
-            pem = os.fsencode(os.environ.get(variable, ""))
-            return _parsed(f"{place}: the environment variable {variable}", pem, parse)
-        if self.signing.key_file:
-            return self._key_in(("signing", "key_file"), self.signing.key_file, parse)
-        return None
-
-    def trusted_keys(self, parse: Callable[[bytes], K]) -> list[K]:
-        """Raises InputError, as `signing_key` does."""
-        files = enumerate(self.signing.trusted)
-        return [self._key_in(("signing", "trusted", i), file, parse) for i, file in files]
-
-    def operator_keys(self, parse: Callable[[bytes], K]) -> list[K]:
-        """Raises InputError, as `signing_key` does."""
-        files = enumerate(self.signing.operators)
-        keys = [self._key_in(("signing", "operators", i), file, parse) for i, file in files]
-        return keys or self.trusted_keys(parse)
-
-    def _key_in(self, at: Location, file: str, parse: Callable[[bytes], K]) -> K:
-        path = Path(self.folder or "") / file
-        place = f"{self.document.place(at)}: {path}"
-        try:
-            with path.open("rb") as opened:
-                return _parsed(place, opened.read(_MAX_KEY_BYTES), parse)
-        except OSError as error:
-            raise InputError(
-                f"{place}: {os_cause(error)}; name a file from `wattkeep keys new`"
-            ) from None
-
-    def secret(self, at: Location, key: str, variable: str | None, file: str | None) -> str:
-        """What `<key>_env` or `<key>_file` names under `at`, or else empty. Raises InputError."""
-        place = self.document.place((*at, f"{key}_env" if variable else f"{key}_file"))
-        return read_secret(place, key, variable, Path(self.folder or "", file) if file else None)
-
-
-def _parsed(place: str, pem: bytes, parse: Callable[[bytes], K]) -> K:
-    try:
-        return parse(pem)
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
-def load_deployment(path: Path | None) -> Deployment:
-    """Read a deployment file. With no path, everything has its default. Raises InputError."""
-    document = Document("the default deployment", {}, {}) if path is None else read_document(path)
-    file = document.validate(DeploymentFile)
-    settings = Settings().with_document(document.section("settings"))
-    return Deployment(
-        file.site,
-        file.scenario,
-        settings,
-        file.kafka,
-        file.influxdb,
-        file.receivers,
-        file.paging,
-        file.signing,
-        file.gateway,
-        file.agent,
-        file.run,
-        document,
-        file.openadr,
-    )

@@ -65,12 +65,6 @@ class ServerToken(Schema):
     token_env: Variable | None = None
     token_file: File | None = None
 
-    @model_validator(mode="after")
-    def _one_token(self) -> Self:
-        if self.token_env and self.token_file:
-            raise ValueError("give token_env or token_file, not both")
-        return self
-
     def token(self, place: str) -> str:
         """Empty if none is named. Raises InputError."""
         file = Path(self.token_file) if self.token_file else None

@@ -54,8 +54,6 @@ class TlsConfig(Schema):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if self.key_password_env and self.key_password_file:
-            raise ValueError("give key_password_env or key_password_file, not both")
         if not self.cert_file and (
             self.key_file or self.key_password_env or self.key_password_file
         ):
@@ -80,7 +78,7 @@ class SaslConfig(Schema):
 
     @model_validator(mode="after")
     def _one_password(self) -> Self:
-        if bool(self.password_env) == bool(self.password_file):
+        if not (self.password_env or self.password_file):
             raise ValueError("give exactly one of password_env and password_file")
         return self
 

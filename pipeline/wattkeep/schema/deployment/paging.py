@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, AwareDatetime, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from wattkeep.model.messages.conditions import Severity
 from wattkeep.model.units import PositiveSeconds, Ticks
-from wattkeep.model.validation import Name, Schema
+from wattkeep.model.validation import Name, Period, Schema
 from wattkeep.schema.references import Variable
 
 Event: TypeAlias = Literal["alert", "reroute", "heartbeat"]
@@ -82,23 +82,13 @@ class ReceiverConfig(Selection):
             raise ValueError("give exactly one of url, url_env and url_file")
         if not given:
             raise ValueError(f'"{min(own)}" is missing')
-        if self.secret_env and self.secret_file:
-            raise ValueError("give secret_env or secret_file, not both")
         if other := sorted(set(self.events) - set(_EVENTS.get(self.type, self.events))):
             raise ValueError(f"`type: {self.type}` takes no {other[0]} events; use a webhook")
         return self
 
 
-class SilenceConfig(Selection):
-    start: AwareDatetime
-    end: AwareDatetime
+class SilenceConfig(Period, Selection):
     comment: str | None = None
-
-    @model_validator(mode="after")
-    def _ends_after_start(self) -> Self:
-        if self.end <= self.start:
-            raise ValueError("`end` must come after `start`")
-        return self
 
 
 class PagingConfig(Schema):

@@ -161,8 +161,6 @@ class SnmpConfig(PartsEntry):
     def _one_version(self) -> Self:
         named = {key for key, value in self if value and key.endswith(("_env", "_file"))}
         secrets = [key.rpartition("_")[0] for key in named]
-        if twice := [each for each in secrets if secrets.count(each) > 1]:
-            raise ValueError(f"give {twice[0]}_env or {twice[0]}_file, not both")
         is_v2c = secrets == ["community"] and not (self.user or self.context)
         if not (
             is_v2c or (self.user and "auth_password" in secrets and "community" not in secrets)

@@ -2,22 +2,14 @@
 
 from typing import Self
 
-from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from wattkeep.model.units import PositiveSeconds, PositiveTicks, Share, Ticks
-from wattkeep.model.validation import Schema
+from wattkeep.model.validation import Period, Schema
 
 
-class MaintenanceWindow(Schema):
-    start: AwareDatetime
-    end: AwareDatetime
+class MaintenanceWindow(Period):
     match: tuple[str, ...] = Field(("*",), min_length=1)
-
-    @model_validator(mode="after")
-    def _ends_after_start(self) -> Self:
-        if self.end <= self.start:
-            raise ValueError("`end` must come after `start`")
-        return self
 
 
 class FabricSettings(Schema):

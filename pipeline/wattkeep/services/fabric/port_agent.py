@@ -23,7 +23,7 @@ from wattkeep.model.fabric.cabling import Cabling
 from wattkeep.model.fabric.isolation import Bounds
 from wattkeep.model.topology.places import matches
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.deployment.ports import PortAgentConfig
 from wattkeep.schema.settings import Settings
 from wattkeep.services.fabric.feed import RerouteFeed

@@ -13,7 +13,7 @@ from wattkeep.ingest.sources.job_commands import JobCommands
 from wattkeep.ingest.sources.kubernetes.jobs import KubernetesJobs
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.conditions import Condition, Severity
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.system.programs import is_program
 
 log = logging.getLogger(__name__)

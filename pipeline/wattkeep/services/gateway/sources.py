@@ -7,7 +7,7 @@ from typing import Self
 from wattkeep.ingest.sources.pollers.configured import build_pollers
 from wattkeep.ingest.sources.pollers.protocol import Poller
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.gateway.jobs import JobSource
 from wattkeep.services.gateway.listener import Listener
 

@@ -9,7 +9,7 @@ from wattkeep.agent.hosts import build_actuators, this_host
 from wattkeep.agent.scope import enforced_hosts
 from wattkeep.model.errors import DeviceError, InputError
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.schema.site_config import SiteConfig
 from wattkeep.services.live.own_host import describe_own_host

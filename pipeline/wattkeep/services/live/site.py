@@ -27,7 +27,7 @@ from wattkeep.model.messages.conditions import Condition, Severity
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.results import Result
 from wattkeep.model.topology.site import SITE
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.control.client import ControlClient
 from wattkeep.services.control.local import serving_orders
 from wattkeep.services.current_results import current_results

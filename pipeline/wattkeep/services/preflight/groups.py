@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from wattkeep.bus.kafka.survey import ClusterSurvey, GroupState
 from wattkeep.bus.topics import FEEDS, STAGES, TopicPartition
 from wattkeep.model.units import format_seconds
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.preflight.report import Report
 
 

@@ -6,7 +6,7 @@ from wattkeep.ingest.inventory.jobs import unknown_places
 from wattkeep.ingest.sources.live.intake import Intake
 from wattkeep.model.errors import InputError
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.gateway.jobs import JobSource
 from wattkeep.services.preflight.report import Report

@@ -14,7 +14,7 @@ from wattkeep.model.messages.frames import PowerFrame
 from wattkeep.model.names import first_few
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_time
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.preflight import frames
 from wattkeep.services.preflight.groups import check_groups

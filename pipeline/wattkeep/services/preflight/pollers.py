@@ -17,7 +17,7 @@ from wattkeep.model.messages.frames import Origin
 from wattkeep.model.names import printable
 from wattkeep.model.topology.site import Site
 from wattkeep.model.units import format_seconds
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.settings import Settings
 from wattkeep.services.gateway.polling import close_all, poll_once
 from wattkeep.services.gateway.sources import GatewaySources

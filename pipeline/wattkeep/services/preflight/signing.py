@@ -1,7 +1,7 @@
 """Whether the keys that the file names are there, and belong together."""
 
 from wattkeep.model.errors import InputError
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.preflight.report import Report
 from wattkeep.wire.signing import Signer, key_id, read_private_key, read_public_key
 

@@ -17,7 +17,7 @@ from wattkeep.agent.actuators.jobs.slurm import SlurmActuator
 from wattkeep.agent.job_controller import Authority, JobController, JobSummary
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import JobCommand
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.services.gateway.jobs import JobSource
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.scheduling.feed import JobFeed

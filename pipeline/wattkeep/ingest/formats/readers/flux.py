@@ -13,10 +13,10 @@ from wattkeep.ingest.formats.batch import Batch, ReadOptions
 from wattkeep.ingest.formats.tables.columns import Columns
 from wattkeep.ingest.formats.tables.csv_layout import CsvLayout, layout_under
 from wattkeep.ingest.formats.tables.csv_lines import mend_chunks, split_cells
-from wattkeep.ingest.formats.tables.power_cells import power_unit
 from wattkeep.ingest.formats.tables.table import PowerTable, TableFormat
 from wattkeep.ingest.formats.text import Chunk, NotATraceError, Text
 from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.units import power_unit
 
 _LONG_HEADER = ("_time", "the tags", "_value", "_field", "unit")
 _BOOKKEEPING = frozenset({"", "result", "table", "unit"})

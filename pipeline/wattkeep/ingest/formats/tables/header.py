@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from wattkeep.ingest.formats.energy import energy_unit
-from wattkeep.ingest.formats.tables.power_cells import power_unit
+from wattkeep.model.units import power_unit
 
 
 def _set(words: str) -> frozenset[str]:

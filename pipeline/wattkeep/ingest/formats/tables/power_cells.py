@@ -13,15 +13,12 @@ from wattkeep.ingest.formats.batch import ReadOptions
 from wattkeep.ingest.formats.energy import JOULES_PER_UNIT, energy_unit
 from wattkeep.model.arrays import F64, I64, Bools
 from wattkeep.model.errors import InputError, unknown
-from wattkeep.model.units import WATTS_PER_UNIT
+from wattkeep.model.units import WATTS_PER_UNIT, power_unit
 
 NO_VALUE_WORDS = frozenset(
     {"", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n"}
     | {"[n/a]", "[not supported]", "not supported", "[unknown error]", "err!", "no reading"}
 )
-_UNITS = {"w": "W", "watt": "W", "kw": "kW", "gw": "GW"} | {
-    f"{prefix}watt": unit for prefix, unit in (("milli", "mW"), ("kilo", "kW"), ("mega", "MW"))
-}
 SCALES = {**WATTS_PER_UNIT, **JOULES_PER_UNIT}
 """Watts or joules for each unit."""
 _MILLI_OR_MEGA = {"mw": ("W", "watts"), "mj": ("J", "joules"), "mwh": ("Wh", "watt-hours")}
@@ -35,13 +32,6 @@ _GRAMMARS = {
     for mark, group in (".,", ",.")
 }
 _GROUPING = {".": re.compile(r"[,'\u2019\s]"), ",": re.compile(r"[.'\u2019\s]")}
-
-
-def power_unit(word: str) -> str | None:
-    """The unit that a word names. `mw` names none: it could be milliwatts or megawatts."""
-    if word in WATTS_PER_UNIT:
-        return word
-    return _UNITS.get(word.lower().replace("watts", "watt"))
 
 
 def flag_unit(options: ReadOptions) -> str | None:

@@ -14,13 +14,13 @@ from wattkeep.ingest.formats.tables.power_cells import (
     SCALES,
     PowerCells,
     flag_unit,
-    power_unit,
     refuse_doubtful_prefix,
 )
 from wattkeep.ingest.formats.tables.rows import CsvRows, join_cells
 from wattkeep.ingest.mapping.guessing.scales import Scale, scale_of
 from wattkeep.model.arrays import F64, I32
 from wattkeep.model.errors import InputError, unknown
+from wattkeep.model.units import power_unit
 
 _LISTED_METRICS = 8
 

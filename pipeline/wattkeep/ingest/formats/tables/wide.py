@@ -11,8 +11,9 @@ import numpy as np
 
 from wattkeep.ingest.formats.tables.csv_layout import CsvLayout
 from wattkeep.ingest.formats.tables.header import device_name, subject, unit_word, words
-from wattkeep.ingest.formats.tables.power_cells import SCALES, parse_number, power_unit
+from wattkeep.ingest.formats.tables.power_cells import SCALES, parse_number
 from wattkeep.model.errors import InputError
+from wattkeep.model.units import power_unit
 
 _TOTALS = frozenset({"total", "tot", "sum", "overall", "all", "aggregate", "combined", "site"})
 # Instruments, levels of the supply and statistics: two columns that differ in one may overlap.

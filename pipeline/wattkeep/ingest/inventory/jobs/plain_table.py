@@ -184,7 +184,7 @@ def _within(cells: Mapping[str, str], field: str, lowest: int, highest: int) -> 
 def _min_cap_w(cells: Mapping[str, str], mark: str | None) -> int:
     cell = cells.get("min_cap_kw") or cells.get("min_cap", "0")
     number, word = read.amount(cell, mark)
-    unit = read.power_unit(word or ("kW" if "min_cap_kw" in cells else "W"))
+    unit = read.sheet_unit(word or ("kW" if "min_cap_kw" in cells else "W"))
     if unit not in ("W", "kW") or not 0 <= number * read.unit_factor(unit) <= _HIGHEST_MIN_CAP_W:
         raise ValueError(f'min_cap: "{cell}" is not a limit for one GPU; write it like 400W')
     return round(number * read.unit_factor(unit))

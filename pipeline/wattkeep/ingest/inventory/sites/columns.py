@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from wattkeep.ingest.inventory.cells import power_unit
+from wattkeep.ingest.inventory.cells import sheet_unit
 
 LINE_TO_LINE, LINE_TO_NEUTRAL = "line-to-line", "line-to-neutral"
 
@@ -106,9 +106,9 @@ def read_title(title: str) -> SheetColumn | None:
     words = ["volts" if word in ("ll", "ln", "vll", "vln") else word for word in words]
     levels = {_LEVELS[word] for word in words if word in _LEVELS}
     facts = {_FACTS[word] for word in words if word in _FACTS}
-    unit = next(filter(None, map(power_unit, words)), None)
+    unit = next(filter(None, map(sheet_unit, words)), None)
     known = (_LEVELS, _FACTS, _NAMING, _FILLERS, _SIDES)
-    if not all(power_unit(word) or any(word in each for each in known) for word in words):
+    if not all(sheet_unit(word) or any(word in each for each in known) for word in words):
         return None
     if levels:
         facts.discard("parent")

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from wattkeep.ingest.inventory.cells import amount, power_unit, unit_factor
+from wattkeep.ingest.inventory.cells import amount, sheet_unit, unit_factor
 from wattkeep.ingest.inventory.sites.columns import (
     LINE_TO_LINE,
     LINE_TO_NEUTRAL,
@@ -66,7 +66,7 @@ class Ratings:
     def power_w(self, cell: Cell, facts: Mapping[str, Cell]) -> float:
         number, word = self._amount(cell)
         title = cell.column.title
-        unit = power_unit(word) if word else cell.column.unit
+        unit = sheet_unit(word) if word else cell.column.unit
         if word and unit is None:
             raise ValueError(f'{title}: "{cell.text}" is not a power; write it like 190 kW')
         if unit is None:

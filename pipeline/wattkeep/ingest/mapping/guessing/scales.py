@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from wattkeep.ingest.formats.batch import ReadOptions
-from wattkeep.ingest.formats.tables.power_cells import power_unit
 from wattkeep.ingest.mapping.rules import guided_rule
+from wattkeep.model.units import power_unit
 
 _FRACTIONS = {"tenth": 0.1, "hundredth": 0.01, "thousandth": 0.001, "ten": 10, "hundred": 100}
 _STATED = re.compile(

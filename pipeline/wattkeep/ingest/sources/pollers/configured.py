@@ -12,7 +12,7 @@ from wattkeep.ingest.sources.pollers.protocol import Poller
 from wattkeep.ingest.sources.pollers.scrape import ScrapePoller
 from wattkeep.ingest.sources.prometheus.client import PrometheusClient
 from wattkeep.model.topology.site import Site
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 
 
 def build_pollers(deployment: Deployment, site: Site) -> list[Poller]:

@@ -14,7 +14,7 @@ from wattkeep.ingest.sources.pollers.redfish import RedfishReader
 from wattkeep.model.errors import InputError, install_hint, unknown
 from wattkeep.model.topology.site import Site
 from wattkeep.schema.deployment.bmc_login import read_login
-from wattkeep.schema.deployment.file import Deployment
+from wattkeep.schema.deployment.loading import Deployment
 from wattkeep.schema.deployment.pollers import (
     DEVICE,
     DeviceEntry,
