@@ -111,6 +111,7 @@ class Broker:
             f"-Xmx{256 if controllers[1:] else 512}m",
             "-XX:+UseSerialGC",
             "-XX:TieredStopAtLevel=1",
+            "-XX:+UnlockDiagnosticVMOptions",
             "-XX:-BytecodeVerificationRemote",
             "-XX:-UsePerfData",
         ]

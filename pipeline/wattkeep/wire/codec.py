@@ -4,11 +4,11 @@ An array is an extension value whose code names its type and whose data is its r
 bytes. Decoding gives a sound message or raises InputError, whatever the bytes.
 """
 
-from functools import cache
 from typing import Any, TypeAlias, get_args
 
 import msgspec
 import numpy as np
+from msgspec.msgpack import Ext
 
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.commands import Command, JobAssignment, Order, Receipt, Reload
@@ -33,12 +33,14 @@ AnyMessage: TypeAlias = (
 _MAGIC = b"WK"
 _HEADER = _MAGIC + bytes([WIRE_VERSION])
 _CODE_OF = {dtype: code for code, dtype in ARRAY_CODES.items()}
+_DECLARED: dict[int, tuple[np.dtype[Any], int, object]] = {}
+"""By an annotation's identity, since hashing one costs more than reading its array."""
 
 
 def _pack(value: object) -> object:
     if isinstance(value, np.ndarray) and value.ndim == 1:
         if code := _CODE_OF.get(value.dtype):
-            return msgspec.msgpack.Ext(code, value.tobytes())
+            return Ext(code, value.tobytes())
         if (little := value.dtype.newbyteorder("<")) in _CODE_OF:
             return _pack(value.astype(little))
     if isinstance(value, np.generic):
@@ -46,16 +48,15 @@ def _pack(value: object) -> object:
     raise TypeError(f"the wire has no form for {value!r}")
 
 
-@cache
-def _declared(annotation: Any) -> tuple[np.dtype[Any], int]:
+def _declare(annotation: Any) -> tuple[np.dtype[Any], int, object]:
     (scalar,) = get_args(get_args(annotation)[-1]) or get_args(annotation)[-1:]
-    dtype = np.dtype(scalar).newbyteorder("<")
-    return ARRAY_CODES[_CODE_OF[dtype]], _CODE_OF[dtype]
+    code = _CODE_OF[np.dtype(scalar).newbyteorder("<")]
+    return _DECLARED.setdefault(id(annotation), (ARRAY_CODES[code], code, annotation))
 
 
 def _unpack(annotation: Any, value: object) -> object:
-    dtype, code = _declared(annotation)
-    if not isinstance(value, msgspec.msgpack.Ext) or value.code != code:
+    dtype, code, _ = _DECLARED.get(id(annotation)) or _declare(annotation)
+    if not isinstance(value, Ext) or value.code != code:
         raise ValueError(f"Expected an array of {dtype.name}")
     return np.frombuffer(bytes(value.data), dtype)
 

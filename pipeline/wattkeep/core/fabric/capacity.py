@@ -73,6 +73,8 @@ class Capacity(Processor, tag="fabric_capacity"):
 
 def _of_planes(network: Network, out: Set[int]) -> tuple[F32, F32]:
     """What is left of each plane, and to the worst NIC of each rack."""
+    if not out:
+        return np.ones(network.planes, np.float32), np.ones(len(network.racks), np.float32)
     links = np.fromiter(out, np.int64)
     uplinks = links[(links >= network.ports) & (links < network.first_long_link)]
     lost = np.bincount((uplinks - network.ports) // network.t1s, None, network.planes * network.t0s)

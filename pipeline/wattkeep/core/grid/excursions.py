@@ -16,7 +16,7 @@ from typing import Literal
 
 import numpy as np
 
-from wattkeep.model.arrays import F64
+from wattkeep.model.arrays import C128, F64
 
 EDGE = 0.3
 """The gain falls from 1 to 0 within this share of an edge's frequency, outside the band."""
@@ -25,13 +25,12 @@ ATTENUATION_DB = 60
 
 def swings_w(power_w: F64, rate_hz: int, band_hz: tuple[float, float], span_s: float) -> F64:
     """For each sample, the swing in the span that ends with it."""
-    kernel = _band_pass(rate_hz, band_hz)
-    window, reach = round(span_s * rate_hz) + 1, len(kernel) // 2
+    window, reach = round(span_s * rate_hz) + 1, reach_s(band_hz) * rate_hz
     swing_w = np.full(len(power_w), np.nan)
     for stretch in _unbroken(power_w):
         raw_w = power_w[stretch]
-        mirrored_w = _ranges_w(_filtered_w(raw_w, kernel, "even"), window)
-        inverted_w = _ranges_w(_filtered_w(raw_w, kernel, "odd"), window)
+        mirrored_w = _ranges_w(_filtered_w(raw_w, rate_hz, band_hz, "even"), window)
+        inverted_w = _ranges_w(_filtered_w(raw_w, rate_hz, band_hz, "odd"), window)
         bound_w = _ranges_w(raw_w, window)
         bound_w[reach + window - 1 : max(len(raw_w) - reach, 0)] = np.inf
         swing_w[stretch] = np.minimum(np.minimum(mirrored_w, inverted_w), bound_w)
@@ -47,7 +46,7 @@ def in_band_w(power_w: F64, rate_hz: int, band_hz: tuple[float, float]) -> F64:
     """The power with all outside the band removed, to be drawn. Its ends are mirrored."""
     passed_w = np.full(len(power_w), np.nan)
     for stretch in _unbroken(power_w):
-        passed_w[stretch] = _filtered_w(power_w[stretch], _band_pass(rate_hz, band_hz), "even")
+        passed_w[stretch] = _filtered_w(power_w[stretch], rate_hz, band_hz, "even")
     return passed_w
 
 
@@ -56,7 +55,6 @@ def reach_s(band_hz: tuple[float, float]) -> int:
     return math.ceil((ATTENUATION_DB - 7.95) / (14.36 * EDGE * band_hz[0]) / 2)
 
 
-@lru_cache(maxsize=32)
 def _band_pass(rate_hz: int, band_hz: tuple[float, float]) -> F64:
     """A symmetric kernel, so its phase is zero."""
     low_hz, high_hz = band_hz
@@ -77,11 +75,19 @@ def _low_pass(cycles_per_sample: float, reach: int) -> F64:
     return np.asarray(kernel / kernel.sum(), np.float64)
 
 
-def _filtered_w(power_w: F64, kernel: F64, ends: Literal["even", "odd"]) -> F64:
-    padded_w = np.pad(power_w - power_w[0], len(kernel) // 2, "reflect", reflect_type=ends)
+@lru_cache(maxsize=8)
+def _response(rate_hz: int, band_hz: tuple[float, float], size: int) -> C128:
+    return np.fft.rfft(_band_pass(rate_hz, band_hz), size)
+
+
+def _filtered_w(
+    power_w: F64, rate_hz: int, band_hz: tuple[float, float], ends: Literal["even", "odd"]
+) -> F64:
+    reach = reach_s(band_hz) * rate_hz
+    padded_w = np.pad(power_w - power_w[0], reach, "reflect", reflect_type=ends)
     size = 1 << (len(padded_w) - 1).bit_length()
-    passed_w = np.fft.irfft(np.fft.rfft(padded_w, size) * np.fft.rfft(kernel, size), size)
-    return passed_w[len(kernel) - 1 : len(padded_w)]
+    passed_w = np.fft.irfft(np.fft.rfft(padded_w, size) * _response(rate_hz, band_hz, size), size)
+    return passed_w[2 * reach : len(padded_w)]
 
 
 def _unbroken(power_w: F64) -> Iterator[slice]:

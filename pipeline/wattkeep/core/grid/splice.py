@@ -47,9 +47,10 @@ class _Domain:
     def follow(self, report: DomainReport) -> F32 | None:
         """Take the tick's mean. Returns its fast samples, if they continue the series."""
         power_w, fast_w = report.power_w, None
-        if report.fast_w is not None and len(report.fast_w) > 1 and _finite(report.fast_w):
-            fast_w = report.fast_w
-            power_w = float(fast_w.sum(dtype=np.float64)) / len(fast_w)
+        if report.fast_w is not None and len(report.fast_w) > 1:
+            total_w = float(np.add.reduce(report.fast_w, dtype=np.float64))
+            if math.isfinite(total_w):
+                power_w, fast_w = total_w / len(report.fast_w), report.fast_w
         if not (report.coverage > 0 and math.isfinite(power_w)):
             self.fall_silent()
             return None
@@ -126,10 +127,6 @@ class Splicer(Stored, tag="splicer"):
         fastest_first = np.argsort(-visible_hz, kind="stable")
         seen_w = np.cumsum(np.array(power_w)[fastest_first])
         return float(visible_hz[fastest_first[np.searchsorted(seen_w, SITE_QUORUM * seen_w[-1])]])
-
-
-def _finite(samples_w: F32) -> bool:
-    return bool(np.isfinite(samples_w).all())
 
 
 def _resample(samples_w: F32, count: int) -> F64:

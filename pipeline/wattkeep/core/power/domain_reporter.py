@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -53,13 +54,24 @@ class DomainReporter:
     def __init__(self, limits: Limits, racks: Racks, beyond_fallback: Bools) -> None:
         self._limits, self._tree, self._racks = limits, limits.tree, racks
         slots = racks.slots
-        self._job_figures = [
-            _whole_watts(column) for column in (slots.job_gpus, slots.min_cap_w, slots.max_cap_w)
-        ]
-        self._beyond_fallback = None
+        self._spans = [slice(*each) for each in pairwise(racks.job_bounds)]
+        figures = map(_whole_watts, (slots.job_gpus, slots.min_cap_w, slots.max_cap_w))
+        self._job_figures = list(zip(*map(self._by_domain, figures), strict=True))
+        beyond = None
         if beyond_fallback.any():
-            self._beyond_fallback = slots.job_any(beyond_fallback[slots.location]).astype(np.uint8)
-        self._sizes = None if slots.size is None else slots.job_mean(slots.size).astype(np.float32)
+            beyond = slots.job_any(beyond_fallback[slots.location]).astype(np.uint8)
+        sizes = None if slots.size is None else slots.job_mean(slots.size).astype(np.float32)
+        kinds = beyond, slots.platforms, sizes
+        self._job_kinds = list(zip(*map(self._by_domain, kinds), strict=True))
+        self._fallback_shares: tuple[F32 | None, list[Any]] = None, self._by_domain(None)
+
+    def _by_domain(self, by_job: NDArray[Any] | None) -> list[Any]:
+        return [None] * len(self._spans) if by_job is None else [by_job[x] for x in self._spans]
+
+    def _where_marked(self, by_job: NDArray[Any], marked: Bools) -> dict[int, Any]:
+        """Only for the domains with a marked job."""
+        places = np.searchsorted(self._racks.job_bounds, np.flatnonzero(marked), "right") - 1
+        return {i: by_job[self._spans[i]] for i in set(places.tolist())}
 
     def reports(
         self, row: Iterable[PowerFrame | None], found: DomainTick, dimmer: Dimmer
@@ -67,34 +79,35 @@ class DomainReporter:
         slots, state, measured = self._racks.slots, found.slots, found.measured
         limits_w = self._racks.on_job_scale(state).applied_w
         by_job: tuple[NDArray[Any], ...] = (
-            *self._job_figures,
             slots.job_mean(state.draw_w).astype(np.float32),
             slots.job_max(limits_w * ~state.blind).astype(np.float32),
             slots.job_flags(state.throttle),
             _whole_watts(dimmer.ceiling_w),
         )
-        optional = self._beyond_fallback, slots.platforms, self._sizes, found.fallback_shares
-        start_cap_w = _whole_watts(found.start_cap_w)
-        dark = (
-            None
-            if found.dark is None
-            else slots.job_any(found.dark[slots.location]).astype(np.uint8)
-        )
-        starting = set(self._domains_of(start_cap_w < NO_LIMIT_W))
+        if found.fallback_shares is not self._fallback_shares[0]:
+            self._fallback_shares = found.fallback_shares, self._by_domain(found.fallback_shares)
+        start_cap_w, dark = _whole_watts(found.start_cap_w), {}
+        starting = self._where_marked(start_cap_w, start_cap_w < NO_LIMIT_W)
+        if found.dark is not None:
+            is_dark = slots.job_any(found.dark[slots.location])
+            dark = self._where_marked(is_dark.astype(np.uint8), is_dark)
         read, budgets = self._read_by_domain(found), self._budgets(found, dimmer)
         columns = measured.power_w, found.bound_w, measured.coverage, measured.covered_s
         at_heads = np.array([each[self._tree.heads] for each in (*columns, found.mean_7s_w)])
-        bounds, reports = self._racks.job_bounds, []
+        draw_w, applied_w, throttle, ceiling_w = by_job
+        reports = []
         for i, (frame, figures) in enumerate(zip(row, at_heads.T.tolist(), strict=True)):
             if frame is None:
                 continue
-            jobs = slice(bounds[i], bounds[i + 1])
             power_w, bound_w, coverage, covered_s, mean_w = figures
-            own: list[Any] = [each[jobs] for each in by_job]
-            own += read.get(i, (None, None))
-            own += [None if each is None else each[jobs] for each in optional]
-            own.append(start_cap_w[jobs] if i in starting else None)
-            own.append(dark[jobs] if dark is not None and dark[jobs].any() else None)
+            jobs = self._spans[i]
+            own = (
+                *self._job_figures[i],
+                *(draw_w[jobs], applied_w[jobs], throttle[jobs], ceiling_w[jobs]),
+                *read.get(i, (None, None)),
+                *self._job_kinds[i],
+                *(self._fallback_shares[1][i], starting.get(i), dark.get(i)),
+            )
             report = DomainReport(
                 tick=frame.tick,
                 domain=frame.domain,
@@ -117,44 +130,42 @@ class DomainReporter:
             reports.append(report)
         return reports
 
-    def _domains_of(self, jobs: Bools) -> list[int]:
-        places = np.searchsorted(self._racks.job_bounds, np.flatnonzero(jobs), "right") - 1
-        return [*places.tolist()]
-
     def _read_by_domain(self, found: DomainTick) -> dict[int, tuple[F32, ...]]:
         """For each domain with unread GPUs: how many of each job's were read, and their watts."""
         if (read_gpus := found.read_gpus) is None:
             return {}
-        slots, bounds = self._racks.slots, self._racks.job_bounds
+        slots = self._racks.slots
         by_job = [
             np.bincount(slots.job, each, len(slots.jobs)).astype(np.float32)
             for each in (read_gpus, read_gpus * found.slots.draw_w)
         ]
         partial = set(self._tree.domain[slots.location[read_gpus < slots.gpus]].tolist())
-        return {i: tuple(each[bounds[i] : bounds[i + 1]] for each in by_job) for i in partial}
+        return {i: tuple(each[self._spans[i]] for each in by_job) for i in partial}
 
     def _budgets(self, found: DomainTick, dimmer: Dimmer) -> dict[int, Budgets]:
         if (budget := dimmer.budget) is None:
             return {}
-        claims, budgets = budget.claims, {}
-        domain = self._tree.domain[self._limits.device[claims.device]]
-        order = np.argsort(domain, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(domain[order])) + 1):
-            i = domain.item(rows[0])
-            devices, device = np.unique(claims.device[rows], return_inverse=True)
-            by_device = np.nan_to_num(dimmer.mean_w[devices]), found.limit_w[devices]
-            reading_w, limit_w = np.array(by_device, np.float32)
-            budgets[i] = Budgets(
-                tuple([self._limits.names[each] for each in devices.tolist()]),
-                reading_w,
-                limit_w,
-                budget.spare_w[devices].astype(np.float32),
-                device.astype(np.int32),
-                (claims.job[rows] - self._racks.job_bounds[i]).astype(np.int32),
-                claims.gpus[rows].astype(np.float32),
-                budget.level_w[rows].astype(np.float32),
-                budget.wanting[rows].astype(np.uint8),
-            )
+        claims, limits = budget.claims, self._limits
+        # Claims are sorted by device, and lines come after all devices.
+        domain = self._tree.domain[limits.device[claims.device]]
+        rows = np.argsort(domain, kind="stable")
+        domain, is_first = domain[rows], np.diff(claims.device[rows], prepend=-1) != 0
+        devices, place = claims.device[rows][is_first], np.cumsum(is_first) - 1
+        names = [limits.names[each] for each in devices.tolist()]
+        figures = np.nan_to_num(dimmer.mean_w), found.limit_w, budget.spare_w
+        by_device = np.array([each[devices] for each in figures], np.float32)
+        by_claim = (
+            (place - place[np.searchsorted(domain, domain)]).astype(np.int32),
+            (claims.job[rows] - np.take(self._racks.job_bounds, domain)).astype(np.int32),
+            claims.gpus[rows].astype(np.float32),
+            budget.level_w[rows].astype(np.float32),
+            budget.wanting[rows].astype(np.uint8),
+        )
+        budgets = {}
+        for a, z in pairwise([*np.flatnonzero(np.diff(domain, prepend=-1)).tolist(), len(rows)]):
+            own = slice(place.item(a), place.item(z - 1) + 1)
+            parts: list[Any] = [*by_device[:, own], *(each[a:z] for each in by_claim)]
+            budgets[domain.item(a)] = Budgets(tuple(names[own]), *parts)
         return budgets
 
 

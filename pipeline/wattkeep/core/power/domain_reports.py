@@ -5,6 +5,7 @@ the fallback, which is safe at full draw.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class DomainReports(Processor, tag="domain_reports"):
         return self._site.tree.names[self._site.tree.domain_bounds[domain]]
 
     def _column(self, name: str) -> NDArray[Any]:
-        parts: list[NDArray[Any]] = [getattr(loads, name) for loads in self._loads.values()]
+        parts: list[NDArray[Any]] = list(map(attrgetter(name), self._loads.values()))
         if len(parts) == 1:
             return parts[0]
         return np.concatenate(parts) if parts else np.zeros(0, np.uint8)
@@ -232,16 +233,20 @@ class DomainReports(Processor, tag="domain_reports"):
             if is_held is None:
                 # A job that its cap holds back in another domain is at work, and has one cap.
                 is_held = self.slots.job_any(state.at_limit) & ~self._is_new
-            name, limit_w = self._name(domain), round(min(self._rating_w(domain), 2**62))
-            figures = Cause.START, name, round(self.bound_w[domain]), limit_w
-            caps_w = zip(loads.jobs, loads.start_cap_w.tolist(), strict=True)
-            own = [Demand(job.name, cap_w, *figures) for job, cap_w in caps_w if cap_w < NO_LIMIT_W]
-            own = [each for each in own if not is_held[self.slots.job_index[each.job]]]
-            yield from self._rescaled(loads, own)
+            caps_w = [
+                (job.name, cap_w)
+                for job, cap_w in zip(loads.jobs, loads.start_cap_w.tolist(), strict=True)
+                if cap_w < NO_LIMIT_W and not is_held[self.slots.job_index[job.name]]
+            ]
+            if caps_w:
+                name, limit_w = self._name(domain), round(min(self._rating_w(domain), 2**62))
+                figures = Cause.START, name, round(self.bound_w.item(domain)), limit_w
+                yield from self._rescaled(loads, [Demand(*each, *figures) for each in caps_w])
 
     def demands(self, tick: int, fallback_w: I32) -> Iterator[Demand]:
         for report in self.heard:
-            yield from self._rescaled(report.loads, report.demands)
+            if report.demands:
+                yield from self._rescaled(report.loads, report.demands)
         if not (self._settings.worst_case and self._settings.enabled):
             return
         for domain in self.silent:

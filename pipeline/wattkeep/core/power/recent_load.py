@@ -68,24 +68,28 @@ class RecentLoad(Processor, tag="recent_load"):
 
     def peaks_w(self, seconds: int | None = None) -> F64:
         """Each job's highest draw, and the highest limit that held it. Zero if none did."""
-        return np.asarray(self._newest(seconds or self._memory_s).max(axis=0), np.float64)
+        seconds = seconds or self._memory_s
+        past_w = self._past_w if seconds == MEMORY_S else self._newest(seconds)
+        return np.asarray(past_w.max(axis=0), np.float64)
 
     def worst_w(self, claims: Claims, cap_w: F64, draw_w: F64, by_second: Bools) -> F64:
         """The most that each device's GPUs would have drawn, over 7 s or `by_second`.
 
         `cap_w` is for each claim, and `draw_w` is each slot's mean of the last 7 s.
         """
-        past_w = self._newest(self._memory_s)
-        drawn_w, limit_w = past_w[:, 0, claims.job], past_w[:, 1, claims.job]
+        past_w = self._newest(self._memory_s).take(claims.job, axis=2)
+        drawn_w, limit_w = past_w[:, 0], past_w[:, 1]
         # A job's GPUs under one device may draw more than its others.
         above_w = claims.mean(draw_w) - claims.slots.job_mean(draw_w)[claims.job]
         each_w = np.minimum(drawn_w, cap_w)
         np.divide(drawn_w * cap_w, limit_w, out=each_w, where=limit_w > 0)
         # One that stopped following its cap on the way up has shown all that it wants.
-        peak_w, held_at_w = past_w.max(axis=0)[:, claims.job]
+        peak_w, held_at_w = past_w.max(axis=0)
         np.minimum(each_w, peak_w + np.maximum(cap_w - held_at_w, 0), out=each_w)
         devices, first = np.unique(claims.device, return_index=True)
-        power_w = np.add.reduceat((each_w + above_w) * claims.gpus, first, axis=1)
+        each_w += above_w
+        each_w *= claims.gpus
+        power_w = np.add.reduceat(each_w, first, axis=1)
         worst_w = np.zeros(len(by_second))
         worst_w[devices] = np.where(
             by_second[devices], power_w.max(axis=0), _window_means(power_w).max(axis=0)
@@ -103,10 +107,15 @@ def other_load_w(past_w: F64, slope: float, gpus_w: F64, limit_w: F64) -> F64:
     like draw, since the slope is only a bound, and a still one, since the two are polled apart.
     """
     meter_w, drawn_w = past_w[POLL_S:, 0], past_w[POLL_S:, 1]
-    earlier_w = (past_w[first : first + len(drawn_w), 1] for first in range(POLL_S))
-    is_still = np.max([np.abs(drawn_w - each) for each in earlier_w], axis=0) < _STILL * limit_w
+    is_still, still_w = np.ones(drawn_w.shape, np.bool_), _STILL * limit_w
+    for first in range(POLL_S):
+        is_still &= np.abs(drawn_w - past_w[first : first + len(drawn_w), 1]) < still_w
+    # Side by side, the two are summed second by second, however few devices there are.
+    weighted = np.empty((len(drawn_w), 2, len(limit_w)))
     weight = is_still * np.exp(-(((drawn_w - gpus_w) / (_ALIKE * limit_w)) ** 2)) + _LEAST_WEIGHT
-    return _mean(weight * (meter_w - slope * drawn_w)) / _mean(weight)
+    weighted[:, 0], weighted[:, 1] = weight * (meter_w - slope * drawn_w), weight
+    other_w, weights = np.add.reduce(weighted) / len(weighted)
+    return np.asarray(other_w / weights)
 
 
 def unshown_fall_w(past_w: F64) -> F64:
@@ -118,8 +127,3 @@ def unshown_fall_w(past_w: F64) -> F64:
 def _window_means(power_w: F64) -> F64:
     energy_j = np.cumsum(np.vstack([np.zeros(power_w.shape[1]), power_w]), axis=0)
     return np.asarray((energy_j[WINDOW_S:] - energy_j[:-WINDOW_S]) / WINDOW_S)
-
-
-def _mean(values: F32 | F64) -> F64:
-    """Of each column, summed in order, so that it does not depend on how many there are."""
-    return np.asarray(np.cumsum(values, axis=0, dtype=np.float64)[-1] / len(values))

@@ -82,7 +82,9 @@ class Slots:
         return np.bincount(self.job, per_gpu * self.gpus, len(self.jobs)) / self.job_gpus
 
     def job_any(self, flags: Bools) -> Bools:
-        return np.bincount(self.job, flags, len(self.jobs)) > 0
+        found = np.zeros(len(self.jobs), np.bool_)
+        found[self.job[flags]] = True
+        return found
 
     def job_max(self, values: F64) -> F64:
         highest = np.zeros(len(self.jobs))
@@ -183,10 +185,23 @@ def find_claims(slots: Slots, slot: I64, device: I64, share: F64) -> Claims:
 
 def carry(state: A, old_keys: I64, new_keys: I64, fill: float) -> A:
     """Move state, whose last axis follows the old keys, to the new keys."""
-    moved = np.full_like(state, fill, shape=(*state.shape[:-1], len(new_keys)))
-    _, old, new = np.intersect1d(old_keys, new_keys, return_indices=True)
-    moved[..., new] = state[..., old]
+    if not len(old_keys):
+        return cast(A, np.full_like(state, fill, shape=(*state.shape[:-1], len(new_keys))))
+    old, is_new = _moves(old_keys.tobytes(), new_keys.tobytes())
+    moved = state.take(old, axis=-1)
+    moved[..., is_new] = fill
     return cast(A, moved)
+
+
+# A new placement moves the state of many processors by the same keys.
+@lru_cache(maxsize=4)
+def _moves(old_keys: bytes, new_keys: bytes) -> tuple[I64, I64]:
+    """For each new key, its old place. And the places of the keys that had none."""
+    before, after = (np.frombuffer(each, np.int64) for each in (old_keys, new_keys))
+    place = np.full(len(after), -1)
+    _, old, new = np.intersect1d(before, after, return_indices=True)
+    place[new] = old
+    return place, np.flatnonzero(place < 0)
 
 
 @lru_cache(maxsize=65_536)

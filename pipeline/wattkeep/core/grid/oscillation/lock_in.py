@@ -9,13 +9,12 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wattkeep.core.grid.oscillation.harmonics import Tone
 from wattkeep.core.grid.oscillation.periodogram import SpectrumWindow
-from wattkeep.model.arrays import F64, I64
+from wattkeep.model.arrays import C128, F64, I64
 
-Phasors: TypeAlias = NDArray[np.complex128]
+Phasors: TypeAlias = C128
 
 _SAMPLES_A_CYCLE = 4
 _BESIDE_BINS = np.array([0, -6, -5, -4, -3, -2, 2, 3, 4, 5, 6])

@@ -97,9 +97,11 @@ class Periodogram(Stored, tag="periodogram"):
         self.filled = sum(self.octave.count >= MIN_FILL * each.samples for each in self.windows)
         recent_w = self.octave.samples_w[:, -self._length :]
         line = np.einsum("sn,wkn->swk", recent_w, self._fit)
-        tapered_w = recent_w[:, None] * self._taper - np.einsum("swk,wkn->swn", line, self._trend)
+        tapered_w = recent_w[:, None] * self._taper
+        tapered_w -= np.einsum("swk,wkn->swn", line, self._trend)
         transform = np.fft.rfft(tapered_w, _PADDING * self._length)
-        self.amplitude_w = np.abs(transform[..., : len(self._gain)]) / self._gain
+        self.amplitude_w = np.abs(transform[..., : len(self._gain)])
+        self.amplitude_w /= self._gain
         self._level_w = line[..., 0]
 
     def peaks(
@@ -123,7 +125,7 @@ class Periodogram(Stored, tag="periodogram"):
         found &= (inner_w > self.amplitude_w[..., :-2]) & (inner_w >= self.amplitude_w[..., 2:])
         # Within a bin of the limit, a tone cannot be told from its own image.
         found &= self.frequency_hz[1:-1] <= (visible_hz - 1 / self.spans_s)[..., None]
-        subject, row, column = np.nonzero(found)
+        subject, row, column = np.unravel_index(np.flatnonzero(found), found.shape)
         if not len(subject):
             return {}
         start = (subject * len(self.windows) + row) * len(self._gain)

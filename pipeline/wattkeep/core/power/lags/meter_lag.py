@@ -10,6 +10,7 @@ cut back for a minute at most, and never stands in for the meter's level.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from wattkeep.core.power.sensing.window import WINDOW_S, rows_since
 from wattkeep.model.arrays import F32, F64, I64, Bools
@@ -35,7 +36,7 @@ _IDLE_FIT_S = 20
 _APART_S = 25
 """A prompt meter is doubted only for a miss this recent. A step that is half out of the fitted span
 fits many lags."""
-_AT_ONCE = 32
+_AT_ONCE = 64
 """Devices in one fit, which bounds its memory."""
 
 # All of these are shares of the device's limit.
@@ -61,11 +62,14 @@ class MeterLag(Processor, tag="meter_lag"):
         self._kind = np.zeros(len(watched), np.int64)
         """Its place in `_DELAY_S` and `_SPAN_S`."""
         self._gain = np.ones(len(watched))
+        self._means_w: F64 | None = None
         self.is_settled = True
 
     def means_w(self) -> F64:
         """Of the meter and of the GPUs, over two minutes. NaN if they could not be compared."""
-        return np.asarray(self._past_w.mean(axis=0, dtype=np.float64))
+        if self._means_w is None:
+            self._means_w = self._past_w.mean(axis=0, dtype=np.float64)
+        return self._means_w
 
     @property
     def is_comparable(self) -> Bools:
@@ -82,7 +86,7 @@ class MeterLag(Processor, tag="meter_lag"):
         return np.asarray(self._past_w[:, 0].max(axis=0), np.float64)
 
     def push(self, tick: int, meter_w: F64, gpus_w: F64, comparable: Bools) -> None:
-        past_w, last = self._past_w, self._last or 0
+        past_w, last, self._means_w = self._past_w, self._last or 0, None
         lacking = np.isnan(past_w[last % _ROWS, 0])
         past_w[rows_since(self._last, tick, _ROWS)] = past_w[last % _ROWS].copy()
         past_w[tick % _ROWS], self._last = (meter_w, gpus_w), tick
@@ -119,7 +123,7 @@ class MeterLag(Processor, tag="meter_lag"):
         shares = self.in_order(columns) / limit_w[columns]
         tens = shares[:, 1].reshape(-1, 10, len(columns)).mean(axis=1)
         moved = np.ptp(np.vstack([tens, shares[-1, 1]]), axis=0) > _MOVED
-        return columns[moved], shares[:, :, moved]
+        return (columns, shares) if moved.all() else (columns[moved], shares[:, :, moved])
 
     def unshown_w(self) -> F64 | None:
         """What each meter's last reading and its 7 s mean lack. None if all are prompt."""
@@ -143,15 +147,11 @@ class MeterLag(Processor, tag="meter_lag"):
 
     def _fit(self, columns: I64, meter: F64, gpus: F64) -> None:
         """Least squares with a gain and an offset, for every lag. The series are a row each."""
-        energy = _energy(gpus)
-        shown = energy.take(_FIT_STOP, axis=1)
-        shown -= energy.take(_FIT_FIRST, axis=1)
-        shown /= _SPAN_S[:, None]
-        shown -= shown.mean(axis=2, keepdims=True)
         read = meter.take(_FIT_READ, axis=1)
         read -= read.mean(axis=2, keepdims=True)
-        both = (shown @ read.swapaxes(1, 2))[:, np.arange(len(_READ_OF)), _READ_OF] + _GAIN_FIRMNESS
-        spread = np.vecdot(shown, shown) + _GAIN_FIRMNESS
+        both, spread = _moments(gpus - gpus[:, -1:], read)
+        both += _GAIN_FIRMNESS
+        spread += _GAIN_FIRMNESS
         gain = np.clip(both / spread, *_GAIN_RANGE)
         unfitted = np.vecdot(read, read)[:, _READ_OF] + _GAIN_FIRMNESS
         # Of two that fit alike, the shorter lag wins.
@@ -169,9 +169,36 @@ class MeterLag(Processor, tag="meter_lag"):
         self._gain[columns] = gain[rows, kind]
 
 
+def _moments(gpus: F64, read: F64) -> tuple[F64, F64]:
+    """Devices × lags, of what a meter would have shown: its product with `read`, and its spread.
+
+    What it shows is a difference of two stretches of the GPUs' energy. So each stretch is worked
+    on once, and no lag's series is ever made.
+    """
+    energy = _energy(gpus)
+    along = np.vecdot(sliding_window_view(energy, _FITTED_S, axis=1), read[:, -1:])
+    both = (along[:, _FIT_STOP] - along[:, _FIT_FIRST]) / _SPAN_S
+    leads = len(_LEADS_S) - 1
+    both[:, :leads] = np.vecdot(gpus[:, None, -_FITTED_S:], read[:, :leads])
+
+    sums = _fitted_sums(energy)
+    total = sums[:, _FIT_STOP] - sums[:, _FIT_FIRST]
+    moving = energy.take(_MOVING_STOP, axis=1) - energy.take(_MOVING_FIRST, axis=1)
+    squares = _fitted_sums(moving * moving)[:, _FIT_MOVING]
+    return both, (squares - total * total / _FITTED_S) / _SPAN_S**2
+
+
+def _fitted_sums(values: F64) -> F64:
+    """Of each row, over the fitted span from each of its places on."""
+    running = _energy(values)
+    return running[:, _FITTED_S:] - running[:, :-_FITTED_S]
+
+
 def _energy(power: F64) -> F64:
     """Of each row, before each second."""
-    return np.cumsum(np.hstack([np.zeros((len(power), 1)), power]), axis=1)
+    energy = np.zeros((len(power), power.shape[1] + 1))
+    np.cumsum(power, axis=1, out=energy[:, 1:])
+    return energy
 
 
 def _spans(kinds: I64, seconds: int) -> tuple[I64, I64]:
@@ -180,7 +207,14 @@ def _spans(kinds: I64, seconds: int) -> tuple[I64, I64]:
     return stop - _SPAN_S[kinds, None], stop
 
 
-_FIT_FIRST, _FIT_STOP = _spans(np.arange(len(_DELAY_S)), _FITTED_S)
+_FIT_FIRST, _FIT_STOP = (each[:, 0] for each in _spans(np.arange(len(_DELAY_S)), _FITTED_S))
+"""For each lag, in the first of the fitted seconds."""
+_MOVING, _MOVING_OF = np.unique(
+    (_SPAN_S * 2 * _ROWS + _FIT_STOP)[:, None] + np.arange(_FITTED_S), return_inverse=True
+)
+_MOVING_STOP, _FIT_MOVING = _MOVING % (2 * _ROWS), _MOVING_OF.reshape(-1, _FITTED_S)[:, 0]
+_MOVING_FIRST = _MOVING_STOP - _MOVING // (2 * _ROWS)
+"""Every moving sum that some lag needs, by span and then by second, and where each lag's begin."""
 _LEADS_S, _READ_OF = np.unique(np.minimum(_DELAY_S, 0), return_inverse=True)
 _FIT_READ = np.arange(_ROWS - _FITTED_S, _ROWS) + _LEADS_S[:, None]
 """A meter that leads has readings which the GPUs cannot answer yet, and those are left out."""

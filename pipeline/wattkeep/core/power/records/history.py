@@ -36,6 +36,7 @@ class History(Processor, tag="power_history"):
         self._last = None
         under = np.append(np.flatnonzero(tree.parent >= 0), np.arange(len(tree), limits.real))
         self._under = under[np.argsort(limits.device[under], kind="stable")]
+        self._names_and_levels = np.array([limits.names, limits.levels], object)
         self._raw = Minute(len(tree.racks))
         self._corrected_j = np.zeros(len(tree.racks))
         self._highest = HighestMinutes(tree, p70_s)
@@ -88,14 +89,15 @@ class History(Processor, tag="power_history"):
             self._coverage_s / np.maximum(self._covered_s, 1e-9),
             self._covered_s,
         )
-        table = np.array(columns, np.float32)
         limits, results = self._limits, []
-        measured = np.isfinite(self._peak_w[self._under])
-        for rows in self._tree.by_domain(limits.device[self._under], measured):
-            devices = self._under[rows].tolist()
-            names = tuple([limits.names[device] for device in devices])
-            levels = tuple([limits.levels[device] for device in devices])
-            results.append(PowerRows(start, self._rollup_s, names, levels, *table[:, devices]))
+        devices = self._under[np.isfinite(self._peak_w[self._under])]
+        table = np.array(columns, np.float32)[:, devices]
+        names, levels = (tuple(each[devices].tolist()) for each in self._names_and_levels)
+        cuts = np.searchsorted(limits.device[devices], self._tree.heads).tolist()
+        for a, z in pairwise([*cuts, len(devices)]):
+            if a < z:
+                own = names[a:z], levels[a:z]
+                results.append(PowerRows(start, self._rollup_s, *own, *table[:, a:z]))
         self._reset_rollup()
         return results
 

@@ -61,6 +61,8 @@ class Metering(Processor, tag="metering"):
         self._tree = tree
         self._stale_s = settings.sensors.stale_s
         self.layout = SensorLayout(tree)
+        # Worked out now, so that the first tick does not wait for it.
+        _ = self.layout.meter
         self.calibration = Calibration(tree, settings.calibration)
         self._boards = np.flatnonzero(~tree.is_rack)
         self._racks_under = tree.sum_up(tree.is_rack.astype(np.float64), tree.even_shares)

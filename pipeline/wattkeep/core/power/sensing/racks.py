@@ -56,6 +56,7 @@ class Racks(Processor, tag="racks"):
         state = np.array([self._applied_w, self._peak_w])
         self._applied_w, self._peak_w = carry(state, self.slots.keys, slots.keys, 0)
         self.slots = slots
+        self._counted: GpuReadings | None = None
         rack_gpus = self._by_rack(np.ones(len(rack)))
         self.occupied: Bools = rack_gpus > 0
         self._rack_load_w = tree.load_w[rack]
@@ -109,10 +110,12 @@ class Racks(Processor, tag="racks"):
 
     def _speaking(self, gpus: GpuReadings) -> F64:
         """How many GPUs stand behind each slot's reading."""
-        count = self.slots.gpus
-        if gpus.silent is not None:
-            count = np.clip(count - gpus.silent, 0, count)
-        return count * fresh(gpus.power, self._stale_s)
+        if gpus is not self._counted:
+            count = self.slots.gpus
+            if gpus.silent is not None:
+                count = np.clip(count - gpus.silent, 0, count)
+            self._counted, self._count = gpus, count * fresh(gpus.power, self._stale_s)
+        return self._count
 
     def measure_sensorless(self, gpus: GpuReadings | None, into: Measured) -> None:
         """A rack with no sensor draws its declared load and what its GPUs report.
