@@ -54,6 +54,8 @@ class Devices:
 
     def rename(self, name: str) -> str:
         """The whole name, or else its machine and the rest of it, each on its own."""
+        if not (self._names or "." in name):
+            return name
         if name in self._names:
             return self._names[name]
         machine, slash, rest = name.partition("/")

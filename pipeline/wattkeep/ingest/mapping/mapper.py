@@ -259,8 +259,10 @@ class Mapper:
         for draw in () if ruled else draws(naming, part):
             if draw.factor is None:
                 raise ValueError(f'"{draw.label}" could be in mW or MW; give it a rule with a unit')
-            given = "/".join(filter(None, (machine, part or draw.part)))
-            name = devices.without_collector(named if machine and part else devices.rename(given))
+            name = named
+            if not (is_gpu and machine):
+                given = "/".join(filter(None, (machine, part or draw.part)))
+                name = devices.without_collector(devices.rename(given))
             if not draw.is_listed:
                 self._note_unlisted(draw.label, name)
             elif is_gpu:

@@ -89,11 +89,9 @@ def unlisted_warning(label: str, device: str) -> str:
 
 def part_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """Those that pick out a feed, a line or an outlet of a device."""
-    return {
-        tag: value
-        for tag in _part_keys(tuple(tags))
-        if (value := tags[tag]).lower() not in _ALL_PARTS
-    }
+    if not (keys := _part_keys(tuple(tags))):
+        return {}
+    return {tag: value for tag in keys if (value := tags[tag]).lower() not in _ALL_PARTS}
 
 
 @lru_cache(maxsize=4096)
