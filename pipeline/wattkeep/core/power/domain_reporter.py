@@ -101,7 +101,7 @@ class DomainReporter:
                 continue
             power_w, bound_w, coverage, covered_s, mean_w = figures
             jobs = self._spans[i]
-            own = (
+            own: tuple[Any, ...] = (
                 *self._job_figures[i],
                 *(draw_w[jobs], applied_w[jobs], throttle[jobs], ceiling_w[jobs]),
                 *read.get(i, (None, None)),

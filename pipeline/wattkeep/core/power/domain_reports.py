@@ -241,7 +241,7 @@ class DomainReports(Processor, tag="domain_reports"):
             if caps_w:
                 name, limit_w = self._name(domain), round(min(self._rating_w(domain), 2**62))
                 figures = Cause.START, name, round(self.bound_w.item(domain)), limit_w
-                yield from self._rescaled(loads, [Demand(*each, *figures) for each in caps_w])
+                yield from self._rescaled(loads, [Demand(job, w, *figures) for job, w in caps_w])
 
     def demands(self, tick: int, fallback_w: I32) -> Iterator[Demand]:
         for report in self.heard:

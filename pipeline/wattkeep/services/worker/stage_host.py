@@ -17,8 +17,9 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 
+from wattkeep.bus.headers import SITE_STAGE
 from wattkeep.bus.log_watch import LogWatch
 from wattkeep.bus.protocol import Bus, Log
 from wattkeep.bus.publisher import Publisher
@@ -66,6 +67,7 @@ class StageHost:
         self._stores = {
             at: SnapshotStore(context.topics.snapshot_partition(at)) for at in context.topics.stages
         }
+        self._records_of = cache(lambda tp: metrics.records.labels(str(tp)))
         self._lull = Lull(bus.config.snapshot_s)
         self._snapshot_due_s: dict[TopicPartition, float] = {}
         self._unpacked: set[TopicPartition] = set()
@@ -126,7 +128,19 @@ class StageHost:
             async with self._bus.log(STAGES) as bus_log:
                 for tp in self.assigned:
                     async with self._locks[tp]:
-                        await self._catch_up(tp, bus_log, await bus_log.committed(tp))
+                        committed = await bus_log.committed(tp)
+                        state = await self._catch_up(tp, bus_log, committed)
+                        if state.next_offset is None and state.name != SITE_STAGE:
+                            await self._begin_empty(state, bus_log, committed)
+
+    async def _begin_empty(self, state: PartitionState, bus_log: Log, at: int | None) -> None:
+        """Store the first snapshot now, or it would hold up the first command.
+
+        Not the site stage's, by which other services tell that workers have begun to decide.
+        """
+        first, end = await bus_log.bounds(state.tp)
+        state.next_offset = state.began_at = at if at is not None and first <= at <= end else first
+        await self._pack(state)
 
     async def _catch_up(self, tp: TopicPartition, bus_log: Log, upto: int | None) -> PartitionState:
         held = state = self.states.get(tp)
@@ -174,7 +188,7 @@ class StageHost:
 
     async def _step(self, state: PartitionState, record: Record, commanding: bool) -> None:
         now_s = time.monotonic()
-        self._metrics.records.labels(str(state.tp)).inc()
+        self._records_of(state.tp).inc()
         outputs = await self._or_refuse(record, partial(state.begin, record, now_s, time.time()))
         if state.is_half_done:
             commands = [each for each in outputs if isinstance(each, CapCommand)]
