@@ -12,6 +12,7 @@ import numpy as np
 
 from wattkeep.core.power.sensing.minutes import MINUTE_S
 from wattkeep.model.arrays import F32, F64
+from wattkeep.services.heap import settled_heap
 
 
 class Feed(msgspec.Struct, frozen=True):
@@ -92,5 +93,6 @@ def serve(*ways: Callable[[Tally], None]) -> None:
     """The main function of an engine's process. Its arguments are a way's name and a folder."""
     way, folder = sys.argv[1], Path(sys.argv[2])
     feed = msgspec.json.decode((folder / "feed.json").read_bytes(), type=Feed)
-    {each.__name__: each for each in ways}[way](Tally(feed, folder))
+    with settled_heap():
+        {each.__name__: each for each in ways}[way](Tally(feed, folder))
     sys.exit("the engine stopped before its last result")

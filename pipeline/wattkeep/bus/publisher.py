@@ -16,6 +16,7 @@ from wattkeep.wire.signing import Signer
 log = logging.getLogger(__name__)
 
 _MAX_REASON = 1000
+_SIGNED = ForHosts | OperatorOrder
 
 
 class Publisher:
@@ -70,7 +71,7 @@ class Publisher:
         )
 
     def _signature(self, message: Message, payload: bytes) -> Mapping[str, str]:
-        signed = isinstance(message, ForHosts | OperatorOrder)
+        signed = isinstance(message, _SIGNED)
         return self._signer.sign(payload) if self._signer and signed else {}
 
 

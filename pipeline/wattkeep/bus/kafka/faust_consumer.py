@@ -18,7 +18,9 @@ from wattkeep.system.tasks import until_first_ends
 
 _WATCH_S = 0.1
 _STOP_S = 3.0
-# For each topic. A bundle holds at most one fetch of a partition, which is 1 MB.
+# Of one partition. Each fetch crosses two threads, so a tick's frames should come in one.
+_FETCH_BYTES = 8 << 20
+# For each topic. A bundle holds what one partition was sent in half a second.
 _WAITING_BUNDLES = 64
 _YIELD_S = 0.01
 
@@ -47,6 +49,7 @@ def _new_app(config: KafkaConfig, folder: str) -> PatchedApp:
         broker_max_poll_records=500,
         broker_commit_interval=COMMIT_S,
         consumer_auto_offset_reset="earliest",
+        consumer_max_fetch_size=_FETCH_BYTES,
         datadir=folder,
         key_serializer="raw",
         value_serializer="raw",
