@@ -31,6 +31,7 @@ from wattkeep.services.gateway.intake import GatewayIntake
 from wattkeep.services.gateway.service import Gateway
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.source_publisher import SourcePublisher
+from wattkeep.services.worker.recovery import newest_stored
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
 
@@ -119,6 +120,28 @@ def test_a_worker_whose_writes_land_after_its_successors_undoes_nothing():
         ticks = [each.tick for each in await deployment.messages(deployment.topics.site_log)]
         assert any(later < earlier - 10 for earlier, later in pairwise(ticks))
         await assert_as_if_nothing_happened(deployment)
+
+    run_on_virtual_clock(run())
+
+
+def test_no_stage_is_stored_before_its_first_record_and_then_from_that_record():
+    deployment = MemoryDeployment(HALL)
+    topics, power = deployment.topics, deployment.topics.power.tps[0]
+
+    async def run():
+        worker = deployment.add_worker()
+        await asyncio.sleep(60)
+        async with deployment.bus.log() as log:
+            assert [await newest_stored(log, topics, tp) for tp in topics.stages] == [None] * len(
+                topics.stages
+            )
+            source = Simulator(HALL.site, load_scenario("surge"), HALL.settings, 0, START_S, 3)
+            await SourcePublisher(deployment.bus, topics, source, Origin.SIMULATED).run(
+                1, lambda _: None
+            )
+            await deployment.kill(worker)
+            stored = await newest_stored(log, topics, power)
+        assert (stored.next_offset, stored.newest) == (0, None)
 
     run_on_virtual_clock(run())
 

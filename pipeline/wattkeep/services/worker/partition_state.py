@@ -4,6 +4,7 @@ What a record does depends on this state and the record alone, never on a clock.
 replays the log from a snapshot makes the same results. There is no I/O here.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,6 +137,12 @@ class PartitionState(Processor, tag="partition_state"):
             partition, self.snapshot(), stage.snapshot(), stage.pending_config, handed_over
         )
         return pack_snapshot(stage.setup, kept)
+
+    def pack_before(self, offset: int) -> bytes:
+        """Of a state that has had no record, for a replay that begins at this one."""
+        empty = copy(self)
+        empty.next_offset = offset
+        return empty.pack()
 
     @property
     def latest_setup(self) -> SiteConfig:

@@ -19,7 +19,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cache, partial
 
-from wattkeep.bus.headers import SITE_STAGE
 from wattkeep.bus.log_watch import LogWatch
 from wattkeep.bus.protocol import Bus, Log
 from wattkeep.bus.publisher import Publisher
@@ -72,6 +71,9 @@ class StageHost:
         self._snapshot_due_s: dict[TopicPartition, float] = {}
         self._unpacked: set[TopicPartition] = set()
         self._unsaved: dict[TopicPartition, bytes] = {}
+        self._packed_ahead: dict[TopicPartition, tuple[int, bytes]] = {}
+        """An empty stage's first snapshot, and the offset that it is for. Packed after that record,
+        it would hold up the first command. Stored before, it could displace another worker's."""
         self._to_save, self._newly_assigned = asyncio.Event(), asyncio.Event()
         self._saving = asyncio.Lock()
         self._leaving = False
@@ -91,6 +93,7 @@ class StageHost:
                 self._released[tp] = state
             self._unpacked.discard(tp)
             self._unsaved.pop(tp, None)
+            self._packed_ahead.pop(tp, None)
             self._metrics.forget(str(tp))
         self.assigned = [tp for tp in self._context.topics.stages if tp in tps]
         self._newly_assigned.set()
@@ -130,17 +133,11 @@ class StageHost:
                     async with self._locks[tp]:
                         committed = await bus_log.committed(tp)
                         state = await self._catch_up(tp, bus_log, committed)
-                        if state.next_offset is None and state.name != SITE_STAGE:
-                            await self._begin_empty(state, bus_log, committed)
-
-    async def _begin_empty(self, state: PartitionState, bus_log: Log, at: int | None) -> None:
-        """Store the first snapshot now, or it would hold up the first command.
-
-        Not the site stage's, by which other services tell that workers have begun to decide.
-        """
-        first, end = await bus_log.bounds(state.tp)
-        state.next_offset = state.began_at = at if at is not None and first <= at <= end else first
-        await self._pack(state)
+                        # Other services read the origin and newest tick from the site stage's.
+                        if state.next_offset is None and tp != self._context.topics.stages[0]:
+                            first, _ = await bus_log.bounds(tp)
+                            start = max(first, committed or 0)
+                            self._packed_ahead[tp] = start, state.pack_before(start)
 
     async def _catch_up(self, tp: TopicPartition, bus_log: Log, upto: int | None) -> PartitionState:
         held = state = self.states.get(tp)
@@ -201,7 +198,11 @@ class StageHost:
         # An order must outlive the log's retention, even if no record ever follows it.
         ordered = bool(outputs) and isinstance(outputs[0], Receipt) and not outputs[0].refusal
         self._unpacked.add(state.tp)
-        if ordered or now_s >= self._snapshot_due_s[state.tp] + self._lull.longest_wait_s:
+        start, packed = self._packed_ahead.pop(state.tp, (None, b""))
+        if start == record.offset == state.began_at and not ordered:
+            self._snapshot_due_s[state.tp] = now_s + self._bus.config.snapshot_s
+            await self._dispatch.after(partial(self._keep, state, packed))
+        elif ordered or now_s >= self._snapshot_due_s[state.tp] + self._lull.longest_wait_s:
             await self._pack(state)
         self._lull.worked(now_s, time.monotonic())
 
