@@ -41,7 +41,7 @@ async def test_a_standby_that_is_first_back_stores_the_checkpoint_of_the_worker_
     standby = SinkFeed("history", lambda _: [History(set())], None, ServiceMetrics(), Stalls())
 
     async def has_a_copy():
-        return standby._stored
+        return standby._copied
 
     for bus in (old, new):
         await bus.ensure_topics(TOPICS.all)

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from wattkeep.bus.log_watch import LogWatch
@@ -50,7 +51,9 @@ class SinkFeed:
         self._sinks_for, self._lease_s = sinks_for, lease_s
         self._metrics, self._stalls = metrics, stalls
         self._stored = b""
-        """The newest checkpoint that this worker stored, or saw while it stood by."""
+        """The last checkpoint that this worker stored, unless another has stored since."""
+        self._copied = b""
+        """The last that it saw while it stood by."""
 
     async def try_sinks(self) -> None:
         """So that a wrong set-up shows at once, whoever's turn it is. Raises RunError."""
@@ -68,29 +71,27 @@ class SinkFeed:
             open_publisher(bus, topics) as publisher,
             bus.log(self.group) as bus_log,
         ):
-            await self._store_if_lost(store, publisher, bus_log)
+            # A copy may be a moment old, so the worker that fed is first given time to come back.
+            await _store_if_lost(store, self._stored, publisher, bus_log)
             await logs.begin_again(bus_log, store.tp)
+            await _store_if_lost(store, self._copied, publisher, bus_log)
             async with bus.membership(topics.results, self.group) as membership:
                 turns = self._take_turns(topics, publisher, membership, bus_log, logs)
                 await until_first_ends(turns, logs.follow(bus_log))
-
-    async def _store_if_lost(
-        self, store: SnapshotStore, publisher: Publisher, bus_log: Log
-    ) -> None:
-        """Store the last checkpoint again if the bus lost it, so that paged alerts resolve."""
-        if self._stored and not (await bus_log.ends([store.tp]))[store.tp]:
-            await store.put(publisher, self._stored)
 
     def _remember(self, checkpoint: bytes) -> None:
         self._stored = checkpoint
 
     async def _stand_by(self, topics: Topics, bus_log: Log) -> None:
         """Keep a copy of the checkpoint. After a loss, this worker may be the first to be back."""
-        store, copied = SnapshotStore(topics.snapshot_partition(self.group)), 0
+        store, copied_to = SnapshotStore(topics.snapshot_partition(self.group)), 0
         while True:
             await asyncio.sleep(_COPY_S)
-            if copied != (copied := (await bus_log.ends([store.tp]))[store.tp]):
-                self._stored = await anext(store.newest_first(bus_log), self._stored)
+            # Brokers that do not answer are no reason to leave the group.
+            with suppress(RunError):
+                if (end := (await bus_log.ends([store.tp]))[store.tp]) > copied_to:
+                    self._copied, copied_to = await anext(store.newest_first(bus_log), b""), end
+                    self._stored = self._stored if self._stored == self._copied else b""
 
     async def _take_turns(
         self,
@@ -129,6 +130,14 @@ class SinkFeed:
                 await with_graceful_shutdown(work, turn.shut_down, _SHUTDOWN_S)
         finally:
             self._metrics.forget(self.group)
+
+
+async def _store_if_lost(
+    store: SnapshotStore, checkpoint: bytes, publisher: Publisher, bus_log: Log
+) -> None:
+    """Store it again if the bus has lost all checkpoints, so that paged alerts resolve."""
+    if checkpoint and not (await bus_log.ends([store.tp]))[store.tp]:
+        await store.put(publisher, checkpoint)
 
 
 async def _where_to_go_on(
