@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from wattkeep.model.errors import RunError, os_cause
@@ -127,8 +129,9 @@ class LiveRun:
         for result in filter(self._is_news, results):
             self._tally.offer([result])
             alerts += [result] if isinstance(result, Alert) else []
-        for level, line in alert_log(alerts):
-            log.log(level, "%s", line)
+        for _, moment in groupby(alerts, attrgetter("tick")):
+            for level, line in alert_log(list(moment)):
+                log.log(level, "%s", line)
 
     def _is_news(self, result: Result) -> bool:
         """A restart first shows what was in force, and then replays the last moments before it."""

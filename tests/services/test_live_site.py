@@ -106,6 +106,27 @@ def test_orders_alerts_caps_and_calibration_outlast_any_end(tmp_path, ending, do
     assert (ends["curtailment"], ends["frozen"] > START_S + down_s) == (None, True)
 
 
+def test_devices_that_begin_to_cap_together_share_a_line_of_the_log(tmp_path, caplog):
+    rows = "".join(
+        f"- {{name: p{i}, level: pdu, parent: main, rating: 18kW}}\n"
+        f"- {{name: r{i}, level: rack, parent: p{i}, psus: 4, gpus: 16, load: 8kW, hosts: h{i}}}\n"
+        for i in range(6)
+    )
+    head = TEXT.partition("  - ")[0]
+    plant = Plant(site := site_of(f"{head}- {{name: main, level: msb, rating: 1MW}}\n{rows}"))
+    caplog.set_level("INFO")
+
+    async def overload():
+        plant.demand(1.0)
+        async with one_process(tmp_path, site, plant):
+            await asyncio.sleep(60)
+
+    run_on_virtual_clock(overload())
+
+    (line,) = (each for each in caplog.messages if each.startswith("capping"))
+    assert line.startswith("capping p0, p1, p2 and 3 more: ")
+
+
 def test_a_restart_in_calm_cuts_nothing_and_raises_no_alert(tmp_path):
     async def watch():
         (plant := Plant(SITE)).demand(0.6)

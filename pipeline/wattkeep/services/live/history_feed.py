@@ -97,16 +97,18 @@ class HistoryFeed:
             if self._offset is None:
                 start = await bus_log.offset_at(tp, min(self._until_s, time.time()) - _OVERLAP_S)
                 self._offset = end if start is None else start
-            before = self._offset
-            async for record in bus_log.read(tp, before, end):
-                if self._is_full:
-                    break
-                self._offset, self._until_s = record.offset + 1, record.time_ms / 1000
-                # One that an older or newer wattkeep left on disk may be unreadable.
-                with suppress(InputError):
-                    if is_new(record, self._marks):
-                        self._held.append(result := result_in(record)[0])
-                        show([result])
+            before, shown = self._offset, len(self._held)
+            try:
+                async for record in bus_log.read(tp, before, end):
+                    if self._is_full:
+                        break
+                    self._offset, self._until_s = record.offset + 1, record.time_ms / 1000
+                    # One that an older or newer wattkeep left on disk may be unreadable.
+                    with suppress(InputError):
+                        if is_new(record, self._marks):
+                            self._held.append(result_in(record)[0])
+            finally:
+                show(self._held[shown:])
         return self._offset > before
 
     async def _write(self) -> None:
