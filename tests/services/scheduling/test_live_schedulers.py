@@ -192,8 +192,7 @@ def test_the_real_scheduler_places_and_preempts_only_where_there_is_power(
     ):
         with started(tmp_path, "extender", "schedule", "serve", "--listen", port) as extender:
             extender.wait_for(lambda: is_ready(port), "the extender")
-            for i in range(4):
-                api.add_pod(f"p{i}", {GPU: "4"})
+            *_, (waiting, _) = (api.add_pod(f"p{i}", {GPU: "4"}) for i in range(4))
             wait_for(lambda: "roomy has no room" in refusal("p3"), "the fourth pod to be refused")
             assert "full has no room" in refusal("p3")
             assert {nodes()[f"p{i}"] for i in range(3)} == {"b1", "b2"}
@@ -205,6 +204,8 @@ def test_the_real_scheduler_places_and_preempts_only_where_there_is_power(
             wait_for(lambda: nodes()["urgent"], "the urgent pod to be bound")
             kept = {"bystander": "a2", f"p{placed.index(lone)}": lone, "urgent": shared}
             assert kept.items() <= nodes().items()
+            # With no extender it would race the next pod for the same node.
+            api.call("DELETE", waiting, {"gracePeriodSeconds": 0})
         assert not re.search("Traceback|answered 403", extender.output)
 
         api.add_pod("late", {GPU: "7"}, {"priorityClassName": "protected"})
