@@ -47,7 +47,7 @@ def choose_run(
     if folder is not None and all(each is None for each in (config, start, end, name)):
         return open_run(folder)
     if folder is not None or config is None or (start is None) != (end is None):
-        raise InputError("RUN: give a run folder, or else --config with --start and --end")
+        raise InputError("RUN: give a run folder, or else --config; --start and --end go together")
     deployment = load_deployment(config)
     if start is None or end is None:
         ticks = _newest_ticks(_own_history(deployment, config, name))
@@ -92,9 +92,7 @@ def _newest_ticks(history: Run | None) -> range:
     from wattkeep.store.queries.power import power_ticks
 
     if not (kept := history and power_ticks(history)):
-        raise InputError(
-            "--config: `wattkeep run` has kept no power; choose a stretch with --start and --end"
-        )
+        raise InputError("--config: choose a stretch of its history with --start and --end")
     return kept[-_LONGEST_DAYS * 86400 :]
 
 

@@ -8,7 +8,7 @@ BLANKS = frozenset({"", "-", "\u2013", "\u2014", "n/a"})
 TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _AMOUNT = re.compile(r"([-+]?[0-9.,][0-9.,'\u2019\s]{0,30}(?:[eE][-+]?[0-9]{1,2})?)\s*(\D{0,20})")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?:\1[0-9]{3})*")
-# Nothing in a sheet of racks or jobs is measured in milliwatts.
+# Nothing in a sheet of racks or jobs is measured in milliwatts, and GW there is a gateway.
 _SHEET_UNITS = {"mw": "MW", "va": "VA", "kva": "kVA", "mva": "MVA"}
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "x", "on"), True) | dict.fromkeys(
     ("no", "n", "false", "0", "off"), False
@@ -58,7 +58,8 @@ def whole_number(cell: str) -> int:
 
 def sheet_unit(word: str) -> str | None:
     """The usual spelling of a unit of real or apparent power."""
-    return _SHEET_UNITS.get(word.lower()) or power_unit(word)
+    unit = _SHEET_UNITS.get(word.lower()) or power_unit(word)
+    return None if unit in ("mW", "GW") else unit
 
 
 def unit_factor(unit: str) -> float:

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from wattkeep.ingest.formats.metrics.parsing import Metric
 from wattkeep.ingest.mapping.guessing.power_fields import PowerField, of_a_part, power_fields
-from wattkeep.ingest.mapping.guessing.vocabulary import DOUBTFUL_UNIT, PowerLevel, words
+from wattkeep.ingest.mapping.guessing.vocabulary import (
+    DOUBTFUL_UNIT,
+    STAND_IN_RANK,
+    PowerLevel,
+    words,
+)
 from wattkeep.ingest.mapping.plain_forms import is_listed_draw
 from wattkeep.ingest.mapping.subjects import EQUIPMENT_TAGS
 from wattkeep.model.units import WATTS_PER_UNIT
 
-# The rank from which `of_a_part` takes a field for a module's or a memory's, not the GPU's.
-_ASIDE_RANK = 100
 _BOARDS = frozenset({*EQUIPMENT_TAGS, "switchboard", "breaker"})
 
 
@@ -45,7 +48,7 @@ def _draws(fields: tuple[PowerField, ...], kind_of_part: str) -> list[Draw]:
         # An instant reading is a second field of the same GPU, and a noisier one.
         grade = meaning.level, meaning.level is PowerLevel.PROCESSOR and "instant" in said
         device = kind_of_part or meaning.part
-        if meaning.rank >= _ASIDE_RANK or (is_listed and best.setdefault(device, grade) != grade):
+        if meaning.rank >= STAND_IN_RANK or (is_listed and best.setdefault(device, grade) != grade):
             continue
         # In `panel_power_watts`, the one word that is not about power names the whole device.
         whole = meaning.rank == 1 and not _BOARDS.isdisjoint(said)
