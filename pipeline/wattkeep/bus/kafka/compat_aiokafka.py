@@ -40,6 +40,7 @@ T = TypeVar("T")
 _REQUEST_TIMEOUT_MS = 8000
 """Well under a lease, and above a group's session, for which a request to join may wait."""
 _STOP_S = 2.0
+_UNREAD_S = 1.0
 _ASK_ANOTHER_S = 0.25
 _SLOW_REQUEST_S = 1.0
 _ASK_AGAIN_S = 0.5
@@ -232,6 +233,15 @@ def _unpack(tp: TopicPartition, packed: PartitionRecords) -> Iterator[RecordColu
 def set_fetch_wait(consumer: AIOKafkaConsumer, wait_ms: int) -> None:
     """For a consumer that Faust has made, and not started."""
     consumer._fetch_max_wait_ms = wait_ms
+
+
+def fetch_all_partitions_together(consumer: AIOKafkaConsumer) -> None:
+    """For one that has been started.
+
+    Once records have lain unread for 0.1 s, the client fetches the other partitions alone. The
+    next records of those that it left out then wait for that fetch to time out.
+    """
+    consumer._fetcher._prefetch_backoff = _UNREAD_S
 
 
 async def describe_topics(admin: AIOKafkaAdminClient, names: Sequence[str]) -> list[dict[str, Any]]:

@@ -15,7 +15,12 @@ import faust
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 
-from wattkeep.bus.kafka.compat_aiokafka import harden, set_fetch_wait, stop_consumer
+from wattkeep.bus.kafka.compat_aiokafka import (
+    fetch_all_partitions_together,
+    harden,
+    set_fetch_wait,
+    stop_consumer,
+)
 from wattkeep.bus.kafka.readers import FETCH_WAIT_MS, as_record
 from wattkeep.bus.records import Record
 
@@ -41,11 +46,15 @@ def _bundled(fetched: list[Any]) -> list[Any]:
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
-        # Faust fixes this at 1.5 s. A fetch leaves out partitions whose last records are still
-        # unread, so under load their next records would wait that long.
+        # Faust fixes this at 1.5 s. A partition that a fetch has left out, as after a
+        # rebalance or a long pause, would wait that long for its next records.
         consumer = super()._create_worker_consumer(transport)
         set_fetch_wait(consumer, FETCH_WAIT_MS)
         return harden(consumer)
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        fetch_all_partitions_together(self._ensure_consumer())
 
     async def _fetch_records(self, *arguments: Any, **options: Any) -> Any:
         fetched = await super()._fetch_records(*arguments, **options)
