@@ -31,6 +31,7 @@ from wattkeep.services.gateway.intake import GatewayIntake
 from wattkeep.services.gateway.service import Gateway
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.source_publisher import SourcePublisher
+from wattkeep.services.worker import stage_host
 from wattkeep.services.worker.recovery import newest_stored
 from wattkeep_generators.scenario import load_scenario
 from wattkeep_generators.simulator import Simulator
@@ -78,7 +79,11 @@ async def assert_as_if_nothing_happened(deployment):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_kills_stops_joins_and_rewinds_in_any_order_change_no_decision_and_lose_no_result(seed):
+def test_kills_stops_joins_and_rewinds_in_any_order_change_no_decision_and_lose_no_result(
+    seed, monkeypatch
+):
+    # With every other seed, all history waits for the lull, as a large site's does.
+    monkeypatch.setattr(stage_host, "_BURST_TABLES", 1 if seed % 2 else 100)
     # No deadline may cut a tick short, or one pipeline would not decide alike.
     deployment, rng = MemoryDeployment(HALL, grace_s=60, snapshot_s=7), random.Random(seed)
 

@@ -1,4 +1,4 @@
-"""Finds the lull between two ticks' records, in which a snapshot delays no command.
+"""Finds the lull between two ticks' records, in which other work delays no command.
 
 A tick's records come in a burst, once a second. A snapshot starts soon after a burst, so that it is
 compressed and stored before the next. One that is overdue takes any idle moment.
@@ -20,6 +20,9 @@ class Lull:
             self._burst_s = began_s
         self._busy_s = ended_s
 
+    def is_idle(self, now_s: float) -> bool:
+        return now_s >= self._busy_s + _IDLE_S
+
     def suits(self, now_s: float, due_s: float) -> bool:
         is_near = _TOO_NEAR_S[0] < now_s - self._burst_s < _TOO_NEAR_S[1]
-        return now_s >= max(self._busy_s + _IDLE_S, due_s + is_near * self.longest_wait_s * 2 / 3)
+        return self.is_idle(now_s) and now_s >= due_s + is_near * self.longest_wait_s * 2 / 3

@@ -7,8 +7,9 @@ For each record, in this order:
 2. Push it. What is refused goes to the dead-letter topic, and work goes on.
 3. Enqueue the outputs and go on, so that a tick's many frames share round trips to the brokers.
    Only a cap command is given a moment to leave, before the slow half of its tick is worked out.
-4. Once the brokers hold the outputs, acknowledge it, and store any snapshot that was taken after
-   it. A crash then repeats work, and never skips it.
+   A burst of history, as at a minute's end, waits for the lull, or the partition's next record.
+4. Once the brokers hold what was enqueued, acknowledge it. Store a snapshot only once they hold
+   all that came before it, history included. A crash then repeats work, and never skips it.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cache, partial
 
+from wattkeep.bus.headers import DOMAIN_STAGE
 from wattkeep.bus.log_watch import LogWatch
 from wattkeep.bus.protocol import Bus, Log
 from wattkeep.bus.publisher import Publisher
@@ -28,6 +30,7 @@ from wattkeep.bus.topics import STAGES, TopicPartition
 from wattkeep.model.errors import InputError, RunError
 from wattkeep.model.messages.commands import CapCommand, Receipt
 from wattkeep.model.messages.frames import Message
+from wattkeep.model.messages.results import Table
 from wattkeep.services.metrics import ServiceMetrics
 from wattkeep.services.worker.dispatch import Dispatch
 from wattkeep.services.worker.lull import Lull
@@ -42,6 +45,7 @@ log = logging.getLogger(__name__)
 
 _PACE_S = 0.1
 _PACKING_S = 0.01
+_BURST_TABLES = 100
 
 
 class StageHost:
@@ -70,6 +74,8 @@ class StageHost:
         self._lull = Lull(bus.config.snapshot_s)
         self._snapshot_due_s: dict[TopicPartition, float] = {}
         self._unpacked: set[TopicPartition] = set()
+        self._history: dict[TopicPartition, tuple[PartitionState, Record, list[Message]]] = {}
+        """The tables that wait, with the stage and the record that made them."""
         self._unsaved: dict[TopicPartition, bytes] = {}
         self._packed_ahead: dict[TopicPartition, tuple[int, bytes]] = {}
         """An empty stage's first snapshot, and the offset that it is for. Packed after that record,
@@ -82,7 +88,8 @@ class StageHost:
         """Do the background work. `settled` is false during a rebalance. Raises RunError."""
         try:
             jobs = self._dispatch.confirm(), self._recover(), self._pace(settled)
-            await until_first_ends(*jobs, self._snapshot_when_idle(), self._save())
+            in_lulls = self._send_history_when_idle(), self._snapshot_when_idle()
+            await until_first_ends(*jobs, *in_lulls, self._save())
         finally:
             self.assign(())
 
@@ -92,6 +99,7 @@ class StageHost:
             if state := self.states.pop(tp, None):
                 self._released[tp] = state
             self._unpacked.discard(tp)
+            self._history.pop(tp, None)
             self._unsaved.pop(tp, None)
             self._packed_ahead.pop(tp, None)
             self._metrics.forget(str(tp))
@@ -117,6 +125,7 @@ class StageHost:
         self._leaving = True
         for tp in self.assigned:
             async with self._locks[tp]:
+                await self._send_history(tp)
                 if (state := self.states.get(tp)) and state.next_offset is not None:
                     await self._dispatch.after(partial(self._keep, state, state.pack(True)))
         confirmed = asyncio.Event()
@@ -184,6 +193,7 @@ class StageHost:
             )
 
     async def _step(self, state: PartitionState, record: Record, commanding: bool) -> None:
+        await self._send_history(state.tp)
         now_s = time.monotonic()
         self._records_of(state.tp).inc()
         outputs = await self._or_refuse(record, partial(state.begin, record, now_s, time.time()))
@@ -194,6 +204,14 @@ class StageHost:
                 await self._dispatch.send_and_flush(state, record, commands, commanding)
             finally:
                 outputs += await self._or_refuse(record, state.conclude)
+        tables: list[Message] = [each for each in outputs if isinstance(each, Table)]
+        if (
+            len(tables) >= _BURST_TABLES
+            and state.name == DOMAIN_STAGE
+            and state.tp in self.assigned
+        ):
+            self._history[state.tp] = state, record, tables
+            outputs = [each for each in outputs if not isinstance(each, Table)]
         await self._dispatch.send(state, record, outputs, commanding)
         # An order must outlive the log's retention, even if no record ever follows it.
         ordered = bool(outputs) and isinstance(outputs[0], Receipt) and not outputs[0].refusal
@@ -205,6 +223,18 @@ class StageHost:
         elif ordered or now_s >= self._snapshot_due_s[state.tp] + self._lull.longest_wait_s:
             await self._pack(state)
         self._lull.worked(now_s, time.monotonic())
+
+    async def _send_history(self, tp: TopicPartition) -> None:
+        if waiting := self._history.pop(tp, None):
+            await self._dispatch.send(*waiting, commanding=False)
+
+    async def _send_history_when_idle(self) -> None:
+        while True:
+            await asyncio.sleep(_PACE_S / 2)
+            while self._history and self._lull.is_idle(time.monotonic()):
+                async with self._locks[tp := next(iter(self._history))]:
+                    await self._send_history(tp)
+                await asyncio.sleep(0)
 
     async def _or_refuse(self, record: Record, work: Callable[[], list[Message]]) -> list[Message]:
         try:
@@ -231,6 +261,7 @@ class StageHost:
                         await self._pack(state)
 
     async def _pack(self, state: PartitionState) -> None:
+        await self._send_history(state.tp)
         self._snapshot_due_s[state.tp] = time.monotonic() + self._bus.config.snapshot_s
         self._unpacked.discard(state.tp)
         await self._dispatch.after(partial(self._keep, state, state.pack()))
