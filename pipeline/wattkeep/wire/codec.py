@@ -34,7 +34,8 @@ _MAGIC = b"WK"
 _HEADER = _MAGIC + bytes([WIRE_VERSION])
 _CODE_OF = {dtype: code for code, dtype in ARRAY_CODES.items()}
 _DECLARED: dict[int, tuple[np.dtype[Any], int, object]] = {}
-"""By an annotation's identity, since hashing one costs more than reading its array."""
+"""By an annotation's identity, since hashing one costs more than reading its array. Each entry
+holds its annotation, so that no other object can take that identity."""
 
 
 def _pack(value: object) -> object:

@@ -41,6 +41,7 @@ _REQUEST_TIMEOUT_MS = 8000
 """Well under a lease, and above a group's session, for which a request to join may wait."""
 _STOP_S = 2.0
 _UNREAD_S = 1.0
+"""How long records that nobody has taken hold back the next fetch."""
 _ASK_ANOTHER_S = 0.25
 _SLOW_REQUEST_S = 1.0
 _ASK_AGAIN_S = 0.5

@@ -54,6 +54,7 @@ class Devices:
 
     def rename(self, name: str) -> str:
         """The whole name, or else its machine and the rest of it, each on its own."""
+        # With no list of names and no domain to drop, nothing below can change it.
         if not (self._names or "." in name):
             return name
         if name in self._names:

@@ -31,6 +31,7 @@ class Draw(NamedTuple):
 
 def draws(metric: Metric, part: str) -> list[Draw]:
     """The power fields that see most of each device. `part` is the one that the tags name."""
+    # Only `gpu` or `psu` matters, not its number, so all of a site's GPUs share one answer.
     return _draws(power_fields(metric), part[:3])
 
 

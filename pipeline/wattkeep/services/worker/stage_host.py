@@ -46,6 +46,7 @@ log = logging.getLogger(__name__)
 _PACE_S = 0.1
 _PACKING_S = 0.01
 _BURST_TABLES = 100
+"""A record's tables wait for the lull if there are so many. Fewer delay a command by little."""
 
 
 class StageHost:

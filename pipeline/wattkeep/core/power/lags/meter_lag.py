@@ -176,11 +176,14 @@ def _moments(gpus: F64, read: F64) -> tuple[F64, F64]:
     on once, and no lag's series is ever made.
     """
     energy = _energy(gpus)
+    # The last row of `read` is the meter as it is. The rows before it are for meters that lead.
     along = np.vecdot(sliding_window_view(energy, _FITTED_S, axis=1), read[:, -1:])
     both = (along[:, _FIT_STOP] - along[:, _FIT_FIRST]) / _SPAN_S
+    # Those are the first lags, and each shows the GPUs' last seconds as they are.
     leads = len(_LEADS_S) - 1
     both[:, :leads] = np.vecdot(gpus[:, None, -_FITTED_S:], read[:, :leads])
 
+    # The spread is the sum of squares, less the square of the sum over the count.
     sums = _fitted_sums(energy)
     total = sums[:, _FIT_STOP] - sums[:, _FIT_FIRST]
     moving = energy.take(_MOVING_STOP, axis=1) - energy.take(_MOVING_FIRST, axis=1)
@@ -209,6 +212,7 @@ def _spans(kinds: I64, seconds: int) -> tuple[I64, I64]:
 
 _FIT_FIRST, _FIT_STOP = (each[:, 0] for each in _spans(np.arange(len(_DELAY_S)), _FITTED_S))
 """For each lag, in the first of the fitted seconds."""
+# A span and a second are packed into one number, so that lags share the pairs that they both need.
 _MOVING, _MOVING_OF = np.unique(
     (_SPAN_S * 2 * _ROWS + _FIT_STOP)[:, None] + np.arange(_FITTED_S), return_inverse=True
 )

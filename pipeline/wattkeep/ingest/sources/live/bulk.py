@@ -102,7 +102,7 @@ class BulkReader:
         found, count = cut(messages), len(messages)
         plan = np.fromiter(map(self._plan_of.get, found.shapes, repeat(_NEW)), np.int64, count)
         latest_ms = min(latest_ms, LATEST_MS)
-        if not plan.all():
+        if (plan == _NEW).any():
             self._plan_new_series(found, plan, latest_ms)
         holes, time_hole, first_step, steps, readings, of_gpu = _columns(self._plans, _Plan, plan)
         first = found.bounds[:-1]
