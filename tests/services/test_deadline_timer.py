@@ -1,5 +1,7 @@
 from types import SimpleNamespace
 
+import pytest
+
 from tests.support.messages import TICK
 from wattkeep.model.messages.frames import Origin
 from wattkeep.services.worker.deadline_timer import DeadlineTimer
@@ -43,6 +45,22 @@ def test_a_live_domain_that_is_always_late_does_not_hold_the_site():
 
 def test_a_backlog_waits_for_a_partition_that_is_catching_up():
     assert deadlines(steady(0, 2, 500) + steady(1, 10, 100), 9, behind_s=5000) == {}
+
+
+@pytest.mark.parametrize("heard_before", [0, 4])
+def test_a_backlog_waits_for_a_partition_while_the_worker_is_busy_with_another(heard_before):
+    slow = steady(1, 1, heard_before) + steady(1, 3, 100, late_s=12)[heard_before:]
+    assert deadlines(steady(0, 15, 20) + slow, 14, behind_s=5000) == {}
+
+
+@pytest.mark.parametrize("heard_before", [0, 4])
+def test_a_backlog_gives_up_on_a_silent_domain_after_a_lease(heard_before):
+    reports = steady(0, 30, 20) + steady(1, 1, heard_before)
+    assert deadlines(reports, 21, behind_s=5000) == {20: 379, 21: 399}
+
+
+def test_a_backlog_waits_for_no_domain_once_another_has_reached_the_present():
+    assert deadlines(steady(0, 3, 100) + steady(1, 1), 4, behind_s=299) == {4: 299}
 
 
 def test_a_fast_simulation_with_a_silent_domain_is_paced_by_its_own_ticks():

@@ -5,6 +5,8 @@ Its verdicts go into the site log as Deadlines, so a replay of the log needs no 
 1. A tick that some domain has reported is due `grace_s` after that report.
 2. Away from the wall clock (a backlog, a fast simulation) partitions drift far apart, and nobody
    is waiting for the decision. There a tick is not due while a domain behind it is catching up.
+   A worker takes a backlog in long runs from one partition, so there a domain counts as catching
+   up until it has been silent for a whole lease.
 3. In total silence, ticks fall due one a second, but never ahead of the wall clock. Live data
    that has been silent for a whole lease jumps to the wall clock, so that the silence pages.
 """
@@ -13,6 +15,9 @@ import math
 
 from wattkeep.model.messages.frames import Origin
 from wattkeep.model.messages.reports import Deadline, DomainReport
+
+_NOT_YET_HEARD = -1
+"""Stands for the domains that have not reported yet."""
 
 
 class DeadlineTimer:
@@ -29,6 +34,7 @@ class DeadlineTimer:
 
     def hear(self, report: DomainReport, now_s: float) -> None:
         self._origin = report.origin
+        self._progress.setdefault(_NOT_YET_HEARD, (report.tick - 1, now_s))
         if report.tick > self._closed:
             self._first_heard_s.setdefault(report.tick, now_s)
         if report.domain not in self._progress or report.tick > self._progress[report.domain][0]:
@@ -39,7 +45,7 @@ class DeadlineTimer:
         report ever comes.
         """
         if not self._progress:
-            self._origin, self._progress[-1] = Origin.LIVE, (newest, now_s)
+            self._origin, self._progress[_NOT_YET_HEARD] = Origin.LIVE, (newest, now_s)
 
     def begin_waiting(self, now_s: float) -> None:
         """Count every wait from now, since nothing could have been heard for a while."""
@@ -63,15 +69,20 @@ class DeadlineTimer:
 
     def _overdue(self, now_s: float, wall_s: float) -> int:
         since_s = now_s - self._grace_s
-        slowest = min((t for t, at in self._progress.values() if at > since_s), default=math.inf)
-        return max(
-            (
-                tick
-                for tick, heard_s in self._first_heard_s.items()
-                if heard_s <= since_s and (tick <= slowest or 0 <= wall_s - tick < self._lease_s)
-            ),
-            default=-1,
-        )
+        slowest = self._slowest(since_s)
+        slowest_in_backlog = min(slowest, self._slowest(now_s - self._lease_s))
+
+        def is_waited_out(tick: int) -> bool:
+            if wall_s - tick >= self._lease_s:
+                return tick <= slowest_in_backlog
+            return tick <= wall_s or tick <= slowest
+
+        heard = (tick for tick, heard_s in self._first_heard_s.items() if heard_s <= since_s)
+        return max(filter(is_waited_out, heard), default=-1)
+
+    def _slowest(self, since_s: float) -> float:
+        """The tick of the domain that is furthest behind, of those heard since then."""
+        return min((t for t, at in self._progress.values() if at > since_s), default=math.inf)
 
     def _unheard(self, now_s: float, wall_s: float) -> int:
         newest = max(tick for tick, _ in self._progress.values())
