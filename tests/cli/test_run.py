@@ -10,6 +10,7 @@ import subprocess
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import yaml
@@ -96,7 +97,9 @@ def test_it_enforces_takes_orders_refuses_a_twin_and_is_safe_after_a_hangup(driv
     for index in range(8):
         driver.set(index, power_mw=300_000)
 
-    with started(driver, *flags) as run:
+    # The tests may run under nohup, which wattkeep would obey.
+    hears_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with started(driver, *flags, preexec_fn=hears_hangups) as run:
         run.wait_for_output("8 of 8 GPUs hold a lease")
         twin = on_gpus(driver, "run", *flags)
         answer = wattkeep_json("control", "freeze", "--config", tmp_path / "d.yaml", cwd="/")

@@ -42,6 +42,8 @@ def variables(tmp_path_factory):
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
         "PYTHON": sys.executable,
         "PYTHONPATH": str(borrowed),
+        # Or another test's `wattkeep control` would find the README's `wattkeep run`.
+        "TMPDIR": str(tmp_path_factory.mktemp("tmp")),
         "PIP_NO_INDEX": "1",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         # pip reads this one backwards: 0 turns the isolation off.

@@ -18,11 +18,14 @@ def find_program(name):
 
 
 def free_ports(count):
-    sockets = [socket.create_server((HOST, 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port():
+    """Left in TIME_WAIT: for a minute a server can ask for it, and none gets it by chance."""
+    with socket.create_server((HOST, 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return server.getsockname()[1]
 
 
 def wait_for(condition, what, timeout_s=90):
