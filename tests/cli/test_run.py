@@ -200,13 +200,16 @@ def test_init_writes_a_list_of_hosts_and_a_unit_that_systemd_accepts(tmp_path):
         assert subprocess.run(verify, capture_output=True, text=True).stderr == ""
 
 
-def test_init_scrapes_dcgm_exporter_only_on_the_hosts_of_a_mixed_site_that_can_run_it(tmp_path):
+def test_init_scrapes_each_host_of_a_mixed_site_through_its_makers_exporter(tmp_path):
     made = wattkeep_json("init", "--site", "mixed", cwd=tmp_path)
-    (scrape,) = yaml.safe_load((tmp_path / "deployment.yaml").read_text())["gateway"]["scrape"]
+    scrapes = yaml.safe_load((tmp_path / "deployment.yaml").read_text())["gateway"]["scrape"]
     site = load_site("mixed")
     amd = {x for x, rack in site.hosts.items() if site.tree.max_cap_w[site.tree.index[rack]] == 750}
 
-    assert amd and set(expand_hosts(scrape["hosts"])) == site.hosts.keys() - amd
+    assert {each["urls"][0]: set(expand_hosts(each["hosts"])) for each in scrapes} == {
+        "http://{host}:9400/metrics": site.hosts.keys() - amd,
+        "http://{host}:5000/metrics": amd,
+    }
     assert any("AMD GPUs" in note for note in made["notes"])
 
 

@@ -25,6 +25,8 @@ class ProfileRule(Schema):
     """How much of its machine it measures. With this, a file's field is never guessed at."""
     spare: bool = False
     """For `gpu_power`: a noisier reading, which counts only while the GPU has no other."""
+    zero_is_absent: bool = False
+    """For a field of a GPU: it reads 0 where the hardware lacks it."""
     bits: int | None = None
     """The width of a port counter that stops at its maximum."""
     up: tuple[int, ...] = ()
@@ -43,6 +45,8 @@ class Profile(Schema):
     """Patterns for its metrics of GPUs. Any of them shows that the GPU's power should come too."""
     repeats_readings: bool = False
     """It gives its last reading again under a fresh timestamp, so only a change is news."""
+    partition_tag: Name | None = None
+    """The tag that numbers the partitions of one GPU. Only the first is read."""
     owns: tuple[Name, ...] = ()
     """Patterns for fields that are never guessed at: what no rule lists is no reading."""
     excepted: tuple[Name, ...] = Field((), alias="except")

@@ -3,10 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 from wattkeep.model.topology.devices import Level
 from wattkeep.model.topology.site import SITE, Site
@@ -16,11 +17,17 @@ from wattkeep.schema.platforms import load_platform
 SITE_FILE, HARDWARE_FILE = "site.yaml", "hardware.yaml"
 DEPLOYMENT_FILE, UNIT_FILE, STATE_FOLDER = "deployment.yaml", "wattkeep.service", "state"
 _EXAMPLES_SHOWN = 200
-_SCRAPE = """\
-  # Each host's GPUs. Start dcgm-exporter with --collect-interval 1000.
-  scrape:
-    - {{urls: ["http://{{host}}:9400/metrics"], hosts: {}}}
-"""
+
+
+class Exporter(NamedTuple):
+    maker: str
+    name: str
+    port: int
+    advice: str = ""
+
+
+DCGM_EXPORTER = Exporter("NVIDIA", "dcgm-exporter", 9400, " Start it with --collect-interval 1000.")
+AMD_EXPORTER = Exporter("AMD", "the Device Metrics Exporter", 5000)
 
 
 def hardware_text(name: str, gpus: int, min_w: float, max_w: float) -> str:
@@ -50,8 +57,8 @@ def site_text(
     )
 
 
-def deployment_text(site: Site, site_file: str, scraped_hosts: str) -> str:
-    """With an example to fill in for each PDU and UPS. `scraped_hosts` is a list of hosts."""
+def deployment_text(site: Site, site_file: str, scraped: Mapping[Exporter, str]) -> str:
+    """With an example to fill in for each PDU and UPS. `scraped` has each exporter's hosts."""
     pdus = {each.name for each in site.tree.devices if each.level is Level.PDU}
     # A rack on PDUs is measured by them.
     metered = [x for x in site.tree.devices if x.metered and pdus.isdisjoint(x.feeds)]
@@ -63,14 +70,19 @@ def deployment_text(site: Site, site_file: str, scraped_hosts: str) -> str:
         "community_env: SNMP_COMMUNITY}"
         for name, profile in polled[:_EXAMPLES_SHOWN] or [("pdu-1", "apc")]
     ]
+    scrapes = "".join(
+        f"    # {each.maker} GPUs, through {each.name}.{each.advice}\n"
+        f'    - {{urls: ["http://{{host}}:{each.port}/metrics"], hosts: {_text(hosts)}}}\n'
+        for each, hosts in scraped.items()
+    )
     return _filled(
         DEPLOYMENT_FILE,
         site=_text(site_file),
-        scrape=_SCRAPE.format(_text(scraped_hosts)) if scraped_hosts else "",
+        scrape=scrapes and f"  scrape:\n{scrapes}",
         snmp_profiles=", ".join(builtin_names("snmp")),
         snmp="\n".join(snmp),
         meter=_text(next(iter(others), site.tree.names[0])),
-        hosts=_text(scraped_hosts or "gpu[01-04]"),
+        hosts=_text(",".join(scraped.values()) or "gpu[01-04]"),
     )
 
 

@@ -35,7 +35,13 @@ from wattkeep.ingest.mapping.routing import (
     Routing,
     field_label,
 )
-from wattkeep.ingest.mapping.rules import exporter_of, fill_tags, gpu_rule, match_rules
+from wattkeep.ingest.mapping.rules import (
+    exporter_of,
+    fill_tags,
+    gpu_rule,
+    is_later_partition,
+    match_rules,
+)
 from wattkeep.ingest.mapping.subjects import Subject
 from wattkeep.model.names import printable
 from wattkeep.model.topology.cooling import Gauge
@@ -120,6 +126,8 @@ class Mapper:
         self._channels.series.is_used = True
         series, others = MappedSeries(), {}
         rules = match_rules(self._rules, metric) if self._rules else {}
+        if not rules and is_later_partition(metric):
+            return series
         machine, part, _ = subject = subjects.subject_of(metric)
         gpu = self.devices.rename(f"{machine}/{part}") if part.startswith("gpu") else None
         for key, value in metric.fields.items():
@@ -197,7 +205,7 @@ class Mapper:
     def _follow_profile(
         self, series: MappedSeries, metric: Metric, key: str, rule: ProfileRule, gpu: str
     ) -> None:
-        factor = WATTS_PER_UNIT.get(rule.unit, 1) * rule.scale
+        factor, first = WATTS_PER_UNIT.get(rule.unit, 1) * rule.scale, len(series.routes)
         if rule.reads is Reads.GPU_POWER:
             self._routing.add_gpu_power(series, metric, key, gpu, factor, rule.spare)
         elif rule.reads is Reads.GPU_LIMIT:
@@ -208,6 +216,11 @@ class Mapper:
             # An unknown GPU is already rejected by its power field; do not report it twice.
             with suppress(ValueError):
                 self._routing.add_temperature(series, key, gpu, rule.unit)
+        if rule.zero_is_absent:
+            series.routes[first:] = (
+                each._replace(convert=values.unless_zero(each.convert))
+                for each in series.routes[first:]
+            )
 
     def _expect_power(self, series: MappedSeries, metric: Metric, gpu: str) -> None:
         """Any metric of a known exporter shows that the GPU's power should be coming too."""

@@ -68,6 +68,17 @@ def exporter_of(metric_name: str) -> Profile | None:
     return next((each for each in profiles() if _any_matches(metric_name, each.metrics)), None)
 
 
+def is_later_partition(metric: Metric) -> bool:
+    """Whether it is of a part of a GPU that the first part already reports on."""
+    tags = (metric.tags.get(tag, "") for tag in _partition_tags())
+    return any(number.isdecimal() and number.strip("0") for number in tags)
+
+
+@cache
+def _partition_tags() -> tuple[str, ...]:
+    return tuple(each.partition_tag for each in profiles() if each.partition_tag)
+
+
 def owned_field(name: str) -> str | None:
     """The field within a name that only its profile may give a meaning to, if there is one."""
     for profile in profiles():

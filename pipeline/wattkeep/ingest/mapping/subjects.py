@@ -20,6 +20,7 @@ _GPU_TAGS = ("gpu", "gpu_index", "gpu_id")
 _PSU_TAGS = ("psu", "psu_id")
 BMC_METRICS = ("ipmi", "redfish")
 _PART = re.compile(r"(?:(gpu|nvidia)|psu)[-_ ]?(\d+)", re.IGNORECASE)
+_EXPORTERS_POD = re.compile(r"(?:dcgm|metrics)-exporter")
 _PORT = re.compile(r":\d+$")
 
 
@@ -45,7 +46,7 @@ def host_of(metric: Metric) -> str | None:
 def job_label(metric: Metric) -> str | None:
     job = first_tag(metric.tags, JOB_TAGS)
     # On an idle GPU, Prometheus fills `pod` with the exporter's own.
-    return job if job and "dcgm-exporter" not in job else None
+    return job if job and not _EXPORTERS_POD.search(job) else None
 
 
 def subject_of(metric: Metric) -> Subject:

@@ -47,6 +47,10 @@ class Watts:
         return np.where((number < _FIRST_CODE) & (power_w <= most_w), power_w, np.nan)
 
 
+def unless_zero(convert: Convert) -> Convert:
+    return lambda raw: None if amount(raw)[0] == 0 else convert(raw)
+
+
 def psu_state(raw: Value) -> float | None:
     state = port_state(raw)
     return None if state is None else float(state == PortState.UP)

@@ -3,14 +3,18 @@
 import getpass
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from wattkeep.ingest.inventory.starter_files import (
+    AMD_EXPORTER,
+    DCGM_EXPORTER,
     DEPLOYMENT_FILE,
     SITE_FILE,
     UNIT_FILE,
+    Exporter,
     deployment_text,
     site_text,
     unit_text,
@@ -28,7 +32,6 @@ from wattkeep.services.live.own_host import describe_own_host, site_in
 _USUAL_GPUS = 8
 _MOST_HOSTS = 2000
 _AMD_GPU = re.compile(r"AMD|Instinct|MI[0-9]")
-_SCRAPED = "Assumed: each host runs dcgm-exporter on port 9400."
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class FirstFiles:
 
 async def for_own_host(limit_w: float, folder: Path) -> FirstFiles:
     own = await describe_own_host(AgentConfig(), limit_w)
-    return FirstFiles(own.files | _to_run(own.site, SITE_FILE, "", folder), own.assumed)
+    return FirstFiles(own.files | _to_run(own.site, SITE_FILE, {}, folder), own.assumed)
 
 
 def for_hosts(
@@ -82,28 +85,29 @@ def for_site(file: Path, folder: Path) -> FirstFiles:
     return FirstFiles(_to_run(site, named, scraped, folder), notes)
 
 
-def _scraped_hosts(site: Site, hosts: Sequence[str]) -> tuple[str, list[str]]:
-    """Those that dcgm-exporter can read, and notes on them and on the others."""
+def _scraped_hosts(site: Site, hosts: Sequence[str]) -> tuple[dict[Exporter, str], list[str]]:
+    """The hosts of each maker's exporter, and notes that say so."""
     if len(hosts) > _MOST_HOSTS:
-        return "", []
+        return {}, []
     tree, mix = site.tree, site.platforms
     is_amd = [bool(_AMD_GPU.match(each.gpu)) for each in mix.platforms] or [False]
-    platform = mix.of_devices(tree)
-    amd = dict.fromkeys(x for x in hosts if is_amd[platform[tree.index[site.hosts.get(x, x)]]])
-    scraped = fold_hosts(each for each in hosts if each not in amd)
-    notes = [_SCRAPED] * bool(scraped)
-    if amd:
-        notes.append(
-            f"Not scraped, since they have AMD GPUs: {fold_hosts(amd)}. Add their exporter under "
-            f"gateway.scrape in {DEPLOYMENT_FILE}; `wattkeep check` then says what it reads."
-        )
-    return scraped, notes
+    platform, by_exporter = mix.of_devices(tree), defaultdict(list)
+    for host in hosts:
+        rack = tree.index[site.hosts.get(host, host)]
+        by_exporter[AMD_EXPORTER if is_amd[platform[rack]] else DCGM_EXPORTER].append(host)
+    notes = [
+        f"Assumed: each host with {each.maker} GPUs runs {each.name} on port {each.port}."
+        for each in by_exporter
+    ]
+    return {each: fold_hosts(own) for each, own in by_exporter.items()}, notes
 
 
-def _to_run(site: Site, site_file: str, scraped_hosts: str, folder: Path) -> dict[str, str]:
+def _to_run(
+    site: Site, site_file: str, scraped: dict[Exporter, str], folder: Path
+) -> dict[str, str]:
     if not str(folder.resolve()).isprintable():
         raise InputError("--out: a systemd unit cannot name this folder; choose a plainer name")
     return {
-        DEPLOYMENT_FILE: deployment_text(site, site_file, scraped_hosts),
+        DEPLOYMENT_FILE: deployment_text(site, site_file, scraped),
         UNIT_FILE: unit_text(folder.resolve(), getpass.getuser()),
     }

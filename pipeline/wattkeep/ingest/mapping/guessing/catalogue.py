@@ -26,6 +26,7 @@ from wattkeep.ingest.mapping.guessing.vocabulary import (
 )
 from wattkeep.ingest.mapping.limits import power_limit_w
 from wattkeep.ingest.mapping.ports import port_fields
+from wattkeep.ingest.mapping.rules import is_later_partition
 from wattkeep.ingest.mapping.subjects import (
     EQUIPMENT_TAGS,
     JOB_TAGS,
@@ -159,7 +160,9 @@ class Catalogue:
             subject = subject._replace(machine="")
         reference = self._options.reference_column
         meters = power_fields(metric, reference) if reference else ()
-        fields = power_fields(metric, self._options.power_column)
+        fields = (
+            () if is_later_partition(metric) else power_fields(metric, self._options.power_column)
+        )
         fields = tuple(f for f in fields if all(f.key != meter.key for meter in meters))
         if subject.machine and metric.name.startswith("node_") and not host_of(metric):
             # All of one node_exporter's sensors are in one machine, though it does not say which.
