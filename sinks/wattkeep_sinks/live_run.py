@@ -84,7 +84,7 @@ class LiveRun:
         if self._is_trimmed:
             notes.append(f"Only the last {_MOST_LISTED:,} alerts, faults and jobs are listed.")
         figures = self._tally.figures() | {
-            "shadow": not (site.agent and site.agent.summary.enforced_gpus),
+            "shadow": site.in_shadow,
             "input": {"start": format_time(self._began_s), "duration_s": duration_s}
             | asdict(counts),
             "agent": vars(site.agent.summary) if site.agent else None,

@@ -14,7 +14,7 @@ import pandas as pd
 from wattkeep.model.arrays import F64, I64
 from wattkeep.model.errors import InputError
 from wattkeep.model.messages.frames import Throttle
-from wattkeep.model.units import format_time
+from wattkeep.model.units import format_seconds, format_time
 from wattkeep.planning.growth.demand import demand_at
 from wattkeep.planning.growth.places import Rows
 from wattkeep.planning.growth.work_lost import CURVE_ERROR
@@ -24,6 +24,7 @@ from wattkeep.store.queries.grid import curtailments
 from wattkeep.store.queries.jobs import sheds
 from wattkeep.store.queries.power import power_ticks
 from wattkeep.store.reading import Run
+from wattkeep.store.shadow import shadow_ticks
 
 SAFE_CAP_ERROR = 0.02
 """The safe cap errs low, by up to about this much against a search in the simulator."""
@@ -59,9 +60,15 @@ def read_savings(run: Run) -> dict[str, Any]:
     lost = run.table("alert").query("rule == 'power-lost'")["subject"]
     if curtailments(run, ticks):
         unknowns.append("What a static cap would have lost in the run's curtailment.")
+    shadow = shadow_ticks(run, ticks)
+    if shadow and shadow != [ticks]:
+        unknowns.append(
+            f"What the caps would really have cost in the {format_seconds(sum(map(len, shadow)))} "
+            "in shadow, when none was applied. Those that were decided count."
+        )
     return {
         **{"run": str(run.path), "title": run.title, "origin": run.origin.value},
-        "shadow": bool(run.summary.get("shadow")),
+        "shadow": shadow == [ticks],
         "start": format_time(ticks.start),
         "duration_s": len(ticks),
         "harm": f"{lost.iloc[0]} lost power" if len(lost) else None,

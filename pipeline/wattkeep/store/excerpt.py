@@ -10,7 +10,8 @@ from wattkeep.schema.site_config import SiteConfig
 from wattkeep.store import layout
 from wattkeep.store.reading import Run
 from wattkeep.store.retention import forget_before, is_episode, outlasts_its_tick
-from wattkeep.store.writing import describe_run, explained
+from wattkeep.store.shadow import SHADOW
+from wattkeep.store.writing import describe_run, explained, put_metadata
 
 
 @contextmanager
@@ -32,6 +33,7 @@ def copy_excerpt(history: Run, folder: Path, ticks: range) -> None:
     source = f"{(history.path / layout.DATABASE).resolve().as_uri()}?mode=ro"
     with new_excerpt(folder, setup, history.origin, ticks) as database:
         database.execute("ATTACH ? AS history", [source])
+        put_metadata(database, {SHADOW: history.metadata.get(SHADOW, [])})
         for name, schema in layout.RESULT_TABLES.items():
             # An earlier wattkeep wrote fewer tables and columns.
             stored = database.execute("SELECT name FROM pragma_table_info(?, 'history')", [name])

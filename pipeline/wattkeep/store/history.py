@@ -6,6 +6,7 @@ call blocks, and can raise RunError.
 
 import logging
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -19,6 +20,7 @@ from wattkeep.schema.site_config import SiteConfig
 from wattkeep.store import layout
 from wattkeep.store.durable import open_versioned, set_aside, use_write_ahead_log
 from wattkeep.store.retention import forget_before
+from wattkeep.store.shadow import note_start
 from wattkeep.store.writing import describe_run, explained, put_metadata, write_results
 
 log = logging.getLogger(__name__)
@@ -30,9 +32,12 @@ _ALWAYS_KEPT_S = 600
 
 
 class History:
-    def __init__(self, folder: Path, setup: SiteConfig, title: str) -> None:
+    def __init__(
+        self, folder: Path, setup: SiteConfig, title: str, in_shadow: bool = False
+    ) -> None:
         """Raises InputError for a history from a newer wattkeep."""
         self._path, self._title, self._setup = folder / layout.DATABASE, title, setup
+        self._in_shadow, self._began = in_shadow, int(time.time())
         self._database: sqlite3.Connection | None = None
         self.written_until_s = 0.0
         """When the last result that it holds was sent."""
@@ -65,6 +70,7 @@ class History:
             describe_run(database, self._setup, Origin.LIVE, self._title)
             with database:
                 database.execute("DELETE FROM metadata WHERE name = 'summary'")
+                note_start(database, self._began, self._in_shadow)
             select = "SELECT total(json) FROM metadata WHERE name = ?"
             (self.written_until_s,) = database.execute(select, [_WRITTEN_UNTIL]).fetchone()
             use_write_ahead_log(database)

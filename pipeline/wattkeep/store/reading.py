@@ -31,8 +31,6 @@ Moment: TypeAlias = float | str | datetime
 """Unix seconds, RFC 3339 text or a datetime. One with no zone is in UTC."""
 
 _DEVICE_COLUMNS = ("device", "rack", "subject")
-IN_SHADOW = ", in shadow"
-"""Ends the title of a live run that enforces on no GPU."""
 _METADATA = {"title", "origin", "settings", "platform", "site"}
 
 

@@ -46,10 +46,11 @@ class HistoryFeed:
         config: RunConfig,
         setup: SiteConfig,
         title: str,
+        in_shadow: bool,
     ) -> None:
         """Raises InputError."""
         self._bus, self._topics, self._folder, self._config = bus, topics, folder, config
-        self._history, self._setup_id = History(folder, setup, title), setup_id(setup)
+        self._history, self._setup_id = History(folder, setup, title, in_shadow), setup_id(setup)
         self._executor = SerialExecutor()
         self._offset: int | None = None
         self._marks: dict[str, tuple[int, int]] = {}

@@ -43,7 +43,6 @@ from wattkeep.services.worker.partition_state import WorkerContext
 from wattkeep.services.worker.service import Worker
 from wattkeep.services.worker.service_alerts import ServiceAlerts
 from wattkeep.services.worker.sink_dispatch import SinksFor
-from wattkeep.store.reading import IN_SHADOW
 from wattkeep.system.retry import despite_bugs
 from wattkeep.system.tasks import until_first_ends
 from wattkeep.wire.codec import decode
@@ -66,7 +65,8 @@ class LiveSite:
         """Raises InputError. Nothing is opened or contacted."""
         self.setup = setup = found.setup
         self.folder, self.metrics = folder, ServiceMetrics()
-        self.title = setup.site.name if found.enforced else setup.site.name + IN_SHADOW
+        self.in_shadow = not found.enforced
+        self.title = setup.site.name + ", in shadow" * self.in_shadow
         self.bus = bus = MemoryBus(
             deployment.kafka.model_copy(update={"retention_s": _RETENTION_S})
         )
@@ -101,7 +101,13 @@ class LiveSite:
             stack.callback(self._journal.close)
             self._show = show
             self._history = HistoryFeed(
-                self.bus, self.topics, self.folder, self._config, self.setup, self.title
+                self.bus,
+                self.topics,
+                self.folder,
+                self._config,
+                self.setup,
+                self.title,
+                self.in_shadow,
             )
             stack.push_async_callback(self._history.finish, show)
             stack.push_async_callback(self._journal.write)

@@ -20,7 +20,8 @@ from wattkeep.store.queries.jobs import (
     rollup_span,
     steps,
 )
-from wattkeep.store.reading import IN_SHADOW, Run
+from wattkeep.store.reading import Run
+from wattkeep.store.shadow import shadow_ticks
 from wattkeep_sinks.summary.job_totals import read_job_figures
 from wattkeep_sinks.views.explain import circumstances, cuts, floors
 from wattkeep_sinks.views.explain.heat import THERMAL_CAUSES
@@ -65,7 +66,7 @@ def list_jobs(run: Run, tick: int | None = None) -> Facts:
         reverse=True,
     )
     at = None if tick is None else format_time(tick)
-    return _about(run, ticks) | {"at": at, "jobs": jobs}
+    return _about(run, ticks, tick) | {"at": at, "jobs": jobs}
 
 
 def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
@@ -80,7 +81,7 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
             f"{run.path}: {unknown('job', job, (row['job'] for row in all_jobs(run)))}"
         )
     stretches = read_stretches(run, ticks.stop, job).get(job, [])
-    answer = _about(run, ticks) | {
+    answer = {
         "job": job,
         "gpus": seen["gpus"],
         "first_seen": format_time(max(seen["start"], ticks.start)),
@@ -96,6 +97,7 @@ def explain_job(run: Run, job: str, tick: int | None = None) -> Facts:
         tick = min((each.deepest for each in stretches), key=lambda cut: cut.cap_w or 0).tick
     elif tick is None and (slowed := circumstances.first_slowed_otherwise(run, job)) is not None:
         tick = max(slowed, ticks.start)
+    answer = _about(run, ticks, tick) | answer
     if tick is None:
         return answer | {"at": None, "state": "never_capped", "cap": None, "floor": None}
     return answer | _moment(run, job, tick, stretches)
@@ -117,16 +119,20 @@ def _job_totals(run: Run, job: str, tick: int | None) -> Facts | None:
     return next((each | {"assumed": assumed} for each in read_job_figures(run, tick, job)), None)
 
 
-def _about(run: Run, ticks: range) -> Facts:
-    dimmer = run.settings.dimmer
+def _about(run: Run, ticks: range, tick: int | None) -> Facts:
+    dimmer, shadow = run.settings.dimmer, shadow_ticks(run, ticks)
+    in_shadow = shadow == [ticks] if tick is None else any(tick in each for each in shadow)
     return {
         "version": EXPLANATION_VERSION,
         "title": run.title,
         "origin": run.origin.value,
         "start": format_time(ticks.start),
         "duration_s": len(ticks),
-        "open_loop": run.origin is Origin.REPLAYED
-        or (run.origin is Origin.LIVE and run.title.endswith(IN_SHADOW)),
+        "open_loop": run.origin is Origin.REPLAYED or in_shadow,
+        "shadow": [
+            {"start": format_time(x.start), "end": format_time(x.stop), "duration_s": len(x)}
+            for x in shadow
+        ],
         "dimmer_enabled": dimmer.enabled,
         "gpu_limit_w": dimmer.gpu_limit_w,
         "soft_floor": dimmer.soft_floor,

@@ -70,7 +70,13 @@ def headline(answer: Facts) -> str:
 
 def notes(answer: Facts) -> Iterator[str]:
     """What holds for the whole run, in either answer."""
-    if answer["open_loop"]:
+    shadow = [f"from {each['start']} to {each['end']}" for each in answer["shadow"]]
+    if 0 < sum(each["duration_s"] for each in answer["shadow"]) < answer["duration_s"]:
+        yield (
+            f"wattkeep was in shadow {first_few(shadow)}. No cap of that time was really "
+            "applied: they are those that Dimmer would have set."
+        )
+    elif answer["open_loop"]:
         what = "run is in shadow" if answer["origin"] == "live" else "is a replayed trace"
         yield (
             f"This {what}: no cap was really applied, and the load did not react. "
