@@ -250,8 +250,10 @@ def relay(port, broker):
                 while data := (near := select.select(list(other), [], [])[0][0]).recv(65536):
                     other[near].sendall(data)
 
-    with socketserver.ThreadingTCPServer((HOST, port), Handler) as server:
-        server.daemon_threads, server.block_on_close = True, False
+    class Server(socketserver.ThreadingTCPServer):
+        allow_reuse_address, daemon_threads, block_on_close = True, True, False
+
+    with Server((HOST, port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield
