@@ -5,7 +5,7 @@ const UNIT_AXES = {
   share: { tickformat: ".1~%", hoverformat: ".2~%" },
   number: { tickformat: ",~r", hoverformat: ",.4~r" },
   seconds: { tickformat: ",~r", hoverformat: ",.4~r", ticksuffix: " s" },
-  name: { type: "category", fixedrange: true, showgrid: false },
+  name: { type: "category", fixedrange: true, showgrid: false, automargin: true },
 };
 
 function mark(axis, [at, words]) {
@@ -14,9 +14,10 @@ function mark(axis, [at, words]) {
   const span = { [`${axis}0`]: at, [`${axis}1`]: at, [`${across}0`]: 0, [`${across}1`]: 1 };
   const paper = { [`${across}ref`]: "paper" };
   const anchors = axis === "x" ? { y: 0, xanchor: "left" } : { x: 0, xanchor: "left" };
+  const label = { text: literal(words), showarrow: false, bgcolor: `${colour("card")}e0` };
   return [
     { type: "line", line, ...span, ...paper },
-    { [axis]: at, ...paper, ...anchors, yanchor: "bottom", text: literal(words), showarrow: false },
+    { [axis]: at, ...paper, ...anchors, yanchor: "bottom", ...label },
   ];
 }
 
