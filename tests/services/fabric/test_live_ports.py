@@ -8,7 +8,7 @@ import pytest
 from tests.support.cabled import cabling_of
 from tests.support.halls import site_of
 from tests.support.one_process import Plant, one_process
-from tests.support.virtual_clock import run_on_virtual_clock
+from tests.support.virtual_clock import START_S, run_on_virtual_clock
 from wattkeep import open_run
 from wattkeep.agent.host_ports import read_host_ports
 from wattkeep.agent.telemetry import port_line
@@ -89,3 +89,24 @@ def test_a_slow_flap_is_one_incident_and_one_alert_through_a_restart(tmp_path, t
     assert (fault.link, fault.kind) == ("gpu0/mlx5_0/1", "flapping")
     assert fault.action == ("denied" if has_cables else "reported")
     assert run.table("alert").query("rule == 'link-fault'")["subject"].tolist() == [fault.link]
+
+
+@pytest.mark.parametrize("fall_s", [12, 27])
+def test_a_port_that_falls_soon_after_the_start_is_a_fault_and_not_unused(tmp_path, fall_s):
+    site, began = site_of(SITE), []
+
+    def states(*_):
+        began.append(time.time())
+        is_up = int(time.time() < began[0] + fall_s)
+        line = 'node_network_up{{device="eth{}",host="gpu0"}} {}\n'.format
+        return line(0, is_up) + line(1, 1) + line(2, 0)
+
+    async def main():
+        (plant := Plant(site)).meters.append(Collector(states, tmp_path))
+        async with one_process(tmp_path, site, plant):
+            await asyncio.sleep(100)
+
+    run_on_virtual_clock(main(), START_S + 5)
+
+    (fault,) = open_run(tmp_path / "state").table("link_fault").itertuples()
+    assert (fault.link, fault.kind) == ("gpu0/eth0", "down")

@@ -65,6 +65,10 @@ class Framer:
         cooling = site.cooling_layout
         self._cooling = None if cooling is None else CoolingParts(cooling, channels)
 
+    def retell_ports(self, tick: int) -> None:
+        if self._ports:
+            self._ports.retold_at = tick
+
     def hear_late(self, rows: Rows) -> None:
         """Readings for ticks that are sealed already. They steer nothing."""
         self._merge.hear_late(rows)

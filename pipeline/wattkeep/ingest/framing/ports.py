@@ -78,6 +78,8 @@ class Ports:
         self._totals: dict[CounterField, _Last] = {}
         self._downs = _DownWitnesses()
         self.heard: HeardPorts | None = None
+        self.retold_at: int | None = None
+        """A tick whose frames give every known state, and not only the changes."""
 
     def frames(self, tick: int, rows: Rows) -> list[NicFrame]:
         """One for each network. The news of other ports is left in `heard`."""
@@ -87,7 +89,8 @@ class Ports:
         changed, blips = self._follow_states(rows.within(channels.port_state))
         told = np.unique(changed)
         if self._refresh_s:
-            refreshed = np.arange(tick % self._refresh_s, channels.ports, self._refresh_s)
+            one_in = 1 if tick == self.retold_at else self._refresh_s
+            refreshed = np.arange(tick % one_in, channels.ports, one_in)
             is_recent = self._states.time_ms[refreshed] > (tick - _SPARE_REFRESHED_FOR_S) * 1000
             refreshed = refreshed[is_recent | (refreshed < channels.network_bounds[-1])]
             told = np.union1d(told, refreshed[~np.isnan(self._states.value[refreshed])])

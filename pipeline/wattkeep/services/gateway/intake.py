@@ -67,7 +67,9 @@ class GatewayIntake:
         return self._intake.take_polled(metrics, wall_s, instance)
 
     def begin_live(self, wall_s: float) -> None:
+        """Pass on every tick from now."""
         self._intake.begin_live(wall_s)
+        self.first_tick = math.floor(wall_s)
 
     def count_message(self, parse_failures: Sequence[str]) -> None:
         self._intake.count_message(parse_failures)

@@ -162,7 +162,6 @@ class LiveSite:
                 await self._hear_every_source()
         # A site that is never heard must raise its alert, like one that falls silent.
         self.intake.begin_live(time.time())
-        self.intake.first_tick = math.floor(time.time())
         await asyncio.sleep(1 - time.time() % 1)
         await back_to_own_setup(self.bus, self.setup, self._signer)
         await self._worker.run(True, sinks, alerts)

@@ -134,7 +134,8 @@ class Intake:
 
     def begin_live(self, wall_s: float) -> None:
         """Seal ticks from now on, even if no reading ever comes."""
-        self._sealer_of(Origin.LIVE, wall_s)
+        # Earlier frames reach no stage, which would take a port that then falls for an unused one.
+        self._sealer_of(Origin.LIVE, wall_s).retell_ports(math.floor(wall_s))
 
     def take_many(
         self, payloads: Sequence[bytes], origin: Origin, arrived_ms: Sequence[int], wall_s: float

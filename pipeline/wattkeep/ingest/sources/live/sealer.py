@@ -63,6 +63,9 @@ class Sealer:
     def begin_at(self, tick: int) -> None:
         self._next = tick
 
+    def retell_ports(self, tick: int) -> None:
+        self._framer.retell_ports(tick)
+
     def never_await(self, channels: Sequence[float]) -> None:
         """For those whose readings are dated on arrival, and added at once."""
         if isinstance(self.clock, WallClock):
