@@ -16,16 +16,29 @@ from wattkeep_generators.workload import Workload
 
 
 class Hosts:
-    """With `per_rack`, every rack tells the controller that it is a job of its own."""
+    """With `per_rack`, every rack tells the controller that it is a job of its own.
+
+    `held_w` is a limit that the hosts keep whatever they are told. It is in watts of the site's
+    main platform, and each other platform keeps the limit that gives the same speed.
+    """
 
     def __init__(
-        self, site: Site, workload: Workload, settings: Settings, delay_s: int, per_rack: bool
+        self,
+        site: Site,
+        workload: Workload,
+        settings: Settings,
+        delay_s: int,
+        per_rack: bool,
+        held_w: float,
     ) -> None:
         self._tree = tree = site.tree
         self._workload = workload
         self._settings = settings
         self._per_rack = per_rack
         self._min_w, self._max_w = tree.min_cap_w[tree.racks], tree.max_cap_w[tree.racks]
+        own_w = np.full(len(tree.racks), held_w)
+        own_w = site.platforms.convert(own_w, site.platforms.main, workload.platform)
+        self._held_w = np.clip(np.floor(own_w), self._min_w, self._max_w)
         self._fallback_share = site.fallback_share or 0.0
         self._beyond_fallback = site.beyond_fallback[tree.racks]
         self._on_the_way: deque[F64] = deque(maxlen=delay_s + 1)
@@ -112,7 +125,7 @@ class Hosts:
     def _leased_w(self, now: int) -> F64:
         leased_w = np.array([(each.caps(now), each.floors(now)) for each in self._leases])
         cap_w, floor_w = leased_w[self._workload.platform, :, self._unit].T
-        return np.array([np.clip(np.floor(cap_w), self._min_w, self._max_w), floor_w])
+        return np.array([np.clip(np.floor(cap_w), self._min_w, self._held_w), floor_w])
 
     @property
     def accepted_w(self) -> F64:

@@ -15,7 +15,13 @@ from wattkeep_generators.workload import Draw, Workload
 
 class Plant:
     def __init__(
-        self, site: Site, scenario: Scenario, settings: Settings, rng: Generator, per_rack: bool
+        self,
+        site: Site,
+        scenario: Scenario,
+        settings: Settings,
+        rng: Generator,
+        per_rack: bool,
+        held_w: float,
     ) -> None:
         if site.platform is None or not site.gpus:
             raise InputError(f"{site.name}: a simulated site needs a platform and some GPUs")
@@ -28,7 +34,7 @@ class Plant:
         self.electrics = Electrics(site, scenario, fault_rng)
         shortest_s, longest_s = scenario.plant.actuation
         self.delay_s = int(host_rng.integers(shortest_s, longest_s + 1))
-        self.hosts = Hosts(site, self.workload, settings, self.delay_s, per_rack)
+        self.hosts = Hosts(site, self.workload, settings, self.delay_s, per_rack, held_w)
 
     def step(self, tick: int, elapsed_s: int, bandwidth: F64) -> None:
         tree, workload, electrics = self._tree, self.workload, self.electrics

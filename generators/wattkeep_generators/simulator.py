@@ -49,6 +49,7 @@ class Simulator:
         start: int = DEFAULT_START,
         duration_s: int | None = None,
         per_rack: bool = False,
+        held_w: float = np.inf,
     ) -> None:
         self._site = site
         self._events = scenario.events
@@ -57,7 +58,7 @@ class Simulator:
         self.elapsed_s = 0
         # Separate streams, so that policies which see different sensors still run the same jobs.
         plant_rng, sensor_rng, nic_rng, cooling_rng = np.random.default_rng(seed).spawn(4)
-        self.plant = Plant(site, scenario, settings, plant_rng, per_rack)
+        self.plant = Plant(site, scenario, settings, plant_rng, per_rack, held_w)
         stale_s = settings.sensors.stale_s
         self.telemetry = PowerTelemetry(site, scenario, self.plant, stale_s, sensor_rng)
         troubles = [event for event in scenario.events if isinstance(event, LinkTrouble)]

@@ -159,3 +159,18 @@ def test_a_takeover_in_the_middle_of_a_loss_changes_no_decision(mode):
             second = restored(snapshot(pipeline))
 
     assert second
+
+
+def test_the_static_baseline_slows_every_platform_alike(tmp_path):
+    (tmp_path / "linear.yaml").write_text(LINEAR)
+    (tmp_path / "two.yaml").write_text(TWO_PLATFORMS)
+    site = load_site(tmp_path / "two.yaml")
+    static = Trial(site, load_scenario("steady"), Settings(), duration_s=60).under("static")
+
+    (simulator := static.simulator()).run_second()
+
+    small_w, near_w, large_w = simulator.plant.hosts.accepted_w
+    curve = np.transpose(site.platform.speed_curve)
+    speed = np.interp(small_w, *curve) / np.interp(700, *curve)
+    assert small_w == near_w == static.fixed_cap_w < 650
+    assert large_w == pytest.approx(1000 * speed, abs=1)

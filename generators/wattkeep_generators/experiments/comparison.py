@@ -24,6 +24,7 @@ def summarise(trial: Trial, outcomes: Mapping[str, Sequence[Outcome]]) -> dict[s
         figures["gain_over_static"] = None if of_static is None else of_static - 1
         figures["share_of_oracle"] = against(figures, "oracle")
         figures["description"] = POLICIES[name]
+    mix = trial.site.platforms
     return strict_json(
         {
             "version": COMPARISON_VERSION,
@@ -34,6 +35,7 @@ def summarise(trial: Trial, outcomes: Mapping[str, Sequence[Outcome]]) -> dict[s
             "seed": trial.seed,
             "runs": len(next(iter(outcomes.values()))),
             "trigger": trial.settings.dimmer.trigger_share,
+            "static_platform": mix.platforms[mix.main].name if mix.is_mixed else None,
             "policies": policies,
             "tiers": _tiers(trial, policies),
             "scores": {

@@ -41,10 +41,13 @@ class Trial:
     seed: int = 0
     duration_s: int | None = None
     per_rack: bool = False
+    held_w: float = math.inf
+    """On mixed platforms, the static cap of the main one."""
 
     def simulator(self, start: int = DEFAULT_START) -> Simulator:
         site, scenario, settings = self.site, self.scenario, self.settings
-        return Simulator(site, scenario, settings, self.seed, start, self.duration_s, self.per_rack)
+        hosts = self.per_rack, self.held_w
+        return Simulator(site, scenario, settings, self.seed, start, self.duration_s, *hosts)
 
     def under(self, policy: str) -> "Trial":
         """The same jobs and faults, with the settings and sensors of a policy."""
@@ -68,20 +71,31 @@ class Trial:
         return dataclasses.replace(self, per_rack=policy == "per-rack")
 
     def fixed_at(self, cap_w: int) -> "Trial":
-        """One limit for every GPU, and no controller."""
+        """One limit for every GPU, and no controller.
+
+        Mixed platforms get one speed instead. The same watts would put the whole cut on the largest
+        GPUs, which nobody would do, and would flatter Dimmer.
+        """
+        if self.site.platforms.is_mixed:
+            return dataclasses.replace(self._setting(*_NO_CONTROL), held_w=cap_w)
         return self._setting(*_NO_CONTROL, f"dimmer.gpu_limit_w={cap_w}")
+
+    @property
+    def fixed_cap_w(self) -> float | None:
+        return self.held_w if math.isfinite(self.held_w) else self.settings.dimmer.gpu_limit_w
 
     def _setting(self, *overrides: str) -> "Trial":
         return dataclasses.replace(self, settings=self.settings.with_overrides(overrides))
 
     def static_cap_w(self) -> int:
         """Found by bisection on this very seed, so the baseline has hindsight."""
-        tree = self.site.tree
-        safe_w = math.ceil(float(tree.min_cap_w.max()))
-        highest_w = min(
-            tree.max_cap_w[tree.racks].max(), self.settings.dimmer.gpu_limit_w or math.inf
-        )
-        unsafe_w = int(highest_w) + 1
+        tree, mix = self.site.tree, self.site.platforms
+        if mix.is_mixed:
+            lowest_w, highest_w = (main := mix.platforms[mix.main]).min_cap, main.max_cap
+        else:
+            lowest_w, highest_w = tree.min_cap_w.max(), tree.max_cap_w[tree.racks].max()
+        safe_w = math.ceil(lowest_w)
+        unsafe_w = int(min(highest_w, self.settings.dimmer.gpu_limit_w or math.inf)) + 1
         while unsafe_w - safe_w > 1:
             cap_w = (safe_w + unsafe_w) // 2
             safe_w, unsafe_w = (cap_w, unsafe_w) if self._holds(cap_w) else (safe_w, cap_w)

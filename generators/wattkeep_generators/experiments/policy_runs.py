@@ -109,7 +109,7 @@ def _run(first: Trial, policy: str, seed: int) -> Outcome:
     trial = dataclasses.replace(first, seed=seed).under(policy)
     tracer = _Tracer(trial.site.tree) if seed == first.seed else None
     score = run_trial(trial, tracer.watch if tracer else None).score()
-    static_cap_w = trial.settings.dimmer.gpu_limit_w if policy == "static" else None
+    static_cap_w = trial.fixed_cap_w if policy == "static" else None
     return Outcome(seed, score, static_cap_w, tracer.trace if tracer else None)
 
 

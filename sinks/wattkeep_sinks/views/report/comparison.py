@@ -85,6 +85,8 @@ def notes(comparison: Comparison) -> list[str]:
     if static := comparison["policies"].get("static"):
         cap = format_watts(static["static_cap_w"]) + " on average" * (comparison["runs"] > 1)
         said.append(f"The static cap is {cap}, found for each seed with hindsight.")
+        if platform := comparison.get("static_platform"):
+            said[-1] += f" That is on {platform}. Other platforms are held to the same speed."
     if tiers := comparison.get("tiers"):
         said.append(tiers_sentence(tiers))
     return said
