@@ -7,12 +7,15 @@ the same on any number of cores.
 import dataclasses
 import multiprocessing
 import os
+import pickle
 import signal
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -46,10 +49,13 @@ def run_policies(
     trial.simulator()  # A scenario that does not fit the site is refused before any worker starts.
     seeds = range(trial.seed, trial.seed + runs)
     total = runs * len(policies)
-    with _pool(total) as pool:
+    with tempfile.TemporaryDirectory(prefix="wattkeep-") as folder, _pool(total) as pool:
+        # In the tasks, it would fill the pool's pipe. Before Python 3.11.5, a pool whose workers
+        # end while that pipe is full never shuts down.
+        (saved := Path(folder, "trial")).write_bytes(pickle.dumps(trial))
         with _signals_held():
             futures = {
-                (policy, seed): pool.submit(_run, trial, policy, seed)
+                (policy, seed): pool.submit(_run, saved, policy, seed)
                 for seed in seeds
                 for policy in policies
             }
@@ -105,7 +111,8 @@ def _signals_held() -> Iterator[None]:
         signal.raise_signal(held[0])
 
 
-def _run(first: Trial, policy: str, seed: int) -> Outcome:
+def _run(saved: Path, policy: str, seed: int) -> Outcome:
+    first: Trial = pickle.loads(saved.read_bytes())
     trial = dataclasses.replace(first, seed=seed).under(policy)
     tracer = _Tracer(trial.site.tree) if seed == first.seed else None
     score = run_trial(trial, tracer.watch if tracer else None).score()
