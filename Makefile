@@ -23,7 +23,7 @@ test-gpu: .venv/installed-dev
 
 # The import against a real NetBox. It needs micromamba, and ten minutes the first time.
 test-netbox: .venv/installed-dev
-	$(BIN)/pytest tests/cli/on_real_netbox.py
+	$(BIN)/pytest --timeout 3600 tests/cli/on_real_netbox.py
 
 # Every speed target, with its baseline. PARTS="kernels live" chooses some.
 bench: .venv/installed-dev
