@@ -29,7 +29,7 @@ class Hosts:
         settings: Settings,
         delay_s: int,
         per_rack: bool,
-        held_w: float,
+        held_w: float = np.inf,
     ) -> None:
         self._tree = tree = site.tree
         self._workload = workload

@@ -21,7 +21,7 @@ class Plant:
         settings: Settings,
         rng: Generator,
         per_rack: bool,
-        held_w: float,
+        held_w: float = np.inf,
     ) -> None:
         if site.platform is None or not site.gpus:
             raise InputError(f"{site.name}: a simulated site needs a platform and some GPUs")
