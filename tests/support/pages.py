@@ -39,7 +39,9 @@ def serving(folder, *arguments, **options):
 
 @contextmanager
 def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The first is the same engine, with no windows and toolbars of its own to draw for each page.
+    names = "chromium-headless-shell", "chromium", "chromium-browser"
+    program = next(filter(None, map(shutil.which, names)), None)
     require(program, "no chromium on PATH; install it, for example with apt install chromium")
     with sync_playwright() as playwright:
         flags = ["--no-sandbox"] if os.geteuid() == 0 else []

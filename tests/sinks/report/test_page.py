@@ -1,12 +1,11 @@
-import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import runs
-from tests.support.outside import require, wattkeep_json
+from tests.support.outside import wattkeep_json
+from tests.support.pages import chromium
 from tests.support.runs import make_run, power, small_site
 from wattkeep_sinks.views.report.page import write_report
 
@@ -17,11 +16,8 @@ NAME = "</script><script>x</script><b>a</b>&amp;%{y}$x<!--"
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(program, "no chromium on PATH; install it, for example with apt install chromium")
-    with sync_playwright() as playwright:
-        flags = ["--no-sandbox"] if os.geteuid() == 0 else []
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
