@@ -16,9 +16,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Started last, any of these would leave the other processes idle. Those that compute take turns
 # with those that wait on a clock.
 _LONGEST = (
-    "scenarios/test_scenarios.py",
+    "cli/test_verdict.py",
     "faults/test_orders.py",
     "faults/test_one_process.py",
+    "scenarios/test_scenarios.py",
     "scenarios/test_grid_control.py",
     "faults/test_lost_topics.py",
     "faults/test_gateways.py",
@@ -27,10 +28,14 @@ _LONGEST = (
     "cli/test_agent.py",
     "wire/test_snapshots.py",
     "faults/",
+    "scenarios/test_hard_cases.py",
     "release/",
     "training/",
     "docker/",
     "planning/",
+    "core/fabric/test_cables_and_relapses.py",
+    "services/scheduling/",
+    "core/scheduling/",
     "services/",
     "docs/",
     "cli/",
@@ -38,6 +43,7 @@ _LONGEST = (
     "scenarios/",
     "sinks/",
     "wire/",
+    "ingest/",
 )
 
 # Seeded, so that a red run is red again when it is repeated.
