@@ -63,7 +63,8 @@ class ModbusReader:
         read = client.read_input_registers if is_input else client.read_holding_registers
         for block in self._blocks:
             reply = await read(block.start, count=len(block), device_id=self._entry.unit_id)
-            code = reply.exception_code if reply.isError() else 0
+            # The class of a refusal has another name in each pymodbus that we support.
+            code: int = getattr(reply, "exception_code", 0)
             # Some meters refuse a read that spans addresses which they do not use.
             tight = list(_blocks(self._profile.readings, 0)) if code == _ILLEGAL_ADDRESS else None
             if tight and tight != self._blocks:
