@@ -31,8 +31,8 @@ def rig(cluster, tmp_path_factory):
 
 def outlasts(rig, cluster, harm, mend):
     lost, began = rig.leases_lost(), time.time()
-    harm()
     try:
+        harm()
         rig.run_on(LEASE_S)
         # Frames come again too, and not only the commands of a silence.
         wait_for(lambda: all(each.is_ready() for each in (*rig.workers, rig.gateway)), "readiness")

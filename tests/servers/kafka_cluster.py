@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from tests.servers.kafka import Broker
 from tests.servers.programs import free_ports, wait_for
@@ -24,6 +26,20 @@ def administer(address, action):
             return await action(admin)
         finally:
             await admin.close()
+
+    return asyncio.run(run())
+
+
+def ask(broker, request):
+    """The reply of this very broker, where a client would choose one."""
+
+    async def run():
+        host, port = broker.address.split(":")
+        connection = await create_conn(host, int(port))
+        try:
+            return await connection.send(request)
+        finally:
+            connection.close()
 
     return asyncio.run(run())
 
@@ -68,9 +84,13 @@ class Cluster(ExitStack):
             for broker in self.brokers:
                 stack.callback(broker.kill)
             list(pool.map(Broker.start, self.brokers))
+            wait_for(self._is_formed, "each broker to list all three")
             self.push(stack.pop_all())
         self.address = ",".join(each.address for each in self.brokers)
         return self
+
+    def _is_formed(self):
+        return all(len(ask(each, MetadataRequest([])).brokers) == NODES for each in self.brokers)
 
     def leader_of(self, place):
         partition = partitions_of(self.address, place.topic)[place.topic][place.partition]
