@@ -36,10 +36,10 @@ def cluster_name(config: KafkaConfig) -> str:
 
 
 @asynccontextmanager
-async def reaching(config: KafkaConfig) -> AsyncIterator[None]:
+async def reaching(config: KafkaConfig, within_s: float = _REACH_S) -> AsyncIterator[None]:
     """Bounds a step of start-up, and turns its failure into a one-line RunError."""
     try:
-        async with asyncio.timeout(_REACH_S):
+        async with asyncio.timeout(within_s):
             yield
     except (KafkaError, OSError) as error:
         raise await explained(config, error) from None

@@ -8,7 +8,8 @@ nothing, and the client then waits out one time-out after another. A hardened on
 2. asks again twice a second for as long as any request is slow;
 3. fails its requests to a broker the moment that the cluster has dropped that broker;
 4. connects to each broker apart, where the client would queue all behind one lock;
-5. never lets a broker create a topic for it, since that would have the wrong partitions.
+5. asks another broker for a producer's id if one has none, as it may wait for a hung controller;
+6. never lets a broker create a topic for it, since that would have the wrong partitions.
 
 A request therefore stalls only until the cluster has new leaders, which takes about 10 s.
 
@@ -31,6 +32,7 @@ from aiokafka.conn import CloseReason, create_conn
 from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.errors import CorruptRecordException, KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from wattkeep.bus.records import RecordColumns
 from wattkeep.bus.topics import TopicPartition
@@ -106,9 +108,13 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
 
         timer = self._loop.call_later(_SLOW_REQUEST_S, look_for_new_leaders)
         try:
-            return await super().send(node_id, request, group=group)
+            reply = await super().send(node_id, request, group=group)
         finally:
             timer.cancel()
+        if isinstance(request, InitProducerIdRequest) and reply.error_code:
+            # The producer asks for metadata next, and then tries the broker that gave it.
+            self.answering_node = None
+        return reply
 
     async def _get_conn(
         self, node_id: int, *, group: int = ConnectionGroup.DEFAULT, no_hint: bool = False

@@ -17,6 +17,8 @@ from wattkeep.schema.deployment.file import KafkaConfig
 
 # The client gives up on a batch after 40 s, and would then send later ones past the hole.
 _ACKNOWLEDGE_S = 30.0
+# A broker that has no producer ids left waits 30 s for a hung controller, then asks the new one.
+_START_S = 45.0
 
 
 class KafkaProducer:
@@ -73,7 +75,7 @@ async def open_producer(config: KafkaConfig) -> AsyncIterator[KafkaProducer]:
         )
     )
     try:
-        async with reaching(config):
+        async with reaching(config, _START_S):
             await producer.start()
         yield KafkaProducer(config, producer)
     finally:
