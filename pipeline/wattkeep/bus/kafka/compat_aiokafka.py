@@ -23,6 +23,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka import TopicPartition as KafkaPartition
@@ -32,6 +33,7 @@ from aiokafka.conn import CloseReason, create_conn
 from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.errors import CorruptRecordException, KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from wattkeep.bus.records import RecordColumns
@@ -59,7 +61,7 @@ def harden(owner: T) -> T:
     # None of them takes a client as an argument.
     client = getattr(owner, "client", None) or owner._client  # type: ignore[attr-defined]
     client.__class__ = _Client
-    client.connecting, client.answering_node = {}, None
+    client.connecting, client.writing, client.answering_node = {}, WeakSet(), None
     # Not the owner's option, which also says how soon a write that waits for a leader is given up.
     client._request_timeout_ms = _REQUEST_TIMEOUT_MS
     return owner
@@ -68,6 +70,8 @@ def harden(owner: T) -> T:
 class _Client(AIOKafkaClient):  # type: ignore[misc]
     _sync_task: asyncio.Task[None] | None
     connecting: dict[tuple[int, int], asyncio.Task[Any]]
+    writing: WeakSet[asyncio.Task[Any]]
+    """A producer has a task for each write, and when it is stopped in haste cancels only one."""
     answering_node: int | None
     """The broker that last gave metadata."""
 
@@ -86,7 +90,7 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
         self._sync_task = self._sync_task or asyncio.create_task(self._md_synchronizer())
 
     async def close(self) -> None:
-        for task in self.connecting.values():
+        for task in (*self.connecting.values(), *self.writing):
             task.cancel()
         await super().close()
 
@@ -99,6 +103,8 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
     async def send(
         self, node_id: int, request: Any, *, group: int = ConnectionGroup.DEFAULT
     ) -> Any:
+        if isinstance(request, ProduceRequest) and (task := asyncio.current_task()):
+            self.writing.add(task)
         timer: asyncio.TimerHandle
 
         def look_for_new_leaders() -> None:
