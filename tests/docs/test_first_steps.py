@@ -5,6 +5,7 @@ import re
 import sys
 import sysconfig
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -130,6 +131,9 @@ def test_the_readmes_live_page_is_served(clone, variables):
 
     with running([*command.split(), "--listen", "0"], clone / "page.log", **options) as page:
         page.wait_for_output("http://127.0.0.1:")
+        with urlopen(re.search(r"http://127\.0\.0\.1:\d+", page.output)[0], timeout=60) as reply:
+            assert reply.headers.get_content_type() == "text/html"
+            assert b"wattkeep" in reply.read()
 
 
 def test_the_tutorial_shows_the_example_files_as_they_are():
