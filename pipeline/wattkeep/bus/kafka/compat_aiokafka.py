@@ -8,10 +8,11 @@ nothing, and the client then waits out one time-out after another. A hardened on
 2. asks again twice a second for as long as any request is slow;
 3. fails its requests to a broker the moment that the cluster has dropped that broker;
 4. connects to each broker apart, where the client would queue all behind one lock;
-5. asks another broker for a producer's id if one has none, as it may wait for a hung controller;
+5. turns to another broker when one has no producer id to give, as when the controller hangs;
 6. never lets a broker create a topic for it, since that would have the wrong partitions.
 
 A request therefore stalls only until the cluster has new leaders, which takes about 10 s.
+The exception is a new producer's id, which takes 30 s if no live broker has one.
 
 `fetch_as_columns` skips the making of an object for each record. The rest stops clients in time.
 """
@@ -71,7 +72,7 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
     _sync_task: asyncio.Task[None] | None
     connecting: dict[tuple[int, int], asyncio.Task[Any]]
     writing: WeakSet[asyncio.Task[Any]]
-    """A producer has a task for each write, and when it is stopped in haste cancels only one."""
+    """The tasks of a producer's writes, for `close`: if its stop times out, it cancels only one."""
     answering_node: int | None
     """The broker that last gave metadata."""
 
